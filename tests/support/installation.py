@@ -46,6 +46,7 @@ class Installation:
         self.directory, self.kubeconfig, self.repo, self.namespace = directory, kubeconfig, repo, namespace
         self.state_namespace = f"state-{secrets.token_hex(5)}"
         self.config = directory / "gitopsd.yaml"
+        self.program = [sys.executable, "-m", "gitopsd"]  # How a real process is started.
         self.sources = {"fleet": {"url": repo.url, "interval": "1h"}}
         self.apps = {}
         self.running = contextlib.ExitStack()
@@ -103,7 +104,7 @@ class Installation:
         """A command line for a real process."""
         shared = {"config": self.config, "kubeconfig": self.kubeconfig, "state-namespace": self.state_namespace}
         flags = [f"--{name}={value}" for name, value in (shared | {"cache-dir": self.directory / "cache"}).items()]
-        return [sys.executable, "-m", "gitopsd", *map(str, arguments), *flags]
+        return [*self.program, *map(str, arguments), *flags]
 
     def command(self, *arguments):
         return subprocess.run(self.argv(*arguments), capture_output=True, text=True, timeout=300)
