@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from gitopsd.core.duration import format_duration
 from gitopsd.core.errors import ProgramError
+from gitopsd.core.syntax.duration import format_duration
 
 Child = subprocess.Popen[bytes]
 

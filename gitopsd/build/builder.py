@@ -12,9 +12,9 @@ from gitopsd.build.recipe import Budget, Recipe, Rendering, Variation
 from gitopsd.build.substitution.objects import substitute
 from gitopsd.build.tree import Tree, join, shown
 from gitopsd.core.errors import BuildError
-from gitopsd.core.manifest import Build, Manifest
-from gitopsd.core.outside import Outside
-from gitopsd.core.snapshot import Snapshot
+from gitopsd.core.render.artifact import Snapshot
+from gitopsd.core.render.inputs import Outside
+from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.spec.app import DEPLOYED_FIELDS, App
 
 # The first whose marker is present takes the directory.

@@ -7,11 +7,11 @@ from typing import Any
 
 from gitopsd.build.tree import limit_exceeded
 from gitopsd.core.errors import BuildError
-from gitopsd.core.hooks import is_hook
-from gitopsd.core.identity import Json, group_of
 from gitopsd.core.limits import MAX_OBJECT_BYTES, MAX_OBJECT_VALUES, format_size
-from gitopsd.core.manifest import Manifest
-from gitopsd.core.yaml.tally import size_of
+from gitopsd.core.objects.hooks import is_hook
+from gitopsd.core.objects.identity import Json, group_of
+from gitopsd.core.render.manifest import Manifest
+from gitopsd.core.syntax.yaml.tally import size_of
 
 _HEADER = frozenset({"apiversion", "kind", "metadata"})
 _PAYLOAD = frozenset({"spec", "data", "stringdata", "binarydata", "items", "subjects", "roleref", "webhooks"})

@@ -11,10 +11,10 @@ from gitopsd.build.kustomize.workspace import Workspace
 from gitopsd.build.recipe import Recipe, Rendering, parse
 from gitopsd.build.tree import Tree, shown
 from gitopsd.core.errors import BuildError
-from gitopsd.core.identity import Json
-from gitopsd.core.manifest import Build
-from gitopsd.core.remotes import RemoteBase
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.render.manifest import Build
 from gitopsd.core.spec.app import AppSpec
+from gitopsd.core.syntax.kustomize_url import RemoteBase
 
 _KUSTOMIZE_FIELDS = {"target_namespace", "name_prefix", "name_suffix", "patches", "images", "components"}
 

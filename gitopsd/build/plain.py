@@ -7,11 +7,11 @@ from fnmatch import fnmatchcase
 
 from gitopsd.build.manifests import manifests_in, resembles_manifest
 from gitopsd.build.recipe import Builder, Recipe, Rendering, duplicate_notes, read_input
-from gitopsd.build.sops import decrypted_documents
+from gitopsd.build.sops.decrypt import decrypted_documents
 from gitopsd.build.tree import Found, OutsideError, Tree, limit_exceeded, shown
 from gitopsd.core.errors import BuildError
 from gitopsd.core.limits import MAX_DIRECTORY_DEPTH
-from gitopsd.core.manifest import Build
+from gitopsd.core.render.manifest import Build
 from gitopsd.core.spec.app import AppSpec
 
 _EXTENSIONS = (".yaml", ".yml", ".json")

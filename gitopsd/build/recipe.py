@@ -12,14 +12,14 @@ from itertools import islice
 from typing import Any, Protocol
 
 from gitopsd.build.tree import Found, Tree, limit_exceeded, shown
-from gitopsd.core.duration import format_duration
 from gitopsd.core.errors import BuildError
 from gitopsd.core.limits import MAX_BUILD_BYTES, MAX_BUILD_OBJECTS, format_size
-from gitopsd.core.manifest import Build
-from gitopsd.core.outside import Outside
+from gitopsd.core.render.inputs import Outside
+from gitopsd.core.render.manifest import Build
 from gitopsd.core.spec.app import App, AppSpec
-from gitopsd.core.yaml.reader import Document, YamlError, read_documents
-from gitopsd.core.yaml.tally import Tally
+from gitopsd.core.syntax.duration import format_duration
+from gitopsd.core.syntax.yaml.reader import Document, YamlError, read_documents
+from gitopsd.core.syntax.yaml.tally import Tally
 
 _MOST_DUPLICATES_NOTED = 20
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gitopsd.core.errors import BuildError
 from gitopsd.core.limits import MAX_BUILD_FILES, MAX_FILE_BYTES, MAX_LINK_HOPS, format_size
-from gitopsd.core.snapshot import Entry, Snapshot
+from gitopsd.core.render.artifact import Entry, Snapshot
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _ROOT = Entry("directory", "", 0)

@@ -63,10 +63,10 @@ def build(
     """
     settings, configuration = invocation.settings(), invocation.provider().load()
     if configuration.app_sets:
-        from gitopsd.pipeline import choosing, preview
+        from gitopsd.oneshot import offline, selection
 
-        configuration = preview.expanded(settings, configuration, name, local)
-        choosing.chosen(configuration, [name] if name else [])  # Its error says what the AppSets could not generate.
+        configuration = offline.expanded(settings, configuration, name, local)
+        selection.chosen(configuration, [name] if name else [])  # Its error says what the AppSets could not generate.
     if name is not None:
         app = configuration.app_named(name)
     elif len(configuration.apps) == 1:
@@ -78,14 +78,14 @@ def build(
 
     from gitopsd.cli.view import output
     from gitopsd.core.spec.variables import PostBuild
-    from gitopsd.core.yaml.writer import write_documents
-    from gitopsd.pipeline import preview
+    from gitopsd.core.syntax.yaml.writer import write_documents
+    from gitopsd.oneshot import offline
 
     if variables:
         given = app.spec.post_build or PostBuild()
         post_build = given.model_copy(update={"substitute": given.substitute | variables})
         app = app.model_copy(update={"spec": app.spec.model_copy(update={"post_build": post_build})})
-    objects, notes = preview.build(
+    objects, notes = offline.build(
         settings, configuration, app, local=local, show_secrets=show_secrets, kube_version=kube_version
     )
     for note in notes:

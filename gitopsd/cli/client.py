@@ -11,9 +11,9 @@ from urllib.parse import quote, urlencode
 import orjson
 import urllib3
 
-from gitopsd.core.duration import format_duration
 from gitopsd.core.errors import ConfigError, GitopsdError, NotFoundError
-from gitopsd.core.identity import Json
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.syntax.duration import format_duration
 
 _CONNECT_SECONDS = 10
 _REPLY_SECONDS = 60

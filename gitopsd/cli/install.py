@@ -83,7 +83,7 @@ def install(
 
     from gitopsd.cli.installing import installer
     from gitopsd.cli.view import output
-    from gitopsd.pipeline.engine import connect
+    from gitopsd.runtime.services import connect
 
     target = connect(settings).lasting(_TIMEOUT)
     deployment = installed(target, namespace)
@@ -106,7 +106,7 @@ def install(
 def _export(wanted: "Wanted", as_json: bool, no_secrets: bool) -> None:
     from gitopsd.cli.installing.installer import exported
     from gitopsd.cli.view import output
-    from gitopsd.core.yaml.writer import write_documents
+    from gitopsd.core.syntax.yaml.writer import write_documents
 
     objects = [obj for obj in exported(wanted) if not (no_secrets and obj["kind"] == "Secret")]
     if as_json:

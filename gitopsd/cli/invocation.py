@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import click
 
 from gitopsd.core.errors import ConfigError
-from gitopsd.core.settings import Settings
+from gitopsd.core.spec.settings import Settings
 
 if TYPE_CHECKING:
     from gitopsd.cli.client import Client
     from gitopsd.config.provider import ConfigProvider
-    from gitopsd.core.spec.configuration import Configuration
+    from gitopsd.core.fleet.configuration import Configuration
 
 POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 

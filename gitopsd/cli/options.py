@@ -9,7 +9,7 @@ from click.core import ParameterSource
 
 from gitopsd.cli import early
 from gitopsd.cli.invocation import Invocation
-from gitopsd.core.duration import parse_duration
+from gitopsd.core.syntax.duration import parse_duration
 
 
 def variable_for(name: str) -> str:

@@ -23,9 +23,9 @@ def owners(invocation: Invocation, target: str) -> int:
         configuration = invocation.provider(namespace_is_free=True).load()
 
     from gitopsd.cli.view import output, ownership
-    from gitopsd.pipeline import explaining
+    from gitopsd.oneshot.owners import owners as owners_of
 
-    found = explaining.owners(invocation.settings(), configuration, kind, name, invocation.namespace)
+    found = owners_of(invocation.settings(), configuration, kind, name, invocation.namespace)
     if invocation.as_json:
         output.write_json(ownership.to_json(found))
     else:

@@ -8,7 +8,7 @@ from gitopsd.cli.invocation import Invocation, check_names
 from gitopsd.cli.options import Command, url_options
 
 if TYPE_CHECKING:
-    from gitopsd.core.outcome import AppOutcome
+    from gitopsd.core.status import AppOutcome
 
 
 @click.command(
@@ -51,10 +51,10 @@ def plan(
     check_names(configuration, names)
 
     from gitopsd.cli.view import markdown, outcomes, output, progress
-    from gitopsd.pipeline import oneshot
+    from gitopsd.oneshot import commands
 
     with progress.shown(not invocation.as_json) as advance:
-        results = oneshot.plan(
+        results = commands.plan(
             settings,
             configuration,
             names,
@@ -77,7 +77,7 @@ def plan(
 
 
 def exit_status(results: Sequence["AppOutcome"]) -> int:
-    from gitopsd.core.outcome import WRITES, Action
+    from gitopsd.core.status import WRITES, Action
 
     if any(result.failed for result in results):
         return 2

@@ -68,7 +68,7 @@ def run(
 
     import structlog
 
-    from gitopsd.daemon.service import Daemon
+    from gitopsd.daemon.daemon import Daemon
     from gitopsd.web.server import WebServer
 
     log = structlog.get_logger()
@@ -93,7 +93,7 @@ def run(
 
 
 def _shard(name: str | None, no_leader_election: bool) -> str:
-    from gitopsd.core import shards
+    from gitopsd.core.fleet import shards
 
     if name is not None and not shards.is_name(name):
         raise click.UsageError(f"--shard: {shards.NAME_RULE}.")

@@ -16,10 +16,10 @@ def sync(invocation: Invocation, names: tuple[str, ...], approve_prune: bool) ->
     check_names(configuration, names)
 
     from gitopsd.cli.view import outcomes, output, progress
-    from gitopsd.pipeline import oneshot
+    from gitopsd.oneshot import commands
 
     with progress.shown(not invocation.as_json) as advance:
-        results = oneshot.sync(
+        results = commands.sync(
             settings, configuration, names, by_name=bool(names), approve_prune=approve_prune, progress=advance
         )
     report = [result.to_json() for result in results]

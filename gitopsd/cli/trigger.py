@@ -2,7 +2,7 @@ import click
 
 from gitopsd.cli.invocation import Invocation
 from gitopsd.cli.options import Command, client_options, seconds_of
-from gitopsd.core.plural import counted
+from gitopsd.core.text import counted
 
 _DEFAULT_TIMEOUT = "5m"
 
@@ -40,7 +40,7 @@ def trigger(
     seconds = seconds_of("--timeout", _DEFAULT_TIMEOUT if timeout is None else timeout)
 
     from gitopsd.cli.view import outcomes, output, rollout
-    from gitopsd.core.identity import Json
+    from gitopsd.core.objects.identity import Json
 
     client = invocation.client()
 

@@ -5,7 +5,7 @@ import click
 from gitopsd.cli.invocation import Invocation
 from gitopsd.cli.options import Command, url_options
 from gitopsd.core.errors import ConfigError
-from gitopsd.core.plural import counted
+from gitopsd.core.text import counted
 
 
 @click.command(cls=Command, shared=url_options(), short_help="Check the configuration, with no cluster.")
@@ -22,7 +22,7 @@ def validate(invocation: Invocation, schema: bool, local: Path | None) -> int:
     Exits 0, or 2 if it is invalid.
     """
     from gitopsd.cli.view import output
-    from gitopsd.core.dependencies import mistake
+    from gitopsd.core.release.dependencies import mistake
 
     if schema:
         from gitopsd.config.schema import json_schema

@@ -4,15 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from gitopsd.config.generated import Generated, generate
-from gitopsd.core import trust
+from gitopsd.core.appset.generators import Generating, Reads, digest_at
 from gitopsd.core.errors import ConfigError, GitopsdError
-from gitopsd.core.expansion import Expansion
-from gitopsd.core.generators import Generating, Reads, digest_at
-from gitopsd.core.identity import Json, Key
-from gitopsd.core.snapshot import Snapshot
+from gitopsd.core.fleet.configuration import Configuration, Expansion
+from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.render.artifact import Snapshot
+from gitopsd.core.spec import trust
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.app_set import AppSet
-from gitopsd.core.spec.configuration import Configuration
 from gitopsd.core.spec.source import Source
 
 SnapshotOf = Callable[[Source], Snapshot | None]

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from gitopsd.config.schema import API_VERSION, MODELS
-from gitopsd.core.identity import Json
-from gitopsd.core.resource import Resource
-from gitopsd.core.yaml.writer import write_documents
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.objects.resource import Resource
+from gitopsd.core.syntax.yaml.writer import write_documents
 
 _GROUP, _VERSION = API_VERSION.split("/")
 _HEADER = "# Generated from gitopsd/core/spec by `make crds`. Do not edit.\n"

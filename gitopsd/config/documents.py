@@ -11,16 +11,16 @@ from gitopsd.config.explain import Problem, masked, nearest, shown
 from gitopsd.config.lines import Lines
 from gitopsd.config.validation import check_default_namespace, validate
 from gitopsd.core.errors import ConfigError
-from gitopsd.core.identity import Key, dig
+from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.limits import MAX_CONFIG_VALUES
-from gitopsd.core.pointer import Location
+from gitopsd.core.objects.identity import Key, dig
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.app_set import AppSet
-from gitopsd.core.spec.configuration import Configuration
 from gitopsd.core.spec.notifier import Notifier
 from gitopsd.core.spec.source import Source
-from gitopsd.core.yaml.reader import Document, YamlError, read_documents
-from gitopsd.core.yaml.tally import Tally
+from gitopsd.core.syntax.pointer import Location
+from gitopsd.core.syntax.yaml.reader import Document, YamlError, read_documents
+from gitopsd.core.syntax.yaml.tally import Tally
 
 # Each suggestion compares a name with every Source's.
 _MOST_SUGGESTIONS = 20

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from gitopsd.core.pointer import Location
+from gitopsd.core.syntax.pointer import Location
 
 _EXPECTED = {
     "string_type": "text",

@@ -8,8 +8,8 @@ from pathlib import Path
 from gitopsd.config.documents import ConfigText, read_configuration
 from gitopsd.config.listing import Entry, list_files
 from gitopsd.core.errors import ConfigError
+from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.limits import MAX_CONFIG_BYTES, MAX_FILE_BYTES, format_size
-from gitopsd.core.spec.configuration import Configuration
 
 _ATTEMPTS = 10
 _COARSEST_TIMESTAMP_NS = 2_000_000_000

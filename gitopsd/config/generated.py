@@ -6,12 +6,12 @@ from typing import Any
 
 from gitopsd.config.explain import shown
 from gitopsd.config.validation import validate
+from gitopsd.core.appset.generators import Yield
+from gitopsd.core.appset.templates import names_in, render
 from gitopsd.core.errors import ConfigError
-from gitopsd.core.generators import Yield
-from gitopsd.core.identity import Json, Key
+from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.app_set import AppSet
-from gitopsd.core.templates import names_in, render
 
 _MOST_PARAMETERS_SHOWN = 8
 

@@ -7,8 +7,8 @@ from itertools import islice
 import yaml
 
 from gitopsd.core.limits import MAX_DOCUMENT_VALUES
-from gitopsd.core.pointer import Location
-from gitopsd.core.yaml.reader import YamlError, decode_text, lines_up_to
+from gitopsd.core.syntax.pointer import Location
+from gitopsd.core.syntax.yaml.reader import YamlError, decode_text, lines_up_to
 
 # What pasting leaves behind, and a parser describes poorly.
 _ADVICE = {

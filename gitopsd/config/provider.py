@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Protocol
 
-from gitopsd.core.spec.configuration import Configuration
+from gitopsd.core.fleet.configuration import Configuration
 
 
 class ConfigProvider(Protocol):

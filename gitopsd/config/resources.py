@@ -6,12 +6,12 @@ from typing import Any
 
 from gitopsd.config.schema import API_VERSION
 from gitopsd.config.validation import validate
-from gitopsd.core import trust
-from gitopsd.core.identity import Json, Key
-from gitopsd.core.masking import shorten
+from gitopsd.core.fleet.configuration import Configuration
+from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.spec import trust
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.common import Document, Provenance
-from gitopsd.core.spec.configuration import Configuration
+from gitopsd.core.text import shorten
 
 Name = tuple[str, Key]
 """A kind and a key."""

@@ -8,11 +8,11 @@ from collections.abc import Hashable
 from gitopsd.config.schema import API_VERSION
 from gitopsd.config.validation import anchored, check_default_namespace, validate
 from gitopsd.core.errors import ConfigError
-from gitopsd.core.git_url import is_local, repository_identity, without_credentials
-from gitopsd.core.identity import Json
+from gitopsd.core.fleet.configuration import Configuration
+from gitopsd.core.objects.identity import Json
 from gitopsd.core.spec.app import App
-from gitopsd.core.spec.configuration import Configuration
 from gitopsd.core.spec.source import Source
+from gitopsd.core.syntax.git_url import is_local, repository_identity, without_credentials
 
 _FLAGS = {"url": "--url", "path": "--path", "defaultNamespace": "--namespace"}
 

@@ -7,17 +7,18 @@ from pydantic import TypeAdapter, ValidationError
 
 from gitopsd.config.explain import Problem, describe, explain, nearest, shown, wrong_choice
 from gitopsd.config.schema import MODELS
-from gitopsd.core import shards, templates
+from gitopsd.core.appset import templates
 from gitopsd.core.errors import ConfigError
-from gitopsd.core.git_url import is_local
-from gitopsd.core.identity import SHARD_LABEL, dig
+from gitopsd.core.fleet import shards
 from gitopsd.core.limits import MAX_DOCUMENT_VALUES
+from gitopsd.core.objects.identity import SHARD_LABEL, dig
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.app_set import AppSet
 from gitopsd.core.spec.common import NAMESPACE_RULE, NamespaceName
 from gitopsd.core.spec.notifier import Notifier
 from gitopsd.core.spec.source import Source
-from gitopsd.core.yaml.tally import size_of
+from gitopsd.core.syntax.git_url import is_local
+from gitopsd.core.syntax.yaml.tally import size_of
 
 _COUNTERPARTS = {"GitRepository": "Source", "Kustomization": "App", "Application": "App", "ApplicationSet": "AppSet"}
 _NAMESPACE = TypeAdapter[str](NamespaceName)

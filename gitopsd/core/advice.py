@@ -1,6 +1,7 @@
 """What to do next about an App, by its reason code. Commands are in backticks."""
 
-from gitopsd.core.outcome import AppOutcome, Health
+from gitopsd.core.health.status import Health
+from gitopsd.core.status import AppOutcome
 
 _RETRIED = "It is tried again by itself."
 _STATE = "Check that the daemon may read and write ConfigMaps and Secrets in its state namespace."

@@ -2,7 +2,8 @@
 
 from enum import StrEnum
 
-from gitopsd.core.outcome import AppOutcome, Health
+from gitopsd.core.health.status import Health
+from gitopsd.core.status import AppOutcome
 
 
 class State(StrEnum):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
-from gitopsd.core.identity import Key
+from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.app import App
 
 

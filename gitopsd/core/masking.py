@@ -10,13 +10,12 @@ from functools import cached_property
 from typing import Any, Self
 from urllib.parse import quote_plus
 
-from gitopsd.core.fieldset import MISSING, Path, fields, holds, render
-from gitopsd.core.identity import SECRET, Json, dig, group_kind_of
-from gitopsd.core.outcome import Change
+from gitopsd.core.fields.fieldset import MISSING, Path, fields, holds, render
+from gitopsd.core.objects.identity import SECRET, Json, dig, group_kind_of
+from gitopsd.core.status import Change
+from gitopsd.core.text import DETAIL_LIMIT, shorten
 
 MASK = "***"
-MESSAGE_LIMIT = 1000
-DETAIL_LIMIT = 16_000
 _SHORTEST_ANYWHERE = 4  # a shorter value is masked only as a whole word, or it would shred the text around it
 _SHORTEST_SUSPECT = 6  # a shorter text that merely may be a secret, or part of one, is too often something else
 _PUBLIC_IN_A_SECRET = ("apiVersion", "kind", "metadata", "type", "immutable")
@@ -52,21 +51,6 @@ def is_commonplace(value: str) -> bool:
 def spelled(scalar: Any) -> str:
     """As a manifest has it."""
     return json.dumps(scalar) if isinstance(scalar, bool) else str(scalar)
-
-
-def shorten(text: str, limit: int = MESSAGE_LIMIT) -> str:
-    """Cuts from the middle: the server names the field first and the cause last, around the value that it quotes."""
-    text = " ".join(text.split())
-    if len(text) <= limit:
-        return text
-    half = (limit - 5) // 2
-    return f"{text[:half]} ... {text[-half:]}"
-
-
-def in_full(text: str) -> str:
-    """Keeps the line breaks, and cuts only what nobody would read to the end."""
-    text, half = text.strip(), (DETAIL_LIMIT - 5) // 2
-    return text if len(text) <= DETAIL_LIMIT else f"{text[:half]} ... {text[-half:]}"
 
 
 def texts_in(value: Any) -> Iterator[str]:

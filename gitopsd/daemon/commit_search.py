@@ -4,11 +4,11 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from gitopsd.core.git_url import is_hash
-from gitopsd.core.identity import Json, Key
-from gitopsd.core.snapshot import Commit
+from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.render.artifact import Commit
+from gitopsd.core.syntax.git_url import is_hash
 from gitopsd.daemon.views import Scene, commit_json
-from gitopsd.source.repository import Repository
+from gitopsd.source.git.repository import Repository
 
 _SEARCHED = 2000
 _MOST_FOUND = 5

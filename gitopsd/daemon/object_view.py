@@ -1,11 +1,11 @@
 """An object's fields, as the API gives them."""
 
 from gitopsd.core.errors import StoppedError
-from gitopsd.core.identity import Json, Key, ObjectId
-from gitopsd.core.outcome import FieldVerdict
+from gitopsd.core.objects.identity import Json, Key, ObjectId
+from gitopsd.core.status import FieldVerdict
 from gitopsd.daemon.views import Scene
-from gitopsd.pipeline.engine import Engine
-from gitopsd.pipeline.inspecting import Inspector
+from gitopsd.reconcile.inspect import Inspector
+from gitopsd.runtime.services import Engine
 
 
 def object_fields(scene: Scene, key: Key, object_id: ObjectId) -> Json:

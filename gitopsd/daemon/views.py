@@ -5,24 +5,23 @@ import time
 from dataclasses import dataclass
 from functools import cached_property
 
-from gitopsd.core import approvals, graph, history
+from gitopsd.core import graph
 from gitopsd.core.advice import advice_for
 from gitopsd.core.attention import ATTENTION, state_of
-from gitopsd.core.conditions import unusable_apps
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.git_url import without_credentials
-from gitopsd.core.identity import Json, Key
-from gitopsd.core.inventory import Inventory
-from gitopsd.core.masking import in_full, shorten
-from gitopsd.core.outcome import WRITES, Action, AppOutcome
-from gitopsd.core.snapshot import Commit
+from gitopsd.core.fleet.conditions import unusable_apps
+from gitopsd.core.fleet.configuration import Configuration
+from gitopsd.core.inventory import history, prune
+from gitopsd.core.inventory.inventory import Inventory
+from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.render.artifact import Commit
 from gitopsd.core.spec.app import App
-from gitopsd.core.spec.configuration import Configuration
-from gitopsd.core.summary import error_in_full
-from gitopsd.core.windows import timestamp
-from gitopsd.daemon.board import Board, Latest, with_unseen_objects
-from gitopsd.pipeline.engine import Engine
-from gitopsd.pipeline.sources import Followed
+from gitopsd.core.status import WRITES, Action, AppOutcome, error_in_full
+from gitopsd.core.syntax.git_url import without_credentials
+from gitopsd.core.text import in_full, shorten, timestamp
+from gitopsd.daemon.status_cache import Board, Latest, with_unseen_objects
+from gitopsd.runtime.services import Engine
+from gitopsd.runtime.sources import Followed
 
 
 @dataclass(frozen=True)
@@ -199,8 +198,8 @@ def _suspension(app: App | None, stored: Inventory) -> Json | None:
 
 def _held(stored: Inventory, outcome: AppOutcome) -> Json | None:
     """From the inventory, since that is what an approval goes by."""
-    if not (held := approvals.awaiting(stored)):
+    if not (held := prune.awaiting_approval(stored)):
         return None
     said = {row.id: row.message.partition("; to delete it")[0] for row in outcome.objects if row.action is Action.HELD}
-    objects = [{**one._asdict(), "message": said.get(one, ""), "takes": approvals.goes_along_with(one)} for one in held]
-    return {"digest": approvals.digest_of(stored, held), "objects": objects}
+    objects = [{**one._asdict(), "message": said.get(one, ""), "takes": prune.goes_along_with(one)} for one in held]
+    return {"digest": prune.approval_digest(stored, held), "objects": objects}

@@ -14,7 +14,7 @@ import urllib3
 
 from gitopsd import process
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.identity import Json
+from gitopsd.core.objects.identity import Json
 from gitopsd.demo import sample
 from gitopsd.sandbox import tools
 from gitopsd.sandbox.cluster import Sandbox

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
-from gitopsd.core.identity import Json, dig
+from gitopsd.core.objects.identity import Json, dig
 from gitopsd.demo.sample import LATER_APP, LATER_FILES, NAMESPACE
 from gitopsd.demo.stage import DemoError, Stage
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gitopsd.config.explain import Problem
-from gitopsd.core.identity import Json
-from gitopsd.core.pointer import Location
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.syntax.pointer import Location
 
 _EXPECTED = {str: "text", bool: "true or false", int: "a whole number", list: "a list", dict: "a map"}
 NO_COUNTERPART = "gitopsd has no counterpart"

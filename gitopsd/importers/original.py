@@ -1,7 +1,7 @@
 """One object of the input, and what became of it."""
 
 from gitopsd.config.explain import Problem, shown
-from gitopsd.core.identity import Json, Key, dig, group_of
+from gitopsd.core.objects.identity import Json, Key, dig, group_of
 from gitopsd.importers.fields import Fields
 
 # Written by tools, so nobody's setting.

@@ -4,8 +4,8 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from gitopsd.config.documents import ConfigText, read_configuration
-from gitopsd.core.identity import Json
-from gitopsd.core.yaml.writer import write_documents
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.syntax.yaml.writer import write_documents
 from gitopsd.importers.fields import field_name
 from gitopsd.importers.original import Original
 from gitopsd.importers.result import Result

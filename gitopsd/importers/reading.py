@@ -9,10 +9,10 @@ from typing import Any
 
 from gitopsd.config.listing import list_files
 from gitopsd.core.errors import ConfigError
-from gitopsd.core.identity import Json
 from gitopsd.core.limits import MAX_FILE_BYTES
-from gitopsd.core.settings import Settings
-from gitopsd.core.yaml.reader import YamlError, read_documents
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.spec.settings import Settings
+from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 from gitopsd.importers.original import Original
 
 STDIN = Path("-")
@@ -46,7 +46,7 @@ class Input:
 
     def _cluster(self, kinds: Kinds, labels: Mapping[str, str]) -> Iterator[tuple[Json, str]]:
         from gitopsd.kube.errors import ApiError
-        from gitopsd.pipeline.engine import connect
+        from gitopsd.runtime.services import connect
 
         target = connect(self.settings).lasting(_CLUSTER_SECONDS)
         for group, names in kinds.items():

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gitopsd.config.validation import validate
-from gitopsd.core.identity import Json, Key, dig
+from gitopsd.core.objects.identity import Json, Key, dig
 from gitopsd.importers.original import Original
 from gitopsd.importers.tidying import tidy
 

@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from gitopsd.config.schema import MODELS
-from gitopsd.core.duration import parse_duration
-from gitopsd.core.identity import Json
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.syntax.duration import parse_duration
 
 # Being there at all has a meaning, even when empty or equal to the default.
 _KEPT = ("path", "group", "postBuild")

@@ -3,7 +3,7 @@
 import orjson
 
 from gitopsd.core.errors import ClusterError
-from gitopsd.core.outside import Capabilities
+from gitopsd.core.render.inputs import Capabilities
 from gitopsd.kube.client import Reader
 
 # One reply for all groups, which keeps the last known kinds of a group that is down.

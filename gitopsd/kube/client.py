@@ -6,12 +6,12 @@ from typing import Any
 
 import orjson
 
-from gitopsd.core.identity import FIELD_MANAGER, Json
 from gitopsd.core.masking import Mask
-from gitopsd.core.pointer import escape
-from gitopsd.core.resource import Resource
+from gitopsd.core.objects.identity import FIELD_MANAGER, Json
+from gitopsd.core.objects.resource import Resource
+from gitopsd.core.syntax.pointer import escape
+from gitopsd.kube.context import Permit
 from gitopsd.kube.errors import ApiError
-from gitopsd.kube.permit import Permit
 from gitopsd.kube.transport import Request, Transport
 
 _PAGE_SIZE = 500

@@ -12,8 +12,8 @@ from kubernetes.config.kube_config import FileOrData, KubeConfigLoader
 
 from gitopsd import process
 from gitopsd.core.errors import ProgramError
-from gitopsd.core.identity import Json, dig
-from gitopsd.core.masking import shorten
+from gitopsd.core.objects.identity import Json, dig
+from gitopsd.core.text import shorten
 from gitopsd.kube.errors import UnreachableError
 
 _TIMEOUT = 60.0

@@ -4,8 +4,8 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gitopsd.core.identity import Json, group_of
-from gitopsd.core.resource import Resource, api_path
+from gitopsd.core.objects.identity import Json, group_of
+from gitopsd.core.objects.resource import Resource, api_path
 from gitopsd.kube.client import Reader
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import orjson
 
 from gitopsd.core.errors import ClusterError
-from gitopsd.core.identity import dig
-from gitopsd.core.refusal import Cause, Refusal
+from gitopsd.core.objects.api_status import Cause, Refusal
+from gitopsd.core.objects.identity import dig
 
 
 class UnreachableError(ClusterError):

@@ -8,8 +8,8 @@ from kubernetes.config import ConfigException
 from kubernetes.config.kube_config import KubeConfigLoader
 
 from gitopsd.core.errors import ConfigError
-from gitopsd.core.identity import Json, dig
-from gitopsd.core.yaml.reader import YamlError, read_documents
+from gitopsd.core.objects.identity import Json, dig
+from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 
 _TAKEN = {
     "cluster": {"server", "certificate-authority-data", "insecure-skip-tls-verify", "tls-server-name"},

@@ -1,8 +1,8 @@
 """Writing the status of one of our own resources."""
 
-from gitopsd.core.identity import FIELD_MANAGER, Json, Key
-from gitopsd.core.resource import Resource
-from gitopsd.kube.target import Target
+from gitopsd.core.objects.identity import FIELD_MANAGER, Json, Key
+from gitopsd.core.objects.resource import Resource
+from gitopsd.kube.cluster_client import Target
 from gitopsd.kube.transport import Request
 
 

@@ -14,13 +14,13 @@ import structlog
 import urllib3
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProxyError, ReadTimeoutError, SSLError
 
-from gitopsd.core.identity import Json
-from gitopsd.core.masking import shorten
-from gitopsd.core.refusal import Refusal
+from gitopsd.core.objects.api_status import Refusal
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.text import shorten
 from gitopsd.kube.connection import Connection
+from gitopsd.kube.context import Permit
 from gitopsd.kube.errors import ApiError, UnreachableError, is_status, refusal_from
 from gitopsd.kube.exchange import Reply
-from gitopsd.kube.permit import Permit
 
 log = structlog.get_logger()
 

@@ -10,14 +10,12 @@ import time
 import structlog
 
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.identity import Json, Key
-from gitopsd.core.masking import shorten
-from gitopsd.core.outcome import Action, ForeignField, ObjectOutcome
-from gitopsd.core.resource import EVENTS
-from gitopsd.core.summary import listed
-from gitopsd.core.windows import timestamp
+from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.objects.resource import EVENTS
+from gitopsd.core.status import Action, ForeignField, ObjectOutcome
+from gitopsd.core.text import listed, shorten, timestamp
+from gitopsd.kube.cluster_client import Target
 from gitopsd.kube.errors import ApiError
-from gitopsd.kube.target import Target
 from gitopsd.report.news import News
 
 log = structlog.get_logger()

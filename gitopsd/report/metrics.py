@@ -14,8 +14,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from gitopsd import __version__
-from gitopsd.core.identity import Key
-from gitopsd.core.outcome import WRITES, Action, AppOutcome, Health
+from gitopsd.core.health.status import Health
+from gitopsd.core.objects.identity import Key
+from gitopsd.core.status import WRITES, Action, AppOutcome
 
 _APP = ["app_namespace", "name"]
 _SOURCE = ["source_namespace", "source", "result"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import structlog
 
-from gitopsd.core.outcome import WRITES, Action, AppOutcome, ForeignField, ObjectOutcome
+from gitopsd.core.status import WRITES, Action, AppOutcome, ForeignField, ObjectOutcome
 
 log = structlog.get_logger()
 

@@ -10,10 +10,10 @@ from urllib.parse import unquote, urljoin
 
 import urllib3
 
-from gitopsd.core.duration import format_duration
 from gitopsd.core.errors import SourceError
 from gitopsd.core.limits import MAX_FILE_BYTES, format_size
-from gitopsd.core.remotes import check_allowed, displayed
+from gitopsd.core.syntax.duration import format_duration
+from gitopsd.core.syntax.kustomize_url import check_allowed, displayed
 
 _MOST_REDIRECTS = 10
 

@@ -3,11 +3,11 @@
 import hashlib
 from collections.abc import Sequence
 
-from gitopsd.core import ignore_rules
 from gitopsd.core.errors import SourceError
-from gitopsd.core.ignore_rules import Rule
 from gitopsd.core.limits import MAX_BUILD_FILES, MAX_DIRECTORY_DEPTH, MIB, format_size
-from gitopsd.core.snapshot import Commit, Entry, Snapshot
+from gitopsd.core.render.artifact import Commit, Entry, Snapshot
+from gitopsd.core.syntax import ignore_rules
+from gitopsd.core.syntax.ignore_rules import Rule
 from gitopsd.source.lazy_entry import lazy_entry
 
 _FILE_NAME = ".sourceignore"

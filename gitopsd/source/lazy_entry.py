@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
-from gitopsd.core.snapshot import Entry
+from gitopsd.core.render.artifact import Entry
 
 
 def lazy_entry(kind: Literal["file", "directory", "link"], size: int, digest: Callable[[], str]) -> Entry:

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.limits import MAX_FILE_BYTES, format_size
-from gitopsd.core.snapshot import Commit, Entry, Snapshot
+from gitopsd.core.render.artifact import Commit, Entry, Snapshot
 from gitopsd.core.spec.source import Source
 from gitopsd.source.filtered import FilteredSnapshot
+from gitopsd.source.git.objects import hash_object
 from gitopsd.source.lazy_entry import lazy_entry
-from gitopsd.source.objects import hash_object
 
 _EMPTY_TREE = hash_object("tree", b"")
 

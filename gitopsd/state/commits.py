@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import orjson
 
-from gitopsd.core.identity import Json, Key
-from gitopsd.core.resource import CONFIG_MAPS
+from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.objects.resource import CONFIG_MAPS
 from gitopsd.kube.client import Guard
+from gitopsd.kube.cluster_client import Target
 from gitopsd.kube.errors import ApiError
-from gitopsd.kube.target import Target
 from gitopsd.state.format import ROLE_LABEL, VERSION, check_version, stored_name, stored_object
 
 _REMEMBERED = 20

@@ -4,7 +4,7 @@ import hashlib
 from functools import lru_cache
 
 from gitopsd.core.errors import StateError
-from gitopsd.core.identity import Json, Key
+from gitopsd.core.objects.identity import Json, Key
 
 VERSION = 1
 ROLE_LABEL = "gitopsd.dev/state"

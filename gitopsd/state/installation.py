@@ -7,11 +7,11 @@ import secrets
 from dataclasses import dataclass, field
 
 from gitopsd.core.errors import StateError
-from gitopsd.core.identity import Json
-from gitopsd.core.resource import NAMESPACES, SECRETS
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.objects.resource import NAMESPACES, SECRETS
 from gitopsd.kube.client import Guard
+from gitopsd.kube.cluster_client import Target
 from gitopsd.kube.errors import ApiError
-from gitopsd.kube.target import Target
 from gitopsd.state.format import VERSION, check_version, stored_object
 
 _NAME = "gitopsd-installation"

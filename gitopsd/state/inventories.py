@@ -15,12 +15,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from gitopsd.core.errors import ClusterError, StateError
-from gitopsd.core.identity import Json, Key, shard_title
-from gitopsd.core.inventory import RELEASED, Inventory, rebase
-from gitopsd.core.resource import CONFIG_MAPS
+from gitopsd.core.inventory.inventory import RELEASED, Inventory, rebase
+from gitopsd.core.objects.identity import Json, Key, shard_title
+from gitopsd.core.objects.resource import CONFIG_MAPS
 from gitopsd.kube.client import Guard
+from gitopsd.kube.cluster_client import Target
 from gitopsd.kube.errors import ApiError
-from gitopsd.kube.target import Target
 from gitopsd.state import inventory_codec
 from gitopsd.state.format import ROLE_LABEL, VERSION, check_version, stored_name, stored_object
 from gitopsd.state.installation import Installation, create_namespace

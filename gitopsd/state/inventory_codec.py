@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from gitopsd.core.access import OWN, Access
-from gitopsd.core.history import Pin, Revision, Suspension
-from gitopsd.core.identity import Json, Key, ObjectId
-from gitopsd.core.inventory import Inventory, Record
+from gitopsd.core.fields.ownership.legacy import Legacy
+from gitopsd.core.fields.ownership.sharing import SharedMemory
+from gitopsd.core.inventory.history import Pin, Revision, Suspension
+from gitopsd.core.inventory.inventory import Inventory, Record
+from gitopsd.core.inventory.strip_log import Strip
 from gitopsd.core.limits import MIB, format_size
-from gitopsd.core.outcome import ForeignField
-from gitopsd.core.ownership.legacy import Legacy
-from gitopsd.core.ownership.sharing import SharedMemory
-from gitopsd.core.strips import Strip
+from gitopsd.core.objects.identity import Json, Key, ObjectId
+from gitopsd.core.spec.access import OWN, Access
+from gitopsd.core.status import ForeignField
 
 _LARGEST = 256 * MIB
 

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gitopsd.core.identity import Json, Key
-from gitopsd.core.resource import CONFIG_MAPS, Resource
+from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.objects.resource import CONFIG_MAPS, Resource
 from gitopsd.kube.client import Guard
-from gitopsd.kube.subscription import Name
-from gitopsd.kube.subscriptions import Subscriptions
-from gitopsd.kube.target import Target
+from gitopsd.kube.cluster_client import Target
+from gitopsd.kube.informer import Name, Subscriptions
 from gitopsd.kube.transport import Transport
 from gitopsd.state.format import ROLE_LABEL, stored_name
 from gitopsd.state.inventories import Inventories, Stored

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from gitopsd.core.identity import Json
-from gitopsd.core.resource import Resource
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.objects.resource import Resource
 from gitopsd.kube.client import Guard
+from gitopsd.kube.cluster_client import Target
 from gitopsd.kube.errors import ApiError
-from gitopsd.kube.target import Target
 from gitopsd.state.format import stored_object
 from gitopsd.state.installation import create_namespace
 

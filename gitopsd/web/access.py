@@ -13,7 +13,7 @@ from starlette.datastructures import Headers, QueryParams
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gitopsd.core.errors import ConfigError
-from gitopsd.core.yaml.reader import YamlError, decode_text
+from gitopsd.core.syntax.yaml.reader import YamlError, decode_text
 from gitopsd.web.replies import Refusal, error_reply
 
 _LONGEST_FILE = 8192

@@ -7,11 +7,11 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.security import HTTPBearer
 
-from gitopsd.core.arrival import Goal, Verdict
 from gitopsd.core.errors import NotFoundError
-from gitopsd.core.git_url import is_hash
-from gitopsd.core.identity import Json, Key
-from gitopsd.core.outcome import AppOutcome
+from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.release.wait_condition import Goal, Verdict
+from gitopsd.core.status import AppOutcome
+from gitopsd.core.syntax.git_url import is_hash
 from gitopsd.web import schemas
 from gitopsd.web.backend import Backend
 from gitopsd.web.controls import control_routes

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Protocol
 
-from gitopsd.core.arrival import Goal, Verdict
-from gitopsd.core.expansion import Expansion
-from gitopsd.core.history import Pin, Revision
-from gitopsd.core.identity import Json, Key, ObjectId
-from gitopsd.core.outcome import AppOutcome, RemovedApp
-from gitopsd.core.push import Push
+from gitopsd.core.fleet.configuration import Expansion
+from gitopsd.core.inventory.history import Pin, Revision
+from gitopsd.core.objects.identity import Json, Key, ObjectId
+from gitopsd.core.release.wait_condition import Goal, Verdict
+from gitopsd.core.status import AppOutcome, RemovedApp
+from gitopsd.core.syntax.push_event import Push
 
 
 class Backend(Protocol):

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from gitopsd.core.duration import parse_duration
-from gitopsd.core.identity import Json, Key
+from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.syntax.duration import parse_duration
 from gitopsd.web import schemas
 from gitopsd.web.backend import Backend
 from gitopsd.web.parameters import takes

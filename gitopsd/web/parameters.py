@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import Depends, Request
 from starlette.requests import ClientDisconnect
 
-from gitopsd.core.duration import parse_duration
+from gitopsd.core.syntax.duration import parse_duration
 from gitopsd.web.replies import bad_request
 
 _LONGEST_VALUE = 255

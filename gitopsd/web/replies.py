@@ -15,7 +15,7 @@ from gitopsd.core.errors import (
     StateError,
     StoppedError,
 )
-from gitopsd.core.identity import Json
+from gitopsd.core.objects.identity import Json
 
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 

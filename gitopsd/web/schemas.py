@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from gitopsd.core.outcome import Action, Health
+from gitopsd.core.health.status import Health
+from gitopsd.core.status import Action
 
 
 class Shape(BaseModel):

@@ -5,7 +5,8 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from gitopsd.core.outcome import Action, Health
+from gitopsd.core.health.status import Health
+from gitopsd.core.status import Action
 from gitopsd.web.schemas import AppName, AppSetReport, ObjectName, ObjectReport, RemovedApp, Shape
 
 State = Literal[

@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from gitopsd import __version__
-from gitopsd.core.identity import Key, ObjectId
+from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.web import view_schemas
 from gitopsd.web.access import grant_of
 from gitopsd.web.backend import Backend

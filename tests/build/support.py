@@ -5,13 +5,13 @@ import pytest
 
 from gitopsd.build import builder
 from gitopsd.core.errors import BuildError
-from gitopsd.core.settings import Settings
+from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.spec.app import App
-from gitopsd.core.spec.configuration import Configuration
+from gitopsd.core.spec.settings import Settings
 from gitopsd.core.spec.source import Source
-from gitopsd.pipeline import preview
+from gitopsd.oneshot.offline import Offline
+from gitopsd.source.git.repository import Repository
 from gitopsd.source.local import LocalSnapshot
-from gitopsd.source.repository import Repository
 from tests.support.repo import write_files
 
 _HEAD = {"apiVersion": "gitopsd.dev/v1", "metadata": {"name": "test", "namespace": "test"}}
@@ -27,7 +27,7 @@ def fetch(repo, cache):
 
 def build(built, snapshot, timeout=60):
     """With no cluster, as `gitopsd build` does it. The cache is in the test's home directory."""
-    with contextlib.closing(preview.Offline(Settings("test", Path.home() / "cache"), Configuration({}, {}))) as offline:
+    with contextlib.closing(Offline(Settings("test", Path.home() / "cache"), Configuration({}, {}))) as offline:
         return builder.build(built, snapshot, offline.outside(built, snapshot), timeout=timeout)
 
 

@@ -5,7 +5,7 @@ import tempfile
 
 import pytest
 
-from gitopsd.core.yaml.reader import read_documents
+from gitopsd.core.syntax.yaml.reader import read_documents
 from tests.build.support import app, build, config_map, fetch, origins
 
 pytestmark = pytest.mark.usefixtures("tools")

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from gitopsd.core.yaml.reader import read_documents
+from gitopsd.core.syntax.yaml.reader import read_documents
 from tests.build.support import Checkout, config_map, origins
 from tests.support import objects
 

@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from gitopsd.core.errors import SourceError
-from gitopsd.core.remotes import RemoteBase, RemoteFile, check_allowed, parse_remote
+from gitopsd.core.syntax.kustomize_url import RemoteBase, RemoteFile, check_allowed, parse_remote
 from gitopsd.source import downloads
 from tests.build.support import app, config_map, origins
 from tests.support.file_server import FileServer

@@ -5,8 +5,8 @@ import pytest
 
 from gitopsd.cli.plan import exit_status
 from gitopsd.cli.view import diff, outcomes, output, overview, ownership
-from gitopsd.core.identity import Key, ObjectId
-from gitopsd.core.outcome import (
+from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.core.status import (
     Action,
     AppOutcome,
     Change,

@@ -8,7 +8,7 @@ import yaml
 from gitopsd.config.files import ConfigFiles
 from gitopsd.config.schema import json_schema
 from gitopsd.core.errors import ConfigError
-from gitopsd.core.identity import Key
+from gitopsd.core.objects.identity import Key
 
 FLEET = """\
 apiVersion: gitopsd.dev/v1

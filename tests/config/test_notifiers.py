@@ -4,7 +4,7 @@ from typing import get_args
 import pytest
 
 from gitopsd.config.schema import json_schema
-from gitopsd.core.identity import Key
+from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.notifier import NotifierSpec
 from gitopsd.report.notifying import types
 

@@ -1,8 +1,8 @@
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from gitopsd.core import fieldset
-from gitopsd.core.managed_fields import Entry
+from gitopsd.core.fields import fieldset
+from gitopsd.core.fields.managed_fields import Entry
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=HealthCheck)
 

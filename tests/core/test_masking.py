@@ -1,8 +1,9 @@
 import pytest
 
-from gitopsd.core.fieldset import MISSING, fields
-from gitopsd.core.masking import DETAIL_LIMIT, MASK, Mask
-from gitopsd.core.outcome import Change
+from gitopsd.core.fields.fieldset import MISSING, fields
+from gitopsd.core.masking import MASK, Mask
+from gitopsd.core.status import Change
+from gitopsd.core.text import DETAIL_LIMIT
 from tests.core.support import obj
 
 SECRET = obj("Secret", type="Opaque", data={"password": "aHVudGVyMg=="})

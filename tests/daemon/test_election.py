@@ -11,7 +11,7 @@ from functools import partial
 
 import pytest
 
-from gitopsd.pipeline.engine import Engine
+from gitopsd.runtime.services import Engine
 from tests.drift.support import edit, value_of
 from tests.support import objects
 from tests.support.proxy import Response

@@ -2,8 +2,10 @@ import threading
 
 import pytest
 
-from gitopsd.daemon import election, term, timers
-from gitopsd.daemon.passes import Passes
+from gitopsd.daemon import manager
+from gitopsd.daemon.controllers.app import Passes
+from gitopsd.daemon.leader import election
+from gitopsd.daemon.queue import timers
 from gitopsd.report.metrics import Metrics
 from tests.support import objects
 from tests.support.git_server import GitServer
@@ -36,7 +38,7 @@ def jam(monkeypatch):
     [
         (Passes, "_reconcile", "the pass of"),
         (Metrics, "count_fetch", "the fetch of"),
-        (term.Term, "_open", "the loading of"),
+        (manager.Term, "_open", "the loading of"),
         (timers.Timers, "_beat", "the scheduler is stuck"),
         (election.Election, "_take_turn", "the election is stuck"),
     ],
@@ -47,9 +49,9 @@ def test_healthz_fails_while_a_thread_is_stuck(gitops, repo, monkeypatch, jam, o
     gitops.app(timeout="1m")
     gitops.source(timeout="1m")
     monkeypatch.setattr(timers, "_HEARTBEAT", 0.05)
-    module = {timers.Timers: timers, election.Election: election}.get(owner, term)
+    module = {timers.Timers: timers, election.Election: election}.get(owner, manager)
     # Work may first use up its own timeouts, which come to two minutes.
-    monkeypatch.setattr(module, "_STUCK_AFTER", 1 - 120 * (module is term))
+    monkeypatch.setattr(module, "_STUCK_AFTER", 1 - 120 * (module is manager))
     freed = jam(owner, method)
     daemon = gitops.daemon(leader_election=module is election, lease_duration=3)
     eventually(lambda: said in problem(daemon))

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.daemon.test_service import hold_writes
+from tests.daemon.test_daemon import hold_writes
 from tests.support.objects import config_map, service
 from tests.support.waiting import eventually
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from gitopsd.daemon import timers as module
+from gitopsd.daemon.queue import timers as module
 
 
 @pytest.fixture

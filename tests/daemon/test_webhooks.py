@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from gitopsd.core.identity import Key
-from gitopsd.daemon import bursts
-from gitopsd.daemon.service import Daemon
+from gitopsd.core.objects.identity import Key
+from gitopsd.daemon.daemon import Daemon
+from gitopsd.daemon.queue import debounce
 from gitopsd.web.server import WebServer
 from tests.support import forges
 from tests.support.installation import Api
@@ -39,7 +39,7 @@ def fetches(daemon, source):
 
 
 def fetch_times(pushes):
-    rules, times = bursts.Bursts(), []
+    rules, times = debounce.Bursts(), []
     for now in [*pushes, float("inf")]:
         while (due := rules.next_due()) is not None and due <= now:
             times += [due for _ in rules.take_due(due)]
@@ -64,7 +64,7 @@ def test_the_first_push_is_fetched_at_once_and_the_rest_together(pushes, expecte
 
 
 def test_one_sources_burst_does_not_delay_another():
-    rules = bursts.Bursts()
+    rules = debounce.Bursts()
     assert [rules.pushed(source, 0) for source in (FLEET, FLEET, Key("ops", "other"))] == [True, False, True]
 
 
@@ -94,8 +94,8 @@ def test_a_push_deploys_its_commit_and_fetches_no_other_source(gitops, repo, tmp
 
 def test_a_burst_is_two_fetches_and_its_last_push_is_deployed(gitops, repo, secret_file, monkeypatch):
     # The test ends the burst itself, however slow the machine.
-    monkeypatch.setattr(bursts, "QUIET", 600)
-    monkeypatch.setattr(bursts, "LONGEST_WAIT", 600)
+    monkeypatch.setattr(debounce, "QUIET", 600)
+    monkeypatch.setattr(debounce, "LONGEST_WAIT", 600)
     repo.commit({"a.yaml": config_map("start")})
     backend = Daemon(gitops.settings(), gitops.provider())
     server = WebServer(backend, "127.0.0.1:0", None, secret_file)
@@ -111,7 +111,7 @@ def test_a_burst_is_two_fetches_and_its_last_push_is_deployed(gitops, repo, secr
         deliver(daemon, forges.github(repo.url))
         if number == 0:
             daemon.ready(revision=revision)
-    monkeypatch.setattr(bursts, "LONGEST_WAIT", 0)
+    monkeypatch.setattr(debounce, "LONGEST_WAIT", 0)
     deliver(daemon, forges.github("/another/repository"))  # wakes the pacer
     daemon.ready(revision=revision)
     assert fetches(daemon, "fleet") == before + 2

@@ -1,6 +1,6 @@
 import pytest
 
-from gitopsd.pipeline import spot_repair, triage
+from gitopsd.reconcile import spot_repair, triage
 from tests.support import objects
 from tests.support.waiting import eventually
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gitopsd.daemon.expanding import Expanding
+from gitopsd.daemon.config.store import Expanding
 from tests.support.objects import config_map, manifest
 from tests.support.repo import write_files
 from tests.support.waiting import eventually

@@ -6,7 +6,7 @@ import yaml
 from gitopsd.config.app_sets import AppSets
 from gitopsd.config.documents import ConfigText, read_configuration
 from gitopsd.core.errors import ConfigError
-from gitopsd.core.identity import Key
+from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.common import Provenance
 from gitopsd.source.local import LocalSnapshot
 from tests.support.objects import manifest

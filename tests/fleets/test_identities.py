@@ -1,7 +1,7 @@
 import json
 
 from gitopsd.core.spec.common import Provenance
-from gitopsd.pipeline import oneshot
+from gitopsd.oneshot import commands
 from tests.drift.support import edit, value_of
 from tests.helm.charts import chart, config_map
 from tests.support import objects
@@ -107,5 +107,5 @@ def test_a_tenant_that_names_no_account_is_its_namespaces_default(gitops):
     gitops.repo.commit({"a.yaml": objects.config_map("settings")})
     configuration = gitops.provider().load()
     tenant = configuration.app_named("web").coming_from(Provenance("uid", 1, is_tenant=True))
-    [outcome] = oneshot.plan(gitops.settings(), configuration, [tenant])
+    [outcome] = commands.plan(gitops.settings(), configuration, [tenant])
     assert f'"system:serviceaccount:{gitops.state_namespace}:default" cannot get' in outcome.message

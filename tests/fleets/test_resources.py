@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from gitopsd.daemon.resources import Resources
-from gitopsd.pipeline.engine import connect
+from gitopsd.daemon.config.custom_resources import Resources
+from gitopsd.runtime.services import connect
 from gitopsd.sandbox.cluster import Sandbox
 from tests.support import objects
 from tests.support.cluster import Cluster

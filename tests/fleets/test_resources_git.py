@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric import ed25519
 from gitopsd.core.errors import SourceError
 from gitopsd.core.spec.common import Provenance
 from gitopsd.core.spec.source import Source
-from gitopsd.source.repository import Repository
+from gitopsd.source.git.repository import Repository
 from tests.source.servers import sshd
 from tests.support.git_server import GitServer
 

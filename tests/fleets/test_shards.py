@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from gitopsd.core.errors import ConfigError, GitopsdError
-from gitopsd.core.markers import marker_problem
-from gitopsd.kube.permit import Fence, Permit
+from gitopsd.core.fields.markers import marker_problem
+from gitopsd.kube.context import Fence, Permit
 from tests.support import objects
 from tests.support.installation import Installation
 from tests.support.repo import write_files

@@ -6,8 +6,8 @@ from gitopsd.config.app_sets import AppSets
 from gitopsd.config.documents import ConfigText, read_configuration
 from gitopsd.core.errors import ConfigError
 from gitopsd.core.spec.app import DEPLOYED_FIELDS, AppSpec
-from gitopsd.core.yaml.reader import read_documents
-from gitopsd.core.yaml.writer import write_documents
+from gitopsd.core.syntax.yaml.reader import read_documents
+from gitopsd.core.syntax.yaml.writer import write_documents
 from gitopsd.source.local import LocalSnapshot
 from tests.fuzz.target import target
 

@@ -17,7 +17,7 @@ _ODD_VALUES = [None, True, 0, -1, 2**63, 1e300, 0.5, "", " ", "a", "\0", "é\n",
 _ODD_VALUES += [[None], [[]], [{}], [1], ["a"], {"a": None}, {"name": 1}, {"name": []}, "{{.a}}", "${A}", "*"]
 
 with atheris.instrument_imports(include=["gitopsd", "tarfile"]):
-    from gitopsd.core.yaml.reader import YamlError, read_documents
+    from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
     from tests.fuzz.target import TARGETS
 
     importlib.import_module(sys.argv[1])  # Instrumenting is slow, so only what this target needs.

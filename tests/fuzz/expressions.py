@@ -9,11 +9,12 @@ from operator import getitem
 from gitopsd.build.substitution.expansion import expand
 from gitopsd.build.substitution.syntax import SubstitutionError
 from gitopsd.build.substitution.variables import Variable
-from gitopsd.core import git_url, semver, templates
-from gitopsd.core.duration import format_duration, parse_duration
+from gitopsd.core.appset import templates
 from gitopsd.core.errors import ConfigError
-from gitopsd.core.pointer import escape, locate, parse_pointer
-from gitopsd.core.value_path import parse_value_path
+from gitopsd.core.syntax import git_url, semver
+from gitopsd.core.syntax.duration import format_duration, parse_duration
+from gitopsd.core.syntax.helm_set_path import parse_value_path
+from gitopsd.core.syntax.pointer import escape, locate, parse_pointer
 from tests.fuzz.target import target, texts
 
 _OBJECT = {"spec": {"a/b~": 1, "containers": [{"name": "web", "on": True, "ports": [80, None]}, {"name": "db"}]}}

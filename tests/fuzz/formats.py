@@ -13,12 +13,12 @@ import orjson
 from starlette.datastructures import Headers
 
 from gitopsd.build.helm.archives import files_in
-from gitopsd.core import fieldset
 from gitopsd.core.errors import BuildError
-from gitopsd.core.yaml.reader import YamlError, decode_text, read_documents
-from gitopsd.core.yaml.scalars import as_key, as_value, resolve_plain, resolve_tagged
-from gitopsd.core.yaml.tally import Tally, json_has_more_than, size_of
-from gitopsd.core.yaml.writer import write_documents
+from gitopsd.core.fields import fieldset
+from gitopsd.core.syntax.yaml.reader import YamlError, decode_text, read_documents
+from gitopsd.core.syntax.yaml.scalars import as_key, as_value, resolve_plain, resolve_tagged
+from gitopsd.core.syntax.yaml.tally import Tally, json_has_more_than, size_of
+from gitopsd.core.syntax.yaml.writer import write_documents
 from gitopsd.state import inventory_codec
 from gitopsd.web.hooks.delivery import Delivery
 from gitopsd.web.hooks.forges import FORGES

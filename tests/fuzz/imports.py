@@ -6,7 +6,7 @@ from pathlib import Path
 import orjson
 
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.settings import Settings
+from gitopsd.core.spec.settings import Settings
 from gitopsd.importers import argocd, flux, printing
 from gitopsd.importers.reading import Input
 from tests.fuzz.target import target

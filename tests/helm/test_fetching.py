@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from gitopsd.core.errors import SourceError
-from gitopsd.core.outside import ChartRequest
-from gitopsd.source.charts import fetch_chart, store
-from gitopsd.source.charts import index as index_module
+from gitopsd.core.render.inputs import ChartRequest
+from gitopsd.source.helm import fetch_chart, store
+from gitopsd.source.helm import index as index_module
 from tests.helm.charts import archive
 from tests.helm.servers import BASIC, LOGIN, Index, Server, digest_of
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import yaml
 
 from gitopsd.config.documents import ConfigText, read_configuration
-from gitopsd.core.settings import Settings
+from gitopsd.core.spec.settings import Settings
 from gitopsd.importers import argocd, printing
 from gitopsd.importers.reading import Input
 from tests.support.repo import write_files

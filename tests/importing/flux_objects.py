@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from gitopsd.core.settings import Settings
+from gitopsd.core.spec.settings import Settings
 from gitopsd.importers import printing
 from gitopsd.importers.flux import convert
 from gitopsd.importers.reading import Input

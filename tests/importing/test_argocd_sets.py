@@ -1,7 +1,7 @@
 import pytest
 
 from gitopsd.config.generated import generate
-from gitopsd.core.generators import Generating
+from gitopsd.core.appset.generators import Generating
 from tests.build.support import LocalSnapshot
 from tests.importing.argocd_support import HOME, URL, Imported, application, application_set
 from tests.support.repo import write_files

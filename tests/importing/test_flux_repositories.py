@@ -7,13 +7,13 @@ import pytest
 import yaml
 
 from gitopsd.config.documents import ConfigText, read_configuration
-from gitopsd.core.dependencies import mistake
 from gitopsd.core.errors import ConfigError
-from gitopsd.core.settings import Settings
+from gitopsd.core.release.dependencies import mistake
 from gitopsd.core.spec.common import Provenance
-from gitopsd.core.trust import is_tenant, problem_with
-from gitopsd.core.yaml.reader import read_documents
-from gitopsd.pipeline import preview
+from gitopsd.core.spec.settings import Settings
+from gitopsd.core.spec.trust import is_tenant, problem_with
+from gitopsd.core.syntax.yaml.reader import read_documents
+from gitopsd.oneshot import offline
 from tests.importing.flux_objects import applied_by, charts, flux, git, imported, kustomization, release, write
 from tests.support import objects
 
@@ -36,7 +36,7 @@ def comparable(bodies):
 def built(result, name, root, tmp_path):
     configuration, settings = loaded(result), Settings("gitopsd-system", tmp_path / "cache", None, None, 4)
     app = configuration.app_named(name)
-    return comparable(preview.build(settings, configuration, app, local=root, show_secrets=True)[0])
+    return comparable(offline.build(settings, configuration, app, local=root, show_secrets=True)[0])
 
 
 def built_by_flux(body, path, tools, tmp_path):

@@ -8,8 +8,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gitopsd.cli.group import gitopsd
 from gitopsd.config.schema import MODELS
-from gitopsd.core.identity import Key, ObjectId
-from gitopsd.core.outcome import Action, AppOutcome, ForeignField, ObjectOutcome
+from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.core.status import Action, AppOutcome, ForeignField, ObjectOutcome
 from gitopsd.report.metrics import Metrics
 from gitopsd.web.application import create_application
 

@@ -4,7 +4,7 @@ import pytest
 
 from gitopsd.kube.client import Reader
 from gitopsd.kube.connection import Connection
-from gitopsd.kube.permit import Permit
+from gitopsd.kube.context import Permit
 from gitopsd.kube.transport import Transport
 
 

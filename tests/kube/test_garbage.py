@@ -4,11 +4,11 @@ import gc
 
 import urllib3
 
-from gitopsd.core.resource import CONFIG_MAPS
+from gitopsd.core.objects.resource import CONFIG_MAPS
 from gitopsd.kube import exchange
 from gitopsd.kube.connection import Connection
-from gitopsd.kube.permit import Permit
-from gitopsd.kube.subscriptions import Subscriptions
+from gitopsd.kube.context import Permit
+from gitopsd.kube.informer import Subscriptions
 from gitopsd.kube.transport import Transport
 from tests.support.file_server import FileServer
 

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from gitopsd.core.errors import ConfigError
-from gitopsd.core.resource import NAMESPACES
+from gitopsd.core.objects.resource import NAMESPACES
 from gitopsd.kube import credential_plugin
 from gitopsd.kube.errors import UnreachableError
 from gitopsd.kube.route import proxy_for

@@ -5,12 +5,12 @@ import json
 
 import pytest
 
-from gitopsd.core.resource import CONFIG_MAPS, NAMESPACES, Resource
+from gitopsd.core.objects.resource import CONFIG_MAPS, NAMESPACES, Resource
 from gitopsd.kube import client
 from gitopsd.kube.client import ABSENT, Writer
+from gitopsd.kube.context import Permit
 from gitopsd.kube.errors import ApiError
-from gitopsd.kube.permit import Permit
-from gitopsd.kube.subscription import Subscription, Topic
+from gitopsd.kube.informer import Subscription, Topic
 from tests.kube.conftest import reader_for
 from tests.support import objects
 from tests.support.proxy import Response

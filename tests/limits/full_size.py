@@ -10,7 +10,7 @@ import pytest
 
 from gitopsd.core import limits
 from gitopsd.core.limits import MIB
-from gitopsd.source.charts.index import MAX_INDEX_BYTES
+from gitopsd.source.helm.index import MAX_INDEX_BYTES
 from gitopsd.web.hooks.delivery import LARGEST_BODY, MOST_VALUES
 from tests.importing import argocd_support
 from tests.limits.support import (

@@ -6,8 +6,8 @@ import tarfile
 import pytest
 
 from gitopsd.core.limits import MIB
-from gitopsd.core.yaml.reader import YamlError, read_documents
-from gitopsd.core.yaml.tally import Tally
+from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
+from gitopsd.core.syntax.yaml.tally import Tally
 from tests.limits import support
 from tests.limits.support import assert_refused, build, custom, generate, gitopsd, listed, matrix, sparse
 from tests.support.file_server import FileServer

@@ -5,14 +5,14 @@ import threading
 import time
 from dataclasses import replace
 
-from gitopsd.core import prune
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.ownership import managers
-from gitopsd.daemon.passes import Passes
-from gitopsd.kube.subscription import Subscription
-from gitopsd.pipeline import pruning
-from gitopsd.pipeline.claims import Claims
-from gitopsd.pipeline.ledger import Ledger
+from gitopsd.core.fields.ownership import managers
+from gitopsd.core.inventory import prune
+from gitopsd.daemon.controllers.app import Passes
+from gitopsd.kube.informer import Subscription
+from gitopsd.reconcile.claims import Claims
+from gitopsd.reconcile.ledger import Ledger
+from gitopsd.reconcile.prune import pruner
 
 
 def never_stripping():
@@ -28,7 +28,7 @@ def pruning_what_moved():
 
 
 def never_pruning():
-    pruning.judge = lambda departure, rules: prune.judge(departure, replace(rules, enabled=False))
+    pruner.judge = lambda departure, rules: prune.judge(departure, replace(rules, enabled=False))
 
 
 def ignoring_the_guard():

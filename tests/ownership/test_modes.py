@@ -2,7 +2,7 @@
 
 import pytest
 
-from gitopsd.core.ownership.managers import CONTROL_PLANE, matches
+from gitopsd.core.fields.ownership.managers import CONTROL_PLANE, matches
 from tests.ownership.scene import container, fields, in_container, pod_spec, web
 from tests.support import objects
 from tests.support.waiting import eventually

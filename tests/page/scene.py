@@ -3,7 +3,7 @@
 import contextlib
 from dataclasses import dataclass
 
-from gitopsd.daemon.service import Daemon
+from gitopsd.daemon.daemon import Daemon
 from gitopsd.web.server import WebServer
 from tests.support import objects
 from tests.support.installation import Api, Installation

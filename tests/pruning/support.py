@@ -1,7 +1,7 @@
 import base64
 import threading
 
-from gitopsd.core.identity import Key
+from gitopsd.core.objects.identity import Key
 from gitopsd.state.format import stored_name
 from gitopsd.state.inventory_codec import decode
 from tests.support.objects import config_map, manifest

@@ -7,9 +7,9 @@ import threading
 import pytest
 
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.outcome import Health
+from gitopsd.core.health.status import Health
 from gitopsd.core.spec.rollouts import HealthCheckExpr
-from gitopsd.pipeline.health_exprs import read_by
+from gitopsd.runtime.clusters.health.cel import read_by
 from tests.support import objects
 from tests.support.proxy import Response
 from tests.support.waiting import eventually
@@ -151,5 +151,5 @@ def test_a_bad_expression_is_refused_by_file_and_line(make_installation, repo, t
 
 
 def test_the_cel_library_is_not_loaded_until_an_expression_is():
-    code = "import sys, gitopsd.daemon.service; sys.exit('celpy' in sys.modules)"
+    code = "import sys, gitopsd.daemon.daemon; sys.exit('celpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], timeout=120).returncode == 0

@@ -1,6 +1,6 @@
-from gitopsd.core.resource import CONFIG_MAPS
-from gitopsd.kube.subscription import Subscription, Topic
-from gitopsd.pipeline.engine import connect
+from gitopsd.core.objects.resource import CONFIG_MAPS
+from gitopsd.kube.informer import Subscription, Topic
+from gitopsd.runtime.services import connect
 from tests.support import objects
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from gitopsd.core.health import reading_of
-from gitopsd.core.outcome import Health
+from gitopsd.core.health.rules import reading_of
+from gitopsd.core.health.status import Health
 from tests.core.support import obj
 
 READY = {"type": "Ready", "status": "True"}

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from gitopsd.pipeline import pod_troubles
+from gitopsd.runtime.clusters.health import pods
 from gitopsd.sandbox.pods import BEHAVIOUR_ANNOTATION
 from tests.support import objects
 from tests.support.waiting import eventually
@@ -53,7 +53,7 @@ def test_a_rollout_fails_with_its_own_reason_and_not_by_timeout(gitops, manifest
 
 
 def test_an_unschedulable_pod_fails_the_rollout_when_its_grace_ends(gitops, repo, monkeypatch):
-    monkeypatch.setattr(pod_troubles, "SCHEDULING_GRACE", 3.0)
+    monkeypatch.setattr(pods, "SCHEDULING_GRACE", 3.0)
     gitops.app(wait=True, timeout="1h")
     repo.commit({"all.yaml": [objects.deployment("web", image="app:unschedulable")]})
     api = gitops.daemon()

@@ -1,7 +1,7 @@
 import time
 from datetime import datetime
 
-from gitopsd.core.history import KEPT
+from gitopsd.core.inventory.history import KEPT
 from tests.rollouts.operating import command, commit, history, live_version, release
 from tests.support import objects
 from tests.support.waiting import eventually

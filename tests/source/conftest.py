@@ -3,8 +3,8 @@ import os
 import pytest
 
 from gitopsd.core.spec.source import Source
-from gitopsd.source import git_program
-from gitopsd.source.repository import Repository
+from gitopsd.source.git import git_program
+from gitopsd.source.git.repository import Repository
 from tests.source.signing import Keys
 
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gitopsd.core.errors import SourceError
-from gitopsd.source import cache
+from gitopsd.source.git import cache
 
 FILES = {"one/a": "first " * 50, "two/b": "second " * 50}
 

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from gitopsd.core.semver import check_range, newest
+from gitopsd.core.syntax.semver import check_range, newest
 from tests.support.repo import write_files
 
 VERSIONS = [

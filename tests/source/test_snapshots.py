@@ -6,7 +6,7 @@ import pytest
 
 from gitopsd import process
 from gitopsd.core.errors import BuildError, SourceError
-from gitopsd.source import objects
+from gitopsd.source.git import objects
 from gitopsd.source.local import LocalSnapshot
 from tests.build.support import app, build
 

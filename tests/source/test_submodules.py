@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from gitopsd.core.errors import SourceError
-from gitopsd.core.git_url import submodule_url
+from gitopsd.core.syntax.git_url import submodule_url
 from tests.support.git_server import GitServer
 
 RECURSE = {"recurseSubmodules": True}

@@ -1,7 +1,7 @@
 import pytest
 
-from gitopsd.core.settings import Settings
-from gitopsd.pipeline.engine import connect
+from gitopsd.core.spec.settings import Settings
+from gitopsd.runtime.services import connect
 
 
 @pytest.fixture

@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gitopsd.core.access import Access
-from gitopsd.core.history import HookRun, Pin, Revision, Suspension
-from gitopsd.core.identity import Key, ObjectId
-from gitopsd.core.inventory import Inventory, Record
-from gitopsd.core.outcome import ForeignField
-from gitopsd.core.ownership.legacy import Legacy
-from gitopsd.core.ownership.sharing import SharedMemory
-from gitopsd.core.strips import Strip
+from gitopsd.core.fields.ownership.legacy import Legacy
+from gitopsd.core.fields.ownership.sharing import SharedMemory
+from gitopsd.core.inventory.history import HookRun, Pin, Revision, Suspension
+from gitopsd.core.inventory.inventory import Inventory, Record
+from gitopsd.core.inventory.strip_log import Strip
+from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.core.spec.access import Access
+from gitopsd.core.status import ForeignField
 from gitopsd.state.inventory_codec import decode, encode
 from tests.core.support import seeded
 from tests.support.inventories import updated

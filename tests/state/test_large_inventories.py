@@ -3,8 +3,8 @@ import random
 import pytest
 
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.identity import Key, ObjectId
-from gitopsd.core.inventory import Record
+from gitopsd.core.inventory.inventory import Record
+from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.state.installation import Installation
 from gitopsd.state.inventories import Inventories
 from tests.pruning.support import Cut, nth

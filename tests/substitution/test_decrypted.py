@@ -3,8 +3,8 @@ import pytest
 from gitopsd.build.recipe import Budget, Rendering
 from gitopsd.build.substitution.objects import substitute
 from gitopsd.core.errors import BuildError
-from gitopsd.core.manifest import Build, Manifest
 from gitopsd.core.masking import MASK, Mask
+from gitopsd.core.render.manifest import Build, Manifest
 from tests.build.support import app
 from tests.support import objects
 

@@ -9,7 +9,7 @@ from gitopsd.build.substitution.expansion import expand
 from gitopsd.build.substitution.syntax import SubstitutionError
 from gitopsd.build.substitution.trimming import trim
 from gitopsd.build.substitution.variables import Variable
-from gitopsd.core.yaml.reader import read_documents
+from gitopsd.core.syntax.yaml.reader import read_documents
 from tests.support import objects
 
 VALUES = {"V": "ab.Cd.ab", "UP": "ABC", "PATH": "a/b/c", "EMPTY": "", "TWO": "2", "Q": '"'}

@@ -13,9 +13,9 @@ from dataclasses import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from gitopsd.config.files import ConfigFiles
-from gitopsd.core.settings import Settings
-from gitopsd.daemon.service import Daemon
-from gitopsd.pipeline import oneshot
+from gitopsd.core.spec.settings import Settings
+from gitopsd.daemon.daemon import Daemon
+from gitopsd.oneshot import commands
 from gitopsd.web.server import WebServer
 from tests.support.repo import write_files
 from tests.support.waiting import eventually
@@ -83,10 +83,10 @@ class Installation:
 
     def sync(self, *names, **options):
         """In this process. One Report, or a dict of them by name where several Apps ran."""
-        return self._once(oneshot.sync, names, options)
+        return self._once(commands.sync, names, options)
 
     def plan(self, *names, **options):
-        return self._once(oneshot.plan, names, options)
+        return self._once(commands.plan, names, options)
 
     def deploy(self, *manifests, **options):
         """Commits these as the whole of `manifests.yaml`, and syncs."""

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from gitopsd.core.fieldset import fields
-from gitopsd.core.managed_fields import Entry
-from gitopsd.core.ownership.legacy import Legacy, returned
+from gitopsd.core.fields.fieldset import fields
+from gitopsd.core.fields.managed_fields import Entry
+from gitopsd.core.fields.ownership.legacy import Legacy, returned
 from gitopsd.core.spec.app import FieldManagers
 from tests.support import objects
 from tests.support.waiting import eventually

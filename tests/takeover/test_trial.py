@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gitopsd.core.fieldset import MISSING
-from gitopsd.core.likeness import could_become
+from gitopsd.core.fields.equivalence import could_become
+from gitopsd.core.fields.fieldset import MISSING
 from tests.ownership.scene import fields, in_container
 from tests.support import objects
 from tests.support.admission import needs_policies

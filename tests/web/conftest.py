@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import pytest
 
 from gitopsd.core.errors import NotFoundError
-from gitopsd.core.history import Pin, Revision
-from gitopsd.core.identity import Key, ObjectId
-from gitopsd.core.outcome import Action, AppOutcome, Change, ForeignField, ObjectOutcome, RemovedApp
+from gitopsd.core.inventory.history import Pin, Revision
+from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.core.status import Action, AppOutcome, Change, ForeignField, ObjectOutcome, RemovedApp
 from gitopsd.web.server import WebServer
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from gitopsd.core.errors import BuildError, ClusterError, SourceError, StoppedError
-from gitopsd.core.outcome import Change
+from gitopsd.core.status import Change
 from gitopsd.web import schemas
 
 

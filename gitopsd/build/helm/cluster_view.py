@@ -10,8 +10,8 @@ import orjson
 from gitopsd.build.helm.loopback import Reply
 from gitopsd.build.helm.values import secrets_in
 from gitopsd.build.recipe import Rendering
-from gitopsd.core.identity import Json, dig
 from gitopsd.core.masking import secret_values
+from gitopsd.core.objects.identity import Json, dig
 
 _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 _NAME = r"(?!\.\.?(?:/|$))(?:[^/%]|%(?!2[5EFef]))+"

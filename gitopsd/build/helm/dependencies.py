@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from gitopsd.build.recipe import parse
 from gitopsd.build.tree import shown
 from gitopsd.core.errors import BuildError
-from gitopsd.core.semver import newest
+from gitopsd.core.syntax.semver import newest
 
 
 class Dependency(NamedTuple):

@@ -4,14 +4,14 @@ from gitopsd.build.helm.chart import LoadedChart
 from gitopsd.build.helm.dependencies import Dependency
 from gitopsd.build.helm.survey import HELMS_OWN_TEXT, VALUES, ChartSurvey
 from gitopsd.build.recipe import Rendering, read_input
-from gitopsd.build.sops import decrypted
+from gitopsd.build.sops.decrypt import decrypted
 from gitopsd.build.tree import Tree, join, shown
 from gitopsd.core.errors import BuildError, SourceError
-from gitopsd.core.identity import Key
-from gitopsd.core.outside import ChartRequest
-from gitopsd.core.remotes import check_allowed
+from gitopsd.core.objects.identity import Key
+from gitopsd.core.render.inputs import ChartRequest
 from gitopsd.core.spec.building import ChartSpec, check_chart_name, check_chart_repository
-from gitopsd.core.yaml.reader import YamlError, decode_text
+from gitopsd.core.syntax.kustomize_url import check_allowed
+from gitopsd.core.syntax.yaml.reader import YamlError, decode_text
 
 
 def from_directory(survey: ChartSurvey, label: str, rendering: Rendering) -> LoadedChart:

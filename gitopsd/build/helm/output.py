@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from gitopsd.build.manifests import manifests_in
 from gitopsd.build.recipe import Budget, duplicate_notes
-from gitopsd.build.sops import refuse_ciphertext
+from gitopsd.build.sops.decrypt import refuse_ciphertext
 from gitopsd.core.errors import BuildError
-from gitopsd.core.identity import Json, dig
 from gitopsd.core.limits import MAX_BUILD_BYTES
-from gitopsd.core.manifest import Build, Manifest
-from gitopsd.core.yaml.reader import YamlError, read_documents
+from gitopsd.core.objects.identity import Json, dig
+from gitopsd.core.render.manifest import Build, Manifest
+from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 
 _SOURCE = re.compile(rb"^---\n# Source: [^/\n]*/((?:templates|crds|charts)/.*)\n", re.MULTILINE)
 _IN_CRDS = re.compile(r"(?:charts/[^/]+/)*crds/")

@@ -16,8 +16,8 @@ from gitopsd.build.helm.variation import variation_of
 from gitopsd.build.recipe import Builder, Recipe, Rendering, Variation, read_input
 from gitopsd.build.tree import Found, OutsideError, Tree, join, shown
 from gitopsd.core.errors import BuildError
-from gitopsd.core.manifest import Build
 from gitopsd.core.masking import Mask, encodings
+from gitopsd.core.render.manifest import Build
 from gitopsd.core.spec.app import AppSpec
 from gitopsd.core.spec.building import Helm
 

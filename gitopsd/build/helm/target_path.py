@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from gitopsd.core.value_path import parse_value_path
+from gitopsd.core.syntax.helm_set_path import parse_value_path
 
 _WORDS = {"true": True, "false": False, "null": None}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")

@@ -7,7 +7,7 @@ from typing import Any
 
 from gitopsd.build.helm.target_path import placed, typed
 from gitopsd.build.recipe import Rendering, duplicate_notes, parse
-from gitopsd.build.sops import decrypted
+from gitopsd.build.sops.decrypt import decrypted
 from gitopsd.build.tree import shown
 from gitopsd.core.errors import BuildError
 from gitopsd.core.spec.building import Helm, ValuesReference

@@ -4,8 +4,8 @@ import posixpath
 import re
 from typing import Any, NamedTuple
 
-from gitopsd.core.identity import Json
-from gitopsd.core.outside import Capabilities
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.render.inputs import Capabilities
 
 GENERATOR = "HelmChartInflationGenerator"
 _PLACE = ("name", "version", "repo", "digest", "chartHome")

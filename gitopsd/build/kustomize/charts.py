@@ -12,9 +12,9 @@ from gitopsd.build.helm.survey import ChartSurvey
 from gitopsd.build.recipe import Rendering, Variation
 from gitopsd.build.tree import OutsideError, join
 from gitopsd.core.errors import BuildError
-from gitopsd.core.identity import dig
-from gitopsd.core.manifest import Build, Manifest
-from gitopsd.core.outside import ChartRequest
+from gitopsd.core.objects.identity import dig
+from gitopsd.core.render.inputs import ChartRequest
+from gitopsd.core.render.manifest import Build, Manifest
 
 
 def write_chart(place: ChartSurvey | ChartRequest, label: str, root: Path, rendering: Rendering) -> LoadedChart:

@@ -11,15 +11,15 @@ from gitopsd.build.kustomize.references import Role
 from gitopsd.build.kustomize.survey import Survey
 from gitopsd.build.manifests import check_header, objects_in
 from gitopsd.build.recipe import Rendering, duplicate_notes, parse, read_input, unreadable
-from gitopsd.build.sops import decrypted, decrypted_documents, refuse_ciphertext
+from gitopsd.build.sops.decrypt import decrypted, decrypted_documents, refuse_ciphertext
 from gitopsd.build.tree import shown
 from gitopsd.core.errors import BuildError
-from gitopsd.core.identity import dig
 from gitopsd.core.masking import is_commonplace
-from gitopsd.core.yaml.json_stream import read_json_stream
-from gitopsd.core.yaml.reader import Document, YamlError, decode_text
-from gitopsd.core.yaml.tally import Tally
-from gitopsd.core.yaml.writer import write_documents
+from gitopsd.core.objects.identity import dig
+from gitopsd.core.syntax.yaml.json_stream import read_json_stream
+from gitopsd.core.syntax.yaml.reader import Document, YamlError, decode_text
+from gitopsd.core.syntax.yaml.tally import Tally
+from gitopsd.core.syntax.yaml.writer import write_documents
 
 _OBJECT_ROLES = {Role.RESOURCE, Role.PATCH, Role.PLUGIN}
 # The survey has read these, and must have seen what kustomize will see.

@@ -8,7 +8,7 @@ from collections import defaultdict
 from typing import Any
 
 from gitopsd.build.kustomize.references import texts, values
-from gitopsd.core.identity import dig
+from gitopsd.core.objects.identity import dig
 
 _GENERATORS = {"configMapGenerator": "ConfigMap", "secretGenerator": "Secret"}
 _CONTENT_HASH = re.compile(r"-[a-z0-9]{10}\Z")

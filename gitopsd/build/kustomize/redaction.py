@@ -8,7 +8,7 @@ from typing import Any
 
 from gitopsd.build.kustomize.references import is_inline, texts, values
 from gitopsd.core.masking import texts_in
-from gitopsd.core.yaml.reader import YamlError, read_documents
+from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 
 _MASK = "***"
 # From the start of an object's data, in YAML, JSON or Go's notation, to the end of the message.

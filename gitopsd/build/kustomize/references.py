@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from gitopsd.build.kustomize.chart_entries import GENERATOR, ChartName, chart_name
 from gitopsd.build.manifests import is_list
-from gitopsd.core.yaml.reader import Document, YamlError, read_documents
+from gitopsd.core.syntax.yaml.reader import Document, YamlError, read_documents
 
 
 class Role(Enum):

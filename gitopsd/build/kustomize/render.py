@@ -12,13 +12,13 @@ from gitopsd.build.kustomize.survey import MARKERS, Survey
 from gitopsd.build.kustomize.workspace import Workspace
 from gitopsd.build.manifests import manifests_in
 from gitopsd.build.recipe import Builder, Recipe, Rendering
-from gitopsd.build.sops import refuse_ciphertext
+from gitopsd.build.sops.decrypt import refuse_ciphertext
 from gitopsd.build.tree import Tree, shown
 from gitopsd.core.errors import BuildError, ProgramError
 from gitopsd.core.limits import MAX_BUILD_BYTES
-from gitopsd.core.manifest import Build
+from gitopsd.core.render.manifest import Build
 from gitopsd.core.spec.app import AppSpec
-from gitopsd.core.yaml.reader import YamlError, read_documents
+from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 
 _HOW_TO_GET = "install it from https://kubectl.docs.kubernetes.io/installation/kustomize/"
 _HOW_TO_GET_HELM = "install it from https://helm.sh/docs/intro/install/"

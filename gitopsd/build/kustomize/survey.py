@@ -15,10 +15,10 @@ from gitopsd.build.recipe import parse
 from gitopsd.build.tree import Found, OutsideError, Tree, join, limit_exceeded, shown
 from gitopsd.core.errors import BuildError
 from gitopsd.core.limits import MAX_DIRECTORY_DEPTH, MIB
-from gitopsd.core.outside import ChartRequest
-from gitopsd.core.remotes import Remote, RemoteBase, check_allowed, displayed, parse_remote
+from gitopsd.core.render.inputs import ChartRequest
 from gitopsd.core.spec.overlays import Kustomize
-from gitopsd.core.yaml.reader import Document, decode_text
+from gitopsd.core.syntax.kustomize_url import Remote, RemoteBase, check_allowed, displayed, parse_remote
+from gitopsd.core.syntax.yaml.reader import Document, decode_text
 
 MARKERS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 

@@ -16,10 +16,10 @@ from gitopsd.build.manifests import is_list
 from gitopsd.build.recipe import Rendering, parse
 from gitopsd.build.tree import Tree, join, limit_exceeded, shown
 from gitopsd.core.errors import BuildError
-from gitopsd.core.identity import Json
 from gitopsd.core.limits import MAX_DIRECTORY_DEPTH
-from gitopsd.core.remotes import RemoteBase, RemoteFile, displayed
-from gitopsd.core.yaml.writer import write_documents
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.syntax.kustomize_url import RemoteBase, RemoteFile, displayed
+from gitopsd.core.syntax.yaml.writer import write_documents
 
 _PLUGIN_FIELDS = ("generators", "transformers", "validators")
 _PATH_KEYS = ("path", "files", "envs", "env", "valuesfile", "additionalvaluesfiles")

@@ -5,10 +5,10 @@ from typing import Any
 
 from gitopsd.build.recipe import Rendering
 from gitopsd.build.substitution.syntax import SubstitutionError
-from gitopsd.core import kinds
-from gitopsd.core.cleaning import schema_in
-from gitopsd.core.identity import Json, dig, group_of
-from gitopsd.core.yaml.scalars import Scalar, as_value, resolve_plain
+from gitopsd.core.objects import kinds
+from gitopsd.core.objects.identity import Json, dig, group_of
+from gitopsd.core.render.normalize import schema_in
+from gitopsd.core.syntax.yaml.scalars import Scalar, as_value, resolve_plain
 from gitopsd.kube.field_types import field_type
 
 FieldPath = tuple[str | int, ...]

@@ -13,10 +13,10 @@ from gitopsd.build.substitution.secrecy import IDENTITY, is_always_shown, to_mas
 from gitopsd.build.substitution.syntax import SubstitutionError, is_template
 from gitopsd.build.substitution.variables import Variables, gather
 from gitopsd.core.errors import BuildError
-from gitopsd.core.identity import CRD, SECRET, Json, group_kind_of
-from gitopsd.core.manifest import Build, Manifest
-from gitopsd.core.markers import markers_of
+from gitopsd.core.fields.markers import markers_of
 from gitopsd.core.masking import Mask
+from gitopsd.core.objects.identity import CRD, SECRET, Json, group_kind_of
+from gitopsd.core.render.manifest import Build, Manifest
 
 _NOT_MASKED = "a value from a Secret cannot go here, since plans and logs show it; put the variable in a ConfigMap"
 _UNSPEAKABLE = "a secret value holds a ${ that cannot be substituted; set its variable, or write $${ to keep it"

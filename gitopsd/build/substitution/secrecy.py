@@ -7,7 +7,7 @@ from fractions import Fraction
 from gitopsd.build.substitution.expansion import Expanded
 from gitopsd.build.substitution.fields import FieldPath
 from gitopsd.core.masking import FieldSecret, is_commonplace, spelled
-from gitopsd.core.yaml.scalars import Scalar
+from gitopsd.core.syntax.yaml.scalars import Scalar
 
 IDENTITY: tuple[FieldPath, ...] = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
 

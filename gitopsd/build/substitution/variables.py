@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gitopsd.core.errors import BuildError
-from gitopsd.core.outside import Outside
+from gitopsd.core.render.inputs import Outside
 from gitopsd.core.spec.variables import PostBuild
 
 

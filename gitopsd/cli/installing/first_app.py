@@ -8,9 +8,9 @@ from pathlib import Path
 from gitopsd.config.schema import API_VERSION
 from gitopsd.config.shorthand import UrlConfig
 from gitopsd.core.errors import ConfigError, SourceError
-from gitopsd.core.git_url import is_local, is_ssh, login_of
-from gitopsd.core.identity import Json
-from gitopsd.core.yaml.writer import write_documents
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.syntax.git_url import is_local, is_ssh, login_of
+from gitopsd.core.syntax.yaml.writer import write_documents
 
 _MAX_FILE = 256 * 1024
 _FLAGS = {
@@ -45,7 +45,7 @@ class FirstApp:
         """The stored keys, with the given ones in their place. Refuses a set that the daemon could not use."""
         keys = {**stored, **self.credentials}
         if is_ssh(self.url):
-            from gitopsd.source.ssh import ssh_access
+            from gitopsd.source.git.ssh import ssh_access
 
             if not {"identity", "known_hosts"} <= keys.keys():
                 raise ConfigError("an SSH URL needs --git-identity-file and --git-known-hosts-file")

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from gitopsd.cli.installing.first_app import FirstApp
 from gitopsd.cli.installing.manifests import NAME, companion, daemon_objects, image_of, overlay_of
 from gitopsd.core.errors import ClusterError, ConfigError
-from gitopsd.core.identity import APP_LABEL, Json
 from gitopsd.core.masking import Mask
-from gitopsd.core.resource import SECRETS, Resource
+from gitopsd.core.objects.identity import APP_LABEL, Json
+from gitopsd.core.objects.resource import SECRETS, Resource
 from gitopsd.kube.client import ABSENT, Guard
+from gitopsd.kube.cluster_client import Target
 from gitopsd.kube.errors import ApiError
-from gitopsd.kube.target import Target
 
 TOKEN_SECRET = "gitopsd-api-token"
 CONFIG_MAP = "gitopsd-config"

@@ -8,8 +8,8 @@ from pathlib import Path
 import gitopsd
 from gitopsd import process
 from gitopsd.core.errors import ProgramError
-from gitopsd.core.identity import Json
-from gitopsd.core.yaml.reader import read_documents
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.syntax.yaml.reader import read_documents
 
 NAME = "gitopsd"
 _USUAL_NAMESPACE = "gitopsd-system"

@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from gitopsd.cli.view.output import Line
-from gitopsd.core.plural import counted
+from gitopsd.core.text import counted
 
 _INLINE_WIDTH = 80
 _CONTEXT_LINES = 2

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 from gitopsd.cli.view import outcomes
 from gitopsd.cli.view.output import Line, paragraph, plain
-from gitopsd.core.identity import Json
-from gitopsd.core.plural import counted
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.text import counted
 
 LONGEST_COMMENT = 60_000
 """In bytes. GitHub takes 65,536 characters, and callers add a heading of their own."""

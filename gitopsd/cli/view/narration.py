@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gitopsd.cli.view import outcomes, output, progress
 from gitopsd.cli.view.output import Line, paragraph
-from gitopsd.core.identity import Json
+from gitopsd.core.objects.identity import Json
 
 
 class Narration:

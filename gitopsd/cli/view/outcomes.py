@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from gitopsd.cli.view import diff
 from gitopsd.cli.view.output import Line, paragraph
-from gitopsd.core.identity import Json
-from gitopsd.core.plural import counted
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.text import counted
 
 # Sign, the verb in a plan, and style. Rows are listed in this order, so that the gravest end up above the prompt.
 _ACTIONS = {

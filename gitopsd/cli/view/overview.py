@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from gitopsd.cli.view.outcomes import health_style, object_name, pin_lines, readiness, short_revision, state_style
 from gitopsd.cli.view.output import Line, columns, paragraph
-from gitopsd.core.identity import Json
-from gitopsd.core.plural import counted
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.text import counted
 
 _COLUMNS = ("NAMESPACE", "NAME", "READY", "REASON", "HEALTH", "REVISION", "OBJECTS")
 _MOST_HELD_LISTED = 10

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from gitopsd.cli.view.diff import abridged
 from gitopsd.cli.view.output import Line, paragraph
-from gitopsd.core.identity import Json
-from gitopsd.core.outcome import FieldOwner, FieldVerdict, Ownership
-from gitopsd.core.plural import counted
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.status import FieldOwner, FieldVerdict, Ownership
+from gitopsd.core.text import counted
 
 _STYLES = {
     "git": "green",

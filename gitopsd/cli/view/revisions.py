@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gitopsd.cli.view.outcomes import pin_warning, short_revision
 from gitopsd.cli.view.output import Line, columns, paragraph
-from gitopsd.core.identity import Json
+from gitopsd.core.objects.identity import Json
 
 _COLUMNS = ("ID", "TIME", "REVISION", "RESULT", "TRIGGER", "AUTHOR", "SUBJECT")
 _STYLES = {"Healthy": "green", "Failed": "bold red", "Progressing": "yellow"}

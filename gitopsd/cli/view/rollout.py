@@ -8,7 +8,7 @@ import structlog
 
 from gitopsd.cli.view import progress
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.identity import Json
+from gitopsd.core.objects.identity import Json
 
 _LOOK_EVERY = 1.0
 

@@ -5,9 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from gitopsd.core.access import OWN, Access
-from gitopsd.core.identity import Key
-from gitopsd.core.pointer import parse_pointer
+from gitopsd.core.objects.identity import Key
+from gitopsd.core.spec.access import OWN, Access
 from gitopsd.core.spec.building import ChartSpec, Helm, RepositoryPath
 from gitopsd.core.spec.common import (
     Count,
@@ -24,6 +23,7 @@ from gitopsd.core.spec.overlays import CommonMetadata, Decryption, Image, Kustom
 from gitopsd.core.spec.rollouts import HealthCheck, HealthCheckExpr, Window
 from gitopsd.core.spec.source import NO_SOURCE
 from gitopsd.core.spec.variables import PostBuild
+from gitopsd.core.syntax.pointer import parse_pointer
 
 PROTECTED_KINDS = ("Namespace", "CustomResourceDefinition", "PersistentVolume", "PersistentVolumeClaim")
 

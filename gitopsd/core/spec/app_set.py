@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from gitopsd.core.identity import Key
-from gitopsd.core.pointer import Location
+from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.common import Document, Model, Reference
+from gitopsd.core.syntax.pointer import Location
 
 
 def _pattern(text: str) -> str:

@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from gitopsd.core.semver import check_range
 from gitopsd.core.spec.common import Model, Name, ObjectName, Reference, Seconds, SecretReference, duration
-from gitopsd.core.value_path import parse_value_path
+from gitopsd.core.syntax.helm_set_path import parse_value_path
+from gitopsd.core.syntax.semver import check_range
 
 LONGEST_RELEASE_NAME = 53
 

@@ -16,8 +16,8 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from gitopsd.core.duration import parse_duration
-from gitopsd.core.identity import Key
+from gitopsd.core.objects.identity import Key
+from gitopsd.core.syntax.duration import parse_duration
 
 
 class Model(BaseModel):

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
-from gitopsd.core.identity import Key
+from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.app import Glob
 from gitopsd.core.spec.common import Document, Model, SecretReference
 

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from gitopsd.core.remotes import validate_glob
 from gitopsd.core.spec.common import Count, Model, SecretReference
-from gitopsd.core.yaml.reader import YamlError, read_documents
+from gitopsd.core.syntax.kustomize_url import validate_glob
+from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 
 
 class CommonMetadata(Model):

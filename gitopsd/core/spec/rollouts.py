@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
-from gitopsd.core.cel import check_expression
-from gitopsd.core.schedule import check_schedule, check_time_zone
 from gitopsd.core.spec.common import Model, NamespaceName, Seconds
+from gitopsd.core.syntax.cel import check_expression
+from gitopsd.core.syntax.cron import check_schedule, check_time_zone
 
 Expression = Annotated[str, AfterValidator(check_expression)]
 

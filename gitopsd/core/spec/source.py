@@ -5,10 +5,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from gitopsd.core import ignore_rules
-from gitopsd.core.git_url import is_local, validate_commit, validate_ref, validate_url
-from gitopsd.core.semver import check_range
 from gitopsd.core.spec.common import Document, Metadata, Model, Seconds, SecretReference, duration
+from gitopsd.core.syntax import ignore_rules
+from gitopsd.core.syntax.git_url import is_local, validate_commit, validate_ref, validate_url
+from gitopsd.core.syntax.semver import check_range
 
 
 def _full_name(name: str) -> str:

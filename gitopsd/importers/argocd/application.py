@@ -1,6 +1,6 @@
 """An Application as one App, or as several where it has sources that one App cannot hold."""
 
-from gitopsd.core.identity import Json, Key
+from gitopsd.core.objects.identity import Json, Key
 from gitopsd.importers.argocd.building import builds
 from gitopsd.importers.argocd.installation import Installation
 from gitopsd.importers.argocd.nesting import TRACKING_LABELS

@@ -1,7 +1,7 @@
 """An ApplicationSet as an AppSet, where that generates the same Apps."""
 
 from gitopsd.config.validation import validate
-from gitopsd.core.identity import Json, Key
+from gitopsd.core.objects.identity import Json, Key
 from gitopsd.importers.argocd.application import app_specs, labels_of, part_name, settle_release_name
 from gitopsd.importers.argocd.generators import generators_of, parameters_of
 from gitopsd.importers.argocd.installation import Installation

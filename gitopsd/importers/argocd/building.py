@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from gitopsd.core.identity import Json, dig
+from gitopsd.core.objects.identity import Json, dig
 from gitopsd.importers.argocd.helm import chart_fields, is_chart
 from gitopsd.importers.argocd.installation import Installation
 from gitopsd.importers.argocd.kustomize import overlay_fields

@@ -4,8 +4,8 @@ import base64
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from gitopsd.core.git_url import without_credentials
-from gitopsd.core.identity import Json, Key, dig
+from gitopsd.core.objects.identity import Json, Key, dig
+from gitopsd.core.syntax.git_url import without_credentials
 from gitopsd.importers.argocd.subject import Subject
 from gitopsd.importers.original import Original
 from gitopsd.importers.result import Result

@@ -4,10 +4,10 @@ import re
 
 from pydantic import ValidationError
 
-from gitopsd.core.identity import Json
-from gitopsd.core.pointer import escape
+from gitopsd.core.objects.identity import Json
 from gitopsd.core.spec.app import PathRule
-from gitopsd.core.yaml.reader import YamlError, read_documents
+from gitopsd.core.syntax.pointer import escape
+from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 from gitopsd.importers.fields import Fields
 
 _GLOBAL = "resource.customizations.ignoreDifferences."

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from gitopsd.core.identity import Json
+from gitopsd.core.objects.identity import Json
 from gitopsd.importers.argocd.installation import Installation
 from gitopsd.importers.argocd.parameters import Parameters, UnmappableError
 from gitopsd.importers.argocd.sources import source_reference

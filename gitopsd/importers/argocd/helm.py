@@ -3,8 +3,8 @@
 import posixpath
 import re
 
-from gitopsd.core.git_url import without_credentials
-from gitopsd.core.identity import Json
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.syntax.git_url import without_credentials
 from gitopsd.importers.argocd.helm_values import inline_values
 from gitopsd.importers.argocd.installation import Installation
 from gitopsd.importers.argocd.parameters import UnmappableError

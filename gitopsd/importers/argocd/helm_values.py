@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from gitopsd.build.helm.target_path import placed
-from gitopsd.core.identity import Json
-from gitopsd.core.templates import look_up
-from gitopsd.core.value_path import parse_value_path
-from gitopsd.core.yaml.reader import YamlError, read_documents
+from gitopsd.core.appset.templates import look_up
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.syntax.helm_set_path import parse_value_path
+from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 from gitopsd.importers.argocd.parameters import PLACEHOLDER, UnmappableError
 from gitopsd.importers.argocd.subject import Subject
 from gitopsd.importers.fields import Fields

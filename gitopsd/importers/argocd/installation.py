@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from gitopsd.core.identity import Json, Key, dig
+from gitopsd.core.objects.identity import Json, Key, dig
 from gitopsd.importers.argocd.credentials import SECRET_TYPE, Credentials
 from gitopsd.importers.argocd.differences import global_rules
 from gitopsd.importers.argocd.nesting import Nesting

@@ -2,7 +2,7 @@
 
 import re
 
-from gitopsd.core.identity import Json
+from gitopsd.core.objects.identity import Json
 from gitopsd.importers.argocd.subject import Subject
 from gitopsd.importers.fields import Fields
 

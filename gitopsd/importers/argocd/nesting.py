@@ -3,7 +3,7 @@
 import posixpath
 from pathlib import PurePath
 
-from gitopsd.core.identity import Json, Key, dig
+from gitopsd.core.objects.identity import Json, Key, dig
 from gitopsd.importers.argocd.subject import GROUP, KINDS, Subject
 from gitopsd.importers.original import Original
 

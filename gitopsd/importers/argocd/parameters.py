@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from itertools import islice, product
 from typing import Any
 
-from gitopsd.core.identity import Json
-from gitopsd.core.templates import look_up
+from gitopsd.core.appset.templates import look_up
+from gitopsd.core.objects.identity import Json
 
 PLACEHOLDER = re.compile(r"\{\{\s*(.*?)\s*\}\}", re.DOTALL)
 _BRACES = '{{"{{"}}'

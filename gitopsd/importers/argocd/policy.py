@@ -1,6 +1,6 @@
 """When an Application writes and deletes."""
 
-from gitopsd.core.identity import Json
+from gitopsd.core.objects.identity import Json
 from gitopsd.importers.argocd.differences import rules
 from gitopsd.importers.argocd.subject import Subject
 from gitopsd.importers.fields import Fields

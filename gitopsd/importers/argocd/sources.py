@@ -2,9 +2,9 @@
 
 import re
 
-from gitopsd.core.git_url import is_full_hash, is_hash, without_credentials
-from gitopsd.core.identity import Json, Key, dig
-from gitopsd.core.semver import check_range
+from gitopsd.core.objects.identity import Json, Key, dig
+from gitopsd.core.syntax.git_url import is_full_hash, is_hash, without_credentials
+from gitopsd.core.syntax.semver import check_range
 from gitopsd.importers.argocd.installation import Installation
 from gitopsd.importers.argocd.parameters import UnmappableError
 from gitopsd.importers.argocd.subject import Subject

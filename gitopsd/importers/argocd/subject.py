@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from gitopsd.core.identity import Json, Key
+from gitopsd.core.objects.identity import Json, Key
 from gitopsd.importers.argocd.parameters import Parameters
 from gitopsd.importers.fields import Fields
 from gitopsd.importers.original import Original

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from gitopsd.config.explain import shown
-from gitopsd.core.identity import Json, Key
+from gitopsd.core.objects.identity import Json, Key
 from gitopsd.importers.fields import Fields
 from gitopsd.importers.flux.app_fields import unless_set
 from gitopsd.importers.flux.estate import Estate, Refused, key_in

@@ -5,9 +5,9 @@ import re
 
 from pydantic import ValidationError
 
-from gitopsd.core.identity import Json, Key
+from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.spec.app import PathRule
-from gitopsd.core.yaml.writer import write_documents
+from gitopsd.core.syntax.yaml.writer import write_documents
 from gitopsd.importers.fields import Fields
 from gitopsd.importers.flux.estate import Estate, Refused, is_flux_object
 from gitopsd.importers.original import Original

@@ -4,8 +4,8 @@ import posixpath
 from dataclasses import dataclass, field
 
 from gitopsd.config.explain import shown
-from gitopsd.core.identity import Json, Key
-from gitopsd.core.semver import check_range
+from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.syntax.semver import check_range
 from gitopsd.importers.fields import Fields
 from gitopsd.importers.flux.app_fields import unless_set
 from gitopsd.importers.flux.estate import Estate, Refused, key_in

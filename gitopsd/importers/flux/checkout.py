@@ -13,14 +13,14 @@ from gitopsd.build.recipe import Budget, Rendering
 from gitopsd.build.substitution.objects import substitute
 from gitopsd.config.validation import validate
 from gitopsd.core.errors import BuildError, GitopsdError
-from gitopsd.core.identity import Json, Key, dig
-from gitopsd.core.manifest import Build, Manifest
-from gitopsd.core.markers import markers_of
-from gitopsd.core.outside import Capabilities, Outside
-from gitopsd.core.snapshot import Snapshot
+from gitopsd.core.fields.markers import markers_of
+from gitopsd.core.objects.identity import Json, Key, dig
+from gitopsd.core.render.artifact import Snapshot
+from gitopsd.core.render.inputs import Capabilities, Outside
+from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.spec.app import App
-from gitopsd.core.yaml.reader import YamlError, read_documents
-from gitopsd.core.yaml.writer import write_documents
+from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
+from gitopsd.core.syntax.yaml.writer import write_documents
 from gitopsd.importers.flux.estate import is_flux_object, is_part_of_flux
 from gitopsd.importers.tidying import tidy
 from gitopsd.source.filtered import FilteredSnapshot

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from gitopsd.config.explain import shown
-from gitopsd.core.identity import Json, Key, dig
+from gitopsd.core.objects.identity import Json, Key, dig
 from gitopsd.importers.flux import alerts, kustomizations, releases
 from gitopsd.importers.flux.app_fields import reference_to
 from gitopsd.importers.flux.charts import chart_of

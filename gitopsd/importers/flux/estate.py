@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from gitopsd.core.identity import Json, Key, dig, group_of
+from gitopsd.core.objects.identity import Json, Key, dig, group_of
 from gitopsd.importers.fields import Fields
 from gitopsd.importers.original import Original
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from gitopsd.config.explain import shown
 from gitopsd.core.errors import ConfigError
-from gitopsd.core.git_url import repository_identity
-from gitopsd.core.identity import Key, dig
-from gitopsd.core.manifest import Manifest
+from gitopsd.core.objects.identity import Key, dig
+from gitopsd.core.render.manifest import Manifest
+from gitopsd.core.syntax.git_url import repository_identity
 from gitopsd.importers.flux.checkout import ENCRYPTED, Checkout, ConfigMaps, Seen, config_maps_in
 from gitopsd.importers.flux.estate import (
     BOOTSTRAP,

@@ -9,9 +9,9 @@ from functools import cache
 from typing import Any
 
 from gitopsd.config.explain import shown
-from gitopsd.core.identity import Json, Key, dig
 from gitopsd.core.masking import is_commonplace
-from gitopsd.core.resource import SECRETS
+from gitopsd.core.objects.identity import Json, Key, dig
+from gitopsd.core.objects.resource import SECRETS
 from gitopsd.importers.flux.estate import BOOTSTRAP, IS_ENCRYPTED, KINDS, Contents, Estate, is_part_of_flux
 from gitopsd.importers.original import Original
 from gitopsd.importers.reading import Input
@@ -60,7 +60,7 @@ def _from_cluster(given: Input) -> Estate:
 
 
 def _secret(given: Input, key: Key) -> dict[str, str] | None:
-    from gitopsd.pipeline.engine import connect
+    from gitopsd.runtime.services import connect
 
     try:
         secret = connect(given.settings).lasting(_SECRET_SECONDS).reader.get(SECRETS, *key)

@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
-from gitopsd.core.duration import format_duration, parse_duration
-from gitopsd.core.identity import Json
-from gitopsd.core.ownership.managers import HAND_TOOLS
+from gitopsd.core.fields.ownership.managers import HAND_TOOLS
+from gitopsd.core.objects.identity import Json
 from gitopsd.core.spec.variables import VARIABLE_NAME
+from gitopsd.core.syntax.duration import format_duration, parse_duration
 from gitopsd.importers.fields import Fields
 from gitopsd.importers.flux import app_fields
 from gitopsd.importers.flux.estate import PART_OF, Contents, Estate, is_flux_object

@@ -6,9 +6,9 @@ import re
 from typing import Any
 
 from gitopsd.config.explain import shown
-from gitopsd.core.identity import Json
+from gitopsd.core.objects.identity import Json
 from gitopsd.core.spec.building import LONGEST_RELEASE_NAME
-from gitopsd.core.value_path import parse_value_path
+from gitopsd.core.syntax.helm_set_path import parse_value_path
 from gitopsd.importers.fields import Fields
 from gitopsd.importers.flux import app_fields
 from gitopsd.importers.flux.app_fields import unless_set

@@ -4,8 +4,8 @@ import posixpath
 import re
 
 from gitopsd.config.explain import shown
-from gitopsd.core.git_url import without_credentials
-from gitopsd.core.identity import Json, Key
+from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.syntax.git_url import without_credentials
 from gitopsd.importers.fields import Fields
 from gitopsd.importers.flux.estate import Estate, Refused, key_in
 from gitopsd.importers.original import Original

@@ -5,12 +5,12 @@ import contextlib
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from gitopsd.core import trust
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.identity import Key
-from gitopsd.core.resource import SECRETS
+from gitopsd.core.objects.identity import Key
+from gitopsd.core.objects.resource import SECRETS
+from gitopsd.core.spec import trust
 from gitopsd.core.spec.notifier import Event, Notifier, check_address
-from gitopsd.kube.target import Target
+from gitopsd.kube.cluster_client import Target
 from gitopsd.report.notifying.notices import ALERT_LIFETIME, Alert, CommitStatus, Item, Notice, State
 from gitopsd.report.notifying.outbox import Outbox
 from gitopsd.report.notifying.posting import DeliveryError, Receiver

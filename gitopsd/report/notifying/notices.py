@@ -5,9 +5,9 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gitopsd.core.outcome import ObjectOutcome
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.notifier import Event
+from gitopsd.core.status import ObjectOutcome
 
 State = Literal["pending", "success", "failure", "superseded"]
 

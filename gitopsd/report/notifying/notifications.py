@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.identity import Key
-from gitopsd.core.spec.configuration import Configuration
+from gitopsd.core.fleet.configuration import Configuration
+from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.notifier import Notifier
-from gitopsd.kube.target import Target
+from gitopsd.kube.cluster_client import Target
 from gitopsd.report.notifying.channel import Channel
 from gitopsd.report.notifying.notices import Alert, Item
 from gitopsd.report.notifying.tracking import Pass, Tracker

@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from gitopsd.core.masking import shorten
+from gitopsd.core.text import shorten
 
 # Every service escapes differently, and Apprise undoes some escapes. Full-width twins mean nothing to any of them.
 _TWINS = {ord(sign): ord(sign) + 0xFEE0 for sign in "@<>[]*_~`|\\&#$"}

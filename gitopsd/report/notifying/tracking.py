@@ -4,14 +4,14 @@ import time
 from dataclasses import dataclass, replace
 
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.history import Pin, Revision
-from gitopsd.core.identity import ObjectId
-from gitopsd.core.masking import shorten
-from gitopsd.core.outcome import WRITES, Action, AppOutcome, Health, ObjectOutcome
-from gitopsd.core.snapshot import Commit
+from gitopsd.core.health.status import Health
+from gitopsd.core.inventory.history import Pin, Revision
+from gitopsd.core.objects.identity import ObjectId
+from gitopsd.core.render.artifact import Commit
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.notifier import Event
-from gitopsd.core.summary import listed
+from gitopsd.core.status import WRITES, Action, AppOutcome, ObjectOutcome
+from gitopsd.core.text import listed, shorten
 from gitopsd.report.notifying.notices import Alert, Item, Notice
 
 _MOST_OBJECTS = 20

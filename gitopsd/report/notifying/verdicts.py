@@ -1,8 +1,8 @@
 """Which status each of an App's commits has earned. It judges the rollout, so it ends once that was healthy."""
 
-from gitopsd.core.git_url import is_full_hash
-from gitopsd.core.outcome import Health
+from gitopsd.core.health.status import Health
 from gitopsd.core.spec.app import App
+from gitopsd.core.syntax.git_url import is_full_hash
 from gitopsd.report.notifying.notices import CommitStatus, State
 from gitopsd.report.notifying.tracking import Pass
 

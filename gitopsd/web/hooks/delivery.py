@@ -12,9 +12,9 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 
 from gitopsd.core.errors import StoppedError
-from gitopsd.core.identity import Json
 from gitopsd.core.limits import format_size
-from gitopsd.core.yaml.tally import json_has_more_than
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.syntax.yaml.tally import json_has_more_than
 from gitopsd.web.replies import Refusal, bad_request
 
 LARGEST_BODY = 25 * 2**20

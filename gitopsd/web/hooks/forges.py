@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from gitopsd.core.push import Push
+from gitopsd.core.syntax.push_event import Push
 from gitopsd.web.hooks.delivery import Delivery
 from gitopsd.web.replies import bad_request
 

@@ -8,8 +8,8 @@ import structlog
 from fastapi import APIRouter, Request, Response
 from starlette.datastructures import Headers
 
-from gitopsd.core.git_url import without_credentials
-from gitopsd.core.identity import Key
+from gitopsd.core.objects.identity import Key
+from gitopsd.core.syntax.git_url import without_credentials
 from gitopsd.web import schemas
 from gitopsd.web.backend import Backend
 from gitopsd.web.hooks.delivery import Delivery, Intake

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from gitopsd.core.identity import Json
+from gitopsd.core.objects.identity import Json
 from gitopsd.report.notifying.notices import ALERT_LIFETIME, Alert, rfc3339
 from gitopsd.report.notifying.posting import Receiver, encoded, post
 from gitopsd.report.notifying.text import inert

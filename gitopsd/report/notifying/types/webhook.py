@@ -2,8 +2,8 @@
 
 import hmac
 
-from gitopsd.core.identity import Json
-from gitopsd.core.masking import shorten
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.text import shorten
 from gitopsd.report.notifying.notices import Notice, rfc3339
 from gitopsd.report.notifying.posting import Receiver, encoded, post
 from gitopsd.report.notifying.types import Sender

@@ -1,0 +1,99 @@
+"""An object's managedFields: reading them, and moving paths between entries."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from gitopsd.core.fields import fieldset
+from gitopsd.core.fields.fieldset import FieldSet, Path
+from gitopsd.core.objects.identity import FIELD_MANAGER, Json
+
+UNREADABLE = ".metadata.managedFields"
+"""The path of the finding that says that an object's entries cannot be read."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    manager: str
+    operation: str
+    api_version: str
+    paths: FieldSet
+    time: str = ""
+    subresource: str = ""
+
+    @property
+    def is_ours(self) -> bool:
+        return self.manager == FIELD_MANAGER and self.operation == "Apply" and not self.subresource
+
+    @property
+    def identity(self) -> tuple[str, str, str, str]:
+        """The server keeps one Apply entry for a manager, but an Update entry for each version."""
+        return self.manager, self.operation, self.subresource, self.api_version if self.operation == "Update" else ""
+
+    def to_json(self) -> Json:
+        optional = {"time": self.time, "subresource": self.subresource}
+        return {
+            "manager": self.manager,
+            "operation": self.operation,
+            "apiVersion": self.api_version,
+            "fieldsType": "FieldsV1",
+            "fieldsV1": fieldset.serialise(self.paths),
+        } | {name: value for name, value in optional.items() if value}
+
+
+Entries = tuple[Entry, ...]
+
+
+def entries_of(obj: Json) -> Entries:
+    """Raises ValueError where an entry is in a form that we do not know."""
+    entries = []
+    for raw in obj["metadata"].get("managedFields") or ():
+        if raw.get("fieldsType") != "FieldsV1" or raw.get("operation") not in ("Apply", "Update"):
+            raise ValueError(f"the entry of {raw.get('manager')!r} has an unknown type or operation")
+        paths = fieldset.parse(raw.get("fieldsV1") or {})
+        manager, version = raw.get("manager", ""), raw.get("apiVersion", "")
+        entries.append(
+            Entry(manager, raw["operation"], version, paths, raw.get("time", ""), raw.get("subresource", ""))
+        )
+    return tuple(entries)
+
+
+def our_paths(entries: Iterable[Entry]) -> FieldSet:
+    return next((entry.paths for entry in entries if entry.is_ours), frozenset())
+
+
+def ours_alone(entries: Entries) -> FieldSet:
+    return our_paths(entries).difference(*(entry.paths for entry in entries if not entry.is_ours))
+
+
+def owners_by_path(entries: Iterable[Entry]) -> dict[Path, list[Entry]]:
+    owners: dict[Path, list[Entry]] = {}
+    for entry in entries:
+        for path in entry.paths:
+            owners.setdefault(path, []).append(entry)
+    return owners
+
+
+def reassign(entries: Sequence[Entry], api_version: str, *, take: FieldSet, release: FieldSet) -> Entries:
+    """Makes `take` ours alone, so that the next apply drops it, and `release` no longer ours, so that it stays."""
+    ours = next((entry for entry in entries if entry.is_ours), Entry(FIELD_MANAGER, "Apply", api_version, frozenset()))
+    others = [replace(entry, paths=entry.paths - take) for entry in entries if not entry.is_ours]
+    return tuple(entry for entry in (replace(ours, paths=(ours.paths | take) - release), *others) if entry.paths)
+
+
+def at_version(entries: Iterable[Entry], api_version: str) -> Entries:
+    return _joined(replace(entry, api_version=api_version) for entry in entries)
+
+
+def give_back(current: Sequence[Entry], original: Sequence[Entry], taken: FieldSet) -> Entries:
+    """Undoes a takeover. A path that someone has written since is theirs now, and stays so."""
+    returning = taken & our_paths(current)
+    kept = (replace(entry, paths=entry.paths - returning) if entry.is_ours else entry for entry in current)
+    return _joined([*kept, *(replace(entry, paths=entry.paths & returning) for entry in original)])
+
+
+def _joined(entries: Iterable[Entry]) -> Entries:
+    joined: dict[tuple[str, str, str, str], Entry] = {}
+    for entry in entries:
+        known = joined.get(entry.identity)
+        joined[entry.identity] = entry if known is None else replace(known, paths=known.paths | entry.paths)
+    return tuple(entry for entry in joined.values() if entry.paths)

@@ -1,0 +1,105 @@
+"""What the policy makes of each field manager."""
+
+from collections.abc import Iterable
+from enum import Enum
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from gitopsd.core.fields.managed_fields import Entry
+from gitopsd.core.objects.identity import FIELD_MANAGER
+from gitopsd.core.spec.app import FieldManagers
+
+HAND_TOOLS = (
+    "kubectl",
+    "kubectl-*",
+    "kubectl.exe",
+    "oc",
+    "oc.exe",
+    "k9s",
+    "k9s.exe",
+    "aptakube",
+    "node-fetch",
+    "Mozilla",
+    "dashboard",
+    "before-first-apply",
+)
+CONTROL_PLANE = (
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kube-proxy",
+    "kubelet",
+    "kubeadm",
+    "cloud-controller-manager",
+    "*-cloud-controller-manager",
+    "clusterrole-aggregation-controller",
+    "service-cidr-controller",
+    "kubernetes-service-cidr-controller",
+    "api-priority-and-fairness-config-*",
+    "hyperkube",
+    "k3s",
+    "k3s-supervisor@*",
+    "rke2",
+    "rke2-supervisor@*",
+    "kubelite",
+    # The server merges the oldest Update entries under this name, whoever wrote them.
+    "ancient-changes",
+)
+PREVIOUS_DEPLOYERS = (
+    "kustomize-controller",
+    "helm-controller",
+    "argocd-controller",
+    "argocd-application-controller",
+    "helm",
+)
+_KUBECTL_APPLY = ("kubectl", "kubectl-client-side-apply")
+
+
+class Treatment(Enum):
+    KEEP = "keep"
+    REPORT = "report"
+    STRIP = "strip"
+
+
+class Stance(NamedTuple):
+    treatment: Treatment
+    why: str
+    yields: bool = False
+    """Its share in a field does not keep that field alive once Git drops it."""
+
+
+def matches(name: str, globs: Iterable[str]) -> bool:
+    return any(name == glob or fnmatchcase(name, glob) for glob in globs)
+
+
+def is_deployer(entry: Entry, policy: FieldManagers) -> bool:
+    """One that the policy names is a controller or a hand tool instead."""
+    is_named = matches(entry.manager, (*policy.allow, *policy.deny))
+    return entry.manager in PREVIOUS_DEPLOYERS and not entry.subresource and not is_named
+
+
+def may_have_deployed(entry: Entry) -> bool:
+    """Before a takeover, `kubectl apply` is a way to deploy. Afterwards it is a hand edit."""
+    return entry.manager in (*PREVIOUS_DEPLOYERS, *_KUBECTL_APPLY) and not entry.subresource
+
+
+def stance_on(entry: Entry, policy: FieldManagers) -> Stance:
+    name = entry.manager
+    if entry.subresource:
+        return Stance(Treatment.KEEP, f"written through the {entry.subresource} subresource")
+    if matches(name, policy.allow):
+        return Stance(Treatment.KEEP, f"{name} is on fieldManagers.allow")
+    if name == FIELD_MANAGER or matches(name, CONTROL_PLANE):
+        return Stance(Treatment.KEEP, f"{name} is part of the control plane")
+    if matches(name, HAND_TOOLS) or matches(name, policy.deny):
+        why = f"{name} is a hand tool" if matches(name, HAND_TOOLS) else f"{name} is on fieldManagers.deny"
+        return Stance(Treatment.REPORT if policy.mode == "report" else Treatment.STRIP, why, yields=True)
+    deployed_before = name in PREVIOUS_DEPLOYERS
+    if entry.operation == "Apply" and deployed_before:
+        return Stance(Treatment.REPORT, f"{name} deployed it before", yields=True)
+    if entry.operation == "Apply":
+        return Stance(Treatment.KEEP, f"{name} applies server-side, so it counts as a controller")
+    why = f"{name} is a client-side manager that is not on fieldManagers.allow"
+    if policy.mode == "allowlist":
+        return Stance(Treatment.STRIP, why, yields=True)
+    return Stance(Treatment.REPORT, why, deployed_before)

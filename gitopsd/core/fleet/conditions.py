@@ -1,0 +1,61 @@
+"""The status of a custom resource, by the kstatus conventions."""
+
+from typing import Literal, NamedTuple
+
+from gitopsd.core.fleet.configuration import Configuration
+from gitopsd.core.health.status import condition
+from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.spec.common import Document
+from gitopsd.core.status import AppOutcome
+from gitopsd.core.text import shorten
+
+INVALID = "Invalid"
+
+
+class Standing(NamedTuple):
+    state: Literal["Ready", "Reconciling", "Stalled", "Unready"]
+    reason: str
+    message: str = ""
+    revision: str = ""
+    health: str = ""
+
+
+def standing_of(outcome: AppOutcome) -> Standing:
+    found = Standing("Unready", outcome.reason, outcome.message, outcome.revision, outcome.health.value)
+    if outcome.ready:
+        return found._replace(state="Ready")
+    if outcome.failed:
+        return found._replace(state="Stalled")
+    return found._replace(state="Reconciling") if outcome.progressing else found
+
+
+def resource_uid(document: Document) -> str:
+    """Empty unless it is a custom resource itself. A generated App carries the UID of its AppSet."""
+    return "" if document.provenance.app_set else document.provenance.uid
+
+
+def unusable_apps(configuration: Configuration) -> dict[Key, AppOutcome]:
+    return {
+        key: AppOutcome(key, reason=INVALID, message=problem, failed=True)
+        for (kind, key), problem in configuration.unusable.items()
+        if kind == "App" and key not in configuration.every_app
+    }
+
+
+def ready_in(status: Json) -> Json:
+    return condition({"status": status}, "Ready")
+
+
+def status_for(standing: Standing, generation: int, before: Json, now: str) -> Json:
+    """Equal to `before` if nothing has changed."""
+    states = {"Ready": str(standing.state == "Ready")}
+    if standing.state in ("Reconciling", "Stalled"):
+        states[standing.state] = "True"
+    shared = {"reason": standing.reason, "message": shorten(standing.message), "observedGeneration": generation}
+    conditions = []
+    for kind, state in states.items():
+        earlier = condition({"status": before}, kind)
+        since = earlier.get("lastTransitionTime", now) if earlier.get("status") == state else now
+        conditions.append({"type": kind, "status": state, **shared, "lastTransitionTime": since})
+    facts = {name: value for name, value in (("revision", standing.revision), ("health", standing.health)) if value}
+    return {"observedGeneration": generation, "conditions": conditions, **facts}

@@ -1,0 +1,83 @@
+"""How a plan changes an object's record, before the write and after it."""
+
+from dataclasses import replace
+
+from gitopsd.core.fields.ownership.legacy import NO_LEGACY
+from gitopsd.core.fields.ownership.sharing import SharedMemory
+from gitopsd.core.inventory.inventory import UNLABELLED, WHATEVER, Record
+from gitopsd.core.objects.identity import Owner
+from gitopsd.core.plan.live_object import Sighting
+from gitopsd.core.plan.object_plan import ObjectPlan, Write
+from gitopsd.core.render.desired import Desired
+from gitopsd.core.status import Action
+
+_NEW = Record("")
+
+
+def fingerprint_of(seen: Sighting | None) -> str:
+    return UNLABELLED if seen is None or seen.owner is None else seen.fingerprint
+
+
+def is_proven(record: Record, basis: str, seen: Sighting | None) -> bool:
+    """Whether the last verification still stands, given that the manifest is the same."""
+    return record.basis == basis and record.live in (WHATEVER, fingerprint_of(seen))
+
+
+def wanted(record: Record | None, desired: Desired, *, scaled_by_build: bool) -> Record:
+    """The record of an object that Git has (again). This is what clears a hold and its approval."""
+    if record is None or record.hook:
+        return Record(desired.api_version, scaled_by_build=scaled_by_build)
+    if not record.departed and record.scaled_by_build == scaled_by_build:
+        return record
+    returned = replace(record, left_at=0, left_after="", held=False, approved=False, stray=False)
+    return replace(returned, scaled_by_build=scaled_by_build)
+
+
+def intended(record: Record, plan: ObjectPlan, deadline: int) -> Record:
+    """What must be stored before the write, in case nothing is stored after it. Often that is the record as it is."""
+    if record.uses != plan.desired.uses:
+        # Until the write is known to have landed, the template may be either.
+        record = replace(_using(record, plan), uses=record.uses | plan.desired.uses)
+    shared = {path: record.shared.get(path, SharedMemory()).expecting(new) for path, new in (plan.shared or {}).items()}
+    if shared:
+        record = replace(record, shared={**record.shared, **shared})
+    if plan.desired.renews and record.manifest != plan.desired.digest:
+        record = replace(record, renewing=True)
+    if plan.desired.sensitive and not record.sensitive:
+        record = replace(record, sensitive=True)
+    return replace(record, expected_until=deadline) if not record.uid and plan.write is Write.CREATE else record
+
+
+def _using(record: Record, plan: ObjectPlan) -> Record:
+    if record.uses == plan.desired.uses:
+        return record
+    still_rolling = record.used_before if plan.seen is not None and not plan.seen.rolled_over else frozenset()
+    return replace(record, uses=plan.desired.uses, used_before=(still_rolling | record.uses) - plan.desired.uses)
+
+
+def verified(record: Record, plan: ObjectPlan, basis: str, owner: Owner) -> Record:
+    """`plan` has no write left to do, and `plan.seen` is the object as it is now."""
+    desired, seen, row = plan.desired, plan.seen, plan.row
+    uid = seen.uid if seen is not None and owner.owns(seen.owner) and seen.applied_by_us else record.uid
+    if plan.failed or (plan.look_again and row.action is Action.SKIPPED):
+        if row.contested and plan.legacy is not None:
+            record = replace(record, legacy=plan.legacy)
+        return replace(record, uid=uid, live="") if record.live or uid != record.uid else record
+    skipped = row.action is Action.SKIPPED
+    return replace(
+        record if skipped else _using(record, plan),
+        api_version=desired.api_version,
+        uid=uid,
+        expected_until=0,
+        manifest=desired.digest,
+        basis=basis,
+        live="" if plan.look_again else WHATEVER if desired.markers.hands_off else fingerprint_of(seen),
+        skipped=row.message if skipped else "",
+        reported=tuple(replace(found, value=None) for found in row.reported),
+        shared=record.shared if skipped else plan.shared or {},
+        sensitive=desired.sensitive or (skipped and record.sensitive),
+        settled=desired.settled or _NEW.settled,
+        renewing=False,
+        legacy=record.legacy if plan.legacy is None else plan.legacy or NO_LEGACY,
+        keep=skipped and desired.markers.prune == "disabled",
+    )

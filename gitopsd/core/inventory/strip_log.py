@@ -1,0 +1,56 @@
+"""The latest fields that were stripped from an App's objects. The log is stored with the inventory."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from gitopsd.core.objects.identity import Json, ObjectId
+from gitopsd.core.status import WRITES, ObjectOutcome
+from gitopsd.core.text import shorten, timestamp
+
+KEPT = 50
+_LONGEST = 200
+
+
+class Strip(NamedTuple):
+    id: ObjectId
+    path: str
+    manager: str
+    value: str
+    """Masked, as JSON. A long one is cut, and becomes a string."""
+    time: float
+    times: int = 1
+
+    def to_json(self) -> Json:
+        shown = {"path": self.path, "manager": self.manager, "value": json.loads(self.value)}
+        return self.id._asdict() | shown | {"time": timestamp(self.time), "count": self.times}
+
+
+def strips_in(rows: Iterable[ObjectOutcome], now: float) -> list[Strip]:
+    return [
+        Strip(row.id, _storable(found.path), _storable(found.manager), _bounded(found.value), now)
+        for row in rows
+        if row.action in WRITES
+        for found in row.stripped
+    ]
+
+
+def logged(log: Sequence[Strip], new: Sequence[Strip]) -> tuple[Strip, ...]:
+    """Newest first. A field that keeps coming back takes one entry, so that a fight pushes nothing else out."""
+    entries: dict[tuple[ObjectId, str, str], Strip] = {}
+    for strip in (*new, *log):
+        later = entries.get(key := (strip.id, strip.path, strip.manager))
+        entries[key] = strip if later is None else later._replace(times=later.times + strip.times)
+    return tuple(entries.values())[:KEPT]
+
+
+def _storable(text: str) -> str:
+    text = text.encode(errors="replace").decode()
+    return text if len(text) <= 2 * _LONGEST else shorten(text, 2 * _LONGEST)
+
+
+def _bounded(value: Any) -> str:
+    whole = json.dumps(value)
+    if len(whole) <= _LONGEST:
+        return whole
+    return json.dumps(shorten(value if isinstance(value, str) else whole, _LONGEST))

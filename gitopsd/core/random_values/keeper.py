@@ -1,0 +1,202 @@
+"""Holds a chart's random values still, by carrying the live ones over into each new render."""
+
+import base64
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gitopsd.core.inventory.inventory import Record
+from gitopsd.core.objects.digest import Digester
+from gitopsd.core.objects.identity import SECRET, Json, ObjectId
+from gitopsd.core.random_values import certificates
+from gitopsd.core.random_values.patterns import WHOLE, Pattern, pattern_of
+from gitopsd.core.render.desired import DesiredSet
+
+Location = tuple[str | int, ...]
+_POD_ANNOTATIONS = ("template", "metadata", "annotations")
+_SHORTEST_RECOGNISED = 8  # Shorter values can be equal by chance.
+
+
+@dataclass(frozen=True)
+class RandomField:
+    object: ObjectId
+    location: Location
+    samples: tuple[Any, Any]
+    looks_stable: bool
+    """Only because `lookup` found what an earlier render made."""
+
+    @property
+    def is_checksum(self) -> bool:
+        """It is there to restart pods, and nothing else depends on it."""
+        return self.location[-4:-1] == _POD_ANNOTATIONS
+
+
+def random_fields(built: DesiredSet, again: DesiredSet, blind: Sequence[DesiredSet]) -> list[RandomField]:
+    """`blind` is empty, or two renders in which `lookup` found nothing. Secrets come first."""
+    found: dict[tuple[ObjectId, Location], RandomField] = {}
+    for first, second in [(built, again), *([blind] if blind else [])]:
+        for object_id, one in first.objects.items():
+            other = second.objects.get(object_id)
+            if object_id not in built.objects or other is None or other.digest == one.digest:
+                continue
+            body = built.objects[object_id].body()
+            for location, samples in _differences(one.body(), other.body(), ()):
+                if type(_at(body, location)) is type(samples[0]):
+                    found.setdefault(
+                        (object_id, location), RandomField(object_id, location, samples, first is not built)
+                    )
+    return sorted(found.values(), key=lambda item: item.object.group_kind != SECRET)
+
+
+def _differences(one: Any, other: Any, location: Location) -> Iterator[tuple[Location, tuple[Any, Any]]]:
+    if one == other or type(one) is not type(other):
+        return
+    if isinstance(one, dict):
+        for key in one.keys() & other.keys():
+            yield from _differences(one[key], other[key], (*location, key))
+    elif isinstance(one, list):
+        for index, pair in enumerate(zip(one, other, strict=False)):
+            yield from _differences(*pair, (*location, index))
+    else:
+        yield location, (one, other)
+
+
+def _at(value: Any, location: Location) -> Any:
+    try:
+        for step in location:
+            value = value[step]
+    except (KeyError, IndexError, TypeError):
+        return None
+    return value
+
+
+def _counterpart(body: Json, live: Json | None, location: Location) -> Any:
+    """The live value, finding list items by name, as a new chart may have moved them."""
+    ours, theirs = body, live
+    for step in location:
+        ours = ours[step]  # type: ignore[index]
+        if isinstance(theirs, list) and isinstance(ours, dict) and "name" in ours and location[-1] != "name":
+            theirs = next((item for item in theirs if _at(item, ("name",)) == ours["name"]), None)
+        else:
+            theirs = _at(theirs, (step,))
+    return theirs
+
+
+@dataclass
+class _Text:
+    """One random text field, taken apart."""
+
+    pattern: Pattern
+    fresh: list[str]
+    live: list[str | None]
+    is_encoded: bool
+
+    def value(self, holes: Sequence[str]) -> str:
+        text = self.pattern.fill(holes)
+        return base64.b64encode(text.encode("latin-1")).decode() if self.is_encoded else text
+
+
+def _decoded(value: Any) -> str | None:
+    with contextlib.suppress(ValueError, TypeError):
+        return base64.b64decode(value, validate=True).decode("latin-1")
+    return None
+
+
+def _taken_apart(item: RandomField, fresh: str, live: Any) -> _Text:
+    texts = [*item.samples, fresh]
+    decoded = [_decoded(text) for text in texts]
+    in_secret = item.object.group_kind == SECRET and item.location[0] == "data"
+    is_encoded = all(text and (in_secret or text.startswith("-----BEGIN ")) for text in decoded)
+    if is_encoded:
+        texts, live = decoded, _decoded(live)
+    pattern = pattern_of(texts[0], texts[1])
+    pattern = pattern.fitted_to(live) if isinstance(live, str) else pattern
+    if (holes := pattern.holes_of(texts[2])) is None:
+        pattern, holes = WHOLE, [texts[2]]
+    kept: list[str | None] = pattern.salvage(live) if isinstance(live, str) else [None] * len(holes)
+    return _Text(pattern, holes, kept, is_encoded)
+
+
+@dataclass
+class Holding:
+    built: DesiredSet
+    fields: Sequence[RandomField]
+    live: Mapping[ObjectId, Json | None]
+    records: Mapping[ObjectId, Record]
+    digest: Digester
+    _bodies: dict[ObjectId, Json] = field(default_factory=dict)
+    _settled: dict[ObjectId, dict[str, str]] = field(default_factory=dict)
+    _notes: list[str] = field(default_factory=list)
+    _secrets: set[str] = field(default_factory=set)
+
+    def result(self) -> DesiredSet:
+        self._bodies = {object_id: self.built.objects[object_id].body() for object_id in self.live}
+        carriers = frozenset(item.object for item in self.fields if not item.is_checksum)
+        # A renewal that was cut short has left values that do not fit together.
+        known = {object_id: self.records[object_id] for object_id in carriers & self.records.keys()}
+        renews = any(record.renewing or (record.uid and not self.live[found]) for found, record in known.items())
+        if renews:
+            self.live = dict.fromkeys(self.live)
+        renews |= self._hold_values([item for item in self.fields if not item.is_checksum])
+        for item in self.fields:
+            if item.is_checksum and (live := self._live_value(item, self._configuration_of(item.object))) is not None:
+                self._put(item, live)
+        objects = dict(self.built.objects)
+        for object_id, body in self._bodies.items():
+            changed = objects[object_id].with_body(body, self.digest, self._settled.get(object_id))
+            sensitive = changed.sensitive or any(secret.encode() in changed.encoded for secret in self._secrets)
+            objects[object_id] = replace(changed, renews=renews and object_id in carriers, sensitive=sensitive)
+        secrets, notes = self.built.secrets | self._secrets, (*self.built.notes, *self._notes)
+        return replace(self.built, objects=objects, carriers=carriers, secrets=secrets, notes=notes)
+
+    def _hold_values(self, fields: list[RandomField]) -> bool:
+        """Whether live certificates are replaced."""
+        texts: list[tuple[RandomField, _Text]] = []
+        for item in fields:
+            fresh = _at(self._bodies[item.object], item.location)
+            live = self._live_value(item, self.digest(fresh) if item.looks_stable else "")
+            if isinstance(fresh, str):
+                texts.append((item, text := _taken_apart(item, fresh, live)))
+                if live is not None and None in text.live:
+                    where = f"{item.object} .{'.'.join(map(str, item.location))}"
+                    self._notes.append(f"{where} has a random part that is not found in the live value, and may be new")
+            elif type(live) is type(fresh):
+                self._put(item, live)
+        # One value that is used in several places stays one value.
+        live_by_fresh: dict[str, str | None] = {}
+        for _, text in texts:
+            for hole, kept in zip(text.fresh, text.live, strict=True):
+                if len(hole) >= _SHORTEST_RECOGNISED and not live_by_fresh.get(hole):
+                    live_by_fresh[hole] = kept
+        going = certificates.outdated(live_by_fresh)
+        for item, text in texts:
+            pairs = zip(text.fresh, text.live, strict=True)
+            holes = [hole if hole in going else live_by_fresh.get(hole) or kept or hole for hole, kept in pairs]
+            self._put(item, text.value(holes))
+            if item.object.group_kind == SECRET:
+                self._secrets |= {
+                    hole for hole in holes if len(hole) >= _SHORTEST_RECOGNISED and "CERTIFICATE" not in hole
+                }
+        return any(live_by_fresh[hole] for hole in going)
+
+    def _live_value(self, item: RandomField, grounds: str) -> Any:
+        """None if there is none, or if what the field follows from has really changed since it was applied."""
+        if grounds:
+            name, record = self.digest(item.location), self.records.get(item.object)
+            self._settled.setdefault(item.object, {})[name] = grounds
+            if record is not None and record.settled.get(name, grounds) != grounds:
+                return None
+        return _counterpart(self._bodies[item.object], self.live[item.object], item.location)
+
+    def _configuration_of(self, workload: ObjectId) -> str:
+        contents = []
+        for reference in sorted(self.built.objects[workload].uses):
+            kind, _, name = reference.partition("/")
+            if desired := self.built.objects.get(ObjectId("", kind, workload.namespace, name)):
+                body = self._bodies.get(desired.id) or desired.body()
+                contents.append([body.get("data"), body.get("binaryData")])
+        return self.digest(contents)
+
+    def _put(self, item: RandomField, value: Any) -> None:
+        _at(self._bodies[item.object], item.location[:-1])[item.location[-1]] = value

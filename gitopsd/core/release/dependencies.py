@@ -1,0 +1,59 @@
+"""Whether the Apps that an App depends on let it go ahead."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from gitopsd.core.objects.identity import Key
+from gitopsd.core.spec.app import App
+from gitopsd.core.status import AppOutcome
+
+
+class Blocker(NamedTuple):
+    reason: str
+    message: str
+    passes: bool = False
+    """It is expected to go away by itself, so it is worth waiting for."""
+
+    @property
+    def is_mistake(self) -> bool:
+        return self.reason != "DependencyNotReady"
+
+
+def mistake(app: App, apps: Mapping[Key, App]) -> Blocker | None:
+    if missing := [key for key in app.dependency_keys if key not in apps]:
+        return Blocker("DependencyNotFound", f"it depends on the App {missing[0]}, which is not configured")
+    came_from, queue = dict[Key, Key](), [app.key]
+    for key in queue:
+        for needed in apps[key].dependency_keys:
+            if needed in apps and needed not in came_from:
+                came_from[needed] = key
+                queue.append(needed)
+    if app.key not in came_from:
+        return None
+    cycle = [app.key, came_from[app.key]]
+    while cycle[-1] != app.key:
+        cycle.append(came_from[cycle[-1]])
+    return Blocker("DependencyCycle", f"dependsOn forms a cycle: {' -> '.join(key.name for key in reversed(cycle))}")
+
+
+def blocker(
+    app: App, commit: str, apps: Mapping[Key, App], outcome_of: Callable[[Key], AppOutcome | None]
+) -> Blocker | None:
+    """`outcome_of` gives None for an App whose pass at its Source's commit is still to come."""
+    if not app.spec.depends_on:
+        return None
+    found = [problem for key in app.dependency_keys if (problem := _held_by(key, app, commit, apps, outcome_of))]
+    return mistake(app, apps) or min(found, key=lambda problem: problem.passes, default=None)
+
+
+def _held_by(
+    key: Key, app: App, commit: str, apps: Mapping[Key, App], outcome_of: Callable[[Key], AppOutcome | None]
+) -> Blocker | None:
+    outcome = outcome_of(key) if key in apps else None
+    if outcome is None:
+        return Blocker("DependencyNotReady", f"waiting for the App {key}", passes=True)
+    if not outcome.ready:
+        return Blocker("DependencyNotReady", f"the App {key} is not ready ({outcome.reason})", outcome.progressing)
+    if apps[key].source_key == app.source_key and outcome.revision != commit:
+        return Blocker("DependencyNotReady", f"the App {key} is at another commit ({outcome.reason})")
+    return None

@@ -1,0 +1,142 @@
+"""The order of a pass, as a pure function from what is done and what is known to the next step."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from gitopsd.core.objects.hooks import Phase
+
+FIRST_WAVE = -(10**10)
+"""For new Namespaces and CRDs that name no wave: everything may need them, hooks too."""
+
+
+@dataclass(frozen=True)
+class Examine:
+    """Read and dry-run whatever is not proven unchanged."""
+
+
+@dataclass(frozen=True)
+class RecordIntent:
+    """List in the inventory what is about to be made."""
+
+
+@dataclass(frozen=True, order=True)
+class WriteStage:
+    wave: int
+    stage: int
+
+
+@dataclass(frozen=True)
+class RunHooks:
+    phase: Phase
+    wave: int
+
+
+@dataclass(frozen=True)
+class TidyHooks:
+    """Only after the phase's last hook, which may need an earlier one's ServiceAccount."""
+
+    phase: Phase
+
+
+@dataclass(frozen=True)
+class AwaitWave:
+    wave: int
+
+
+@dataclass(frozen=True)
+class AwaitHealth:
+    of_everything: bool
+
+
+@dataclass(frozen=True)
+class Prune:
+    pass
+
+
+@dataclass(frozen=True)
+class Done:
+    pass
+
+
+Step = Examine | RecordIntent | WriteStage | RunHooks | TidyHooks | AwaitWave | AwaitHealth | Prune | Done
+
+
+class Halt(NamedTuple):
+    """Why a pass ends before its last step. The next one starts over, and finds the earlier steps done."""
+
+    reason: str
+    message: str
+    state: Literal["waiting", "failed", "unhealthy"] = "waiting"
+
+
+@dataclass(frozen=True)
+class Progress:
+    done: frozenset[Step] = frozenset()
+    halt: Halt | None = None
+    halted_at: Step | None = None
+    is_stuck: bool = False
+    """Even the SyncFail hooks have to wait."""
+
+    def after(self, step: Step, halt: Halt | None = None) -> "Progress":
+        if halt is None:
+            return replace(self, done=self.done | {step})
+        if isinstance(step, RunHooks) and step.phase is Phase.SYNC_FAIL:
+            return replace(self, is_stuck=True)
+        return replace(self, halt=halt, halted_at=step, is_stuck=False)
+
+
+@dataclass(frozen=True)
+class Facts:
+    on_error: Literal["stop", "continue"]
+    failures: int = 0
+    has_begun: bool = False
+    """Something of this revision has been written."""
+    to_write: frozenset[WriteStage] = frozenset()
+    waves: frozenset[int] = frozenset()
+    """Empty unless a new revision is being applied: a repair waits for nothing."""
+    hooks: frozenset[RunHooks] = field(default_factory=frozenset)
+    awaits: AwaitHealth | None = None
+
+
+def next_step(progress: Progress, facts: Facts) -> Step:
+    if Examine() not in progress.done:
+        return Examine()
+    step = None
+    if progress.halt is None and not (facts.failures and facts.on_error == "stop"):
+        step = next((step for step in _itinerary(facts) if step not in progress.done), None)
+    has_failed = facts.failures or (progress.halt is not None and progress.halt.state == "failed")
+    if step is None and has_failed and facts.has_begun and not progress.is_stuck:
+        step = next((step for step in _hooks(facts, Phase.SYNC_FAIL) if step not in progress.done), None)
+    if isinstance(step, WriteStage | RunHooks) and RecordIntent() not in progress.done:
+        return RecordIntent()
+    return step or Done()
+
+
+def _itinerary(facts: Facts) -> Iterator[Step]:
+    writes = sorted(facts.to_write)
+    yield from (write for write in writes if write.wave == FIRST_WAVE)
+    yield from _hooks(facts, Phase.PRE_SYNC)
+    alongside = {hooks.wave for hooks in facts.hooks if hooks.phase is Phase.SYNC}
+    busy = {write.wave for write in writes} | alongside
+    for wave in sorted((busy | facts.waves) - {FIRST_WAVE}):
+        yield from (write for write in writes if write.wave == wave)
+        if wave in alongside:
+            yield RunHooks(Phase.SYNC, wave)
+        if wave in facts.waves and wave < max(busy, default=wave):
+            yield AwaitWave(wave)
+    if alongside:
+        yield TidyHooks(Phase.SYNC)
+    if facts.failures:
+        return
+    if facts.awaits is not None:
+        yield facts.awaits
+    yield Prune()
+    if afterwards := _hooks(facts, Phase.POST_SYNC):
+        yield AwaitHealth(of_everything=True)
+        yield from afterwards
+
+
+def _hooks(facts: Facts, phase: Phase) -> list[Step]:
+    groups = sorted((hooks for hooks in facts.hooks if hooks.phase is phase), key=lambda hooks: hooks.wave)
+    return [*groups, TidyHooks(phase)] if groups else []

@@ -1,0 +1,237 @@
+"""A build made ready to apply: identified, cleaned and labelled."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import orjson
+
+from gitopsd.core.errors import GitopsdError
+from gitopsd.core.fields.markers import NO_MARKERS, Markers, marker_problem, markers_of
+from gitopsd.core.masking import Mask
+from gitopsd.core.objects import kinds
+from gitopsd.core.objects.digest import Digester
+from gitopsd.core.objects.hooks import Hook, hook_of, is_hook, wave_of
+from gitopsd.core.objects.identity import CRD, HPA, Json, ObjectId, Owner, group_kind_of, group_of, id_of
+from gitopsd.core.objects.resource import Resource
+from gitopsd.core.objects.workloads import configuration_used_by, scaled_by
+from gitopsd.core.render.inputs import Observed
+from gitopsd.core.render.manifest import Build, Manifest
+from gitopsd.core.render.normalize import clean, drop_forbidden_nulls, has_null, schema_in
+from gitopsd.core.status import Action, ObjectOutcome
+from gitopsd.core.text import shorten
+
+_NOTHING: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Desired:
+    id: ObjectId
+    api_version: str
+    origin: str
+    encoded: bytes
+    """JSON takes a tenth of the memory of the parsed object, and most objects are never looked at again."""
+    digest: str
+    resource: Resource | None
+    """None while nothing serves the kind."""
+    markers: Markers = NO_MARKERS
+    uses: frozenset[str] = _NOTHING
+    sensitive: bool = False
+    """It holds a value that was decrypted or came from a Secret."""
+    stage: int = kinds.WORKLOADS
+    wave: int | None = None
+    hook: Hook | None = None
+    generate_name: str = ""
+    """For a hook whose every run gets a name of its own."""
+    settled: Mapping[str, str] | None = None
+    """For each random field that is held still, a digest of what it follows from."""
+    renews: bool = False
+    """It brings new random values, which other objects must get too."""
+
+    def with_body(self, body: Json, digest: Digester, settled: Mapping[str, str] | None = None) -> "Desired":
+        encoded, settled = orjson.dumps(body, option=orjson.OPT_SORT_KEYS), settled or self.settled
+        whole = digest.of_bytes(encoded + orjson.dumps(settled, option=orjson.OPT_SORT_KEYS) * bool(settled))
+        return replace(self, encoded=encoded, digest=whole, settled=settled)
+
+    def body(self) -> Json:
+        body: Json = orjson.loads(self.encoded)
+        return body
+
+
+@dataclass(frozen=True)
+class DesiredSet:
+    objects: Mapping[ObjectId, Desired]
+    rejected: tuple[ObjectOutcome, ...] = ()
+    """Manifests that cannot be applied, whatever the cluster holds."""
+    unresolved: tuple[ObjectOutcome, ...] = ()
+    """Manifests of kinds that the cluster does not serve right now."""
+    scaled: frozenset[ObjectId] = frozenset()
+    """The targets of this build's autoscalers."""
+    notes: tuple[str, ...] = ()
+    secrets: frozenset[str] = _NOTHING
+    hooks: Mapping[ObjectId, Desired] = field(default_factory=dict)
+    observed: Observed = field(default_factory=dict)
+    carriers: frozenset[ObjectId] = frozenset()
+    """The objects with random values. If one is deleted, all get new ones."""
+    asking_for_restarts: Mapping[ObjectId, bool] = field(default_factory=dict)
+    """What was seen of the workloads for which a marker on the live object decides."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.objects or self.rejected or self.unresolved)
+
+    @property
+    def is_resolved(self) -> bool:
+        """Every object's kind is known, and with it its scope and identity."""
+        return not self.unresolved and all(desired.resource for desired in self.objects.values())
+
+    def wants(self, object_id: ObjectId) -> bool:
+        return object_id in self.objects or any(row.id == object_id for row in (*self.rejected, *self.unresolved))
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """Answers about kinds that the build does not define itself. Either may raise a GitopsdError."""
+
+    resource: Callable[[str, str], Resource | None]
+    schema: Callable[[Resource], Json | None]
+
+
+def prepare(build: Build, owner: Owner, default_namespace: str, catalogue: Catalogue, digest: Digester) -> DesiredSet:
+    """Takes over the build's manifests, and changes them."""
+    kinds_in_use = _Kinds(build, catalogue)
+    objects: dict[ObjectId, Desired] = {}
+    rejected, unresolved, scaled = [], [], set()
+    first_wave = min((_wave(manifest.body) for manifest in build.manifests), default=0)
+    for manifest in build.manifests:
+        body = manifest.body
+        resource, missing = kinds_in_use.resolve(body["apiVersion"], body["kind"])
+        _settle_namespace(body, resource, default_namespace)
+        object_id = id_of(body)
+        # An earlier wave may bring the kind, say through an operator.
+        if missing and (is_hook(body) or _wave(body) == first_wave):
+            unresolved.append(_refused(manifest, build, missing))
+            continue
+        try:
+            if first := objects.get(object_id):
+                raise ValueError(f"defined twice in this build, first in {first.origin}")
+            objects[object_id] = _desired(manifest, resource, kinds_in_use, owner, build.secrets, digest)
+        except ValueError as problem:
+            rejected.append(_refused(manifest, build, str(problem)))
+        except GitopsdError as error:
+            unresolved.append(_refused(manifest, build, error.message))
+        if object_id.group_kind == HPA:
+            scaled.add(scaled_by(body))
+    hooks = {key: item for key, item in objects.items() if item.hook and (item.hook.on_install or item.hook.on_upgrade)}
+    objects = {key: item for key, item in objects.items() if item.hook is None}
+    return DesiredSet(objects, tuple(rejected), tuple(unresolved), frozenset(scaled), build.notes, build.secrets, hooks)
+
+
+def _wave(body: Json) -> int:
+    try:
+        return wave_of(body) or 0
+    except ValueError:
+        return 0
+
+
+def _settle_namespace(body: Json, resource: Resource | None, default: str) -> None:
+    metadata = body["metadata"]
+    if resource is not None and resource.namespaced:
+        metadata["namespace"] = metadata.get("namespace") or default
+    elif resource is not None or not metadata.get("namespace"):
+        metadata.pop("namespace", None)
+
+
+def _refused(manifest: Manifest, build: Build, problem: str) -> ObjectOutcome:
+    message = shorten(Mask(secrets=build.secrets).text(f"{manifest.origin}: {problem}"))
+    return ObjectOutcome(id_of(manifest.body), manifest.body["apiVersion"], Action.FAILED, message=message)
+
+
+def _desired(
+    manifest: Manifest,
+    resource: Resource | None,
+    kinds_in_use: "_Kinds",
+    owner: Owner,
+    secrets: frozenset[str],
+    digest: Digester,
+) -> Desired:
+    body = manifest.body
+    name = body["metadata"]["name"]
+    if name in (".", "..") or "/" in name or "%" in name:
+        raise ValueError("metadata.name may not be '.' or '..', nor contain '/' or '%'")
+    built_in = kinds.is_built_in(group_of(body["apiVersion"]))
+    clean(body, keep_status=resource is not None and not built_in and not resource.has_status)
+    if problem := marker_problem(body):
+        raise ValueError(problem)
+    body["metadata"]["labels"] = {**body["metadata"].get("labels", {}), **owner.labels()}
+    encoded = orjson.dumps(body, option=orjson.OPT_SORT_KEYS)
+    if b"null" in encoded and has_null(body):
+        body = drop_forbidden_nulls(body, None if built_in or resource is None else kinds_in_use.schema(resource))
+        encoded = orjson.dumps(body, option=orjson.OPT_SORT_KEYS)
+    object_id = id_of(body)
+    return Desired(
+        object_id,
+        resource.api_version if resource else body["apiVersion"],
+        manifest.origin,
+        bytes(memoryview(encoded)),  # orjson's own buffer keeps its spare room
+        digest.of_bytes(encoded),
+        resource,
+        markers_of(body),
+        configuration_used_by(body) or _NOTHING,
+        sensitive=any(orjson.dumps(getattr(secret, "field", secret))[1:-1] in encoded for secret in secrets if secret),
+        stage=kinds.writing_stage_of(object_id, body) if resource else kinds.AGGREGATED,
+        wave=wave_of(body),
+        hook=(hook := hook_of(body)),
+        generate_name=name if hook and (body["metadata"].get("generateName") or "/") in name else "",
+    )
+
+
+class _Kinds:
+    """Asks once for each kind, and lets the build's own CRDs speak first."""
+
+    def __init__(self, build: Build, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        self._defined = {
+            (resource.api_version, resource.kind): (resource, definition)
+            for definition in _of_kind(build, CRD)
+            for resource in kinds.resources_defined_by(definition)
+        }
+        self._aggregated = {body["metadata"]["name"] for body in _of_kind(build, kinds.API_SERVICE)}
+        self._answers: dict[tuple[str, str], tuple[Resource | None, str]] = {}
+        self._schemas: dict[Resource, Json | None] = {}
+
+    def resolve(self, api_version: str, kind: str) -> tuple[Resource | None, str]:
+        """The resource, or why there is none. Neither: this build's APIService is yet to bring it."""
+        if (api_version, kind) not in self._answers:
+            self._answers[api_version, kind] = self._ask(api_version, kind)
+        return self._answers[api_version, kind]
+
+    def _ask(self, api_version: str, kind: str) -> tuple[Resource | None, str]:
+        if defined := self._defined.get((api_version, kind)):
+            return defined[0], ""
+        try:
+            resource = self._catalogue.resource(api_version, kind)
+            missing = "" if resource else _not_served(api_version, kind)
+        except GitopsdError as error:
+            if error.reason != "ClusterError":
+                raise
+            resource, missing = None, f"the API group {api_version} does not answer: {error.message}"
+        group, _, version = api_version.rpartition("/")
+        return resource, "" if f"{version}.{group}" in self._aggregated else missing
+
+    def schema(self, resource: Resource) -> Json | None:
+        if resource not in self._schemas:
+            defined = self._defined.get((resource.api_version, resource.kind))
+            self._schemas[resource] = (
+                schema_in(defined[1], resource.api_version) if defined else self._catalogue.schema(resource)
+            )
+        return self._schemas[resource]
+
+
+def _not_served(api_version: str, kind: str) -> str:
+    built_in = kinds.is_built_in(group_of(api_version))
+    hint = "is it misspelt, or is that version not in this Kubernetes?" if built_in else "is its CRD installed?"
+    return f"the cluster does not serve the kind {kind} in {api_version}; {hint}"
+
+
+def _of_kind(build: Build, kind: tuple[str, str]) -> Iterator[Json]:
+    return (manifest.body for manifest in build.manifests if group_kind_of(manifest.body) == kind)

@@ -1,0 +1,56 @@
+"""What a document may ask for, given where it came from."""
+
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+
+from gitopsd.core.objects.identity import Key
+from gitopsd.core.spec.app import App
+from gitopsd.core.spec.app_set import AppSet
+from gitopsd.core.spec.common import Document
+from gitopsd.core.spec.source import Source
+from gitopsd.core.syntax.git_url import is_local
+
+
+def is_tenant(namespace: str, state_namespace: str, trusted: Iterable[str]) -> bool:
+    """Of a custom resource in this namespace."""
+    return namespace != state_namespace and not any(fnmatchcase(namespace, glob) for glob in trusted)
+
+
+def problem_with(document: Document, sources: Mapping[Key, Source]) -> str | None:
+    """Why the document cannot be used, which includes an App's Source being missing."""
+    if isinstance(document, Source):
+        if document.provenance.uid and is_local(document.spec.url):
+            return "spec.url: a custom resource may not name a local path; give an https or ssh URL"
+        return None
+    if isinstance(document, AppSet):
+        problems = (source_problem(document, key, sources) for key in sorted(document.source_keys))
+        return next((f"spec.generators: {problem}" for problem in problems if problem), None)
+    if not isinstance(document, App):
+        return None
+    spec = document.spec
+    if document.provenance.is_tenant:
+        if spec.kustomize.allow_remote:
+            return "spec.kustomize.allowRemote: a tenant may not set this"
+        if spec.decryption is not None and spec.decryption.secret_ref is None:
+            return "spec.decryption: a tenant needs a secretRef, since gitopsd's own keys are not for tenants"
+    wanted = {
+        "spec.sourceRef": document.source_key if spec.source_ref else None,
+        "spec.helm.chart.sourceRef": document.chart_source_key,
+    }
+    for place, key in wanted.items():
+        if key is not None and (problem := source_problem(document, key, sources)):
+            return f"{place}: {problem}"
+    return None
+
+
+def source_problem(user: Document, key: Key, sources: Mapping[Key, Source]) -> str | None:
+    """A Source that does not admit a tenant reads as a missing one, so that its name is not given away."""
+    if key in sources and sources[key].admits(user):
+        return None
+    is_abroad = user.provenance.is_tenant and key.namespace != user.metadata.namespace
+    condition = f" whose allowNamespaces has '{user.metadata.namespace}'" if is_abroad else ""
+    return f"there is no usable Source '{key.name}' in namespace '{key.namespace}'{condition}"
+
+
+def hears_of(notifier: Document, app: Key) -> bool:
+    return not notifier.provenance.is_tenant or app.namespace == notifier.metadata.namespace

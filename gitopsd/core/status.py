@@ -1,0 +1,271 @@
+"""An App's outcome, concluded from the rows of its objects."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+from gitopsd.core.errors import GitopsdError
+from gitopsd.core.health.rules import worst
+from gitopsd.core.health.status import Health
+from gitopsd.core.objects.identity import Json, Key, ObjectId
+from gitopsd.core.text import counted, in_full, listed, shorten
+
+
+class Action(StrEnum):
+    CREATED = "created"
+    CONFIGURED = "configured"
+    RECREATED = "recreated"
+    UNCHANGED = "unchanged"
+    PRUNED = "pruned"
+    HELD = "held"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+
+
+WRITES = frozenset({Action.CREATED, Action.CONFIGURED, Action.RECREATED, Action.PRUNED})
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One field's change. None stands for an absent field."""
+
+    path: str
+    before: Any
+    after: Any
+
+    def to_json(self) -> Json:
+        return {"path": self.path, "from": self.before, "to": self.after}
+
+
+@dataclass(frozen=True, slots=True)
+class ForeignField:
+    """A live field that Git does not declare. The manager is "" where nobody owns it."""
+
+    manager: str
+    path: str
+    value: Any = None
+    note: str = ""
+
+    def to_json(self) -> Json:
+        optional = {"value": self.value, "note": self.note or None}
+        return {"manager": self.manager, "path": self.path} | {k: v for k, v in optional.items() if v is not None}
+
+
+@dataclass(frozen=True, slots=True)
+class ObjectOutcome:
+    id: ObjectId
+    api_version: str
+    action: Action
+    health: Health = Health.UNKNOWN
+    message: str = ""
+    changes: tuple[Change, ...] = ()
+    stripped: tuple[ForeignField, ...] = ()
+    reported: tuple[ForeignField, ...] = ()
+    """Foreign fields that were left in place."""
+    drifted: bool = False
+    """It differed from Git although its manifest had not changed, or it differs and was left so."""
+    drifted_by: tuple[str, ...] = ()
+    """The managers that wrote the difference, where known."""
+    contested: bool = False
+    """Left alone for now because another writer keeps resetting it."""
+    unverified: bool = False
+    """The server could not judge it ahead of the write."""
+    departed: bool = False
+    """Git no longer has it."""
+    uid: str = ""
+    hook: str = ""
+    """The phase that it runs in, if it is one."""
+    detail: str = ""
+    """A failure's message, before it was shortened."""
+
+    def to_json(self) -> Json:
+        flags = {"drifted": self.drifted, "contested": self.contested, "unverified": self.unverified}
+        return {
+            "apiVersion": self.api_version,
+            "kind": self.id.kind,
+            "namespace": self.id.namespace,
+            "name": self.id.name,
+            "action": self.action.value,
+            "health": self.health.value,
+            "message": self.message,
+            "changes": [change.to_json() for change in self.changes],
+            "stripped": [field.to_json() for field in self.stripped],
+            "reported": [field.to_json() for field in self.reported],
+        } | {name: value for name, value in {**flags, "hook": str(self.hook)}.items() if value}
+
+
+@dataclass(frozen=True, slots=True)
+class AppOutcome:
+    app: Key
+    revision: str = ""
+    ready: bool = False
+    health: Health = Health.UNKNOWN
+    reason: str = "Pending"
+    message: str = ""
+    objects: tuple[ObjectOutcome, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Warnings that do not fail the App."""
+    failed: bool = False
+    """An error stopped the pass. An App can be unready without one: deletions are held, or it only reports."""
+    suspended: bool = False
+    progressing: bool = False
+    """It waits for something that is expected to come: health, a hook, another App."""
+    pinned: bool = False
+    detail: str = ""
+    """A failure's message, before it was shortened."""
+
+    def counts(self) -> Counter[Action]:
+        return Counter(row.action for row in self.objects)
+
+    def to_json(self) -> Json:
+        return {
+            "name": self.app.name,
+            "namespace": self.app.namespace,
+            "revision": self.revision,
+            "ready": self.ready,
+            "health": self.health.value,
+            "reason": self.reason,
+            "message": self.message,
+            "suspended": self.suspended,
+            "progressing": self.progressing,
+            "pinned": self.pinned,
+            "notes": list(self.notes),
+            "objects": [row.to_json() for row in self.objects],
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class RemovedApp:
+    """An App that is no longer configured, and whose objects were left running."""
+
+    app: Key
+    objects: int
+    message: str
+
+    def to_json(self) -> Json:
+        return {
+            "name": self.app.name,
+            "namespace": self.app.namespace,
+            "objects": self.objects,
+            "message": self.message,
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class FieldOwner:
+    manager: str
+    operation: str
+    time: str
+    subresource: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class FieldVerdict:
+    """One live field, who wrote it, and what the policy does with it."""
+
+    steps: tuple[str, ...]
+    """The path, one level an item; joined, they read `.spec.ports[port=80].name`."""
+    value: Any
+    owners: tuple[FieldOwner, ...]
+    verdict: str
+    """`git`, `restore`, `strip`, `report`, `keep`, `ignore`, `share`, `default`, `missing` or `unjudged`."""
+    why: str
+    keys: tuple[str | None, ...] = ()
+    """For each step, the mapping's key; None for a list's item."""
+    wanted: Any = None
+    """Git's value, where the live one differs."""
+
+    def to_json(self) -> Json:
+        managers = [
+            {"manager": one.manager, "operation": one.operation, "time": one.time, "subresource": one.subresource}
+            for one in self.owners
+        ]
+        path = "".join(self.steps)
+        return {"path": path, "value": self.value, "managers": managers, "verdict": self.verdict, "why": self.why}
+
+
+@dataclass(frozen=True, slots=True)
+class Ownership:
+    id: ObjectId
+    app: Key | None
+    """None where no configured App manages the object."""
+    fields: tuple[FieldVerdict, ...]
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What the rows do not say."""
+
+    stopped_before_writing: bool = False
+    awaiting_pruning: Sequence[object] = ()
+    blocked: str = ""
+    """Why deletions have to wait for something that needs a person's attention."""
+    approve_command: str = ""
+
+
+def counts_for_health(row: ObjectOutcome) -> bool:
+    """Not an object that is skipped and was never looked at, such as a Job that ran and was removed."""
+    return not (row.departed or row.hook or (row.action is Action.SKIPPED and row.health is Health.UNKNOWN))
+
+
+def health_of_app(rows: Iterable[ObjectOutcome]) -> Health:
+    healths = [row.health for row in rows if counts_for_health(row)]
+    return worst(healths)
+
+
+def conclude(outcome: AppOutcome, circumstances: Circumstances) -> AppOutcome:
+    """Fills in everything that follows from `outcome.objects`."""
+    reason, message = _reason(outcome.objects, circumstances)
+    return replace(
+        outcome,
+        ready=reason == "Synced",
+        health=health_of_app(outcome.objects),
+        reason=reason,
+        message=message,
+        failed=reason.endswith("Failed"),
+    )
+
+
+def _reason(rows: Sequence[ObjectOutcome], circumstances: Circumstances) -> tuple[str, str]:
+    if failed := [row for row in rows if row.action is Action.FAILED]:
+        message = _first_of(failed, "failed")
+        if circumstances.awaiting_pruning:
+            message += f"; not pruned until that is mended: {listed(circumstances.awaiting_pruning)}"
+        if circumstances.stopped_before_writing:
+            return "ValidationFailed", message
+        return "PruneFailed" if failed[0].departed else "ApplyFailed", message
+    if held := [row.id for row in rows if row.action is Action.HELD]:
+        amount = counted(len(held), "deletion")
+        message = f"{amount} held: {listed(held)}; to go ahead, run: {circumstances.approve_command}"
+        return "PruneHeld", message
+    if circumstances.blocked:
+        return "PruneWaiting", circumstances.blocked
+    if contested := [row for row in rows if row.contested]:
+        return "Contested", _first_of(contested, "are contested")
+    if differing := [row.id for row in rows if row.drifted and row.action is Action.SKIPPED]:
+        if len(differing) == 1:
+            return "OutOfSync", f"{differing[0]} differs from Git and was left so"
+        return "OutOfSync", f"{len(differing)} objects differ from Git and were left so: {listed(differing)}"
+    return "Synced", ""
+
+
+def failed_with(outcome: AppOutcome, error: GitopsdError) -> AppOutcome:
+    message, detail = shorten(error.message), in_full(error.message)
+    return replace(outcome, ready=False, failed=True, reason=error.reason, message=message, detail=detail)
+
+
+def error_in_full(outcome: AppOutcome) -> str:
+    """With every object that failed, where the message names only the first."""
+    if not outcome.failed:
+        return ""
+    rows = [f"{row.id}: {row.detail or row.message}" for row in outcome.objects if row.action is Action.FAILED]
+    is_about_rows = rows and not outcome.detail and outcome.reason in ("ValidationFailed", "ApplyFailed", "PruneFailed")
+    return in_full("\n\n".join(rows if is_about_rows else [outcome.detail or outcome.message, *rows]))
+
+
+def _first_of(rows: Sequence[ObjectOutcome], verb: str) -> str:
+    more = f" ({len(rows) - 1} more {verb})" if len(rows) > 1 else ""
+    return shorten(f"{rows[0].id}: {rows[0].message}") + more

@@ -1,0 +1,84 @@
+"""JSON text, which a YAML parser gets wrong: surrogate pairs, raw control characters, several values in a row."""
+
+import json
+import re
+from typing import Any
+
+from gitopsd.core.limits import MAX_NESTING
+from gitopsd.core.syntax.yaml.document import Document, Duplicate, YamlError, nested_too_deeply
+from gitopsd.core.syntax.yaml.scalars import as_value
+from gitopsd.core.syntax.yaml.tally import Tally, extra_weight, json_has_more_than
+
+_OBJECT_START = re.compile(r"\s*\{")
+_SPACE = re.compile(r"[ \t\r\n]*")
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def _integer(text: str) -> int | float:
+    return int(text) if len(text) <= 20 else float(text)
+
+
+def read_json_stream(text: str, tally: Tally) -> list[Document] | None:
+    """None if the text is not JSON that starts with an object."""
+    if not _OBJECT_START.match(text):
+        return None
+    if json_has_more_than(text, max(tally.limit - tally.count, 0)):
+        tally.count = tally.limit + 1
+        raise tally.refusal(1)
+    documents, reading = [], _Reading()
+    decoder = json.JSONDecoder(object_pairs_hook=reading.mapping, parse_int=_integer)
+    line, counted, position = 1, 0, 0
+    while (space := _SPACE.match(text, position)) and (start := space.end()) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            parsed, position = decoder.raw_decode(text, start)
+            value = reading.settled(parsed, 1)
+        except json.JSONDecodeError:
+            return None
+        except RecursionError:
+            raise nested_too_deeply(line) from None
+        except ValueError as error:
+            raise YamlError(str(error), line) from None
+        if value is not None:
+            documents.append(Document(value, line, tuple(Duplicate(key, line) for key in reading.duplicates)))
+        reading.duplicates.clear()
+    tally.count += reading.values
+    if tally.is_exceeded:
+        raise tally.refusal(line)
+    return documents
+
+
+class _Reading:
+    def __init__(self) -> None:
+        self.duplicates: list[str] = []
+        self.values = 0
+
+    def mapping(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        result: dict[str, Any] = {}
+        for name, item in pairs:
+            key = _whole_characters(name)
+            if key in result:
+                self.duplicates.append(key)
+                self.settled(result[key], 1)  # It is dropped, but must be valid all the same.
+            result[key] = item
+            self.values += 1 + extra_weight(key)
+        return result
+
+    def settled(self, value: Any, depth: int) -> Any:
+        """Changes lists and maps in place, since a copy would double the memory."""
+        self.values += 1
+        if isinstance(value, str):
+            self.values += extra_weight(value)
+            return _whole_characters(value)
+        if not isinstance(value, (list, dict)):
+            return as_value(value)
+        if depth > MAX_NESTING:
+            raise RecursionError
+        container: Any = value
+        for place, item in enumerate(value) if isinstance(value, list) else value.items():
+            container[place] = self.settled(item, depth + 1)
+        return value
+
+
+def _whole_characters(text: str) -> str:
+    return text if text.isascii() else _LONE_SURROGATE.sub("\ufffd", text)

@@ -1,0 +1,61 @@
+"""Counting keys and values. Bytes alone do not bound memory: `{},` takes 25 times its size once it is read."""
+
+import re
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+from gitopsd.core.limits import MAX_VALUES
+from gitopsd.core.syntax.yaml.document import YamlError
+
+# The closing quote is optional, so that a text without one is scanned only once.
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[{]|[^\s,:\[\]{}"]+', re.DOTALL)
+
+
+@dataclass(slots=True)
+class Tally:
+    """Shared by the files that are held in memory together."""
+
+    limit: int = MAX_VALUES
+    count: int = 0
+
+    @property
+    def is_exceeded(self) -> bool:
+        return self.count > self.limit
+
+    def refusal(self, line: int) -> YamlError:
+        return YamlError(f"what is read up to here has more than the limit of {self.limit:,} keys and values", line)
+
+
+def extra_weight(text: str) -> int:
+    """In values. One emoji makes every character of a string take four bytes, and its UTF-8 is kept besides."""
+    return 0 if text.isascii() else len(text) // 8
+
+
+def json_has_more_than(text: str, most: int) -> bool:
+    """Tells without parsing, since a JSON parser cannot be stopped midway."""
+    if len(text) <= most:
+        return False
+    return next(islice(_JSON_TOKEN.finditer(text), most, None), None) is not None
+
+
+class Size(NamedTuple):
+    values: int
+    """Keys too."""
+    characters: int
+
+
+def size_of(value: Any) -> Size:
+    values = characters = 0
+    ahead = [value]
+    while ahead:
+        values += 1
+        item = ahead.pop()
+        if isinstance(item, str):
+            characters += len(item)
+        elif isinstance(item, dict):
+            ahead += item
+            ahead += item.values()
+        elif isinstance(item, (list, tuple)):
+            ahead += item
+    return Size(values, characters)

@@ -1,0 +1,55 @@
+"""Values to YAML that people can read, and that no reader takes for other values."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import orjson
+import yaml
+
+from gitopsd.core.syntax.yaml.scalars import resolve_plain
+
+# Dialects disagree about text that starts with a digit or a sign, so that is always quoted, except for flags.
+_SAFE_UNQUOTED = re.compile(r"(?:[A-Za-z/]|--?[A-Za-z])[ -~]*")
+# A block scalar would alter these line breaks, and cannot start or end with just any white space.
+_UNSAFE_IN_BLOCK = re.compile("[\r\x85\u2028\u2029\ufeff]|\\A\\s|\n\n\\Z")
+_NO_FOLDING = 2**31 - 1
+
+
+def write_documents(values: Iterable[Any]) -> str:
+    """One document for each JSON value, with keys in their given order."""
+    return str(yaml.emit(_stream(values), Dumper=yaml.CSafeDumper, allow_unicode=True, width=_NO_FOLDING))
+
+
+def _stream(values: Iterable[Any]) -> Iterator[yaml.Event]:
+    yield yaml.StreamStartEvent()
+    for value in values:
+        yield yaml.DocumentStartEvent(explicit=True)
+        yield from _events(value)
+        yield yaml.DocumentEndEvent(explicit=False)
+    yield yaml.StreamEndEvent()
+
+
+def _events(value: Any) -> Iterator[yaml.Event]:
+    if isinstance(value, str):
+        yield yaml.ScalarEvent(None, None, (True, True), value, style=_style(value))
+    elif isinstance(value, dict):
+        yield yaml.MappingStartEvent(None, None, True, flow_style=False)
+        for key, item in value.items():
+            yield from _events(key)
+            yield from _events(item)
+        yield yaml.MappingEndEvent()
+    elif isinstance(value, (list, tuple)):
+        yield yaml.SequenceStartEvent(None, None, True, flow_style=False)
+        for item in value:
+            yield from _events(item)
+        yield yaml.SequenceEndEvent()
+    else:
+        yield yaml.ScalarEvent(None, None, (True, True), orjson.dumps(value).decode())
+
+
+def _style(text: str) -> str | None:
+    """A wish: the emitter falls back to quotes where YAML's syntax needs them."""
+    if "\n" in text and not _UNSAFE_IN_BLOCK.search(text):
+        return "|"
+    return None if _SAFE_UNQUOTED.fullmatch(text) and isinstance(resolve_plain(text), str) else '"'

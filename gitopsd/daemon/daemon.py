@@ -1,0 +1,209 @@
+"""The daemon: leads when it is elected, and answers the HTTP API either way."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+
+from gitopsd.config.provider import ConfigProvider
+from gitopsd.core.errors import GitopsdError, NotFoundError, StoppedError
+from gitopsd.core.fleet import shards
+from gitopsd.core.fleet.conditions import unusable_apps
+from gitopsd.core.fleet.configuration import Configuration, Expansion
+from gitopsd.core.inventory.history import Pin, Revision
+from gitopsd.core.objects.identity import Json, Key, ObjectId
+from gitopsd.core.release.wait_condition import Goal, Verdict
+from gitopsd.core.spec.settings import Settings
+from gitopsd.core.status import AppOutcome, RemovedApp, failed_with
+from gitopsd.core.syntax.push_event import Push
+from gitopsd.daemon.commit_search import search_commits
+from gitopsd.daemon.config.custom_resources import Resources
+from gitopsd.daemon.config.files import Reloading
+from gitopsd.daemon.leader.leadership import Leadership
+from gitopsd.daemon.manager import Term
+from gitopsd.daemon.object_view import object_fields
+from gitopsd.daemon.operations import concerned
+from gitopsd.daemon.queue.debounce import PushPacer
+from gitopsd.daemon.status_cache import Board
+from gitopsd.daemon.views import Scene, Views
+from gitopsd.kube.cluster_client import Target
+from gitopsd.report.metrics import Metrics
+from gitopsd.runtime.services import connect
+from gitopsd.state.lease import Trigger
+
+
+class Daemon:
+    """What the HTTP API calls is described in web.backend."""
+
+    def __init__(self, settings: Settings, provider: ConfigProvider) -> None:
+        """Raises ConfigError."""
+        self._settings, self._reloading = settings, Reloading(provider, self._loaded)
+        self._metrics = Metrics(self._own_outcomes, self._queue_length)
+        self._metrics.config_valid.set(1)
+        self._metrics.leader.set_function(lambda: self._leadership.fence.is_open and self.readiness_problem() is None)
+        self._home = connect(settings, self._metrics.count_request)
+        self._resources = Resources(settings, self._home, self._resources_changed)
+        self._leadership = Leadership(settings, self._home, self._begin_term)
+        self._election = self._leadership.election
+        self._pushes = PushPacer(self._leadership.fetch)
+
+    @property
+    def app_count(self) -> int:
+        return len(self._configuration().apps)
+
+    def start(self, address: str = "") -> None:
+        """Returns at once. `address` is where standbys reach this daemon's API."""
+        self._reloading.start()
+        self._resources.start()
+        self._pushes.start()
+        self._leadership.start(address)
+
+    def reload(self) -> None:
+        self._reloading.ask()
+
+    def stop(self) -> None:
+        self._leadership.wind_down()
+        self._reloading.stop()
+        self._resources.stop()
+        self._pushes.close()
+        self._leadership.stop()
+        self._home.permit.revoked.set()
+
+    def liveness_problem(self) -> str | None:
+        term = self._leadership.term
+        return self._election.stuck() or (term.stuck_work() if term else None)
+
+    def readiness_problem(self) -> str | None:
+        """A standby is ready: it takes triggers and passes questions on."""
+        if self._leadership.is_stopping:
+            return "stopping"
+        if lapse := self._election.lapse():
+            return f"cut off from the cluster: {lapse.reason}"
+        term = self._leadership.term
+        state = (
+            term.engine if term else self._resources.problem or self._election.other_leader or self._election.problem
+        )
+        if isinstance(state, GitopsdError):
+            return f"cannot start: {state.reason}"
+        return "starting" if state is None else None
+
+    def metrics(self) -> bytes:
+        return self._metrics.text()
+
+    def leader_address(self) -> str | None:
+        return self._leadership.leader_address()
+
+    def outcomes(self, apps: Sequence[Key] | None = None) -> list[AppOutcome]:
+        term, configured = self._leadership.term, self._configuration().apps
+        if term is None and self._election.other_leader:
+            raise self._leadership.not_leading()
+        keys = sorted(configured) if apps is None else [key for key in apps if key in configured]
+        if term is None:
+            return [Board().outcome(configured[key], self._election.problem) for key in keys]
+        unusable = unusable_apps(term.configuration)
+        wanted = sorted(unusable) if apps is None else [key for key in apps if key in unusable]
+        known = [term.outcome(configured[key]) for key in keys]
+        if lapse := self._election.lapse():
+            known = [one if one.suspended else failed_with(replace(one, progressing=False), lapse) for one in known]
+        return [*known, *(unusable[key] for key in wanted)]
+
+    def removed_apps(self) -> list[RemovedApp]:
+        return term.removed_apps() if (term := self._leadership.term) else []
+
+    def expansions(self) -> list[Expansion]:
+        return [expansion for _, expansion in sorted(self._configuration().expansions.items())]
+
+    def concerned(self, app: str | None, source: str | None) -> list[Key]:
+        try:
+            return sorted(found.key for found in concerned(self._configuration(), Trigger(app, source))[1])
+        except NotFoundError:
+            if (problem := self._resources.problem) is None:
+                raise
+            raise StoppedError(f"the daemon is not ready: {problem.message}") from None
+
+    def trigger(self, app: str | None, source: str | None) -> tuple[list[Key], "Future[None]"]:
+        return self.concerned(app, source), self._leadership.trigger(Trigger(app, source))
+
+    def arrival(
+        self, apps: Sequence[Key], passes: "Future[None]", goal: Goal, *, by_name: bool
+    ) -> "Future[list[Verdict]]":
+        return self._leadership.arrival(apps, passes, goal, by_name=by_name)
+
+    def pushed(self, push: Push) -> list[Key]:
+        configuration = self._configuration()
+        sources = [source for key, source in configuration.sources.items() if key not in configuration.unpolled]
+        keys = sorted(source.key for source in sources if not source.spec.suspend and push.went_to(source.spec.url))
+        self._pushes.pushed(keys)
+        return keys
+
+    def plan(self, app: Key, revision: str | None) -> AppOutcome:
+        return self._leadership.leading().operations.plan(app, revision)
+
+    def approve(self, app: Key, digest: str | None) -> list[ObjectId]:
+        return self._leadership.leading().operations.approve(app, digest)
+
+    def fleet(self) -> Json:
+        views, scene = self._scene()
+        invalid = self._reloading.problem and f"the last valid configuration stays in force: {self._reloading.problem}"
+        return {
+            "apps": views.rows(scene),
+            "removed": [app.to_json() for app in self.removed_apps()],
+            "appSets": [expansion.to_json() for expansion in self.expansions()],
+            "problems": scene.problems(invalid, self._resources.problem),
+        }
+
+    def overview(self, app: Key) -> Json:
+        views, scene = self._scene()
+        return views.overview(scene, app)
+
+    def object_fields(self, app: Key, object_id: ObjectId) -> Json:
+        return object_fields(self._scene()[1], app, object_id)
+
+    def commits(self, search: str) -> Json:
+        views, scene = self._scene()
+        return search_commits(scene, views.rows(scene), search)
+
+    def history(self, app: Key) -> tuple[Sequence[Revision], Pin | None]:
+        return self._leadership.leading().operations.history(app)
+
+    def suspend(self, app: Key, reason: str, seconds: float | None) -> AppOutcome:
+        return self._leadership.leading().operations.suspend(app, reason, seconds)
+
+    def resume(self, app: Key) -> AppOutcome:
+        return self._leadership.leading().operations.resume(app)
+
+    def roll_back(self, app: Key, to: int | None) -> Revision:
+        return self._leadership.leading().operations.roll_back(app, to)
+
+    def _configuration(self) -> Configuration:
+        if term := self._leadership.term:
+            return term.configuration
+        configuration = self._resources.beside(self._reloading.configuration, self._resources.listing)
+        return shards.split(configuration, self._settings.shard)
+
+    def _scene(self) -> tuple[Views, Scene]:
+        if (term := self._leadership.term) is not None:
+            return term.views, Scene(term.configuration, self._election.lapse() or term.engine)
+        if self._election.other_leader:
+            raise self._leadership.not_leading()
+        return Views(Board()), Scene(self._configuration(), self._election.problem)
+
+    def _own_outcomes(self) -> list[AppOutcome]:
+        """Only the leader has series for the Apps, so that a sum over all replicas is right."""
+        term = self._leadership.term if self._leadership.fence.is_open else None
+        if term is None:
+            return []
+        configuration = term.configuration
+        return [*map(term.outcome, configuration.apps.values()), *unusable_apps(configuration).values()]
+
+    def _queue_length(self) -> int:
+        return len(term.passes.queue) if (term := self._leadership.term) else 0
+
+    def _loaded(self, configuration: Configuration | None) -> None:
+        self._metrics.config_valid.set(configuration is not None)
+        self._leadership.tell_the_term(lambda term: term.reconfigure(configuration))
+
+    def _resources_changed(self) -> None:
+        self._leadership.tell_the_term(Term.recompose)
+
+    def _begin_term(self, home: Target) -> Term:
+        return Term(self._settings, self._reloading.configuration, home, self._metrics, self._resources)

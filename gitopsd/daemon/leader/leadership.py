@@ -1,0 +1,157 @@
+"""Begins and ends terms as the election decides, and keeps the triggers that come while there is none."""
+
+import contextlib
+import gc
+import ipaddress
+import threading
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, InvalidStateError
+from dataclasses import replace
+from typing import TypeVar
+
+from gitopsd.core.errors import NotFoundError, StoppedError
+from gitopsd.core.objects.identity import Key
+from gitopsd.core.release.wait_condition import Goal, Verdict
+from gitopsd.core.spec.settings import Settings
+from gitopsd.daemon.leader.election import Candidate, Election
+from gitopsd.daemon.manager import Term
+from gitopsd.kube.cluster_client import Target
+from gitopsd.kube.context import Fence, Permit
+from gitopsd.state.lease import Trigger
+
+T = TypeVar("T")
+
+
+class Leadership:
+    def __init__(self, settings: Settings, home: Target, begin_term: Callable[[Target], Term]) -> None:
+        self._settings, self._home, self._begin_term = settings, home, begin_term
+        self.election = Election(settings, home, Candidate(self._won, self._lost, self._triggered))
+        self.term: Term | None = None
+        self.fence = Fence(0)
+        self.is_stopping = False
+        self._waiting_for_a_term: list[tuple[Trigger, Future[None]]] = []
+        self._lock = threading.RLock()
+
+    def start(self, address: str) -> None:
+        if self._settings.leader_election:
+            self.election.start(address)
+        else:
+            self._won(Fence())
+
+    def wind_down(self) -> None:
+        """No term begins after this."""
+        self.election.wind_down()
+        self.is_stopping = True
+
+    def stop(self) -> None:
+        self._lost()
+        self.election.stop()
+
+    def tell_the_term(self, tell: Callable[[Term], None]) -> None:
+        """Under the lock, so that a term which is just beginning misses nothing."""
+        with self._lock:
+            if self.term is not None:
+                tell(self.term)
+
+    def leading(self) -> Term:
+        if (term := self.term) is None:
+            raise self.not_leading()
+        return term
+
+    def not_leading(self) -> StoppedError:
+        if lease := self.election.other_leader:
+            message = f"this daemon stands by, and cannot reach the leader {lease.holder} at {lease.address}"
+            return StoppedError(f"{message}; triggers are still passed on", reason="LeaderUnreachable")
+        return StoppedError(f"the daemon is not ready: {self.election.problem or 'it is starting'}")
+
+    def leader_address(self) -> str | None:
+        if (lease := self.election.other_leader) is None or not lease.address:
+            return None
+        # Another machine's loopback is some other program on ours, which must not be sent the token.
+        with contextlib.suppress(ValueError):
+            is_loopback = ipaddress.ip_address(lease.address.rpartition(":")[0].strip("[]")).is_loopback
+            if is_loopback and lease.holder.rpartition("_")[0] != self.election.host:
+                return None
+        return lease.address
+
+    def trigger(self, trigger: Trigger) -> "Future[None]":
+        with self._lock:
+            if self.term is not None:
+                return self.term.trigger(trigger)
+            waiting = [item for item in self._waiting_for_a_term if not item[1].done()]
+            self._waiting_for_a_term = [*waiting, (trigger, future := Future[None]())]
+            self.election.pass_on(trigger)
+            return future
+
+    def arrival(
+        self, apps: Sequence[Key], passes: "Future[None]", goal: Goal, *, by_name: bool
+    ) -> "Future[list[Verdict]]":
+        if (term := self.term) is not None:
+            return term.arrival(apps, passes, goal, by_name=by_name)
+        future = Future[list[Verdict]]()
+
+        def begin(_: "Future[None]") -> None:
+            if not passes.cancelled():
+                with contextlib.suppress(InvalidStateError):
+                    try:
+                        _relay(self.leading().arrival(apps, passes, goal, by_name=by_name), future)
+                    except StoppedError as error:
+                        future.set_exception(error)
+
+        passes.add_done_callback(begin)
+        future.add_done_callback(lambda _: passes.cancel())
+        return future
+
+    def fetch(self, source: Key) -> None:
+        if (term := self.term) is not None:
+            term.fetch(source)
+        else:
+            self.election.pass_on(Trigger(source=str(source)))
+
+    def _won(self, fence: Fence) -> None:
+        with self._lock:
+            if not self.is_stopping:
+                home = replace(self._home, permit=Permit(fence=fence))
+                self.fence, self.term = fence, self._begin_term(home)
+
+    def _lost(self) -> None:
+        with self._lock:
+            term, self.term = (self.term, self.term if self.is_stopping else None)
+        if term is not None:
+            term.end()
+            if not self.is_stopping:
+                threading.Thread(target=_free, args=(weakref.ref(term),), name="free", daemon=True).start()
+
+    def _triggered(self, triggers: Sequence[Trigger]) -> None:
+        with self._lock:
+            waiting, self._waiting_for_a_term = self._waiting_for_a_term, []
+            awaited = {trigger for trigger, _ in waiting}
+            for trigger, future in [*waiting, *((other, Future[None]()) for other in triggers if other not in awaited)]:
+                try:
+                    _relay(self.leading().trigger(trigger), future)
+                except (NotFoundError, StoppedError) as error:
+                    with contextlib.suppress(InvalidStateError):
+                        future.set_exception(error)
+
+
+def _free(ended: "weakref.ref[Term]") -> None:
+    """A term is full of cycles, and too old for any but a full collection, which might not come for weeks."""
+    # Its threads hold it until their last request or fetch has ended.
+    for pause in (1, 4, 15, 60, 300):
+        time.sleep(pause)
+        gc.collect()
+        if ended() is None:
+            return
+
+
+def _relay(source: "Future[T]", sink: "Future[T]") -> None:
+    def done(_: "Future[T]") -> None:
+        if source.cancelled():
+            return
+        with contextlib.suppress(InvalidStateError):
+            sink.set_exception(error) if (error := source.exception()) else sink.set_result(source.result())
+
+    source.add_done_callback(done)
+    sink.add_done_callback(lambda _: source.cancel())

@@ -1,0 +1,123 @@
+"""Passes an App from one shard to another, so that the two never write for it at once.
+
+The inventory names the shard that may write. That shard releases it; only one whose Lease has run out has it taken
+away. Everything here runs in the App's own turn on the queue, and so never beside one of its passes.
+"""
+
+import threading
+import time
+from dataclasses import dataclass
+
+import structlog
+
+from gitopsd.core.errors import GitopsdError
+from gitopsd.core.inventory.inventory import CHALLENGED, RELEASED
+from gitopsd.core.objects.identity import Key, shard_title
+from gitopsd.core.release.dependencies import Blocker
+from gitopsd.core.spec.app import App
+from gitopsd.core.status import AppOutcome
+from gitopsd.kube.cluster_client import Target
+from gitopsd.reconcile.result import Result
+from gitopsd.runtime.services import STATE_TIMEOUT, Engine
+from gitopsd.state.lease import Lease, Leases
+
+log = structlog.get_logger()
+
+_LOOKS_PER_LEASE = 5
+
+
+@dataclass
+class _Observed:
+    lease: Lease
+    unchanged_since: float
+    read_at: float
+
+
+class Handovers:
+    def __init__(self, engine: Engine, awaited: set[Key]) -> None:
+        self._engine, self._inventories, self._shard = engine, engine.inventories, engine.settings.shard
+        self._pause = engine.settings.lease_duration / _LOOKS_PER_LEASE
+        self._observed: dict[str, _Observed] = {}
+        self._lock = threading.Lock()
+        self._taken_at: dict[Key, float] = {}
+        self.awaited = awaited
+        """Ours by their label, and not yet known to be ours to write for."""
+
+    def release(self, key: Key) -> None:
+        self.awaited.discard(key)
+        self._taken_at.pop(key, None)
+        home = self._engine.home.lasting(STATE_TIMEOUT)
+        while self._inventories.is_ours(key) and (stored := self._inventories.reload(home, key)).guard is not None:
+            if stored.refusal or stored.damage or not self._inventories.is_ours(key):
+                return
+            if self._inventories.assign(home, stored, RELEASED):
+                log.info("App released to another shard", app=str(key))
+
+    def obstacle(self, app: App) -> Result | None:
+        """None once this shard may reconcile the App."""
+        if (holder := self.take(app.key)) is not None:
+            message = f"waiting for {shard_title(holder)} to release it, or for that shard's Lease to run out"
+            outcome = AppOutcome(app.key, reason="HandoverPending", message=message, progressing=True)
+            return Result(outcome, waiting=True, wake_in=self._pause, blocker=Blocker(outcome.reason, message, True))
+        if app.key in self._taken_at and not app.spec.suspend:
+            self._catch_up(app)
+        return None
+
+    def take(self, key: Key) -> str | None:
+        """Returns the shard that still has the App, if another does."""
+        home, inventories = self._engine.home.lasting(STATE_TIMEOUT), self._inventories
+        if key in self.awaited:
+            inventories.reload(home, key)
+        inventories.confirm(home, key)
+        while not inventories.is_ours(key):
+            self.awaited.add(key)
+            stored = self._engine.inventory_watch.current(home, key)
+            holder = stored.inventory.holder
+            if holder not in (RELEASED, self._shard):
+                if (lapsed := self._lapsed_lease(home, holder)) is None:
+                    return holder
+                # Should it wake after the second look at its Lease, it finds the challenge and must write to go on.
+                if (challenged := inventories.assign(home, stored, holder + CHALLENGED)) is None:
+                    continue
+                if not _is_same(self._leases(home, holder).read(), lapsed):
+                    self._observed.pop(holder, None)
+                    return holder
+                stored = challenged
+            if holder != self._shard and inventories.assign(home, stored, self._shard):
+                self._taken_at[key] = time.monotonic()
+                log.info("App taken over", app=str(key), was_released=holder == RELEASED)
+        self.awaited.discard(key)
+        return None
+
+    def _catch_up(self, app: App) -> None:
+        """The other shard may have deployed a commit that we have not seen, and we must not undo it."""
+        engine = self._engine
+        for key in (app.source_key, app.chart_source_key):
+            if key is not None and (source := engine.configuration.followed.get(key)) is not None:
+                followed = engine.sources.of(source)
+                if source.spec.suspend:
+                    engine.resume_from_stored_commit(source)
+                elif followed.error is None or followed.asked_at <= self._taken_at[app.key]:
+                    engine.sources.fetch(source, unless_asked_after=self._taken_at[app.key])
+                if followed.error is not None:
+                    raise GitopsdError(followed.error.message, reason=followed.error.reason)
+        del self._taken_at[app.key]
+
+    def _lapsed_lease(self, home: Target, shard: str) -> Lease | None:
+        """Clocks are never compared. A Lease that is missing may have been deleted under a holder that still writes."""
+        with self._lock:
+            seen, began = self._observed.get(shard), time.monotonic()
+            if seen is None or began - seen.read_at >= self._pause / 2:
+                lease = self._leases(home, shard).read()
+                since = seen.unchanged_since if seen and _is_same(seen.lease, lease) else time.monotonic()
+                seen = self._observed[shard] = _Observed(lease, since, began)
+        was_given_up = seen.lease.guard is not None and not seen.lease.holder
+        duration = seen.lease.seconds or self._engine.settings.lease_duration
+        return seen.lease if was_given_up or seen.read_at > seen.unchanged_since + duration else None
+
+    def _leases(self, home: Target, shard: str) -> Leases:
+        return Leases(home, self._engine.settings.state_namespace, shard)
+
+
+def _is_same(one: Lease, other: Lease) -> bool:
+    return (one.holder, one.renewed) == (other.holder, other.renewed)

@@ -1,0 +1,100 @@
+"""Why a Source is to be fetched, or an App reconciled. Tickets for one key are merged while they wait."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
+from dataclasses import dataclass, field
+from enum import Flag, auto
+from typing import Self
+
+from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.daemon.queue.workqueue import Urgency
+
+
+class Cause(Flag):
+    DRIFT = auto()
+    """A watched object changed, perhaps by our own write."""
+    WAKE = auto()
+    """A pause ended, or something changed that no inventory records."""
+    HEALTH = auto()
+    DEPENDENCY = auto()
+    """An App that it depends on has had its turn."""
+    COMMIT = auto()
+    INPUT = auto()
+    """Something that a build consulted has changed, and the daemon has seen it."""
+    ASKED = auto()
+    """A trigger, an approval, or a new spec."""
+    BY_NAME = auto()
+    RETRY = auto()
+    INTERVAL = auto()
+
+
+ONLY_LIVE = Cause.DRIFT | Cause.WAKE | Cause.HEALTH | Cause.DEPENDENCY
+"""None of these changes what is built."""
+
+
+class Countdown:
+    """Ends its future once it has been told of so many passes."""
+
+    def __init__(self, count: int) -> None:
+        self.future: Future[None] = Future()
+        self._left, self._lock = count + 1, threading.Lock()
+        self.count()
+
+    def expect(self, more: int) -> None:
+        """Only while something is still outstanding."""
+        with self._lock:
+            self._left += more
+
+    def count(self) -> None:
+        with self._lock:
+            self._left -= 1
+            if not self._left:
+                with contextlib.suppress(InvalidStateError):
+                    self.future.set_result(None)
+
+
+def _still_waiting(waiters: list[Countdown]) -> list[Countdown]:
+    return [waiter for waiter in waiters if not waiter.future.cancelled()]
+
+
+@dataclass(slots=True)
+class AppTicket:
+    causes: Cause
+    objects: set[ObjectId] = field(default_factory=set)
+    waiters: list[Countdown] = field(default_factory=list)
+    asked_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def urgency(self) -> Urgency:
+        if self.causes & (Cause.DRIFT | Cause.WAKE):
+            return Urgency.DRIFT
+        if self.causes & (Cause.BY_NAME | Cause.DEPENDENCY):
+            return Urgency.NAMED
+        return Urgency.COMMIT if self.causes & (Cause.COMMIT | Cause.INPUT | Cause.ASKED) else Urgency.BACKGROUND
+
+    def absorb(self, later: Self) -> None:
+        self.causes |= later.causes
+        self.objects |= later.objects
+        self.asked_at = max(self.asked_at, later.asked_at)
+        if later.waiters:
+            self.waiters = _still_waiting([*self.waiters, *later.waiters])
+
+
+@dataclass(slots=True)
+class SourceTicket:
+    urgency: Urgency = Urgency.COMMIT
+    fetch: bool = True
+    """False where someone else has fetched, and only the Apps remain to be told."""
+    then: dict[Key, AppTicket] = field(default_factory=dict)
+    afterwards: list[Callable[[], None]] = field(default_factory=list)
+    """Called once the AppSets that read the Source have been expanded."""
+
+    def absorb(self, later: Self) -> None:
+        self.urgency, self.fetch = min(self.urgency, later.urgency), self.fetch or later.fetch
+        self.afterwards += later.afterwards
+        for app, ticket in later.then.items():
+            if self.then.setdefault(app, ticket) is not ticket:
+                self.then[app].absorb(ticket)

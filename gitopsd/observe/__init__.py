@@ -1,1 +1,0 @@
-"""Reads and dry-runs. Nothing here is handed a way to write."""

@@ -1,0 +1,83 @@
+"""`build`: an App's desired objects, with a cluster only for the Secrets and ConfigMaps that it names."""
+
+import contextlib
+from pathlib import Path
+
+from gitopsd.build import builder
+from gitopsd.core.errors import BuildError
+from gitopsd.core.fleet.configuration import Configuration
+from gitopsd.core.masking import Mask
+from gitopsd.core.objects import kinds
+from gitopsd.core.objects.digest import Digester
+from gitopsd.core.objects.identity import Json, Owner
+from gitopsd.core.objects.resource import Resource
+from gitopsd.core.render.artifact import Snapshot
+from gitopsd.core.render.desired import Catalogue, prepare
+from gitopsd.core.render.inputs import Capabilities
+from gitopsd.core.spec.app import App
+from gitopsd.core.spec.settings import Settings
+from gitopsd.oneshot.selection import Viewpoint
+from gitopsd.runtime.clusters.registry import Sites, Watching
+from gitopsd.runtime.render.inputs import Consulting, Inputs, Occasion
+from gitopsd.runtime.services import connect
+from gitopsd.runtime.sources import Sources
+from gitopsd.source.local import working_copy
+
+
+class Offline:
+    """Reads no kubeconfig until a Secret or a ConfigMap is asked for."""
+
+    def __init__(self, settings: Settings, configuration: Configuration) -> None:
+        self._home = connect(settings, lazily=True)
+        self.sources = Sources(settings.cache_dir, self._home, lambda _: None, lambda *_: None)
+        sites = Sites(self._home, "", Digester(), Watching())
+        self.inputs = Inputs(settings.cache_dir, self.sources, sites, lambda: configuration)
+
+    def outside(self, app: App, snapshot: Snapshot, kube_version: str = "") -> Consulting:
+        occasion = Occasion(app, snapshot, self._home.permit.lasting(app.spec.timeout))
+        return Consulting(self.inputs, occasion, without_cluster=Capabilities(kube_version))
+
+    def close(self) -> None:
+        self.inputs.keep_only(())
+        self.sources.keep_only(())
+
+
+def expanded(settings: Settings, configuration: Configuration, name: str | None, local: Path | None) -> Configuration:
+    """Fetches nothing for an App that is listed."""
+    if not configuration.app_sets or any(name in (key.name, str(key)) for key in configuration.apps):
+        return configuration
+    with contextlib.closing(Offline(settings, configuration)) as offline:
+        return Viewpoint(offline.sources, local=local).expanded(configuration, ())
+
+
+def build(
+    settings: Settings,
+    configuration: Configuration,
+    app: App,
+    *,
+    local: Path | None,
+    show_secrets: bool,
+    kube_version: str = "",
+) -> tuple[list[Json], tuple[str, ...]]:
+    """The objects, and the build's notes."""
+    with contextlib.closing(Offline(settings, configuration)) as offline:
+        source = configuration.followed[app.source_key]
+        snapshot = offline.sources.current(source) if local is None else working_copy(source, local)
+        offline.inputs.stand_ins = Viewpoint(offline.sources, local=local).chart_stand_ins(configuration, [app])
+        outside = offline.outside(app, snapshot, kube_version)
+        built = builder.build(app, snapshot, outside, timeout=app.spec.timeout)
+    # Without a cluster the scope of a custom kind is unknown, so its manifest has the last word.
+    named = {(m.body["apiVersion"], m.body["kind"]) for m in built.manifests if m.body["metadata"].get("namespace")}
+
+    def resource(api_version: str, kind: str) -> Resource:
+        guessed = kinds.guess_resource(api_version, kind)
+        return guessed or Resource(api_version, kind, "", namespaced=(api_version, kind) in named)
+
+    catalogue = Catalogue(resource, lambda _: None)
+    desired = prepare(built, Owner(app.key, ""), app.spec.namespace, catalogue, Digester())
+    if desired.rejected:
+        raise BuildError(f"{desired.rejected[0].id}: {desired.rejected[0].message}")
+    objects = [item.body() for item in (*desired.objects.values(), *desired.hooks.values())]
+    if not show_secrets:
+        objects = [Mask(obj, secrets=desired.secrets).value((), obj) for obj in objects]
+    return objects, desired.notes

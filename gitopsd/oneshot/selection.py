@@ -1,0 +1,95 @@
+"""Which Apps a command without a daemon is about, and which commits it reads."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
+
+from gitopsd.config.app_sets import AppSets
+from gitopsd.core.errors import NotFoundError
+from gitopsd.core.fleet.configuration import Configuration
+from gitopsd.core.objects.identity import Key
+from gitopsd.core.render.artifact import Snapshot
+from gitopsd.core.spec.app import App
+from gitopsd.core.spec.source import NO_SOURCE, Source
+from gitopsd.core.status import AppOutcome
+from gitopsd.core.syntax.git_url import repository_identity
+from gitopsd.runtime.sources import Sources, origin_of
+from gitopsd.source.local import working_copy
+
+Wanted = Sequence[App | str]
+"""Apps or their names. None at all stands for every App."""
+
+
+def chosen(configuration: Configuration, wanted: Wanted) -> list[App]:
+    try:
+        apps = [configuration.app_named(one) if isinstance(one, str) else one for one in wanted]
+    except NotFoundError as error:
+        problems = [f"AppSet {key}: {one.problem}" for key, one in configuration.expansions.items() if one.problem]
+        raise NotFoundError("\n".join([error.message, *problems])) from None
+    return list({app.key: app for app in apps or configuration.apps.values()}.values())
+
+
+def failures(configuration: Configuration, wanted: Wanted) -> list[AppOutcome]:
+    """Of the AppSets that the command is about."""
+    about = {app.provenance.app_set for app in chosen(configuration, wanted)} if wanted else configuration.expansions
+    return [one.as_failure() for key, one in configuration.expansions.items() if one.problem and key in about]
+
+
+@dataclass
+class Viewpoint:
+    """Reads each Source once. A revision or a working copy stands in for the repositories that are planned."""
+
+    sources: Sources
+    revision: str | None = None
+    local: Path | None = None
+    planned: set[str] | None = None
+    """None: every repository."""
+    _seen: dict[Key, tuple[Source, Snapshot]] = field(default_factory=dict)
+
+    def narrow_to(self, configuration: Configuration, apps: Sequence[App]) -> None:
+        used = {app.source_key for app in apps} - {NO_SOURCE.key}
+        self.planned = {repository_identity(configuration.sources[key].spec.url) for key in used}
+
+    def replaces(self, source: Source) -> bool:
+        if source is NO_SOURCE or (self.revision is None and self.local is None):
+            return False
+        return self.planned is None or repository_identity(source.spec.url) in self.planned
+
+    def snapshot_of(self, source: Source) -> Snapshot:
+        seen = self._seen.get(source.key)
+        if seen is None or seen[0] != source:
+            seen = self._seen[source.key] = source, self._read(source)
+        return seen[1]
+
+    def expanded(self, configuration: Configuration, wanted: Wanted) -> Configuration:
+        if wanted:
+            with contextlib.suppress(NotFoundError):  # A generated App's repository is not known yet.
+                self.narrow_to(configuration, chosen(configuration, wanted))
+        return expand(configuration, self.snapshot_of)
+
+    def chart_stand_ins(self, configuration: Configuration, apps: Sequence[App]) -> dict[Key, Callable[[], Snapshot]]:
+        """For the charts' Sources that follow what the Apps' own do, or all if the Apps have none of their own.
+
+        Any other is somebody else's repository, or is pinned, and merging the change would not move it.
+        """
+        if self.revision is None and self.local is None:
+            return {}
+        known = configuration.sources
+        own = {origin_of(known[app.source_key]) for app in apps if app.source_key in known}
+        charts = [known[key] for app in apps if (key := app.chart_source_key) and key in known]
+        return {one.key: cache(partial(self._stand_in, one)) for one in charts if not own or origin_of(one) in own}
+
+    def _read(self, source: Source) -> Snapshot:
+        return self._stand_in(source) if self.replaces(source) else self.sources.current(source)
+
+    def _stand_in(self, source: Source) -> Snapshot:
+        if self.local is not None:
+            return working_copy(source, self.local)
+        assert self.revision is not None
+        return self.sources.of(source).repository.fetch_revision(self.revision)
+
+
+def expand(configuration: Configuration, snapshot_of: Callable[[Source], Snapshot | None]) -> Configuration:
+    return AppSets().expand(configuration, snapshot_of)

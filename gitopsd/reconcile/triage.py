@@ -1,0 +1,141 @@
+"""Separates the objects that are proven unchanged from those that have to be examined."""
+
+import contextlib
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+
+from gitopsd.core.errors import GitopsdError
+from gitopsd.core.health.status import Health
+from gitopsd.core.inventory.inventory import WHATEVER, Record
+from gitopsd.core.inventory.records import is_proven, wanted
+from gitopsd.core.objects.identity import FIELD_MANAGER, ObjectId, id_of, owner_of
+from gitopsd.core.objects.resource import Resource
+from gitopsd.core.plan.live_object import Sighting, controller_of
+from gitopsd.core.render.desired import DesiredSet
+from gitopsd.core.status import Action, ObjectOutcome
+from gitopsd.kube.errors import ApiError
+from gitopsd.reconcile.work import Work
+from gitopsd.runtime.clusters.live_cache import UNKNOWN
+from gitopsd.ssa.contents import labelled_for
+
+_Kind = tuple[str, str]
+
+
+class Triage:
+    def __init__(self, work: Work) -> None:
+        self._work, self._engine, self._records = work, work.engine, work.ledger.records
+        self._served: dict[_Kind, Resource | None] = {}
+
+    def prove_all(self) -> bool:
+        """Whether the inventory stands for this build, and every object is as it says. Then nothing is built."""
+        work = self._work
+        if work.ask.full or not self._engine.builds.is_recorded_in(work.ledger.stored, work.occasion):
+            return False
+        desired = {
+            object_id: record for object_id, record in self._records.items() if not (record.departed or record.hook)
+        }
+        self._subscribe((record.api_version, object_id) for object_id, record in desired.items())
+        return all(self._prove(object_id, record) for object_id, record in desired.items())
+
+    def sort(self, desired: DesiredSet) -> list[ObjectId]:
+        """Brings the records in line with the build, and returns what is not proven."""
+        work, stale = self._work, []
+        self._subscribe((item.api_version, object_id) for object_id, item in desired.objects.items())
+        if desired.is_resolved:
+            self._mark_departures(desired)
+        work.rows.clear()
+        for object_id, item in desired.objects.items():
+            record = wanted(self._records.get(object_id), item, scaled_by_build=object_id in desired.scaled)
+            self._records[object_id] = record
+            if work.ask.full or record.manifest != item.digest or not self._prove(object_id, record):
+                stale.append(object_id)
+        return stale
+
+    def served(self, api_version: str, kind: str) -> Resource | None:
+        """None too where the group does not answer."""
+        if (api_version, kind) not in self._served:
+            target, found = self._work.target, None
+            with contextlib.suppress(ApiError):
+                found = target.discovery.resource(target.reader, api_version, kind)
+            self._served[api_version, kind] = found
+        return self._served[api_version, kind]
+
+    def is_scaled(self, object_id: ObjectId, resource: Resource | None) -> bool:
+        if self._records[object_id].scaled_by_build:
+            return True
+        scalable = resource is not None and resource.scalable and resource.namespaced
+        return scalable and self._work.site.autoscalers.target(self._work.target, object_id)
+
+    def find_strays(self, desired: DesiredSet) -> None:
+        """After the loss of an inventory, records what only its labels still tie to the App."""
+        work = self._work
+        namespaces = {object_id.namespace for object_id in desired.objects}
+        for obj in labelled_for(work.target.reader, work.target.discovery, work.app.key, namespaces):
+            managers = {entry.get("manager") for entry in obj["metadata"].get("managedFields") or ()}
+            # Controllers copy labels to their children, but not our ownership of them.
+            if work.owner.owns(owner_of(obj)) and FIELD_MANAGER in managers and not controller_of(obj):
+                stray = Record(obj["apiVersion"], obj["metadata"]["uid"], left_at=time.time(), stray=True)
+                self._records.setdefault(id_of(obj), stray)
+
+    def _subscribe(self, objects: Iterable[tuple[str, ObjectId]]) -> None:
+        unknown: dict[_Kind, set[str]] = {}
+        for api_version, object_id in objects:
+            if self._work.site.live.peek(api_version, object_id) is UNKNOWN:
+                unknown.setdefault((api_version, object_id.kind), set()).add(object_id.namespace)
+
+        def subscribe(kind: _Kind) -> None:
+            if resource := self.served(*kind):
+                for namespace in unknown[kind]:
+                    if not self._work.site.live.subscribe(self._work.target, resource, namespace):
+                        self._work.lacks_a_watch = True
+
+        self._engine.fanout.each(subscribe, list(unknown))
+
+    def _prove(self, object_id: ObjectId, record: Record) -> bool:
+        if not record.live:
+            return False
+        seen = self._work.site.live.peek(record.api_version, object_id)
+        if seen is UNKNOWN and record.live != WHATEVER:
+            return False
+        sighting = seen if isinstance(seen, Sighting) else None
+        scaled = self.is_scaled(object_id, self.served(record.api_version, object_id.kind))
+        if not is_proven(record, self._work.basis(scaled=scaled), sighting):
+            return False
+        self._work.rows[object_id] = ObjectOutcome(
+            object_id,
+            record.api_version,
+            Action.SKIPPED if record.skipped else Action.UNCHANGED,
+            sighting.health if sighting else Health.UNKNOWN,
+            record.skipped,
+            reported=record.reported,
+        )
+        return True
+
+    def _mark_departures(self, desired: DesiredSet) -> None:
+        kept, hooks = (
+            {*desired.objects, *desired.hooks, *(row.id for row in desired.rejected)},
+            set(map(str, desired.hooks)),
+        )
+        kept |= {object_id for object_id, record in self._records.items() if record.hook in hooks}
+        leaving = [object_id for object_id, record in self._records.items() if not record.departed]
+        if leaving := [object_id for object_id in leaving if object_id not in kept]:
+            now, commit = time.time(), self._last_commit_as_applied()
+            for object_id in leaving:
+                self._records[object_id] = replace(self._records[object_id], left_at=now, left_after=commit)
+
+    def _last_commit_as_applied(self) -> str:
+        """The inventory names the first commit with the applied inputs. Unrelated ones may have followed it."""
+        work, inventory = self._work, self._work.ledger.stored
+        source = self._engine.configuration.followed.get(work.app.source_key)
+        if source is not None and inventory.build_key:
+            repository = self._engine.sources.of(source).repository
+            for commit in self._engine.commits_of(source):
+                if commit == inventory.revision:
+                    break
+                with contextlib.suppress(GitopsdError):
+                    if commit != work.snapshot.commit.hash:
+                        snapshot = repository.snapshot(commit) or repository.fetch_revision(commit)
+                        if self._engine.builds.key_at(work.app, snapshot) == inventory.build_key:
+                            return commit
+        return inventory.revision

@@ -1,0 +1,50 @@
+"""Reads an object's health by an App's healthCheckExprs."""
+
+import logging
+import threading
+
+from gitopsd.core.health.rules import unsettled
+from gitopsd.core.health.status import CURRENT, Health, Reading, in_progress
+from gitopsd.core.objects.identity import Json, ObjectId, group_of
+from gitopsd.core.spec.app import App
+from gitopsd.core.spec.rollouts import HealthCheckExpr
+from gitopsd.core.syntax.cel import compiled
+
+# The library logs the values that it works on.
+logging.getLogger("celpy").setLevel(logging.CRITICAL + 1)
+_ONE_AT_A_TIME = threading.Lock()
+
+
+def rule_for(app: App, object_id: ObjectId) -> HealthCheckExpr | None:
+    rules = app.spec.health_check_exprs
+    return next((rule for rule in rules if (group_of(rule.api_version), rule.kind) == object_id.group_kind), None)
+
+
+def read_by(rule: HealthCheckExpr, obj: Json) -> Reading:
+    from celpy.adapter import json_to_cel
+    from celpy.celtypes import BoolType
+
+    if (reading := unsettled(obj)) is not None:
+        return reading
+    in_order = (
+        ("inProgress", rule.in_progress, in_progress("the inProgress expression is true")),
+        ("failed", rule.failed, Reading(Health.FAILED, "the failed expression is true")),
+        ("current", rule.current, CURRENT),
+    )
+    fields = {**obj, "metadata": {key: value for key, value in obj["metadata"].items() if key != "managedFields"}}
+    for name, expression, if_true in in_order:
+        if expression is None:
+            continue
+        try:
+            variables = {key: json_to_cel(value) for key, value in fields.items() if key.isidentifier()}
+            with _ONE_AT_A_TIME:
+                result = compiled(expression).evaluate(variables)
+        except Exception as error:  # It lets Python's own errors through too, and their text quotes the object.
+            if any(cause is KeyError or cause is IndexError for cause in error.args):
+                return in_progress(f"the {name} expression reads a field that is missing")
+            return in_progress(f"the {name} expression cannot be evaluated on this object")
+        if not isinstance(result, BoolType | bool):
+            return in_progress(f"the {name} expression gives neither true nor false")
+        if result:
+            return if_true
+    return in_progress("the current expression is false")

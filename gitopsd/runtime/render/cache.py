@@ -1,0 +1,151 @@
+"""Each App's desired objects, built only when their inputs change."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from gitopsd import __version__
+from gitopsd.build import builder
+from gitopsd.core.errors import BuildError, ProgramError, SourceError
+from gitopsd.core.inventory.history import Revision, app_at
+from gitopsd.core.inventory.inventory import Inventory
+from gitopsd.core.objects.digest import Digester
+from gitopsd.core.objects.identity import Key, Owner
+from gitopsd.core.render.artifact import Snapshot
+from gitopsd.core.render.desired import Catalogue, DesiredSet, prepare
+from gitopsd.core.render.inputs import Observed
+from gitopsd.core.spec.app import App
+from gitopsd.runtime.pool import Fanout
+from gitopsd.runtime.render.inputs import Consulting, Inputs, Occasion
+from gitopsd.runtime.render.stabilize import Settling
+from gitopsd.state.inventories import Inventories
+
+BuildFailure = BuildError | ProgramError | SourceError
+
+
+class _Keyed(NamedTuple):
+    app: App
+    snapshot: Snapshot
+    key: str
+
+
+@dataclass
+class _Earlier:
+    """A pinned or frozen App is asked about at two revisions in each pass, so the earlier one has a key of its own."""
+
+    today: App
+    asked: tuple[str, bool]
+    app: App
+    keyed: _Keyed | None = None
+    built: "_Built | None" = None
+    """Apart from the latest build, so that a repair does not make a slow failure run again."""
+
+
+class _Built(NamedTuple):
+    key: str
+    observed: Observed
+    result: DesiredSet | BuildFailure
+
+
+class Builds:
+    def __init__(
+        self, installation: str, digest: Digester, inputs: Inputs, inventories: Inventories, fanout: Fanout
+    ) -> None:
+        self._installation, self._digest, self._inputs = installation, digest, inputs
+        self._inventories, self._fanout = inventories, fanout
+        self._keys: dict[Key, _Keyed] = {}
+        self._earlier: dict[Key, _Earlier] = {}
+        self._built: dict[Key, _Built] = {}
+        self._locks: defaultdict[Key, threading.Lock] = defaultdict(threading.Lock)
+
+    def key(self, app: App, snapshot: Snapshot) -> str:
+        """Equal keys give equal desired objects, as long as the outside gives the same answers."""
+        earlier = self._earlier.get(app.key)
+        if earlier is not None and earlier.app is app:
+            known = earlier.keyed = self._keyed(earlier.keyed, app, snapshot)
+        elif (known := self._keyed(before := self._keys.get(app.key), app, snapshot)) is not before:
+            self._keys[app.key] = known
+            self._earlier.pop(app.key, None)  # It holds a snapshot, and may never be needed again.
+        return known.key
+
+    def earlier(self, app: App, revision: Revision, *, by_rollback: bool) -> App:
+        """The same object each time, since that is how `key` knows it."""
+        known, asked = self._earlier.get(app.key), (revision.spec, by_rollback)
+        if known is None or known.today is not app or known.asked != asked:
+            known = self._earlier[app.key] = _Earlier(app, asked, app_at(app, revision, by_rollback=by_rollback))
+        return known.app
+
+    def key_at(self, app: App, snapshot: Snapshot) -> str:
+        """For a commit that is looked at once."""
+        spec = app.spec
+        restarts = spec.restart_on_config_change and spec.model_dump_json(include={"ignore", "field_managers"})
+        content = self._digest([builder.build_key(app, snapshot), spec.default_namespace])
+        return f"{content}.{self._digest([__version__, restarts])[:8]}"
+
+    def content_key(self, app: App, snapshot: Snapshot) -> str:
+        """Less our own version, whose change must not pass for a new revision."""
+        return self.key(app, snapshot).partition(".")[0]
+
+    def is_recorded_in(self, inventory: Inventory, occasion: Occasion) -> bool:
+        """Whether building would yield what the inventory lists."""
+        same_key = inventory.build_key == self.key(occasion.app, occasion.snapshot)
+        return same_key and self._inputs.stand(occasion, inventory.observed)
+
+    def desired(self, occasion: Occasion, *, retry: bool, afresh: bool = False) -> DesiredSet:
+        """`retry` builds again what failed, or used kinds that were not served. `afresh` builds in any case."""
+        # What was read with other rights, or on another cluster, is not reused.
+        app, (site, _) = occasion.app, self._inputs.place(occasion)
+        key = f"{self.key(app, occasion.snapshot)} {site.cluster} {app.access}"
+        with self._locks[app.key]:
+            earlier = found if (found := self._earlier.get(app.key)) and found.app is app else None
+            known = earlier.built if earlier else self._built.get(app.key)
+            outdated = known is None or known.key != key or afresh or (retry and not _is_final(known.result))
+            if known is None or outdated or not self._inputs.stand(occasion, known.observed):
+                outside = Consulting(self._inputs, occasion)
+                known = _Built(key, outside.observed, self._attempt(occasion, outside))
+                if earlier:
+                    earlier.built = known
+                else:
+                    self._built[app.key] = known
+        if isinstance(known.result, Exception):
+            raise known.result.copy()
+        return known.result
+
+    def keep_only(self, apps: Collection[Key]) -> None:
+        for table in (self._keys, self._earlier, self._built):
+            for key in [key for key in list(table) if key not in apps]:
+                table.pop(key, None)
+
+    def _keyed(self, known: _Keyed | None, app: App, snapshot: Snapshot) -> _Keyed:
+        if known is not None and known.app is app and known.snapshot is snapshot:
+            return known
+        return _Keyed(app, snapshot, self.key_at(app, snapshot))
+
+    def _attempt(self, occasion: Occasion, outside: Consulting) -> DesiredSet | BuildFailure:
+        try:
+            return self._build(occasion, outside)
+        except (BuildError, ProgramError, SourceError) as error:
+            return error.copy()  # Its frames hold the manifests.
+
+    def _build(self, occasion: Occasion, outside: Consulting) -> DesiredSet:
+        app, (site, target) = occasion.app, self._inputs.place(occasion)
+        timeout = min(app.spec.timeout, target.permit.remaining())
+        build = builder.build(app, occasion.snapshot, outside, timeout=timeout, with_twins=True)
+        catalogue = Catalogue(
+            lambda api_version, kind: target.discovery.resource(target.reader, api_version, kind),
+            lambda resource: outside.schema(resource.api_version, resource.kind),
+        )
+        owner = Owner(app.key, self._installation)
+        built, *twins = (
+            prepare(one, owner, app.spec.namespace, catalogue, self._digest) for one in (build, *build.twins)
+        )
+        settling = Settling(app.spec, target, site.live, outside, self._digest, self._fanout)
+        inventory = self._inventories.cached(app.key).inventory
+        built = settling.hold_random_values(built, twins, inventory.records if inventory.target == site.cluster else {})
+        return replace(settling.stamp_workloads(built), observed=outside.observed)
+
+
+def _is_final(result: DesiredSet | Exception) -> bool:
+    return isinstance(result, DesiredSet) and result.is_resolved

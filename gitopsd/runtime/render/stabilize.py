@@ -1,0 +1,111 @@
+"""Finishes a build with what only the live objects know: the random values in use, and the pods' configuration."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from gitopsd.core.fields.fieldset import fields
+from gitopsd.core.fields.managed_fields import entries_of, owners_by_path
+from gitopsd.core.fields.ownership.managers import Treatment, stance_on
+from gitopsd.core.inventory.inventory import Record
+from gitopsd.core.objects.digest import Digester
+from gitopsd.core.objects.identity import Json, ObjectId
+from gitopsd.core.random_values.keeper import Holding, random_fields
+from gitopsd.core.render import restarts
+from gitopsd.core.render.desired import Desired, DesiredSet
+from gitopsd.core.spec.app import AppSpec
+from gitopsd.kube.cluster_client import Target
+from gitopsd.kube.errors import ApiError
+from gitopsd.runtime.clusters.live_cache import UNKNOWN, Live
+from gitopsd.runtime.pool import Fanout
+from gitopsd.runtime.render.inputs import Consulting
+
+
+@dataclass(frozen=True)
+class Settling:
+    spec: AppSpec
+    target: Target
+    live: Live
+    outside: Consulting
+    digest: Digester
+    fanout: Fanout
+
+    def hold_random_values(
+        self, built: DesiredSet, twins: Sequence[DesiredSet], records: Mapping[ObjectId, Record]
+    ) -> DesiredSet:
+        if not twins:
+            return built
+        if unsteady := sorted(built.objects.keys() - twins[0].objects.keys()):
+            note = f"{unsteady[0].kind} objects get random names, so each new build replaces them"
+            built = replace(built, notes=(*built.notes, note))
+        found = random_fields(built, twins[0], twins[1:])
+        live = self._read([built.objects[object_id] for object_id in {item.object for item in found}])
+        return Holding(built, found, live, records, self.digest).result()
+
+    def stamp_workloads(self, built: DesiredSet) -> DesiredSet:
+        undecided = (item for item in built.objects.values() if restarts.may_be_asked_by_hand(item, self.spec))
+        if asking := {item.id: self._asks_for_restarts(item) for item in undecided}:
+            built = replace(built, asking_for_restarts=asking)
+        workloads = [
+            item for item in built.objects.values() if asking.get(item.id, restarts.is_wanted(item, self.spec))
+        ]
+        if not workloads:
+            return built
+        objects, contents = dict(built.objects), dict[ObjectId, Json | None]()
+        for object_id, live in self._read(workloads).items():
+            workload, used = objects[object_id], {}
+            for reference in workload.uses:
+                kind, _, name = reference.partition("/")
+                if (config := ObjectId("", kind, object_id.namespace, name)) not in contents:
+                    contents[config] = self._content(config, built.objects.get(config))
+                used[reference] = contents[config]
+            is_wanted = restarts.is_wanted(workload, self.spec, live)
+            objects[object_id] = restarts.stamped(workload, live, used, self.digest, may_roll=is_wanted)
+        return replace(built, objects=objects)
+
+    def _asks_for_restarts(self, workload: Desired) -> bool:
+        """From the watch, so that a build costs no request for each workload."""
+        if workload.resource is None:
+            return False
+        self.live.subscribe(self.target, workload.resource, workload.id.namespace)
+        if (seen := self.live.peek(workload.api_version, workload.id)) is not UNKNOWN:
+            return seen is not None and seen.asks_for_restarts
+        try:
+            found = self.target.reader.get(workload.resource, workload.id.namespace, workload.id.name)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return False  # The object's own turn will report that.
+        return found is not None and restarts.is_asked_by_hand(found)
+
+    def _content(self, object_id: ObjectId, config: Desired | None) -> Json | None:
+        if config is not None and not restarts.others_may_write(config, self.spec):
+            return restarts.content_after_apply(config, None, self.spec, set())
+        live = self.outside.used(object_id)
+        strips = config is not None and not config.markers.merge
+        return restarts.content_after_apply(config, live, self.spec, self._leaving(live, strips) if live else set())
+
+    def _leaving(self, live: Json, strips: bool) -> set[str]:
+        try:
+            owners = owners_by_path(entries_of(live))
+        except ValueError:
+            return set()
+        return {
+            key
+            for section in ("data", "binaryData")
+            for key in live.get(section) or ()
+            if (entries := owners.get(fields(section, key)))
+            and all(
+                entry.is_ours or (strips and stance_on(entry, self.spec.field_managers).treatment is Treatment.STRIP)
+                for entry in entries
+            )
+        }
+
+    def _read(self, objects: Sequence[Desired]) -> dict[ObjectId, Json | None]:
+        live: dict[ObjectId, Json | None] = {}
+
+        def read(desired: Desired) -> None:
+            _, _, namespace, name = desired.id
+            live[desired.id] = self.target.reader.get(desired.resource, namespace, name) if desired.resource else None
+
+        self.fanout.each(read, objects)
+        return live

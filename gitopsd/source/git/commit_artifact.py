@@ -1,0 +1,157 @@
+"""One commit of the cache as a Snapshot. Directories are read when first asked for, and shared between commits."""
+
+import os
+import re
+import stat
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Literal, TypeVar
+
+from gitopsd.core.errors import SourceError
+from gitopsd.core.render.artifact import Commit, Entry
+from gitopsd.source.git.cache import Cache
+from gitopsd.source.git.objects import GitObject, ObjectReader
+
+_Kind = Literal["file", "directory", "link", "submodule"]
+_Found = TypeVar("_Found")
+_KINDS: dict[int, _Kind] = {
+    stat.S_IFREG: "file",
+    stat.S_IFDIR: "directory",
+    stat.S_IFLNK: "link",
+    0o160000: "submodule",
+}
+
+
+class _Tree:
+    def __init__(self, found: GitObject) -> None:
+        self.items: dict[str, tuple[_Kind, str]] = {}
+        self.sizes: dict[str, int] = {}
+        item = re.compile(rb"([0-7]+) ([^\0/]+)\0(.{%d})" % (len(found.digest) // 2), re.DOTALL)
+        position = 0
+        while found.type == "tree" and (match := item.match(found.content, position)):
+            kind, name = _KINDS.get(int(match[1], 8) & 0o170000), os.fsdecode(match[2])
+            if kind is None or name in (".", "..") or name in self.items:
+                break
+            self.items[name] = (kind, match[3].hex())
+            position = match.end()
+        if found.type != "tree" or position != len(found.content):
+            raise SourceError(f"tree {found.digest} is malformed, or has a repeated or forbidden name")
+        self.names = tuple(sorted(self.items))
+
+
+class ObjectStore:
+    """What the snapshots of one repository share."""
+
+    def __init__(self, cache: Cache) -> None:
+        self.reader = ObjectReader(cache.path)
+        self._cache = cache
+        self._trees: weakref.WeakValueDictionary[str, _Tree] = weakref.WeakValueDictionary()
+        self._trees_lock = threading.Lock()
+
+    def tree(self, digest: str) -> _Tree:
+        with self._trees_lock:
+            tree = self._trees.get(digest)
+            if tree is None:
+                tree = self._trees[digest] = _Tree(self._require(self.reader.read, digest))
+            return tree
+
+    def content(self, digest: str) -> bytes:
+        return self._require(self.reader.read, digest).content
+
+    def size(self, digest: str) -> int:
+        return self._require(self.reader.size, digest)
+
+    def _require(self, lookup: Callable[[str], _Found | None], digest: str) -> _Found:
+        try:
+            found = lookup(digest)
+            if found is not None:
+                return found
+            cause = f"object {digest} is missing"
+        except SourceError as error:
+            if error.reason != SourceError.reason:
+                raise
+            cause = error.message
+        self._cache.distrust()
+        raise SourceError(f"the Git cache is damaged ({cause}); the next fetch repairs it")
+
+
+class CommitSnapshot:
+    def __init__(self, store: ObjectStore, commit: GitObject) -> None:
+        self._store = store
+        self._commit = _describe(commit)
+        self._root = commit.content[len("tree ") :][: len(commit.digest)].decode(errors="replace")
+        self._trees: dict[str, _Tree] = {}
+
+    @property
+    def commit(self) -> Commit:
+        return self._commit
+
+    def entry(self, path: str) -> Entry | None:
+        if not path:
+            return Entry("directory", self._root, 0)
+        tree, name = self._parent(path)
+        if tree is None or name not in tree.items:
+            return None
+        kind, digest = tree.items[name]
+        if kind in ("file", "link") and name not in tree.sizes:
+            tree.sizes[name] = self._store.size(digest)
+        return Entry(kind, digest, tree.sizes.get(name, 0))
+
+    def children(self, directory: str) -> Sequence[str]:
+        tree = self._tree(directory)
+        if tree is None:
+            raise SourceError(f"commit {self._commit.hash[:12]} has no directory {directory!r}")
+        return tree.names
+
+    def read(self, path: str) -> bytes:
+        tree, name = self._parent(path)
+        item = tree.items.get(name) if tree else None
+        if item is None or item[0] not in ("file", "link"):
+            raise SourceError(f"commit {self._commit.hash[:12]} has no file {path!r}")
+        try:
+            return self._store.content(item[1])
+        except SourceError as error:
+            raise SourceError(f"cannot read {path!r}: {error.message}", reason=error.reason) from None
+
+    def _parent(self, path: str) -> tuple[_Tree | None, str]:
+        directory, _, name = path.rpartition("/")
+        return None if path.startswith("/") else self._tree(directory), name
+
+    def _tree(self, directory: str) -> _Tree | None:
+        tree = self._load(self._root)
+        names = directory.split("/") if directory else []
+        for depth, name in enumerate(names, 1):
+            kind, digest = tree.items.get(name, (None, ""))
+            if kind == "submodule":
+                raise SourceError(
+                    f"{'/'.join(names[:depth])!r} is a submodule, and was not fetched; see recurseSubmodules"
+                )
+            if kind != "directory":
+                return None
+            tree = self._load(digest)
+        return tree
+
+    def _load(self, digest: str) -> _Tree:
+        tree = self._trees.get(digest)
+        if tree is None:
+            tree = self._trees[digest] = self._store.tree(digest)
+        return tree
+
+
+def _describe(commit: GitObject) -> Commit:
+    raw_headers, _, raw_message = commit.content.partition(b"\n\n")
+    declared = re.search(rb"^encoding ([\w.-]+)$", raw_headers, re.MULTILINE)
+    encoding = declared[1].decode() if declared else "utf-8"
+    try:
+        headers, message = raw_headers.decode(encoding, "replace"), raw_message.decode(encoding, "replace")
+    except (LookupError, ValueError):
+        headers, message = raw_headers.decode(errors="replace"), raw_message.decode(errors="replace")
+    author = re.search(r"^author ([^<\n]*)<", headers, re.MULTILINE)
+    committed = re.search(r"^committer .*> ([0-9]{1,11}) ", headers, re.MULTILINE)
+    return Commit(
+        commit.digest,
+        subject=message.strip().partition("\n")[0].strip(),
+        author=author[1].strip() if author else "",
+        time=int(committed[1]) if committed else 0,
+    )

@@ -1,0 +1,196 @@
+"""A Source's credentials, in the form that git takes them."""
+
+import base64
+import re
+import ssl
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from gitopsd.core.errors import ClusterError, SourceError
+from gitopsd.core.spec.source import Source
+from gitopsd.core.syntax.git_url import Login, is_ssh, login_of, origin_of_url
+from gitopsd.source.git.git_program import NO_ACCESS, Access, Deadline
+
+if TYPE_CHECKING:
+    from gitopsd.source.git.github_app import Token
+
+Secret = Mapping[str, bytes]
+ReadSecret = Callable[[str, str, float], Secret | None]
+"""Takes a namespace, a name and a timeout. Gives None for a Secret that does not exist, or raises ClusterError."""
+
+_AUTHORITIES = "GIT_SSL_CAINFO"
+_NO_HELPERS = ("credential.helper", "")
+# printf is built into the shell, so the values appear in no process's arguments.
+_HELPER = (
+    '!f() { if [ "$1" = get ]; then '
+    'printf "username=%s\\npassword=%s\\n" "$GITOPSD_GIT_USERNAME" "$GITOPSD_GIT_PASSWORD"; fi; }; f'
+)
+
+
+def no_secrets(namespace: str, name: str, _timeout: float) -> Secret | None:
+    raise ClusterError(f"cannot read the Secret {namespace}/{name} without a cluster")
+
+
+class Credentials:
+    def __init__(self, source: Source, read_secret: ReadSecret) -> None:
+        self._url, self._namespace, self._read_secret = source.spec.url, source.metadata.namespace, read_secret
+        self._name = source.spec.secret_ref.name if source.spec.secret_ref else None
+        self._is_tenant = source.provenance.is_tenant
+        self._token: tuple[Secret, Token] | None = None
+        self._renewing = threading.Lock()
+
+    def access(self, deadline: Deadline) -> Access:
+        """Reads the Secret each time, so that a new value counts at once."""
+        return self._confined(self._url, self._for_source(deadline))
+
+    def for_submodule(self, url: str, ours: Access) -> Access:
+        """`.gitmodules` may name any server, so our credentials go only to the Source's own."""
+        return ours if origin_of_url(url) == origin_of_url(self._url) else self._confined(url, self._abroad(url, ours))
+
+    def _confined(self, url: str, access: Access) -> Access:
+        if not self._is_tenant:
+            return access
+        if is_ssh(url) and self._name is None:
+            raise SourceError("over SSH, a tenant's Source needs a secretRef with identity and known_hosts")
+        return replace(
+            access,
+            is_isolated=True,
+            when_refused=access.when_refused or "it needs a login, which a tenant's Source takes from its secretRef",
+            when_redirected=access.when_redirected and self._confined(url, access.when_redirected),
+        )
+
+    def _for_source(self, deadline: Deadline) -> Access:
+        if self._name is None:
+            return _from_url(self._url)
+        secret = self._read_secret(self._namespace, self._name, deadline.left("the API server"))
+        where = f"the Secret {self._namespace}/{self._name}"
+        if secret is None:
+            raise SourceError(f"{where} does not exist")
+        try:
+            if is_ssh(self._url):
+                from gitopsd.source.git.ssh import ssh_access
+
+                return ssh_access(self._url, secret)
+            access = self._over_http({key: value for key, value in secret.items() if value.strip()}, deadline)
+        except ValueError as error:
+            raise SourceError(f"{where}: {error}") from None
+        return _adding(access, {}, f"the remote does not accept the credentials in {where}")
+
+    def _abroad(self, url: str, ours: Access) -> Access:
+        if self._name is None:
+            return _from_url(url)
+        if is_ssh(url):
+            raise SourceError("the Source's credentials are not for its server; use a relative URL, or a public one")
+        theirs = _from_url(url)
+        return replace(
+            theirs,
+            settings=[_NO_HELPERS, *theirs.settings],
+            files={name: content for name, content in ours.files.items() if name == _AUTHORITIES},
+            when_refused="it needs a login, and the Source's credentials are sent to no other server",
+        )
+
+    def forget_token(self) -> None:
+        """A token can be revoked before it expires."""
+        self._token = None
+
+    def _over_http(self, secret: Secret, deadline: Deadline) -> Access:
+        origin, files = str(origin_of_url(self._url)), _tls_files(secret)
+        has_login, has_app = (
+            "username" in secret or "password" in secret,
+            any(k.startswith("githubApp") for k in secret),
+        )
+        if has_login + has_app + ("bearerToken" in secret) > 1:
+            raise ValueError("it may hold only one of username and password, bearerToken, and the githubApp keys")
+        if has_app:
+            access = _basic(Login(origin, "x-access-token", self._app_token(secret, deadline)))
+        elif "bearerToken" in secret:
+            token = _text(secret, "bearerToken").strip()
+            access = _with_header(origin, f"Bearer {token}", [token])
+        elif "password" in secret:
+            if "username" not in secret:
+                raise ValueError("password needs a username beside it; with an access token, most forges take any")
+            access = _basic(Login(origin, _text(secret, "username"), _text(secret, "password")))
+        elif has_login:
+            raise ValueError("username needs a password beside it")
+        elif files:
+            in_url = _from_url(self._url)
+            access = replace(in_url, settings=[_NO_HELPERS, *in_url.settings])
+        else:
+            raise ValueError("an HTTP(S) URL needs username and password, bearerToken, the githubApp keys or ca.crt")
+        return _adding(access, files, "")
+
+    def _app_token(self, secret: Secret, deadline: Deadline) -> str:
+        from gitopsd.source.git.github_app import new_token
+
+        with self._renewing:
+            known = self._token
+            if known is None or known[0] != secret or not known[1].is_fresh():
+                known = self._token = (secret, new_token(secret, deadline))
+            return known[1].value
+
+
+def _adding(access: Access, files: Mapping[str, bytes], when_refused: str) -> Access:
+    redirected = access.when_redirected and _adding(access.when_redirected, files, when_refused)
+    return replace(access, files={**access.files, **files}, when_refused=when_refused, when_redirected=redirected)
+
+
+def _text(secret: Secret, key: str) -> str:
+    # `echo` and editors leave a newline at the end.
+    text = secret[key].rstrip(b"\r\n")
+    if re.search(rb"[\x00-\x1f\x7f]", text) or text.decode(errors="ignore").encode() != text:
+        raise ValueError(f"{key} must be one line of text")
+    return text.decode()
+
+
+def _tls_files(secret: Secret) -> dict[str, bytes]:
+    files = {}
+    if authority := secret.get("ca.crt") or secret.get("caFile"):
+        if b"-----BEGIN CERTIFICATE-----" not in authority:
+            raise ValueError("ca.crt holds no certificate in PEM form")
+        # git would trust this file in place of the system's.
+        system = ssl.get_default_verify_paths().cafile
+        files[_AUTHORITIES] = authority + b"\n" + (Path(system).read_bytes() if system else b"")
+    if ("tls.crt" in secret) != ("tls.key" in secret):
+        raise ValueError("a client certificate needs both tls.crt and tls.key")
+    if "tls.crt" in secret:
+        files |= {"GIT_SSL_CERT": secret["tls.crt"], "GIT_SSL_KEY": secret["tls.key"]}
+    return files
+
+
+def _basic(login: Login) -> Access:
+    """A header spares each poll a refused first request. If the remote redirects, the helper takes over."""
+    helped = _through_helper(login)
+    helped = replace(helped, settings=[_NO_HELPERS, *helped.settings])
+    header = "Basic " + base64.b64encode(f"{login.username}:{login.password}".encode()).decode()
+    return replace(_with_header(login.origin, header, list(helped.secrets)), when_redirected=helped)
+
+
+def _with_header(origin: str, authorization: str, secrets: list[str]) -> Access:
+    # After a redirect, git would send the header to the new host.
+    header = [(f"http.{origin}.extraHeader", value) for value in ("", f"Authorization: {authorization}")]
+    return Access([_NO_HELPERS, (f"http.{origin}.followRedirects", "false"), *header], secrets=secrets)
+
+
+def _from_url(url: str) -> Access:
+    login = login_of(url)
+    return NO_ACCESS if login is None else _through_helper(login)
+
+
+def _through_helper(login: Login) -> Access:
+    """Hands a login to git through a helper that is bound to its host."""
+    scope = f"credential.{login.origin}"
+    # A lone name is a token, or one whose password the user's own helpers know, so they are asked first. With a
+    # password, an empty value drops those helpers, which would save it.
+    settings = [(f"{scope}.username", login.username) if login.password is None else (f"{scope}.helper", "")]
+    settings += [(f"{scope}.helper", _HELPER), (f"http.{login.origin}.proactiveAuth", "basic")]
+    password = login.password or ""
+    secret = password if password not in ("", "x-oauth-basic") else login.username
+    return Access(
+        settings,
+        {"GITOPSD_GIT_USERNAME": login.username, "GITOPSD_GIT_PASSWORD": password},
+        (secret, quote(secret, safe=""), base64.b64encode(f"{login.username}:{password}".encode()).decode()),
+    )

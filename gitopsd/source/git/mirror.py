@@ -1,0 +1,141 @@
+"""Our copy of one remote repository: getting commits into the cache, and finding them there."""
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+
+from gitopsd.core.errors import SourceError
+from gitopsd.core.render.artifact import Commit
+from gitopsd.core.syntax.git_url import is_full_hash
+from gitopsd.source.git import git_program
+from gitopsd.source.git.cache import Cache
+from gitopsd.source.git.commit_artifact import CommitSnapshot, ObjectStore
+from gitopsd.source.git.git_program import Deadline, GitFailedError
+from gitopsd.source.git.objects import GitObject
+from gitopsd.source.git.remote import Remote, Target
+
+_ALL_REFS = ("+refs/heads/*:refs/all/heads/*", "+refs/tags/*:refs/all/tags/*")
+
+
+def short_digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]
+
+
+def _seconds(text: str) -> int:
+    """A commit can carry any date, or none."""
+    return int(text) if text.isdecimal() and len(text) <= 11 else 0
+
+
+class Mirror:
+    def __init__(self, cache_dir: Path, namespace: str, url: str) -> None:
+        # One cache for each namespace, or a tenant could read a private commit that another's credentials fetched.
+        self.cache = Cache(cache_dir.absolute() / "git" / f"{short_digest(f'{namespace} {url}')}.git")
+        self._store = ObjectStore(self.cache)
+
+    def obtain(self, remote: Remote, target: Target, local_ref: str, hash_length: int, deadline: Deadline) -> GitObject:
+        """The target's commit, which `local_ref` then keeps in the cache."""
+        with self.cache.locked(deadline):
+            self.cache.prepare(hash_length, deadline)
+            try:
+                return self._download(remote, target, local_ref, deadline)
+            except SourceError:
+                if self.cache.seal() is not None:
+                    raise
+            # The attempt brought damage to light.
+            self.cache.prepare(hash_length, deadline)
+            return self._download(remote, target, local_ref, deadline)
+
+    def obtain_tag(self, remote: Remote, ref: str, digest: str, local_ref: str, deadline: Deadline) -> GitObject:
+        if (tag := self.read(digest)) is None:
+            with self.cache.locked(deadline):
+                self._fetch(remote, [f"+{ref}:{local_ref}"], deadline)
+                if (tag := self.read(local_ref)) is None:
+                    raise SourceError(f"the remote no longer has {ref}")
+        return tag
+
+    def keep(self, local_ref: str, digest: str, deadline: Deadline) -> None:
+        with self.cache.locked(deadline):
+            self._point(local_ref, digest, deadline)
+
+    def read(self, name: str) -> GitObject | None:
+        if not (self.cache.path / "HEAD").exists():
+            return None
+        try:
+            return self._store.reader.read(name)
+        except SourceError:
+            self.cache.distrust()
+            raise
+
+    def commit(self, name: str) -> GitObject | None:
+        return self.read(f"{name}^{{commit}}")
+
+    def snapshot(self, commit: GitObject) -> CommitSnapshot:
+        return CommitSnapshot(self._store, commit)
+
+    def is_ancestor(self, old: GitObject, new: GitObject, deadline: Deadline) -> bool:
+        try:
+            git_program.run(self.cache.path, ["merge-base", "--is-ancestor", old.digest, new.digest], deadline)
+        except GitFailedError as error:
+            if error.status == 1 and "error:" not in error.stderr:
+                return False
+            self.cache.distrust()
+            raise
+        return True
+
+    def log(self, head: str, limit: int, deadline: Deadline) -> list[Commit]:
+        arguments = [
+            "rev-list",
+            f"--max-count={limit}",
+            "--encoding=UTF-8",
+            "--format=%x00%H%x00%ct%x00%an%x00%s",
+            head,
+        ]
+        # Git puts a line of its own before each commit.
+        lines = git_program.run(self.cache.path, arguments, deadline).decode(errors="replace").split("\n")
+        records = (line.split("\0", 4) for line in lines if line.startswith("\0"))
+        return [Commit(digest, subject, author, _seconds(time)) for _, digest, time, author, subject in records]
+
+    def close(self) -> None:
+        self._store.reader.reset()
+
+    def _download(self, remote: Remote, target: Target, local_ref: str, deadline: Deadline) -> GitObject:
+        self._store.reader.reset()
+        commit = self.commit(target.commit)
+        if commit is None and target.name != target.commit:
+            self._fetch(remote, [f"+{target.name}:{local_ref}"], deadline)
+            # Not `target.commit`: the ref may have moved since it was listed.
+            commit = self.commit(local_ref)
+            if commit is None:
+                raise SourceError(f"{target.name} does not point to a commit")
+            return commit
+        if commit is None:
+            commit = self._download_commit(remote, target.commit, local_ref, deadline)
+        kept = self.commit(local_ref)
+        if kept is None or kept.digest != commit.digest:
+            self.cache.point(local_ref, commit.digest, deadline)
+        return commit
+
+    def _download_commit(self, remote: Remote, digest: str, local_ref: str, deadline: Deadline) -> GitObject:
+        # An abbreviation cannot be asked for, and some servers give out only what a ref names.
+        refspecs = list(_ALL_REFS)
+        if is_full_hash(digest):
+            with contextlib.suppress(GitFailedError):
+                self._fetch(remote, [f"+{digest}:{local_ref}"], deadline)
+                refspecs = []
+        if refspecs:
+            self._fetch(remote, refspecs, deadline)
+        commit = self.commit(digest)
+        if commit is None:
+            raise SourceError(f"the remote has no commit {digest}")
+        return commit
+
+    def _fetch(self, remote: Remote, refspecs: list[str], deadline: Deadline) -> None:
+        self.cache.fetch(remote, refspecs, deadline)
+        self._store.reader.reset()
+
+    def _point(self, local_ref: str, digest: str, deadline: Deadline) -> None:
+        kept = self.read(local_ref)
+        if kept is None or kept.digest != digest:
+            self.cache.point(local_ref, digest, deadline)
+            self._store.reader.reset()

@@ -1,0 +1,95 @@
+"""A remote repository, and which of its refs a Source or a revision means."""
+
+import difflib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gitopsd.core.errors import SourceError
+from gitopsd.core.spec.source import Ref
+from gitopsd.core.syntax.git_url import is_local, local_path, without_credentials
+from gitopsd.core.syntax.semver import newest
+from gitopsd.source.git import git_program
+from gitopsd.source.git.git_program import Access, Deadline
+
+
+class Target(NamedTuple):
+    name: str
+    """What to ask the remote for: a fully qualified ref, HEAD, or a commit's hash."""
+    commit: str
+
+
+class Refs(NamedTuple):
+    commits: dict[str, str]
+    """What every ref leads to, with annotated tags peeled."""
+    tags: dict[str, str]
+    """The object that each tag names."""
+
+
+def address_of(url: str) -> str:
+    """The URL as git is given it."""
+    return os.path.abspath(os.path.expanduser(local_path(url))) if is_local(url) else without_credentials(url)
+
+
+@dataclass(frozen=True)
+class Remote:
+    url: str
+    """Holds no credentials."""
+    access: Access
+
+    def list_refs(self, deadline: Deadline) -> Refs:
+        """Needs no cache and writes nothing."""
+        # The original protocol lists the refs in its first reply; version 2 takes a second request.
+        output = git_program.run(
+            None, ["ls-remote", "--", self.url], deadline, self.access, [("protocol.version", "0")]
+        )
+        refs = Refs({}, {})
+        for line in os.fsdecode(output).split("\n"):
+            digest, tab, name = line.partition("\t")
+            if tab:
+                refs.commits[name.removesuffix("^{}")] = digest
+                if name.startswith("refs/tags/") and not name.endswith("^{}"):
+                    refs.tags[name] = digest
+        return refs
+
+
+def followed_target(ref: Ref, refs: Mapping[str, str]) -> Target:
+    if ref.name is not None:
+        return _named("ref", "", ref.name, refs)
+    if ref.semver is not None:
+        tags = _names_under("refs/tags/", refs)
+        if (chosen := newest(tags, ref.semver)) is None:
+            hint = f"; the highest is {highest!r}" if (highest := newest(tags, ">=0.0.0-0")) else ""
+            raise SourceError(f"the remote has no tag in the range {ref.semver!r}{hint}")
+        return _named("tag", "refs/tags/", chosen, refs)
+    if ref.tag is not None:
+        return _named("tag", "refs/tags/", ref.tag, refs)
+    if ref.branch is not None:
+        return _named("branch", "refs/heads/", ref.branch, refs)
+    if "HEAD" in refs:
+        return Target("HEAD", refs["HEAD"])
+    if not refs:
+        raise SourceError("the repository has no commits")
+    branches = ", ".join(_names_under("refs/heads/", refs)[:5]) or "none"
+    raise SourceError(f"the remote's HEAD points to no commit; set ref.branch (branches: {branches})")
+
+
+def revision_target(revision: str, refs: Mapping[str, str]) -> Target | None:
+    if revision in refs:
+        return Target(revision, refs[revision])
+    names = [name for prefix in ("refs/heads/", "refs/tags/", "refs/") if (name := prefix + revision) in refs]
+    if len({refs[name] for name in names}) > 1:
+        raise SourceError(f"{revision!r} is ambiguous; write {' or '.join(names)}")
+    return Target(names[0], refs[names[0]]) if names else None
+
+
+def _named(kind: str, prefix: str, name: str, refs: Mapping[str, str]) -> Target:
+    if prefix + name in refs:
+        return Target(prefix + name, refs[prefix + name])
+    nearest = difflib.get_close_matches(name.removeprefix(prefix), _names_under(prefix, refs), n=1)
+    raise SourceError(f"the remote has no {kind} {name!r}" + (f"; the nearest is {nearest[0]!r}" if nearest else ""))
+
+
+def _names_under(prefix: str, refs: Mapping[str, str]) -> list[str]:
+    return [name.removeprefix(prefix) for name in refs if name.startswith(prefix)]

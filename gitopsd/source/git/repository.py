@@ -1,0 +1,210 @@
+"""A Source's repository: from its ref to a Snapshot that is verified, joined with its submodules and filtered."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from gitopsd.core.errors import SourceError
+from gitopsd.core.render.artifact import Commit, Snapshot
+from gitopsd.core.spec.source import Source
+from gitopsd.core.syntax.git_url import is_full_hash, is_hash, validate_ref, without_credentials
+from gitopsd.source.filtered import FilteredSnapshot
+from gitopsd.source.git.credentials import Credentials, ReadSecret, no_secrets
+from gitopsd.source.git.git_program import Deadline, GitFailedError
+from gitopsd.source.git.mirror import Mirror, short_digest
+from gitopsd.source.git.objects import GitObject
+from gitopsd.source.git.remote import Refs, Remote, Target, address_of, followed_target, revision_target
+from gitopsd.source.git.signatures import Signers, UnverifiedError
+from gitopsd.source.git.submodules import with_submodules
+from gitopsd.source.git.verification import Verifier
+
+_SNAPSHOTS_KEPT = 16
+
+
+class _Current(NamedTuple):
+    snapshot: Snapshot
+    signers: Signers | None
+    tags: Mapping[str, str]
+    seals: Mapping[Mirror, str | None]
+
+    def is_intact(self) -> bool:
+        return all(seal is not None and mirror.cache.seal() == seal for mirror, seal in self.seals.items())
+
+
+class Repository:
+    """Safe to share between threads. Constructing one touches neither the disk nor the network.
+
+    Every Snapshot that it gives out has passed the Source's `verify`, under the keys that its Secret holds then.
+    """
+
+    def __init__(
+        self, source: Source, cache_dir: Path, read_secret: ReadSecret = no_secrets, *, whole: bool = False
+    ) -> None:
+        """`whole` shows the commit as a checkout would, heeding no .sourceignore."""
+        self._whole = whole
+        self._spec, self._cache_dir, self._namespace = source.spec, cache_dir, source.metadata.namespace
+        self._url = address_of(source.spec.url)
+        self._owner = short_digest(source.metadata.name)
+        self._credentials = Credentials(source, read_secret)
+        # A file can put a Source in a tenant's namespace, and what that one fetched is not the tenant's to read.
+        self._realm = f"{self._namespace}/tenant" if source.provenance.is_tenant else self._namespace
+        self._mirror = Mirror(cache_dir, self._realm, self._url)
+        self._submodules: dict[str, Mirror] = {}
+        verify = source.spec.verify
+        self._verifier = verify and Verifier(verify, self._namespace, read_secret, self._mirror, self._owner)
+        self._earlier = functools.lru_cache(_SNAPSHOTS_KEPT)(self._load_earlier)
+        self._fetching = threading.Lock()
+        self._current: _Current | None = None
+
+    def fetch(self) -> Snapshot:
+        """The commit that the Source's ref points to now; the same object for as long as that is the same commit."""
+        with self._explained("fetch"), self._fetching:
+            deadline = Deadline(self._spec.timeout)
+            signers = self._verifier.signers(deadline) if self._verifier else None
+            remote = Remote(self._url, self._credentials.access(deadline))
+            ref, current, tags = self._spec.ref, self._current, dict[str, str]()
+            if ref.commit is not None:
+                target = Target(ref.commit, ref.commit)
+            else:
+                refs = remote.list_refs(deadline)
+                target = followed_target(ref, refs.commits)
+                tags = self._vouching(target, refs)
+            known = current and (current.snapshot.commit.hash, current.signers, current.tags)
+            if current and known == (target.commit, signers, tags) and current.is_intact():
+                return current.snapshot
+            followed = f"refs/followed/{self._owner}"
+            # A commit that fails must not take the ref which keeps the last good one in the cache.
+            arriving = f"refs/arriving/{self._owner}" if self._verifier else followed
+            commit = self._obtain(remote, target, arriving, len(target.commit), deadline)
+            if self._verifier and signers:
+                self._verifier.check(signers, commit, tags, remote, deadline)
+                self._mirror.keep(followed, commit.digest, deadline)
+            snapshot, mirrors = self._assemble(commit, remote, followed, deadline)
+            if current and current.snapshot.commit.hash == commit.digest:
+                snapshot = current.snapshot
+            seals = {mirror: mirror.cache.compact(deadline) for mirror in mirrors}
+            self._current = _Current(snapshot, signers, tags, seals)
+            return snapshot
+
+    def fetch_revision(self, revision: str) -> Snapshot:
+        """Any branch, tag, full ref or commit, which may be abbreviated. What `fetch` follows is left alone."""
+        with self._explained("fetch"):
+            try:
+                revision = validate_ref(revision)
+            except ValueError as error:
+                raise SourceError(str(error)) from None
+            deadline, verifier = Deadline(self._spec.timeout), self._verifier
+            signers = verifier.signers(deadline) if verifier else None
+            remote = Remote(self._url, self._credentials.access(deadline))
+            needs_refs = not is_full_hash(revision) or (verifier and verifier.needs_tag)
+            refs = remote.list_refs(deadline) if needs_refs else Refs({}, {})
+            if is_full_hash(revision):
+                target, hash_length = Target(revision.lower(), revision.lower()), len(revision)
+            else:
+                named = revision_target(revision, refs.commits)
+                if named is None and not (refs.commits and is_hash(revision)):
+                    raise SourceError(f"the remote has no branch, tag or commit {revision!r}")
+                target = named or Target(revision.lower(), revision.lower())
+                hash_length = len(max(refs.commits.values()))
+            requested = f"refs/requested/{self._owner}"
+            commit = self._obtain(remote, target, requested, hash_length, deadline)
+            if verifier and signers:
+                tags = self._vouching(Target(target.name, commit.digest), refs)
+                verifier.check(signers, commit, tags, remote, deadline)
+            snapshot, mirrors = self._assemble(commit, remote, requested, deadline)
+            for mirror in mirrors:
+                mirror.cache.compact(deadline)
+            return snapshot
+
+    def snapshot(self, commit: str) -> Snapshot | None:
+        """A commit that the cache holds, or None. Raises if it fails verification. Does not ask the remote."""
+        with self._explained("read"):
+            deadline, current = Deadline(self._spec.timeout), self._current
+            signers = self._verifier.signers(deadline, or_last_read=True) if self._verifier else None
+            if current and (current.snapshot.commit.hash, current.signers) == (commit, signers):
+                return current.snapshot
+            try:
+                return self._earlier(commit, signers)
+            except KeyError:
+                return None
+
+    def is_ancestor(self, old: str, new: str) -> bool:
+        """Whether `new` is `old` or descends from it. False if the cache lacks either. Uses no network."""
+        with self._explained("read"):
+            first, second = (self._mirror.commit(name) if is_hash(name) else None for name in (old, new))
+            if first is None or second is None:
+                return False
+            return first == second or self._mirror.is_ancestor(first, second, Deadline(self._spec.timeout))
+
+    def log(self, head: str, limit: int) -> list[Commit]:
+        """`head` and its ancestors, newest first. Empty if the cache lacks it. Uses no network."""
+        with self._explained("read"):
+            found = self._mirror.commit(head) if is_hash(head) else None
+            return self._mirror.log(found.digest, limit, Deadline(self._spec.timeout)) if found else []
+
+    def close(self) -> None:
+        """Ends the processes that read the cache. A Snapshot still in use starts one again, which ends when idle."""
+        self._earlier.cache_clear()
+        for mirror in (self._mirror, *self._submodules.values()):
+            mirror.close()
+
+    def _vouching(self, target: Target, refs: Refs) -> dict[str, str]:
+        if not (self._verifier and self._verifier.needs_tag):
+            return {}
+        if target.name in refs.tags:
+            return {target.name: refs.tags[target.name]}
+        return {name: digest for name, digest in refs.tags.items() if refs.commits[name] == target.commit}
+
+    def _obtain(self, remote: Remote, target: Target, ref: str, hash_length: int, deadline: Deadline) -> GitObject:
+        self._earlier.cache_clear()
+        return self._mirror.obtain(remote, target, ref, hash_length, deadline)
+
+    def _assemble(
+        self, commit: GitObject, remote: Remote | None, ref: str, deadline: Deadline
+    ) -> tuple[Snapshot, list[Mirror]]:
+        """With no remote, raises KeyError for a submodule that the cache lacks."""
+        root, mirrors = self._mirror.snapshot(commit), [self._mirror]
+        if self._whole:
+            return root, mirrors
+        if not self._spec.recurse_submodules:
+            return FilteredSnapshot(root, self._spec.ignore), mirrors
+
+        def obtain(path: str, url: str, digest: str) -> Snapshot:
+            address = without_credentials(url)
+            mirror = self._submodules.setdefault(address, Mirror(self._cache_dir, self._realm, address))
+            mirrors.append(mirror)
+            if remote is not None:
+                theirs = Remote(address, self._credentials.for_submodule(url, remote.access))
+                kept_by = f"refs/submodules/{short_digest(f'{ref} {path}')}"
+                return mirror.snapshot(mirror.obtain(theirs, Target(digest, digest), kept_by, len(digest), deadline))
+            if (found := mirror.commit(digest)) is None:
+                raise KeyError(digest)
+            return mirror.snapshot(found)
+
+        return with_submodules(root, self._url, self._spec.ignore, obtain, deadline), mirrors
+
+    def _load_earlier(self, digest: str, signers: Signers | None) -> Snapshot:
+        """Raises KeyError rather than return None, so that an absence is not remembered."""
+        commit, deadline = self._mirror.commit(digest) if is_hash(digest) else None, Deadline(self._spec.timeout)
+        if commit is None:
+            raise KeyError(digest)
+        if self._verifier and signers:
+            self._verifier.check_cached(signers, commit, deadline)
+        return self._assemble(commit, None, "", deadline)[0]
+
+    @contextlib.contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except UnverifiedError as error:
+            raise UnverifiedError(f"cannot verify {self._url}: {error.message}") from None
+        except SourceError as error:
+            if isinstance(error, GitFailedError) and error.is_refusal:
+                self._credentials.forget_token()
+            raise SourceError(f"cannot {verb} {self._url}: {error.message}", reason=error.reason) from None
+        except OSError as error:
+            where = error.filename or self._mirror.cache.path
+            raise SourceError(f"cannot {verb} {self._url}: the cache at {where}: {error.strerror}") from None

@@ -1,0 +1,90 @@
+"""A chart repository's credentials and certificates, from Secrets with Flux's keys."""
+
+import base64
+import json
+import ssl
+from collections.abc import Mapping
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from gitopsd.core.errors import SourceError
+from gitopsd.core.render.inputs import ChartRequest
+from gitopsd.source.memory_files import memory_file
+
+_DOCKER_CONFIG = ".dockerconfigjson"
+_DOCKER_HUB = ("docker.io", "index.docker.io", "registry-1.docker.io")
+_OLDER_NAMES = {"ca.crt": "caFile", "tls.crt": "certFile", "tls.key": "keyFile"}
+
+
+class Tls(NamedTuple):
+    """None stands for the system's settings."""
+
+    at_home: ssl.SSLContext | None
+    elsewhere: ssl.SSLContext | None
+    """Without the client certificate."""
+
+
+def login_for(request: ChartRequest, credentials: Mapping[str, bytes]) -> str:
+    """The value of an Authorization header, or nothing."""
+    if not request.secret:
+        return ""
+    if _DOCKER_CONFIG in credentials:
+        return _docker_login(request, credentials[_DOCKER_CONFIG])
+    if "username" in credentials and "password" in credentials:
+        # `echo` and editors leave a line break at the end.
+        return _basic(credentials["username"].strip(), credentials["password"].rstrip(b"\r\n"))
+    if credentials.keys() & {"username", "password"} or not _material(credentials):
+        raise _unusable(request.secret, f"needs the keys username and password, or {_DOCKER_CONFIG}")
+    return ""
+
+
+def tls_for(request: ChartRequest, credentials: Mapping[str, bytes], certificates: Mapping[str, bytes]) -> Tls:
+    name = request.cert_secret or request.secret
+    material = _material(certificates if request.cert_secret else credentials)
+    if not material and not request.cert_secret:
+        return Tls(None, None)
+    if not material or ("tls.crt" in material) != ("tls.key" in material):
+        raise _unusable(name, "needs the key ca.crt, the keys tls.crt and tls.key, or all three")
+    at_home, elsewhere = ssl.create_default_context(), ssl.create_default_context()
+    try:
+        for context in (at_home, elsewhere) if "ca.crt" in material else ():
+            context.load_verify_locations(cadata=material["ca.crt"].decode("ascii", errors="ignore"))
+    except (ssl.SSLError, ValueError):
+        raise _unusable(name, "has no PEM certificate in ca.crt") from None
+    if "tls.crt" in material:
+        try:
+            with memory_file(material["tls.crt"] + b"\n" + material["tls.key"]) as pair:
+                at_home.load_cert_chain(pair, password="")
+        except ssl.SSLError:
+            raise _unusable(name, "has no matching, unencrypted PEM pair in tls.crt and tls.key") from None
+        except OSError as error:
+            raise SourceError(f"cannot write a temporary file: {error.strerror}") from None
+    return Tls(at_home, elsewhere)
+
+
+def _material(data: Mapping[str, bytes]) -> dict[str, bytes]:
+    return {key: found for key, older in _OLDER_NAMES.items() if (found := data.get(key) or data.get(older))}
+
+
+def _docker_login(request: ChartRequest, text: bytes) -> str:
+    host = urlsplit(request.repo).netloc.lower()
+    names = _DOCKER_HUB if host in _DOCKER_HUB else (host,)
+    try:
+        for address, entry in json.loads(text)["auths"].items():
+            if address.split("://")[-1].partition("/")[0].lower() not in names:
+                continue
+            if entry.get("auth"):
+                username, _, password = base64.b64decode(entry["auth"]).partition(b":")
+                return _basic(username, password)
+            return _basic(entry["username"].encode(), entry["password"].encode())
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise _unusable(request.secret, f"has a {_DOCKER_CONFIG} that cannot be read") from None
+    raise _unusable(request.secret, f"has no login for {host}")
+
+
+def _basic(username: bytes, password: bytes) -> str:
+    return "Basic " + base64.b64encode(username + b":" + password).decode()
+
+
+def _unusable(secret: str, cause: str) -> SourceError:
+    return SourceError(f"the Secret {secret} {cause}", reason="AuthenticationFailed")

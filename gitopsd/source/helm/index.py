@@ -1,0 +1,97 @@
+"""HTTP repositories, which list their charts in index.yaml."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from gitopsd.core.errors import SourceError
+from gitopsd.core.limits import MAX_FILE_BYTES, MAX_NESTING, MIB
+from gitopsd.core.render.inputs import ChartRequest
+from gitopsd.source.helm import registry
+from gitopsd.source.helm.client import Client, origin_of, resolved
+from gitopsd.source.helm.store import Store, digest_of
+from gitopsd.source.helm.versions import choose
+
+MAX_INDEX_BYTES = 64 * MIB
+_MOST_VERSIONS = 100_000
+
+
+def fetch(request: ChartRequest, login: str, client: Client, store: Store) -> tuple[str, Path]:
+    """The chart's digest and its archive."""
+    if request.digest and (known := store.find(request.digest)):
+        return request.digest, known
+    address, headers = f"{request.repo}/index.yaml", {"Accept-Encoding": "gzip"}
+    listing = client.get(address, limit=MAX_INDEX_BYTES, authorization=login, headers=headers).content()
+    entry = _choose(request, _entries(listing, request.name, client))
+    digest = request.digest or entry.get("digest", "")
+
+    def download() -> bytes:
+        if entry["urls"].startswith("oci://"):  # That is another origin, so it gets no credentials.
+            repository, _, name = entry["urls"].rpartition("/")
+            moved = ChartRequest(repository, name.partition(":")[0], entry["version"])
+            return registry.fetch(moved, "", client, store)[1].read_bytes()
+        url = resolved(address, entry["urls"])
+        is_at_home = origin_of(url) == origin_of(address)
+        return client.get(url, limit=MAX_FILE_BYTES, authorization=login if is_at_home else "").content()
+
+    if digest:
+        return digest, store.obtain(digest, download)
+    archive = download()
+    return digest_of(archive), store.add(archive)
+
+
+def _choose(request: ChartRequest, entries: list[dict[str, str]]) -> dict[str, str]:
+    if not entries:
+        raise SourceError("index.yaml lists no such chart")
+    if request.digest:
+        entries = [entry for entry in entries if entry.get("digest", request.digest) == request.digest]
+        if not entries:
+            raise SourceError(f"no version has the digest {request.digest}", reason="DigestMismatch")
+        if pinned := next((entry for entry in entries if "digest" in entry), None):
+            return pinned
+    by_version = {entry["version"]: entry for entry in reversed(entries)}
+    return by_version[choose(by_version, request.version)]
+
+
+def _entries(listing: bytes, name: str, client: Client) -> list[dict[str, str]]:
+    """The version, digest and first URL of each release of one chart."""
+    entries: defaultdict[object, dict[str, str]] = defaultdict(dict)
+    is_index = False
+    try:
+        for count, (path, text) in enumerate(_scalars(listing)):
+            if not count % 10_000:
+                client.seconds_left()
+            is_index = is_index or path[:1] in (["entries"], ["apiVersion"])
+            if text and path[:2] == ["entries", name] and path[3:] in (["version"], ["digest"], ["urls", 0]):
+                is_digest = path[3] == "digest"
+                entries[path[2]][str(path[3])] = f"sha256:{text.lower().removeprefix('sha256:')}" if is_digest else text
+                if len(entries) > _MOST_VERSIONS:
+                    message = f"index.yaml lists more than the limit of {_MOST_VERSIONS:,} versions of the chart"
+                    raise SourceError(message, reason="LimitExceeded")
+    except yaml.YAMLError:
+        is_index = False
+    if not is_index:
+        raise SourceError("its index.yaml is not a chart repository's index")
+    return [entry for entry in entries.values() if "version" in entry and "urls" in entry]
+
+
+def _scalars(listing: bytes) -> Iterator[tuple[list[str | int | None], str]]:
+    """Each value, as text, with its path. Big indexes would take hundreds of megabytes as a whole."""
+    path: list[str | int | None] = []  # None: a map's key comes next
+    for event in yaml.parse(listing, yaml.CBaseLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            path.append(None if isinstance(event, yaml.MappingStartEvent) else 0)
+            if len(path) > MAX_NESTING:
+                raise yaml.YAMLError
+            continue
+        if isinstance(event, yaml.CollectionEndEvent):
+            path.pop()
+        elif isinstance(event, yaml.ScalarEvent) and path:
+            if path[-1] is None:
+                path[-1] = event.value
+                continue
+            yield path, event.value
+        if path:
+            path[-1] = path[-1] + 1 if isinstance(path[-1], int) else None

@@ -1,0 +1,40 @@
+"""Chart versions."""
+
+import re
+from collections.abc import Collection
+
+from gitopsd.core.errors import SourceError
+from gitopsd.core.syntax.semver import newest
+from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
+
+_VERSION = re.compile(r"[0-9A-Za-z][-+.0-9A-Za-z]{0,127}")
+
+
+def is_exact(wanted: str) -> bool:
+    return re.fullmatch(r"v?[0-9]+\.[0-9]+\.[0-9]+(?:[-+][-+.0-9A-Za-z]+)?", wanted) is not None
+
+
+def best(versions: Collection[str], wanted: str) -> str | None:
+    """As helm chooses: the very text if it is there, else the newest in the range."""
+    try:
+        return wanted if wanted and wanted in versions else newest(versions, wanted or "*")
+    except ValueError as error:
+        raise SourceError(str(error)) from None
+
+
+def choose(versions: Collection[str], wanted: str) -> str:
+    if (chosen := best(versions, wanted)) is not None:
+        return chosen
+    latest = newest(versions, ">=0.0.0-0")
+    missing = f"no version matches {wanted}" if wanted else "there is no release"
+    raise SourceError(f"{missing}; the newest is {latest}" if latest else missing)
+
+
+def version_in(metadata: bytes) -> str:
+    try:
+        fields = next((document.value for document in read_documents(metadata)), None)
+    except YamlError:
+        fields = None
+    if not isinstance(fields, dict) or "version" not in fields or not _VERSION.fullmatch(str(fields["version"])):
+        raise SourceError("its Chart.yaml has no readable version")
+    return str(fields["version"])
