@@ -12,8 +12,8 @@ from gitopsd.build.recipe import Budget, Recipe, Rendering, Variation
 from gitopsd.build.substitution.objects import substitute
 from gitopsd.build.tree import Tree, join, shown
 from gitopsd.core.errors import BuildError
-from gitopsd.core.render.artifact import Snapshot
-from gitopsd.core.render.inputs import Outside
+from gitopsd.core.render.artifact import Artifact
+from gitopsd.core.render.inputs import BuildInputs
 from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.spec.app import DEPLOYED_FIELDS, App
 
@@ -23,9 +23,9 @@ _BUILDERS = (kustomize.BUILDER, helm.BUILDER)
 _BUILD_FIELDS = DEPLOYED_FIELDS - {"source_ref", "default_namespace", "create_namespace"}
 
 
-def build_key(app: App, snapshot: Snapshot) -> str:
+def build_key(app: App, artifact: Artifact) -> str:
     """Covers the commit and the spec. Runs no program, and gives a key for inputs that cannot be built, too."""
-    tree = Tree(snapshot)
+    tree = Tree(artifact)
     outcome: list[str]
     try:
         outcome = [path for path, _ in _survey(app, tree).recipes]
@@ -40,11 +40,11 @@ def build_key(app: App, snapshot: Snapshot) -> str:
     return hashlib.sha256(ascii(decisive).encode()).hexdigest()
 
 
-def build(app: App, snapshot: Snapshot, outside: Outside, *, timeout: float, with_twins: bool = False) -> Build:
+def build(app: App, artifact: Artifact, inputs: BuildInputs, *, timeout: float, with_rerenders: bool = False) -> Build:
     """Everything or a BuildError, never a part. A snapshot that cannot be read raises its own SourceError."""
-    surveyed, first = _survey(app, Tree(snapshot)), Rendering(app, outside, Budget(timeout))
+    surveyed, first = _survey(app, Tree(artifact)), Rendering(app, inputs, Budget(timeout))
     built = surveyed.render(first)
-    if not (with_twins and first.varies_by & (Variation.CHANCE | Variation.CLOCK)):
+    if not (with_rerenders and first.varies_by & (Variation.CHANCE | Variation.CLOCK)):
         return built
 
     def again(*, lookups: bool) -> Build:
@@ -52,20 +52,20 @@ def build(app: App, snapshot: Snapshot, outside: Outside, *, timeout: float, wit
             time.sleep(1 - time.time() % 1)  # Within one second, a timestamp would pass for fixed text.
         return surveyed.render(replace(first, budget=first.budget.refilled(), lookups=lookups))
 
-    twins = [again(lookups=True)]
+    rerenders = [again(lookups=True)]
     if Variation.LOOKUP in first.varies_by:
         try:
-            twins += [again(lookups=False), again(lookups=False)]
+            rerenders += [again(lookups=False), again(lookups=False)]
         except BuildError as error:
             # A chart may insist on finding something.
             if error.reason != BuildError.reason:
                 raise
-    return replace(built, twins=tuple(twins))
+    return replace(built, rerenders=tuple(rerenders))
 
 
-def unsubstituted(snapshot: Snapshot, rendering: Rendering) -> Build:
+def unsubstituted(artifact: Artifact, rendering: Rendering) -> Build:
     """A build that stops before its variables are replaced."""
-    return _survey(rendering.app, Tree(snapshot)).unsubstituted(rendering)
+    return _survey(rendering.app, Tree(artifact)).unsubstituted(rendering)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 from gitopsd.build.tree import Found, Tree, limit_exceeded, shown
 from gitopsd.core.errors import BuildError
 from gitopsd.core.limits import MAX_BUILD_BYTES, MAX_BUILD_OBJECTS, format_size
-from gitopsd.core.render.inputs import Outside
+from gitopsd.core.render.inputs import BuildInputs
 from gitopsd.core.render.manifest import Build
 from gitopsd.core.spec.app import App, AppSpec
 from gitopsd.core.syntax.duration import format_duration
@@ -71,7 +71,7 @@ class Rendering:
     """One run through a build's recipes."""
 
     app: App
-    outside: Outside
+    inputs: BuildInputs
     budget: Budget
     lookups: bool = True
     """If false, a chart's `lookup` finds nothing."""

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from gitopsd.core.errors import BuildError
 from gitopsd.core.limits import MAX_BUILD_FILES, MAX_FILE_BYTES, MAX_LINK_HOPS, format_size
-from gitopsd.core.render.artifact import Entry, Snapshot
+from gitopsd.core.render.artifact import Artifact, TreeEntry
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
-_ROOT = Entry("directory", "", 0)
+_ROOT = TreeEntry("directory", "", 0)
 
 
 class OutsideError(BuildError):
@@ -19,7 +19,7 @@ class OutsideError(BuildError):
 class Found(NamedTuple):
     path: str
     """With every link resolved."""
-    entry: Entry
+    entry: TreeEntry
 
     @property
     def is_directory(self) -> bool:
@@ -44,9 +44,9 @@ def join(directory: str, relative: str) -> str:
 
 
 class Tree:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-        self.seen: dict[str, Entry | None] = {}
+    def __init__(self, artifact: Artifact) -> None:
+        self._artifact = artifact
+        self.seen: dict[str, TreeEntry | None] = {}
         """Every path that decided something, including those that were missing."""
 
     def find(self, path: str) -> Found | None:
@@ -77,21 +77,21 @@ class Tree:
                 ahead += reversed(target.split("/"))
         return current
 
-    def steps_of(self, path: str) -> dict[str, Entry | None]:
+    def steps_of(self, path: str) -> dict[str, TreeEntry | None]:
         """Everything on the way to a path, each directory before what is in it."""
-        tree = Tree(self._snapshot)
+        tree = Tree(self._artifact)
         tree.find(path)
         return tree.seen
 
     def link_target(self, path: str) -> str:
-        return self._snapshot.read(path).decode(errors="surrogateescape")
+        return self._artifact.read(path).decode(errors="surrogateescape")
 
     def children(self, directory: str) -> Sequence[str]:
-        return self._snapshot.children(directory)
+        return self._artifact.children(directory)
 
     def kind_of(self, path: str) -> str | None:
         """Is not remembered, so that a file which the build passes over can change freely."""
-        entry = self._snapshot.entry(path)
+        entry = self._artifact.entry(path)
         return entry.kind if entry else None
 
     def read(self, file: Found) -> bytes:
@@ -99,16 +99,16 @@ class Tree:
             raise limit_exceeded(
                 f"{shown(file.path)}: the file is larger than the limit of {format_size(MAX_FILE_BYTES)}"
             )
-        data = self._snapshot.read(file.path)
+        data = self._artifact.read(file.path)
         if data.startswith(_LFS_POINTER):
             raise BuildError(f"{shown(file.path)}: this is a Git LFS pointer, and Git LFS is not supported")
         return data
 
-    def _look_up(self, path: str) -> Entry | None:
+    def _look_up(self, path: str) -> TreeEntry | None:
         if path not in self.seen:
             if len(self.seen) >= MAX_BUILD_FILES:
                 raise limit_exceeded(f"{shown(path)}: the build reads more than the limit of {MAX_BUILD_FILES:,} paths")
-            self.seen[path] = None if "\0" in path else self._snapshot.entry(path)
+            self.seen[path] = None if "\0" in path else self._artifact.entry(path)
         entry = self.seen[path]
         if entry is not None and entry.kind == "submodule":
             raise BuildError(f"{shown(path)}: this is a Git submodule that was not fetched; see recurseSubmodules")

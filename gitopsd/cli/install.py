@@ -85,7 +85,7 @@ def install(
     from gitopsd.cli.view import output
     from gitopsd.runtime.services import connect
 
-    target = connect(settings).lasting(_TIMEOUT)
+    target = connect(settings).with_timeout(_TIMEOUT)
     deployment = installed(target, namespace)
     # The App's default namespace follows the overlay, which may be the installed one.
     wanted = as_before(wanted_with(as_before(wanted, deployment).overlay), deployment)

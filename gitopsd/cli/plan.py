@@ -8,7 +8,7 @@ from gitopsd.cli.invocation import Invocation, check_names
 from gitopsd.cli.options import Command, url_options
 
 if TYPE_CHECKING:
-    from gitopsd.core.status import AppOutcome
+    from gitopsd.core.status import AppStatus
 
 
 @click.command(
@@ -58,7 +58,7 @@ def plan(
             settings,
             configuration,
             names,
-            by_name=bool(names),
+            manual=bool(names),
             revision=revision,
             local=local,
             recursive=recursive,
@@ -76,7 +76,7 @@ def plan(
     return exit_status(results)
 
 
-def exit_status(results: Sequence["AppOutcome"]) -> int:
+def exit_status(results: Sequence["AppStatus"]) -> int:
     from gitopsd.core.status import WRITES, Action
 
     if any(result.failed for result in results):

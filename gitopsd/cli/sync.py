@@ -20,7 +20,7 @@ def sync(invocation: Invocation, names: tuple[str, ...], approve_prune: bool) ->
 
     with progress.shown(not invocation.as_json) as advance:
         results = commands.sync(
-            settings, configuration, names, by_name=bool(names), approve_prune=approve_prune, progress=advance
+            settings, configuration, names, manual=bool(names), approve_prune=approve_prune, progress=advance
         )
     report = [result.to_json() for result in results]
     if invocation.as_json:

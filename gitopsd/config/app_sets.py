@@ -8,13 +8,13 @@ from gitopsd.core.appset.generators import Generating, Reads, digest_at
 from gitopsd.core.errors import ConfigError, GitopsdError
 from gitopsd.core.fleet.configuration import Configuration, Expansion
 from gitopsd.core.objects.identity import Json, Key
-from gitopsd.core.render.artifact import Snapshot
+from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec import trust
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.app_set import AppSet
 from gitopsd.core.spec.source import Source
 
-SnapshotOf = Callable[[Source], Snapshot | None]
+ArtifactOf = Callable[[Source], Artifact | None]
 """None while the Source has not been fetched. May raise a GitopsdError."""
 
 _MOST_PROBLEMS_SHOWN = 5
@@ -44,7 +44,7 @@ class AppSets:
         self._known: dict[Key, _Known] = {}
         self._apps: dict[Key, dict[Key, App]] = {}
 
-    def expand(self, configuration: Configuration, snapshot_of: SnapshotOf) -> Configuration:
+    def expand(self, configuration: Configuration, artifact_of: ArtifactOf) -> Configuration:
         invalid = {key: why for (kind, key), why in configuration.unusable.items() if kind == "AppSet"}
         self._known = {key: known for key, known in self._known.items() if key in configuration.app_sets}
         before, self._apps = self._apps, {}
@@ -54,7 +54,7 @@ class AppSets:
             key: _Offer(Expansion(key, {}, is_complete=False, is_confined=True), problems=[why])
             for key, why in invalid.items()
         }
-        offers |= {key: self._offer(one, configuration, snapshot_of) for key, one in configuration.app_sets.items()}
+        offers |= {key: self._offer(one, configuration, artifact_of) for key, one in configuration.app_sets.items()}
         wanted = {
             key: offer.generated.apps if offer.expansion.is_complete else before.get(key, {}) | offer.generated.apps
             for key, offer in sorted(offers.items())
@@ -86,8 +86,8 @@ class AppSets:
                 unusable["AppSet", key] = expansions[key].problem
         return replace(configuration, apps=apps, unusable=unusable, expansions=expansions)
 
-    def _offer(self, app_set: AppSet, configuration: Configuration, snapshot_of: SnapshotOf) -> _Offer:
-        snapshots: dict[Key, Snapshot] = {}
+    def _offer(self, app_set: AppSet, configuration: Configuration, artifact_of: ArtifactOf) -> _Offer:
+        artifacts: dict[Key, Artifact] = {}
         commits: dict[Key, str | None] = {}
         problems = []
         for key in sorted(app_set.source_keys):
@@ -95,26 +95,26 @@ class AppSets:
                 if problem := trust.source_problem(app_set, key, configuration.sources):
                     raise ConfigError(problem)
                 commits[key] = None
-                if (snapshot := snapshot_of(configuration.sources[key])) is not None:
-                    snapshots[key], commits[key] = snapshot, snapshot.commit.hash
+                if (artifact := artifact_of(configuration.sources[key])) is not None:
+                    artifacts[key], commits[key] = artifact, artifact.revision.id
             except GitopsdError as error:
                 problems.append(f"the Source {key}: {error.message}")
         unknown = Expansion(app_set.key, commits, is_complete=False, is_confined=app_set.provenance.is_tenant)
-        if len(snapshots) < len(app_set.source_keys):
+        if len(artifacts) < len(app_set.source_keys):
             return _Offer(replace(unknown, is_pending=not problems), problems=problems)
         try:
-            generated = self._generated(app_set, snapshots)
+            generated = self._generated(app_set, artifacts)
         except GitopsdError as error:
             return _Offer(unknown, problems=[error.message])
         return _Offer(replace(unknown, is_complete=not generated.problems), generated, list(generated.problems))
 
-    def _generated(self, app_set: AppSet, snapshots: Mapping[Key, Snapshot]) -> Generated:
+    def _generated(self, app_set: AppSet, artifacts: Mapping[Key, Artifact]) -> Generated:
         known = self._known.get(app_set.key)
         if known is not None and known.app_set != app_set:
             known = None
-        if known and all(digest_at(snapshots[key], path) == was for (key, path), was in known.reads.items()):
+        if known and all(digest_at(artifacts[key], path) == was for (key, path), was in known.reads.items()):
             return known.generated
-        generating = Generating(app_set, snapshots.__getitem__)
+        generating = Generating(app_set, artifacts.__getitem__)
         parameters = generating.parameters()
         # Most commits change what is inside a directory, and so no App. `repr` tells 1 from true.
         is_same = known is not None and repr(known.parameters) == repr(parameters)

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 from gitopsd.config.documents import ConfigText, read_configuration
-from gitopsd.config.listing import Entry, list_files
+from gitopsd.config.listing import ListedFile, list_files
 from gitopsd.core.errors import ConfigError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.limits import MAX_CONFIG_BYTES, MAX_FILE_BYTES, format_size
@@ -21,8 +21,8 @@ class ConfigFiles:
     def __init__(self, paths: Sequence[Path], default_namespace: str) -> None:
         self._paths = tuple(paths)
         self._default_namespace = default_namespace
-        self._digests: dict[Entry, bytes] = {}
-        self._streams: dict[Entry, ConfigText] = {}
+        self._digests: dict[ListedFile, bytes] = {}
+        self._streams: dict[ListedFile, ConfigText] = {}
 
     def load(self) -> Configuration:
         for _ in range(_ATTEMPTS):
@@ -36,19 +36,19 @@ class ConfigFiles:
     def fingerprint(self) -> Hashable:
         """Two quick writes can share a timestamp, so a file is read until its timestamp is safely in the past."""
         settled = time.time_ns() - _COARSEST_TIMESTAMP_NS
-        digests, lasting = [], {}
+        digests, with_timeout = [], {}
         for entry in list_files(self._paths):
             digest = b"" if entry.is_stream else self._digests.get(entry)
             if digest is None:
                 text = self._read(entry)
                 digest = b"" if text.problem else hashlib.sha256(text.data).digest()
             if digest and entry.changed_ns < settled:
-                lasting[entry] = digest
+                with_timeout[entry] = digest
             digests.append((entry, digest))
-        self._digests = lasting
+        self._digests = with_timeout
         return tuple(digests)
 
-    def _read_all(self, entries: Sequence[Entry]) -> list[ConfigText]:
+    def _read_all(self, entries: Sequence[ListedFile]) -> list[ConfigText]:
         texts, size = [], 0
         for entry in entries:
             texts.append(self._read(entry))
@@ -57,7 +57,7 @@ class ConfigFiles:
                 return [ConfigText(entry.name, problem=f"the configuration is larger than the limit of {limit}")]
         return texts
 
-    def _read(self, entry: Entry) -> ConfigText:
+    def _read(self, entry: ListedFile) -> ConfigText:
         if entry.problem:
             return ConfigText(entry.name, problem=entry.problem)
         if entry in self._streams:

@@ -12,7 +12,7 @@ _MOUNT_LINK = "..data"
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ListedFile:
     """Two listings are equal only if no file was replaced or written to between them."""
 
     name: str
@@ -26,13 +26,13 @@ class Entry:
     problem: str = ""
 
 
-def list_files(paths: Sequence[Path]) -> tuple[Entry, ...]:
+def list_files(paths: Sequence[Path]) -> tuple[ListedFile, ...]:
     """Never raises: what cannot be listed is an entry with a problem. A file reached twice is listed once."""
     seen: set[tuple[int, int]] = set()
     return tuple(entry for path in paths for entry in _visit(str(path), str(path), seen, named=True))
 
 
-def _visit(name: str, location: str, seen: set[tuple[int, int]], named: bool) -> Iterator[Entry]:
+def _visit(name: str, location: str, seen: set[tuple[int, int]], named: bool) -> Iterator[ListedFile]:
     try:
         status = os.stat(location)
         is_directory, is_file = stat.S_ISDIR(status.st_mode), stat.S_ISREG(status.st_mode)
@@ -44,12 +44,12 @@ def _visit(name: str, location: str, seen: set[tuple[int, int]], named: bool) ->
             for child, child_location in _children(location):
                 yield from _visit(os.path.join(name, child), child_location, seen, named=False)
         elif is_file:
-            yield Entry(name, location, inode, status.st_size, status.st_ctime_ns)
+            yield ListedFile(name, location, inode, status.st_size, status.st_ctime_ns)
         else:
-            yield Entry(name, location, is_stream=True)
+            yield ListedFile(name, location, is_stream=True)
     except OSError as error:
         # A broken link counts whatever its name, since it may have led to a directory of Apps.
-        yield Entry(name, location, problem=error.strerror or "cannot be read")
+        yield ListedFile(name, location, problem=error.strerror or "cannot be read")
 
 
 def _children(directory: str) -> list[tuple[str, str]]:

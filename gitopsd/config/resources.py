@@ -41,7 +41,7 @@ class Declared:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ResourceEntry:
     declared: Declared
     document: Document | str
     """Or what is wrong with it."""
@@ -49,21 +49,21 @@ class Entry:
 
 @dataclass(frozen=True)
 class Listing:
-    entries: Mapping[Name, Entry] = field(default_factory=dict)
+    entries: Mapping[Name, ResourceEntry] = field(default_factory=dict)
     deleted: Mapping[Key, App] = field(default_factory=dict)
     """Apps that someone is known to have deleted, as they last were."""
     lost: frozenset[Name] = frozenset()
     """AppSets that went in some other way. Their Apps are not removed ones."""
 
 
-def read_entry(name: Name, declared: Declared, *, is_tenant: bool) -> Entry:
+def read_entry(name: Name, declared: Declared, *, is_tenant: bool) -> ResourceEntry:
     kind, key = name
     metadata = {**key._asdict(), "labels": declared.labels, "annotations": declared.annotations}
     value = {"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": declared.spec}
     found = validate(value, key.namespace, "/")
     if isinstance(found, list):
-        return Entry(declared, shorten("; ".join(map(str, found))))
-    return Entry(declared, found.coming_from(Provenance(declared.uid, declared.generation, is_tenant)))
+        return ResourceEntry(declared, shorten("; ".join(map(str, found))))
+    return ResourceEntry(declared, found.coming_from(Provenance(declared.uid, declared.generation, is_tenant)))
 
 
 def documents_of(configuration: Configuration, kind: str) -> Mapping[Key, Document]:

@@ -1,7 +1,7 @@
 """What to do next about an App, by its reason code. Commands are in backticks."""
 
 from gitopsd.core.health.status import Health
-from gitopsd.core.status import AppOutcome
+from gitopsd.core.status import AppStatus
 
 _RETRIED = "It is tried again by itself."
 _STATE = "Check that the daemon may read and write ConfigMaps and Secrets in its state namespace."
@@ -59,6 +59,6 @@ ADVICE = {
 }
 
 
-def advice_for(outcome: AppOutcome) -> str:
-    reason = "Unhealthy" if outcome.reason == "Synced" and outcome.health is Health.FAILED else outcome.reason
-    return ADVICE.get(reason, ADVICE["Failed"]).replace("{app}", str(outcome.app))
+def advice_for(status: AppStatus) -> str:
+    reason = "Unhealthy" if status.reason == "Synced" and status.health is Health.FAILED else status.reason
+    return ADVICE.get(reason, ADVICE["Failed"]).replace("{app}", str(status.app))

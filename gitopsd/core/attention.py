@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 from gitopsd.core.health.status import Health
-from gitopsd.core.status import AppOutcome
+from gitopsd.core.status import AppStatus
 
 
 class State(StrEnum):
@@ -43,21 +43,21 @@ _BY_REASON = {
 }
 
 
-def state_of(outcome: AppOutcome) -> State:
-    if outcome.suspended:
+def state_of(status: AppStatus) -> State:
+    if status.suspended:
         return State.SUSPENDED
-    if outcome.failed or outcome.reason == "RolledBack":
+    if status.failed or status.reason == "RolledBack":
         return State.FAILED
-    if outcome.reason == "PruneHeld":
+    if status.reason == "PruneHeld":
         return State.HELD
-    if outcome.health is Health.FAILED or outcome.reason == "Unhealthy":
+    if status.health is Health.FAILED or status.reason == "Unhealthy":
         return State.UNHEALTHY
-    if outcome.reason in _BY_REASON:
-        return _BY_REASON[outcome.reason]
-    if outcome.progressing:
+    if status.reason in _BY_REASON:
+        return _BY_REASON[status.reason]
+    if status.progressing:
         return State.PROGRESSING
-    if outcome.pinned:
+    if status.pinned:
         return State.PINNED
-    if not outcome.ready:
+    if not status.ready:
         return State.PENDING
-    return State.PROGRESSING if outcome.health is Health.IN_PROGRESS else State.READY
+    return State.PROGRESSING if status.health is Health.IN_PROGRESS else State.READY

@@ -54,7 +54,7 @@ class ForeignField:
 
 
 @dataclass(frozen=True, slots=True)
-class ObjectOutcome:
+class ChangeSetEntry:
     id: ObjectId
     api_version: str
     action: Action
@@ -72,7 +72,7 @@ class ObjectOutcome:
     """Left alone for now because another writer keeps resetting it."""
     unverified: bool = False
     """The server could not judge it ahead of the write."""
-    departed: bool = False
+    stale: bool = False
     """Git no longer has it."""
     uid: str = ""
     hook: str = ""
@@ -97,14 +97,14 @@ class ObjectOutcome:
 
 
 @dataclass(frozen=True, slots=True)
-class AppOutcome:
+class AppStatus:
     app: Key
     revision: str = ""
     ready: bool = False
     health: Health = Health.UNKNOWN
     reason: str = "Pending"
     message: str = ""
-    objects: tuple[ObjectOutcome, ...] = ()
+    objects: tuple[ChangeSetEntry, ...] = ()
     notes: tuple[str, ...] = ()
     """Warnings that do not fail the App."""
     failed: bool = False
@@ -117,7 +117,7 @@ class AppOutcome:
     """A failure's message, before it was shortened."""
 
     def counts(self) -> Counter[Action]:
-        return Counter(row.action for row in self.objects)
+        return Counter(entry.action for entry in self.objects)
 
     def to_json(self) -> Json:
         return {
@@ -132,7 +132,7 @@ class AppOutcome:
             "progressing": self.progressing,
             "pinned": self.pinned,
             "notes": list(self.notes),
-            "objects": [row.to_json() for row in self.objects],
+            "objects": [entry.to_json() for entry in self.objects],
         }
 
 
@@ -206,66 +206,70 @@ class Circumstances:
     approve_command: str = ""
 
 
-def counts_for_health(row: ObjectOutcome) -> bool:
+def counts_for_health(entry: ChangeSetEntry) -> bool:
     """Not an object that is skipped and was never looked at, such as a Job that ran and was removed."""
-    return not (row.departed or row.hook or (row.action is Action.SKIPPED and row.health is Health.UNKNOWN))
+    return not (entry.stale or entry.hook or (entry.action is Action.SKIPPED and entry.health is Health.UNKNOWN))
 
 
-def health_of_app(rows: Iterable[ObjectOutcome]) -> Health:
-    healths = [row.health for row in rows if counts_for_health(row)]
+def health_of_app(entries: Iterable[ChangeSetEntry]) -> Health:
+    healths = [entry.health for entry in entries if counts_for_health(entry)]
     return worst(healths)
 
 
-def conclude(outcome: AppOutcome, circumstances: Circumstances) -> AppOutcome:
+def conclude(status: AppStatus, circumstances: Circumstances) -> AppStatus:
     """Fills in everything that follows from `outcome.objects`."""
-    reason, message = _reason(outcome.objects, circumstances)
+    reason, message = _reason(status.objects, circumstances)
     return replace(
-        outcome,
+        status,
         ready=reason == "Synced",
-        health=health_of_app(outcome.objects),
+        health=health_of_app(status.objects),
         reason=reason,
         message=message,
         failed=reason.endswith("Failed"),
     )
 
 
-def _reason(rows: Sequence[ObjectOutcome], circumstances: Circumstances) -> tuple[str, str]:
-    if failed := [row for row in rows if row.action is Action.FAILED]:
+def _reason(entries: Sequence[ChangeSetEntry], circumstances: Circumstances) -> tuple[str, str]:
+    if failed := [entry for entry in entries if entry.action is Action.FAILED]:
         message = _first_of(failed, "failed")
         if circumstances.awaiting_pruning:
             message += f"; not pruned until that is mended: {listed(circumstances.awaiting_pruning)}"
         if circumstances.stopped_before_writing:
             return "ValidationFailed", message
-        return "PruneFailed" if failed[0].departed else "ApplyFailed", message
-    if held := [row.id for row in rows if row.action is Action.HELD]:
+        return "PruneFailed" if failed[0].stale else "ApplyFailed", message
+    if held := [entry.id for entry in entries if entry.action is Action.HELD]:
         amount = counted(len(held), "deletion")
         message = f"{amount} held: {listed(held)}; to go ahead, run: {circumstances.approve_command}"
         return "PruneHeld", message
     if circumstances.blocked:
         return "PruneWaiting", circumstances.blocked
-    if contested := [row for row in rows if row.contested]:
+    if contested := [entry for entry in entries if entry.contested]:
         return "Contested", _first_of(contested, "are contested")
-    if differing := [row.id for row in rows if row.drifted and row.action is Action.SKIPPED]:
+    if differing := [entry.id for entry in entries if entry.drifted and entry.action is Action.SKIPPED]:
         if len(differing) == 1:
             return "OutOfSync", f"{differing[0]} differs from Git and was left so"
         return "OutOfSync", f"{len(differing)} objects differ from Git and were left so: {listed(differing)}"
     return "Synced", ""
 
 
-def failed_with(outcome: AppOutcome, error: GitopsdError) -> AppOutcome:
+def failed_with(status: AppStatus, error: GitopsdError) -> AppStatus:
     message, detail = shorten(error.message), in_full(error.message)
-    return replace(outcome, ready=False, failed=True, reason=error.reason, message=message, detail=detail)
+    return replace(status, ready=False, failed=True, reason=error.reason, message=message, detail=detail)
 
 
-def error_in_full(outcome: AppOutcome) -> str:
+def error_in_full(status: AppStatus) -> str:
     """With every object that failed, where the message names only the first."""
-    if not outcome.failed:
+    if not status.failed:
         return ""
-    rows = [f"{row.id}: {row.detail or row.message}" for row in outcome.objects if row.action is Action.FAILED]
-    is_about_rows = rows and not outcome.detail and outcome.reason in ("ValidationFailed", "ApplyFailed", "PruneFailed")
-    return in_full("\n\n".join(rows if is_about_rows else [outcome.detail or outcome.message, *rows]))
+    entries = [
+        f"{entry.id}: {entry.detail or entry.message}" for entry in status.objects if entry.action is Action.FAILED
+    ]
+    is_about_rows = (
+        entries and not status.detail and status.reason in ("ValidationFailed", "ApplyFailed", "PruneFailed")
+    )
+    return in_full("\n\n".join(entries if is_about_rows else [status.detail or status.message, *entries]))
 
 
-def _first_of(rows: Sequence[ObjectOutcome], verb: str) -> str:
-    more = f" ({len(rows) - 1} more {verb})" if len(rows) > 1 else ""
-    return shorten(f"{rows[0].id}: {rows[0].message}") + more
+def _first_of(entries: Sequence[ChangeSetEntry], verb: str) -> str:
+    more = f" ({len(entries) - 1} more {verb})" if len(entries) > 1 else ""
+    return shorten(f"{entries[0].id}: {entries[0].message}") + more

@@ -11,21 +11,21 @@ from gitopsd.core.fleet.conditions import unusable_apps
 from gitopsd.core.fleet.configuration import Configuration, Expansion
 from gitopsd.core.inventory.history import Pin, Revision
 from gitopsd.core.objects.identity import Json, Key, ObjectId
-from gitopsd.core.release.wait_condition import Goal, Verdict
+from gitopsd.core.release.wait_condition import WaitCondition, WaitResult
 from gitopsd.core.spec.settings import Settings
-from gitopsd.core.status import AppOutcome, RemovedApp, failed_with
+from gitopsd.core.status import AppStatus, RemovedApp, failed_with
 from gitopsd.core.syntax.push_event import Push
 from gitopsd.daemon.commit_search import search_commits
 from gitopsd.daemon.config.custom_resources import Resources
 from gitopsd.daemon.config.files import Reloading
 from gitopsd.daemon.leader.leadership import Leadership
-from gitopsd.daemon.manager import Term
+from gitopsd.daemon.manager import Manager
 from gitopsd.daemon.object_view import object_fields
 from gitopsd.daemon.operations import concerned
 from gitopsd.daemon.queue.debounce import PushPacer
-from gitopsd.daemon.status_cache import Board
-from gitopsd.daemon.views import Scene, Views
-from gitopsd.kube.cluster_client import Target
+from gitopsd.daemon.status_cache import StatusCache
+from gitopsd.daemon.views import ViewContext, Views
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.report.metrics import Metrics
 from gitopsd.runtime.services import connect
 from gitopsd.state.lease import Trigger
@@ -37,7 +37,7 @@ class Daemon:
     def __init__(self, settings: Settings, provider: ConfigProvider) -> None:
         """Raises ConfigError."""
         self._settings, self._reloading = settings, Reloading(provider, self._loaded)
-        self._metrics = Metrics(self._own_outcomes, self._queue_length)
+        self._metrics = Metrics(self._own_statuses, self._queue_length)
         self._metrics.config_valid.set(1)
         self._metrics.leader.set_function(lambda: self._leadership.fence.is_open and self.readiness_problem() is None)
         self._home = connect(settings, self._metrics.count_request)
@@ -66,11 +66,11 @@ class Daemon:
         self._resources.stop()
         self._pushes.close()
         self._leadership.stop()
-        self._home.permit.revoked.set()
+        self._home.ctx.cancelled.set()
 
     def liveness_problem(self) -> str | None:
-        term = self._leadership.term
-        return self._election.stuck() or (term.stuck_work() if term else None)
+        manager = self._leadership.manager
+        return self._election.stuck() or (manager.stuck_work() if manager else None)
 
     def readiness_problem(self) -> str | None:
         """A standby is ready: it takes triggers and passes questions on."""
@@ -78,9 +78,11 @@ class Daemon:
             return "stopping"
         if lapse := self._election.lapse():
             return f"cut off from the cluster: {lapse.reason}"
-        term = self._leadership.term
+        manager = self._leadership.manager
         state = (
-            term.engine if term else self._resources.problem or self._election.other_leader or self._election.problem
+            manager.services
+            if manager
+            else self._resources.problem or self._election.other_leader or self._election.problem
         )
         if isinstance(state, GitopsdError):
             return f"cannot start: {state.reason}"
@@ -92,22 +94,22 @@ class Daemon:
     def leader_address(self) -> str | None:
         return self._leadership.leader_address()
 
-    def outcomes(self, apps: Sequence[Key] | None = None) -> list[AppOutcome]:
-        term, configured = self._leadership.term, self._configuration().apps
-        if term is None and self._election.other_leader:
+    def statuses(self, apps: Sequence[Key] | None = None) -> list[AppStatus]:
+        manager, configured = self._leadership.manager, self._configuration().apps
+        if manager is None and self._election.other_leader:
             raise self._leadership.not_leading()
         keys = sorted(configured) if apps is None else [key for key in apps if key in configured]
-        if term is None:
-            return [Board().outcome(configured[key], self._election.problem) for key in keys]
-        unusable = unusable_apps(term.configuration)
+        if manager is None:
+            return [StatusCache().status(configured[key], self._election.problem) for key in keys]
+        unusable = unusable_apps(manager.configuration)
         wanted = sorted(unusable) if apps is None else [key for key in apps if key in unusable]
-        known = [term.outcome(configured[key]) for key in keys]
+        known = [manager.status(configured[key]) for key in keys]
         if lapse := self._election.lapse():
             known = [one if one.suspended else failed_with(replace(one, progressing=False), lapse) for one in known]
         return [*known, *(unusable[key] for key in wanted)]
 
     def removed_apps(self) -> list[RemovedApp]:
-        return term.removed_apps() if (term := self._leadership.term) else []
+        return manager.removed_apps() if (manager := self._leadership.manager) else []
 
     def expansions(self) -> list[Expansion]:
         return [expansion for _, expansion in sorted(self._configuration().expansions.items())]
@@ -124,9 +126,9 @@ class Daemon:
         return self.concerned(app, source), self._leadership.trigger(Trigger(app, source))
 
     def arrival(
-        self, apps: Sequence[Key], passes: "Future[None]", goal: Goal, *, by_name: bool
-    ) -> "Future[list[Verdict]]":
-        return self._leadership.arrival(apps, passes, goal, by_name=by_name)
+        self, apps: Sequence[Key], passes: "Future[None]", goal: WaitCondition, *, manual: bool
+    ) -> "Future[list[WaitResult]]":
+        return self._leadership.arrival(apps, passes, goal, manual=manual)
 
     def pushed(self, push: Push) -> list[Key]:
         configuration = self._configuration()
@@ -135,7 +137,7 @@ class Daemon:
         self._pushes.pushed(keys)
         return keys
 
-    def plan(self, app: Key, revision: str | None) -> AppOutcome:
+    def plan(self, app: Key, revision: str | None) -> AppStatus:
         return self._leadership.leading().operations.plan(app, revision)
 
     def approve(self, app: Key, digest: str | None) -> list[ObjectId]:
@@ -165,45 +167,45 @@ class Daemon:
     def history(self, app: Key) -> tuple[Sequence[Revision], Pin | None]:
         return self._leadership.leading().operations.history(app)
 
-    def suspend(self, app: Key, reason: str, seconds: float | None) -> AppOutcome:
+    def suspend(self, app: Key, reason: str, seconds: float | None) -> AppStatus:
         return self._leadership.leading().operations.suspend(app, reason, seconds)
 
-    def resume(self, app: Key) -> AppOutcome:
+    def resume(self, app: Key) -> AppStatus:
         return self._leadership.leading().operations.resume(app)
 
     def roll_back(self, app: Key, to: int | None) -> Revision:
         return self._leadership.leading().operations.roll_back(app, to)
 
     def _configuration(self) -> Configuration:
-        if term := self._leadership.term:
-            return term.configuration
+        if manager := self._leadership.manager:
+            return manager.configuration
         configuration = self._resources.beside(self._reloading.configuration, self._resources.listing)
         return shards.split(configuration, self._settings.shard)
 
-    def _scene(self) -> tuple[Views, Scene]:
-        if (term := self._leadership.term) is not None:
-            return term.views, Scene(term.configuration, self._election.lapse() or term.engine)
+    def _scene(self) -> tuple[Views, ViewContext]:
+        if (manager := self._leadership.manager) is not None:
+            return manager.views, ViewContext(manager.configuration, self._election.lapse() or manager.services)
         if self._election.other_leader:
             raise self._leadership.not_leading()
-        return Views(Board()), Scene(self._configuration(), self._election.problem)
+        return Views(StatusCache()), ViewContext(self._configuration(), self._election.problem)
 
-    def _own_outcomes(self) -> list[AppOutcome]:
+    def _own_statuses(self) -> list[AppStatus]:
         """Only the leader has series for the Apps, so that a sum over all replicas is right."""
-        term = self._leadership.term if self._leadership.fence.is_open else None
-        if term is None:
+        manager = self._leadership.manager if self._leadership.fence.is_open else None
+        if manager is None:
             return []
-        configuration = term.configuration
-        return [*map(term.outcome, configuration.apps.values()), *unusable_apps(configuration).values()]
+        configuration = manager.configuration
+        return [*map(manager.status, configuration.apps.values()), *unusable_apps(configuration).values()]
 
     def _queue_length(self) -> int:
-        return len(term.passes.queue) if (term := self._leadership.term) else 0
+        return len(manager.passes.queue) if (manager := self._leadership.manager) else 0
 
     def _loaded(self, configuration: Configuration | None) -> None:
         self._metrics.config_valid.set(configuration is not None)
-        self._leadership.tell_the_term(lambda term: term.reconfigure(configuration))
+        self._leadership.tell_the_term(lambda manager: manager.reconfigure(configuration))
 
     def _resources_changed(self) -> None:
-        self._leadership.tell_the_term(Term.recompose)
+        self._leadership.tell_the_term(Manager.recompose)
 
-    def _begin_term(self, home: Target) -> Term:
-        return Term(self._settings, self._reloading.configuration, home, self._metrics, self._resources)
+    def _begin_term(self, home: ClusterClient) -> Manager:
+        return Manager(self._settings, self._reloading.configuration, home, self._metrics, self._resources)

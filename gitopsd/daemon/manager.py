@@ -14,29 +14,29 @@ from gitopsd.core.errors import GitopsdError, StoppedError
 from gitopsd.core.fleet import shards
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.objects.identity import Key
-from gitopsd.core.release.wait_condition import Goal, Verdict
+from gitopsd.core.release.wait_condition import WaitCondition, WaitResult
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
-from gitopsd.core.status import AppOutcome, RemovedApp
+from gitopsd.core.status import AppStatus, RemovedApp
 from gitopsd.daemon.config.custom_resources import Resources
 from gitopsd.daemon.config.store import Expanding
-from gitopsd.daemon.controllers.app import Passes
-from gitopsd.daemon.controllers.source import Fetching
-from gitopsd.daemon.controllers.status import Statuses
+from gitopsd.daemon.controllers.app import AppController
+from gitopsd.daemon.controllers.source import SourceController
+from gitopsd.daemon.controllers.status import StatusController
 from gitopsd.daemon.operations import Operations, Triggering
-from gitopsd.daemon.queue.requests import SourceTicket
+from gitopsd.daemon.queue.requests import SourceItem
 from gitopsd.daemon.queue.timers import Timers, back_off
-from gitopsd.daemon.queue.workqueue import Urgency, WorkQueue
-from gitopsd.daemon.status_cache import Board
+from gitopsd.daemon.queue.workqueue import Priority, WorkQueue
+from gitopsd.daemon.status_cache import StatusCache
 from gitopsd.daemon.views import Views
-from gitopsd.daemon.waiters import Arrivals, Wait
-from gitopsd.kube.cluster_client import Target
+from gitopsd.daemon.waiters import Wait, Waiters
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.report.events import Events
 from gitopsd.report.metrics import Metrics
 from gitopsd.report.notifying import notices
 from gitopsd.report.notifying.notifications import Notifications
 from gitopsd.runtime.listeners import Listeners
-from gitopsd.runtime.services import Engine, Role
+from gitopsd.runtime.services import Role, Services
 from gitopsd.state.lease import Trigger
 
 log = structlog.get_logger()
@@ -49,11 +49,16 @@ _STUCK_AFTER = 600.0
 """Beyond the work's own timeout."""
 
 
-class Term:
+class Manager:
     """Takes work at once, and keeps trying to read the stored state while the cluster is down."""
 
     def __init__(
-        self, settings: Settings, configuration: Configuration, home: Target, metrics: Metrics, resources: Resources
+        self,
+        settings: Settings,
+        configuration: Configuration,
+        home: ClusterClient,
+        metrics: Metrics,
+        resources: Resources,
     ) -> None:
         self._settings, self._home, self._resources = settings, home, resources
         self._listing, self._had_files, self._files_are_valid = resources.listing, False, True
@@ -61,20 +66,24 @@ class Term:
             configuration,
             shards.split(resources.beside(configuration, self._listing), settings.shard),
         )
-        self.engine: Engine | GitopsdError | None = None
-        self.timers, self._board = Timers(), Board()
-        self.views = Views(self._board)
+        self.services: Services | GitopsdError | None = None
+        self.timers, self._status_cache = Timers(), StatusCache()
+        self.views = Views(self._status_cache)
         self._events = Events(home, settings.state_namespace)
         self._notifications = Notifications(home, metrics.count_notification)
         self._workers = max(settings.concurrency // 2, 1)
-        self.passes = Passes(self._workers, self.timers, self._board, metrics, self._events, self._notifications)
+        self.passes = AppController(
+            self._workers, self.timers, self._status_cache, metrics, self._events, self._notifications
+        )
         self._expanding, self._composing = Expanding(), threading.RLock()
-        self._fetching = Fetching(self.timers, self.passes, metrics, self._notifications, self._take_configuration)
-        self._triggering = Triggering(lambda: self.configuration, self._fetching, self.passes)
-        self.operations = Operations(lambda: self.configuration, self._opened, self._board, self.passes)
-        self._arrivals = Arrivals(self._board, self.timers, self.fetch)
-        self._statuses = Statuses(resources, home, self._board, self._events)
-        self._chores: WorkQueue[Callable[[], None], SourceTicket] = WorkQueue("chore", 1, lambda chore, _: chore())
+        self._source_controller = SourceController(
+            self.timers, self.passes, metrics, self._notifications, self._take_configuration
+        )
+        self._triggering = Triggering(lambda: self.configuration, self._source_controller, self.passes)
+        self.operations = Operations(lambda: self.configuration, self._opened, self._status_cache, self.passes)
+        self._arrivals = Waiters(self._status_cache, self.timers, self.fetch)
+        self._statuses = StatusController(resources, home, self._status_cache, self._events)
+        self._chores: WorkQueue[Callable[[], None], SourceItem] = WorkQueue("chore", 1, lambda chore, _: chore())
         self._awaited: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
         self._failures_to_open = 0
         self.timers.start()
@@ -93,22 +102,22 @@ class Term:
     def end(self) -> None:
         """A pass gets a moment to finish. Abandoning one is safe too, as it records before it acts."""
         self.timers.stop()
-        for queue in (self._chores, self._arrivals.queue, self._fetching.queue, self.passes.queue):
+        for queue in (self._chores, self._arrivals.queue, self._source_controller.queue, self.passes.queue):
             queue.close()
         if self.passes.queue.wait_until_idle(_GRACE_TO_FINISH):
             self._events.flush(_GRACE_TO_RECORD)
-        self._home.permit.revoked.set()
+        self._home.ctx.cancelled.set()
         self.passes.queue.wait_until_idle(_GRACE_TO_RECORD)
         self._events.close()
         self._notifications.close(_GRACE_TO_RECORD)
         for future in list(self._awaited):
             with contextlib.suppress(InvalidStateError):
                 future.set_exception(StoppedError("this daemon stopped leading before the pass; try again"))
-        if isinstance(self.engine, Engine):
-            self.engine.close()
+        if isinstance(self.services, Services):
+            self.services.close()
 
     def stuck_work(self) -> str | None:
-        apps, sources = self.configuration.apps, self.configuration.followed
+        apps, sources = self.configuration.apps, self.configuration.all_sources
         longest_fetch = max((source.spec.timeout for source in sources.values()), default=0)
         for key, seconds in self.passes.queue.running().items():
             if seconds > (apps[key].spec.timeout if key in apps else 0) + longest_fetch + _STUCK_AFTER:
@@ -116,75 +125,77 @@ class Term:
         limit = 2 * longest_fetch + _STUCK_AFTER
         if any(took > limit for took in self._chores.running().values()):
             return "the loading of the state or the configuration is stuck"
-        stuck = [key for key, took in self._fetching.queue.running().items() if took > limit]
+        stuck = [key for key, took in self._source_controller.queue.running().items() if took > limit]
         return f"the fetch of {stuck[0]} is stuck" if stuck else self.timers.problem()
 
-    def outcome(self, app: App) -> AppOutcome:
-        return self._board.outcome(app, self.engine)
+    def status(self, app: App) -> AppStatus:
+        return self._status_cache.status(app, self.services)
 
     def removed_apps(self) -> list[RemovedApp]:
-        return self.passes.removals.listing(self.engine) if isinstance(self.engine, Engine) else []
+        return self.passes.removals.listing(self.services) if isinstance(self.services, Services) else []
 
     def trigger(self, trigger: Trigger) -> "Future[None]":
-        countdown, tickets = self._triggering.tickets_for(trigger)
+        countdown, items = self._triggering.tickets_for(trigger)
         self._awaited.add(countdown.future)
-        self._fetching.queue.put_all(tickets.items())
+        self._source_controller.queue.put_all(items.items())
         return countdown.future
 
     def arrival(
-        self, apps: Sequence[Key], passes: "Future[None]", goal: Goal, *, by_name: bool
-    ) -> "Future[list[Verdict]]":
-        wait = Wait(apps, goal, passes, partial(self.trigger, Trigger(str(apps[0]))) if by_name else None, by_name)
+        self, apps: Sequence[Key], passes: "Future[None]", goal: WaitCondition, *, manual: bool
+    ) -> "Future[list[WaitResult]]":
+        wait = Wait(apps, goal, passes, partial(self.trigger, Trigger(str(apps[0]))) if manual else None, manual)
         self._awaited.add(wait.future)
         self._arrivals.add(wait)
         return wait.future
 
     def fetch(self, source: Key) -> None:
-        self._fetching.queue.put(source, SourceTicket(Urgency.NAMED))
+        self._source_controller.queue.put(source, SourceItem(Priority.NAMED))
 
-    def _opened(self) -> Engine:
-        if not isinstance(self.engine, Engine):
-            raise StoppedError(f"the daemon is not ready: {self.engine.message if self.engine else 'it is starting'}")
-        return self.engine
+    def _opened(self) -> Services:
+        if not isinstance(self.services, Services):
+            raise StoppedError(
+                f"the daemon is not ready: {self.services.message if self.services else 'it is starting'}"
+            )
+        return self.services
 
     def _do(self, chore: Callable[[], None]) -> None:
-        self._chores.put(chore, SourceTicket())
+        self._chores.put(chore, SourceItem())
 
     def _open(self) -> None:
         passes = self.passes
         listeners = Listeners(
             passes.object_changed,
             passes.autoscaler_changed,
-            self._fetching.fetched,
+            self._source_controller.fetched,
             passes.reference_changed,
             passes.health_changed,
             passes.inventory_changed,
         )
-        role = Role(self._settings.concurrency - self._workers, watches=True, listeners=listeners)
+        role = Role(self._settings.concurrency - self._workers, is_daemon=True, listeners=listeners)
         try:
             self._resources.require_listed()
             self._take_configuration()
-            engine = Engine(self._settings, self.configuration, self._home, role)
+            services = Services(self._settings, self.configuration, self._home, role)
         except Exception as raised:
             # Whatever it was, try again: nothing else would, and the daemon would stay alive and idle.
             bug = GitopsdError("an unexpected error; see the log", reason="InternalError")
             error = raised if isinstance(raised, GitopsdError) else bug
-            if str(error) != str(self.engine):
+            if str(error) != str(self.services):
                 log.error("cannot start yet", reason=error.reason, message=error.message, exc_info=error is bug)
-            self.engine, self._failures_to_open = error, self._failures_to_open + 1
+            self.services, self._failures_to_open = error, self._failures_to_open + 1
             self.timers.within("open", back_off(self._failures_to_open, 5), lambda: self._do(self._open))
             return
-        self.engine = engine
+        self.services = services
         if self._settings.crds:
-            self._fetching.observers.append(self._statuses.fetched)
-            self._statuses.start(engine)
+            self._source_controller.observers.append(self._statuses.fetched)
+            self._statuses.start(services)
         self._notifications.reconfigure(self.configuration)
         self.timers.every("alerts", notices.REPEAT_ALERTS_EVERY, self._notifications.repeat_alerts)
-        self._fetching.reconfigure(_NOTHING_CONFIGURED, self.configuration)
-        self._fetching.start(engine)
+        self._source_controller.reconfigure(_NOTHING_CONFIGURED, self.configuration)
+        self._source_controller.start(services)
         passes.reconfigure(_NOTHING_CONFIGURED, self.configuration)
-        passes.start(engine)
-        self._arrivals.start(engine)
+        passes.start(services)
+        self._arrivals.start(services)
         self.timers.every("tidy", 60, lambda: self._do(self._tidy))
 
     def _take_configuration(self) -> None:
@@ -197,13 +208,13 @@ class Term:
         if after == before:
             if after.expansions != before.expansions:
                 before = self.configuration = after
-                if isinstance(self.engine, Engine):
-                    self.engine.configuration = after
+                if isinstance(self.services, Services):
+                    self.services.configuration = after
             after = before
-        if after is not before and isinstance(self.engine, Engine):
+        if after is not before and isinstance(self.services, Services):
             self._notifications.reconfigure(after)
-            self.engine.reconfigure(after)
-            self._fetching.reconfigure(before, after)
+            self.services.reconfigure(after)
+            self._source_controller.reconfigure(before, after)
             self.passes.reconfigure(before, after)
         self.configuration = after
         self._statuses.reconfigure(after, self._listing)
@@ -215,7 +226,7 @@ class Term:
     def _composed(self) -> Configuration:
         self._files, self._listing = self._wanted, self._resources.listing
         configuration = self._resources.beside(self._files, self._listing)
-        configuration = self._expanding.expand(configuration, self.engine)
+        configuration = self._expanding.expand(configuration, self.services)
         return shards.split(configuration, self._settings.shard)
 
     def _tidy(self) -> None:

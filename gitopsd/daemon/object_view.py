@@ -3,16 +3,16 @@
 from gitopsd.core.errors import StoppedError
 from gitopsd.core.objects.identity import Json, Key, ObjectId
 from gitopsd.core.status import FieldVerdict
-from gitopsd.daemon.views import Scene
+from gitopsd.daemon.views import ViewContext
 from gitopsd.reconcile.inspect import Inspector
-from gitopsd.runtime.services import Engine
+from gitopsd.runtime.services import Services
 
 
-def object_fields(scene: Scene, key: Key, object_id: ObjectId) -> Json:
-    app, engine = scene.configuration.app(key), scene.engine
-    if not isinstance(engine, Engine):
-        raise StoppedError(f"the daemon is not ready: {engine.message if engine else 'it is starting'}")
-    found = Inspector(engine, app, object_id).inspect()
+def object_fields(scene: ViewContext, key: Key, object_id: ObjectId) -> Json:
+    app, services = scene.configuration.app(key), scene.services
+    if not isinstance(services, Services):
+        raise StoppedError(f"the daemon is not ready: {services.message if services else 'it is starting'}")
+    found = Inspector(services, app, object_id).inspect()
     return {
         **object_id._asdict(),
         "apiVersion": found.api_version,

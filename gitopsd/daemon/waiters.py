@@ -10,14 +10,14 @@ from functools import partial
 from gitopsd.core.errors import GitopsdError, NotFoundError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.objects.identity import Key
-from gitopsd.core.release.wait_condition import Goal, Verdict, judge
+from gitopsd.core.release.wait_condition import WaitCondition, WaitResult, judge
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.source import NO_SOURCE
-from gitopsd.daemon.queue.requests import SourceTicket
+from gitopsd.daemon.queue.requests import SourceItem
 from gitopsd.daemon.queue.timers import Timers, back_off
 from gitopsd.daemon.queue.workqueue import WorkQueue
-from gitopsd.daemon.status_cache import Board
-from gitopsd.runtime.services import Engine
+from gitopsd.daemon.status_cache import StatusCache
+from gitopsd.runtime.services import Services
 from gitopsd.source.git.repository import Repository
 
 _LONGEST_PAUSE_BETWEEN_FETCHES = 10.0
@@ -26,30 +26,30 @@ _LONGEST_PAUSE_BETWEEN_FETCHES = 10.0
 @dataclass(eq=False)
 class Wait:
     apps: Sequence[Key]
-    goal: Goal
+    goal: WaitCondition
     passes: "Future[None]"
     """Of its trigger. Nothing from before them is judged."""
     trigger_again: Callable[[], "Future[None]"] | None = None
     """For a trigger by name, which a manual App needs once more if the commit comes late."""
-    is_by_name: bool = False
-    future: "Future[list[Verdict]]" = field(default_factory=Future)
+    is_manual: bool = False
+    future: "Future[list[WaitResult]]" = field(default_factory=Future)
     fetches: int = 0
     descendants: dict[tuple[Key, str], bool] = field(default_factory=dict)
 
 
-class Arrivals:
-    _engine: Engine
+class Waiters:
+    _services: Services
 
-    def __init__(self, board: Board, timers: Timers, fetch: Callable[[Key], None]) -> None:
-        self._board, self._timers, self._fetch = board, timers, fetch
+    def __init__(self, status_cache: StatusCache, timers: Timers, fetch: Callable[[Key], None]) -> None:
+        self._status_cache, self._timers, self._fetch = status_cache, timers, fetch
         # Not on the Apps' workers, since Git is asked about ancestry.
-        self.queue: WorkQueue[Wait, SourceTicket] = WorkQueue("arrival", 1, lambda wait, _: self._look(wait))
+        self.queue: WorkQueue[Wait, SourceItem] = WorkQueue("arrival", 1, lambda wait, _: self._look(wait))
         self._waits: dict[Wait, frozenset[Key]] = {}
         self._lock = threading.Lock()
-        board.listeners.append(self._had_its_turn)
+        status_cache.listeners.append(self._had_its_turn)
 
-    def start(self, engine: Engine) -> None:
-        self._engine = engine
+    def start(self, services: Services) -> None:
+        self._services = services
         self.queue.start()
 
     def add(self, wait: Wait) -> None:
@@ -72,7 +72,7 @@ class Arrivals:
             self._look_soon(wait)
 
     def _look_soon(self, wait: Wait) -> None:
-        self.queue.put(wait, SourceTicket())
+        self.queue.put(wait, SourceItem())
 
     def _look(self, wait: Wait) -> None:
         if wait.future.done():
@@ -84,8 +84,8 @@ class Arrivals:
             except Exception as error:
                 wait.future.set_exception(error)
 
-    def _verdicts(self, wait: Wait) -> list[Verdict] | None:
-        configuration = self._engine.configuration
+    def _verdicts(self, wait: Wait) -> list[WaitResult] | None:
+        configuration = self._services.configuration
         apps = self._apps_of(wait, configuration)
         if configuration.app_sets and not (apps or wait.passes.done()):
             return None
@@ -94,14 +94,14 @@ class Arrivals:
         if not wait.passes.done():
             return None
         wait.passes.result()
-        if self._engine.configuration is not configuration:
+        if self._services.configuration is not configuration:
             self._look_soon(wait)
             return None
         verdicts = []
         for app in apps:
             if (verdict := self._verdict(wait, app)) is None:
                 return None
-            if verdict.miss == "OutOfSync" and app.spec.mode == "manual" and wait.trigger_again:
+            if verdict.failure_reason == "OutOfSync" and app.spec.mode == "manual" and wait.trigger_again:
                 wait.passes, wait.trigger_again = wait.trigger_again(), None
                 wait.passes.add_done_callback(lambda _: self._look_soon(wait))
                 return None
@@ -110,10 +110,10 @@ class Arrivals:
 
     def _apps_of(self, wait: Wait, configuration: Configuration) -> list[App]:
         """Generated Apps come and go with the commits that are waited for."""
-        if wait.is_by_name or not configuration.app_sets:
+        if wait.is_manual or not configuration.app_sets:
             return [configuration.app_named(str(key)) for key in wait.apps]
         known = {key: configuration.apps[key] for key in wait.apps if key in configuration.apps}
-        sources = {app.source_key for app in known.values()} or configuration.followed
+        sources = {app.source_key for app in known.values()} or configuration.all_sources
         for key, app in configuration.apps.items():
             if app.provenance.app_set is not None and app.source_key in sources:
                 known[key] = app
@@ -124,12 +124,14 @@ class Arrivals:
 
     def _within_reach(self, wait: Wait, apps: list[App]) -> list[App]:
         """Those whose Source has the commit. While none has, all that follow Git, which is then fetched again."""
-        engine = self._engine
-        followed = {app.source_key: engine.configuration.followed[app.source_key] for app in apps}
-        heads = {key: engine.sources.of(source).snapshot for key, source in followed.items() if source is not NO_SOURCE}
+        services = self._services
+        source_state = {app.source_key: services.configuration.all_sources[app.source_key] for app in apps}
+        heads = {
+            key: services.sources.of(source).artifact for key, source in source_state.items() if source is not NO_SOURCE
+        }
         if not heads:
             raise GitopsdError("none of these Apps follows a Git repository", reason="NoSource")
-        having = {key for key, head in heads.items() if head and self._has_commit(wait, key, head.commit.hash)}
+        having = {key for key, head in heads.items() if head and self._has_commit(wait, key, head.revision.id)}
         if not having:
             pause = back_off(wait.fetches + 1, _LONGEST_PAUSE_BETWEEN_FETCHES)
             self._timers.within(("awaited", id(wait)), pause, partial(self._fetch_again, wait, list(heads)))
@@ -142,24 +144,24 @@ class Arrivals:
                 self._fetch(source)
             self._look_soon(wait)
 
-    def _verdict(self, wait: Wait, app: App) -> Verdict | None:
-        engine = self._engine
+    def _verdict(self, wait: Wait, app: App) -> WaitResult | None:
+        services = self._services
         # In this order, the outcome is never older than the commit that it is taken to be about.
-        latest, outcome = self._board.latest.get(app.key), self._board.summary(app, engine)
-        pin = engine.inventories.cached(app.key).inventory.pin
-        is_held = outcome.suspended or outcome.reason == "Frozen" or (pin is not None and pin.avoids is None)
-        is_stuck = is_held or engine.sources.error_of(app.source_key) is not None
+        latest, status = self._status_cache.latest.get(app.key), self._status_cache.summary(app, services)
+        pin = services.inventories.cached(app.key).inventory.pin
+        is_held = status.suspended or status.reason == "Frozen" or (pin is not None and pin.avoids is None)
+        is_stuck = is_held or services.sources.error_of(app.source_key) is not None
         has_commit = partial(self._has_commit, wait, app.source_key)
-        verdict = judge(wait.goal, outcome, latest.commit if latest else "", has_commit, is_stuck=is_stuck)
-        return verdict and verdict._replace(outcome=self._board.with_health_of_now(outcome, app, engine))
+        verdict = judge(wait.goal, status, latest.commit if latest else "", has_commit, is_stuck=is_stuck)
+        return verdict and verdict._replace(status=self._status_cache.with_health_of_now(status, app, services))
 
     def _has_commit(self, wait: Wait, source: Key, commit: str) -> bool:
         if commit.startswith(wait.goal.revision):
             return True
         if (source, commit) not in wait.descendants:
-            if (followed := self._engine.configuration.followed.get(source)) is None:
+            if (source_state := self._services.configuration.all_sources.get(source)) is None:
                 raise NotFoundError(f"the Source {source} is no longer configured")
-            repository = self._engine.sources.of(followed).repository
+            repository = self._services.sources.of(source_state).repository
             descends = isinstance(repository, Repository) and repository.is_ancestor(wait.goal.revision, commit)
             wait.descendants[source, commit] = descends
         return wait.descendants[source, commit]

@@ -7,12 +7,12 @@ from gitopsd.config.documents import ConfigText, read_configuration
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.syntax.yaml.writer import write_documents
 from gitopsd.importers.fields import field_name
-from gitopsd.importers.original import Original
-from gitopsd.importers.result import Result
+from gitopsd.importers.input_object import InputObject
+from gitopsd.importers.result import ImportResult
 from gitopsd.report.logs import printable
 
 
-def as_yaml(result: Result) -> str:
+def as_yaml(result: ImportResult) -> str:
     """Raises ConfigError rather than return text that does not load."""
     header = "".join(f"# {line}".rstrip() + "\n" for line in _header(result))
     text = header + write_documents(draft.document() for draft in result.drafts)
@@ -20,7 +20,7 @@ def as_yaml(result: Result) -> str:
     return text
 
 
-def as_json(result: Result) -> Json:
+def as_json(result: ImportResult) -> Json:
     as_yaml(result)
     return {
         "documents": [draft.document() for draft in result.drafts],
@@ -30,11 +30,11 @@ def as_json(result: Result) -> Json:
     }
 
 
-def loss_lines(result: Result) -> list[str]:
+def loss_lines(result: ImportResult) -> list[str]:
     return [f"{original.title}: {loss}" for original in result.originals for loss in original.losses()]
 
 
-def _account(original: Original) -> Json:
+def _account(original: InputObject) -> Json:
     losses = original.losses()
     outcome = ("partial" if losses else "carried") if original.became else ("listed" if losses else "needless")
     return {
@@ -49,7 +49,7 @@ def _account(original: Original) -> Json:
     }
 
 
-def _header(result: Result) -> Iterator[str]:
+def _header(result: ImportResult) -> Iterator[str]:
     yield f"Imported from {result.tool}."
     if result.trusted_namespaces:
         flags = " ".join(f"--trusted-namespaces {name}" for name in result.trusted_namespaces)
@@ -62,7 +62,7 @@ def _header(result: Result) -> Iterator[str]:
     yield from _section("Objects", (f"{one.title}: {_fate(one)}" for one in result.originals))
 
 
-def _fate(original: Original) -> str:
+def _fate(original: InputObject) -> str:
     if original.became:
         return ("partly in " if original.losses() else "in ") + ", ".join(original.became)
     return "not carried over" if original.losses() else original.needless

@@ -13,7 +13,7 @@ from gitopsd.core.limits import MAX_FILE_BYTES
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.spec.settings import Settings
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
-from gitopsd.importers.original import Original
+from gitopsd.importers.input_object import InputObject
 
 STDIN = Path("-")
 Kinds = Mapping[str, Sequence[str]]
@@ -30,25 +30,27 @@ class Input:
     namespace: str = ""
     """Only objects of this namespace. Those that name none are taken to be in it."""
 
-    def read(self, kinds: Kinds, default_namespace: str, labelled: Mapping[str, str] | None = None) -> list[Original]:
+    def read(
+        self, kinds: Kinds, default_namespace: str, labelled: Mapping[str, str] | None = None
+    ) -> list[InputObject]:
         """Files yield every object of these groups, whatever its kind.
 
         `labelled` adds the objects of core kinds that have a given label, as far as they may be read.
         """
         labels = labelled or {}
 
-        def is_wanted(one: Original) -> bool:
+        def is_wanted(one: InputObject) -> bool:
             return one.group in kinds or (not one.group and labels.get(one.kind) in one.metadata("labels"))
 
         found = self._cluster(kinds, labels) if self.path is None else _files(self.path)
-        originals = (Original(body, where, self.namespace or default_namespace) for body, where in found)
+        originals = (InputObject(body, where, self.namespace or default_namespace) for body, where in found)
         return distinct(one for one in originals if is_wanted(one) and self.namespace in ("", one.namespace))
 
     def _cluster(self, kinds: Kinds, labels: Mapping[str, str]) -> Iterator[tuple[Json, str]]:
         from gitopsd.kube.errors import ApiError
         from gitopsd.runtime.services import connect
 
-        target = connect(self.settings).lasting(_CLUSTER_SECONDS)
+        target = connect(self.settings).with_timeout(_CLUSTER_SECONDS)
         for group, names in kinds.items():
             for kind in names:
                 if resource := target.discovery.in_group(target.reader, group, kind):
@@ -62,9 +64,9 @@ class Input:
                     raise
 
 
-def distinct(originals: Iterable[Original]) -> list[Original]:
+def distinct(originals: Iterable[InputObject]) -> list[InputObject]:
     """In a stable order. Two differing objects of one name are two clusters' or overlays', and must not be mixed."""
-    by_identity: dict[tuple[str, ...], Original] = {}
+    by_identity: dict[tuple[str, ...], InputObject] = {}
     for one in originals:
         first = by_identity.setdefault((one.namespace, one.name, one.kind, one.group), one)
         if first.body.get("spec") != one.body.get("spec"):

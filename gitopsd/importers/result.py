@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from gitopsd.config.validation import validate
 from gitopsd.core.objects.identity import Json, Key, dig
-from gitopsd.importers.original import Original
+from gitopsd.importers.input_object import InputObject
 from gitopsd.importers.tidying import tidy
 
 _KINDS = ("Source", "App", "AppSet", "Notifier")
@@ -15,12 +15,12 @@ _LONGEST_NAME = 63
 
 
 @dataclass
-class Draft:
+class OutputDocument:
     kind: str
     key: Key
     spec: Json
     """May hold defaults, None and empty values, which are left out when it is printed."""
-    origins: list[Original]
+    origins: list[InputObject]
     """The first is blamed if the document turns out invalid."""
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
@@ -40,12 +40,12 @@ class Draft:
                 yield Key(reference.get("namespace") or self.key.namespace, reference["name"])
 
 
-class Result:
-    def __init__(self, tool: str, originals: Sequence[Original], state_namespace: str) -> None:
+class ImportResult:
+    def __init__(self, tool: str, originals: Sequence[InputObject], state_namespace: str) -> None:
         self.tool = tool
         self.originals = list(originals)
         self.state_namespace = state_namespace
-        self.drafts: list[Draft] = []
+        self.drafts: list[OutputDocument] = []
         self.notes: list[str] = []
         """About the whole import."""
         self.tenant_namespaces: set[str] = set()
@@ -59,14 +59,14 @@ class Result:
                 return Key(wanted.namespace, name)
         raise AssertionError("the names are endless")
 
-    def add(self, kind: str, key: Key, spec: Json, *origins: Original) -> Draft:
-        self.drafts.append(draft := Draft(kind, key, spec, list(origins)))
+    def add(self, kind: str, key: Key, spec: Json, *origins: InputObject) -> OutputDocument:
+        self.drafts.append(draft := OutputDocument(kind, key, spec, list(origins)))
         return draft
 
     def finish(self, mode: str | None = None) -> None:
         """Withdraws each document that would not load, since leaving out a field could change what it deploys."""
         self.drafts.sort(key=lambda draft: (_KINDS.index(draft.kind), draft.key))
-        kept: list[Draft] = []
+        kept: list[OutputDocument] = []
         sources: set[Key] = set()
         for draft in self.drafts:
             if mode and draft.kind in ("App", "AppSet"):
@@ -83,7 +83,7 @@ class Result:
                 origin.became += [] if draft.title in origin.became else [draft.title]
         self.drafts = kept
 
-    def _problem(self, draft: Draft, sources: set[Key]) -> str:
+    def _problem(self, draft: OutputDocument, sources: set[Key]) -> str:
         checked = validate(draft.document(), self.state_namespace, ".")
         if isinstance(checked, list):
             return f"its {draft.kind} would be invalid: " + "; ".join(map(str, checked))

@@ -10,9 +10,9 @@ from gitopsd.core.masking import Mask
 from gitopsd.core.objects.identity import FIELD_MANAGER, Json
 from gitopsd.core.objects.resource import Resource
 from gitopsd.core.syntax.pointer import escape
-from gitopsd.kube.context import Permit
+from gitopsd.kube.context import Context
 from gitopsd.kube.errors import ApiError
-from gitopsd.kube.transport import Request, Transport
+from gitopsd.kube.transport import ApiRequest, Transport
 
 _PAGE_SIZE = 500
 _APPLY = {"Content-Type": "application/apply-patch+yaml"}
@@ -60,30 +60,30 @@ def _path(resource: Resource, body: Json) -> str:
 @dataclass(frozen=True)
 class _Client:
     transport: Transport
-    permit: Permit
+    ctx: Context
     redact: Callable[[str], str] = str
     """Masks the secrets of a build, which may be in an object of any kind."""
 
-    def _call(self, request: Request) -> Json:
+    def _call(self, request: ApiRequest) -> Json:
         def redact(warning: str, reply: Json) -> str:
             return Mask(*filter(_is_object, (request.body, reply))).text(self.redact(warning))
 
-        return self.transport.call(request, self.permit, redact)
+        return self.transport.call(request, self.ctx, redact)
 
 
 class Reader(_Client):
     def document(self, path: str) -> Json | None:
         """A discovery document. A group that is down is reported soon, as it usually stays down."""
-        return self._found(Request("discover", "GET", path, attempts=3))
+        return self._found(ApiRequest("discover", "GET", path, attempts=3))
 
     def get(self, resource: Resource, namespace: str, name: str) -> Json | None:
-        return self._found(Request("get", "GET", resource.path(namespace, name)))
+        return self._found(ApiRequest("get", "GET", resource.path(namespace, name)))
 
     def raw(self, path: str, query: Mapping[str, str], accept: str) -> tuple[int, bytes]:
         """Any GET, with its status and its body as they came."""
         try:
-            request = Request("get", "GET", path, query, headers={"Accept": accept}, attempts=3)
-            response = self.transport.fetch(request, self.permit)
+            request = ApiRequest("get", "GET", path, query, headers={"Accept": accept}, attempts=3)
+            response = self.transport.fetch(request, self.ctx)
         except ApiError as error:
             if not error.status:
                 raise
@@ -97,9 +97,9 @@ class Reader(_Client):
         attributes = {"verb": "patch", "group": group, "resource": plural, "namespace": namespace, "name": name}
         review = {"kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": attributes}}
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-        return bool(self._call(Request("review", "POST", path, _DRY, review, _JSON))["status"].get("allowed"))
+        return bool(self._call(ApiRequest("review", "POST", path, _DRY, review, _JSON))["status"].get("allowed"))
 
-    def _found(self, request: Request) -> Json | None:
+    def _found(self, request: ApiRequest) -> Json | None:
         try:
             return self._call(request)
         except ApiError as error:
@@ -121,11 +121,11 @@ class Reader(_Client):
         while True:
             headers = _METADATA_ONLY if metadata_only else {}
             try:
-                page = self._call(Request("list", "GET", resource.path(namespace), query, headers=headers))
+                page = self._call(ApiRequest("list", "GET", resource.path(namespace), query, headers=headers))
             except ApiError as error:
-                if of_one_moment or error.refusal.continue_token in ("", query.get("continue")):
+                if of_one_moment or error.api_status.continue_token in ("", query.get("continue")):
                     raise
-                query = {**query, "continue": error.refusal.continue_token}
+                query = {**query, "continue": error.api_status.continue_token}
                 continue
             page["items"] = page.get("items") or []
             for item in page["items"]:
@@ -143,32 +143,32 @@ class Reader(_Client):
 
     def dry_run_apply(self, resource: Resource, body: Json, guard: Guard) -> Json:
         return self._call(
-            Request("dry-run", "PATCH", _path(resource, body), _FORCED | _DRY, _guarded(body, guard), _APPLY)
+            ApiRequest("dry-run", "PATCH", _path(resource, body), _FORCED | _DRY, _guarded(body, guard), _APPLY)
         )
 
     def dry_run_create(self, resource: Resource, body: Json) -> Json:
         path = resource.path(body["metadata"].get("namespace", ""))
-        return self._call(Request("dry-run", "POST", path, _STRICT | _DRY, body, _JSON))
+        return self._call(ApiRequest("dry-run", "POST", path, _STRICT | _DRY, body, _JSON))
 
     def dry_run_replace(self, resource: Resource, live: Json, replacement: Json) -> Json:
         """What the server would make of a whole object. It is a patch, so it needs no right beyond an apply's."""
         operations: list[Json] = [{"op": "remove", "path": f"/{escape(key)}"} for key in live if key not in replacement]
         for key, value in _guarded(replacement, Guard.of(live)).items():
             operations.append({"op": "add", "path": f"/{escape(key)}", "value": value})
-        return self._call(Request("dry-run", "PATCH", _path(resource, live), _AS_US | _DRY, operations, _JSON_PATCH))
+        return self._call(ApiRequest("dry-run", "PATCH", _path(resource, live), _AS_US | _DRY, operations, _JSON_PATCH))
 
 
 class Writer(_Client):
     def apply(self, resource: Resource, body: Json, guard: Guard) -> Json:
-        return self._call(Request("apply", "PATCH", _path(resource, body), _FORCED, _guarded(body, guard), _APPLY))
+        return self._call(ApiRequest("apply", "PATCH", _path(resource, body), _FORCED, _guarded(body, guard), _APPLY))
 
     def create(self, resource: Resource, body: Json) -> Json:
         path = resource.path(body["metadata"].get("namespace", ""))
-        return self._call(Request("create", "POST", path, _AS_US, body, _JSON))
+        return self._call(ApiRequest("create", "POST", path, _AS_US, body, _JSON))
 
     def merge(self, resource: Resource, patch: Json, guard: Guard) -> Json:
         return self._call(
-            Request("patch", "PATCH", _path(resource, patch), _AS_US, _guarded(patch, guard), _MERGE_PATCH)
+            ApiRequest("patch", "PATCH", _path(resource, patch), _AS_US, _guarded(patch, guard), _MERGE_PATCH)
         )
 
     def set_managed_fields(
@@ -180,7 +180,7 @@ class Writer(_Client):
             {"op": "replace", "path": "/metadata/uid", "value": guard.uid},
             {"op": "add", "path": "/metadata/managedFields", "value": list(entries) or [{}]},
         ]
-        return self._call(Request("patch", "PATCH", resource.path(namespace, name), _AS_US, operations, _JSON_PATCH))
+        return self._call(ApiRequest("patch", "PATCH", resource.path(namespace, name), _AS_US, operations, _JSON_PATCH))
 
     def delete(self, resource: Resource, namespace: str, name: str, guard: Guard) -> Json | None:
         """The object if it is still terminating, else None. Options go in the body, where the server reads them."""
@@ -191,7 +191,7 @@ class Writer(_Client):
             "preconditions": {"uid": guard.uid, "resourceVersion": guard.resource_version},
         }
         try:
-            reply = self._call(Request("delete", "DELETE", resource.path(namespace, name), {}, options, _JSON))
+            reply = self._call(ApiRequest("delete", "DELETE", resource.path(namespace, name), {}, options, _JSON))
         except ApiError as error:
             if error.status == 404:
                 return None

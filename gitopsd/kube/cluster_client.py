@@ -4,27 +4,27 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from gitopsd.kube.client import Reader, Writer
-from gitopsd.kube.context import Permit
+from gitopsd.kube.context import Context
 from gitopsd.kube.discovery import Discovery
 from gitopsd.kube.transport import Transport
 
 
 @dataclass(frozen=True)
-class Target:
+class ClusterClient:
     """A cluster, the identity used on it, its kinds, and the permit that each request checks."""
 
     transport: Transport
     discovery: Discovery
-    permit: Permit
+    ctx: Context
     redact: Callable[[str], str] = str
 
     @property
     def reader(self) -> Reader:
-        return Reader(self.transport, self.permit, self.redact)
+        return Reader(self.transport, self.ctx, self.redact)
 
     @property
     def writer(self) -> Writer:
-        return Writer(self.transport, self.permit, self.redact)
+        return Writer(self.transport, self.ctx, self.redact)
 
-    def lasting(self, seconds: float) -> "Target":
-        return replace(self, permit=self.permit.lasting(seconds))
+    def with_timeout(self, seconds: float) -> "ClusterClient":
+        return replace(self, ctx=self.ctx.with_timeout(seconds))

@@ -27,22 +27,22 @@ class Fence:
 
 
 @dataclass(frozen=True)
-class Permit:
-    revoked: threading.Event = field(default_factory=threading.Event)
+class Context:
+    cancelled: threading.Event = field(default_factory=threading.Event)
     deadline: float = math.inf
     allowance: float = math.inf
     fence: Fence = field(default_factory=Fence)
     lapses: int | None = None
     """The fence's when the work began. Work does not go on after a lapse."""
 
-    def lasting(self, seconds: float) -> "Permit":
+    def with_timeout(self, seconds: float) -> "Context":
         """A permit with a new deadline, revoked together with this one."""
         lapses = self.fence.lapses if self.lapses is None else self.lapses
         return replace(self, deadline=time.monotonic() + seconds, allowance=seconds, lapses=lapses)
 
     def remaining(self) -> float:
         """Raises StoppedError if nothing remains."""
-        if self.revoked.is_set():
+        if self.cancelled.is_set():
             raise StoppedError("gitopsd is shutting down")
         if not self.fence.is_open or self.lapses not in (None, self.fence.lapses):
             raise StoppedError("the Lease could not be renewed, so this daemon does nothing", reason="LeaseLost")
@@ -54,4 +54,4 @@ class Permit:
         return left
 
     def pause(self, seconds: float) -> None:
-        self.revoked.wait(min(seconds, self.remaining()))
+        self.cancelled.wait(min(seconds, self.remaining()))

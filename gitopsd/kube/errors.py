@@ -5,7 +5,7 @@ from typing import Any
 import orjson
 
 from gitopsd.core.errors import ClusterError
-from gitopsd.core.objects.api_status import Cause, Refusal
+from gitopsd.core.objects.api_status import ApiStatus, StatusCause
 from gitopsd.core.objects.identity import dig
 
 
@@ -18,15 +18,15 @@ class UnreachableError(ClusterError):
 class ApiError(ClusterError):
     """One request was refused. Its text may quote the object, so mask it before showing it."""
 
-    def __init__(self, refusal: Refusal, *, was_resent: bool = False) -> None:
-        super().__init__(refusal.message)
-        self.refusal = refusal
-        self.status = refusal.status
+    def __init__(self, api_status: ApiStatus, *, was_resent: bool = False) -> None:
+        super().__init__(api_status.message)
+        self.api_status = api_status
+        self.status = api_status.status
         self.was_resent = was_resent
         """An earlier copy of the request may have been carried out."""
 
 
-def refusal_from(status: int, body: Any) -> Refusal:
+def status_from(status: int, body: Any) -> ApiStatus:
     """Takes a Status, parsed or raw. Proxies and aggregated servers also answer with plain text."""
     if isinstance(body, bytes):
         try:
@@ -35,10 +35,10 @@ def refusal_from(status: int, body: Any) -> Refusal:
             body = {"message": body[:500].decode(errors="replace").strip()}
     listed = dig(body, "details", "causes")
     rows = listed if isinstance(listed, list) else ()
-    causes = tuple(Cause(_text(row, "field"), _text(row, "message")) for row in rows)
+    causes = tuple(StatusCause(_text(row, "field"), _text(row, "message")) for row in rows)
     message = _text(body, "message") or f"the API server answered {status}"
     subject = _text(body, "details", "kind"), _text(body, "details", "name")
-    return Refusal(status, message, causes, *subject, continue_token=_text(body, "metadata", "continue"))
+    return ApiStatus(status, message, causes, *subject, continue_token=_text(body, "metadata", "continue"))
 
 
 def is_status(body: bytes) -> bool:

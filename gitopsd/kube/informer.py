@@ -17,9 +17,9 @@ import urllib3
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.objects.resource import Resource
 from gitopsd.kube.client import Reader
-from gitopsd.kube.context import Permit
-from gitopsd.kube.errors import ApiError, refusal_from
-from gitopsd.kube.transport import Request, Transport
+from gitopsd.kube.context import Context
+from gitopsd.kube.errors import ApiError, status_from
+from gitopsd.kube.transport import ApiRequest, Transport
 
 log = structlog.get_logger()
 
@@ -31,7 +31,7 @@ _LONGEST_PAUSE_WHEN_REFUSED = 300.0
 
 
 @dataclass(frozen=True, slots=True)
-class Topic:
+class ListWatch:
     resource: Resource
     namespace: str = ""
     selector: str = ""
@@ -46,16 +46,16 @@ def _name(obj: Json) -> Name:
     return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
 
 
-class Subscription(Generic[T]):
+class Informer(Generic[T]):
     def __init__(
         self,
         transport: Transport,
-        topic: Topic,
+        list_watch: ListWatch,
         project: Callable[[Json], T],
         changed: Callable[[Name, T | None, T | None], None],
-        interrupted: Callable[[Topic], None] | None = None,
+        interrupted: Callable[[ListWatch], None] | None = None,
     ) -> None:
-        self.topic = topic
+        self.list_watch = list_watch
         self.current = False
         """False while the list may have fallen behind the cluster."""
         self._transport, self._project, self._changed = transport, project, changed
@@ -63,7 +63,7 @@ class Subscription(Generic[T]):
         self._items: dict[Name, tuple[int, T]] = {}
         self._position, self._position_number = "", 0
         self._lock = threading.Lock()
-        self._permit = Permit()
+        self._ctx = Context()
         self._response: urllib3.BaseHTTPResponse | None = None
 
     def get(self, name: Name) -> T | None:
@@ -89,12 +89,12 @@ class Subscription(Generic[T]):
             if version > self._position_number and version > self._items.get(name, (0,))[0]:
                 self._items[name] = (version, value)
 
-    def list(self, permit: Permit) -> None:
+    def list(self, ctx: Context) -> None:
         items: dict[Name, tuple[int, T]] = {}
         with self._lock:
             earlier = dict(self._items)
-        for page in Reader(self._transport, permit).pages(
-            self.topic.resource, self.topic.namespace, self.topic.selector
+        for page in Reader(self._transport, ctx).pages(
+            self.list_watch.resource, self.list_watch.namespace, self.list_watch.selector
         ):
             items.update((_name(obj), (version_of(obj), self._project(obj))) for obj in page["items"])
         with self._lock:
@@ -112,55 +112,57 @@ class Subscription(Generic[T]):
             if old != new:
                 self._changed(name, old, new)
 
-    def follow(self, silence_limit: float) -> None:
-        name = f"watch-{self.topic.resource.plural}"
-        threading.Thread(target=self._follow, args=(silence_limit,), name=name, daemon=True).start()
+    def follow(self, watch_timeout: float) -> None:
+        name = f"watch-{self.list_watch.resource.plural}"
+        threading.Thread(target=self._follow, args=(watch_timeout,), name=name, daemon=True).start()
 
     def close(self) -> None:
-        self._permit.revoked.set()
+        self._ctx.cancelled.set()
         self.current = False
         if (response := self._response) is not None:
             with contextlib.suppress(OSError, ValueError, RuntimeError):
                 response.shutdown()
 
-    def _follow(self, silence_limit: float) -> None:
+    def _follow(self, watch_timeout: float) -> None:
         failures, pause = 0, 0.0
-        while not self._permit.revoked.is_set():
+        while not self._ctx.cancelled.is_set():
             began, last_pause, pause = time.monotonic(), pause, 0.0
             try:
                 if not self.current:
-                    self.list(self._permit)
-                for event in self._events(silence_limit):
+                    self.list(self._ctx)
+                for event in self._events(watch_timeout):
                     self._take(event)
             except Exception as error:  # Were this thread to end, the list would pass for current for good.
                 was_current, self.current = self.current, False
                 if was_current and self._interrupted is not None:
-                    self._interrupted(self.topic)
+                    self._interrupted(self.list_watch)
                 status = error.status if isinstance(error, ApiError) else 0
                 if status in (403, 405):
                     # An API server that has just started refuses everything until it has read the roles.
                     pause = min(max(2 * last_pause, 1), _LONGEST_PAUSE_WHEN_REFUSED)
-                if status != 410 and not failures and not self._permit.revoked.is_set():
-                    log.warning("watch interrupted", kind=self.topic.resource.kind, error=str(error)[:300])
+                if status != 410 and not failures and not self._ctx.cancelled.is_set():
+                    log.warning("watch interrupted", kind=self.list_watch.resource.kind, error=str(error)[:300])
             failures = 0 if time.monotonic() - began > _LONGEST_PAUSE else failures + 1
             if failures > 1:
                 pause = max(pause, min(0.1 * 2.0 ** min(failures, 10), _LONGEST_PAUSE) * random.uniform(0.5, 1))
-            self._permit.revoked.wait(pause)
+            self._ctx.cancelled.wait(pause)
 
-    def _events(self, silence_limit: float) -> Iterator[Json]:
+    def _events(self, watch_timeout: float) -> Iterator[Json]:
         """Ends when the server ends the watch.
 
         A kind that never changes gets no bookmarks, so the server is told to end it before it passes for a dead line.
         """
         query = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": self._position}
-        query["timeoutSeconds"] = str(max(int(silence_limit * random.uniform(0.7, 0.85)), 1))
-        if self.topic.selector:
-            query["labelSelector"] = self.topic.selector
-        request = Request("watch", "GET", self.topic.resource.path(self.topic.namespace), query, attempts=1)
-        response = self._response = self._transport.stream(request, self._permit, silence_limit)
+        query["timeoutSeconds"] = str(max(int(watch_timeout * random.uniform(0.7, 0.85)), 1))
+        if self.list_watch.selector:
+            query["labelSelector"] = self.list_watch.selector
+        request = ApiRequest(
+            "watch", "GET", self.list_watch.resource.path(self.list_watch.namespace), query, attempts=1
+        )
+        response = self._response = self._transport.stream(request, self._ctx, watch_timeout)
         try:
             unfinished = bytearray()
-            while not self._permit.revoked.is_set() and (chunk := response.read1(1 << 16)):
+            while not self._ctx.cancelled.is_set() and (chunk := response.read1(1 << 16)):
                 unfinished += chunk
                 if b"\n" in chunk:
                     *lines, unfinished = unfinished.split(b"\n")
@@ -173,7 +175,7 @@ class Subscription(Generic[T]):
     def _take(self, event: Json) -> None:
         obj = event["object"]
         if event["type"] == "ERROR":
-            raise ApiError(refusal_from(obj.get("code", 500), obj))
+            raise ApiError(status_from(obj.get("code", 500), obj))
         if event["type"] == "BOOKMARK":
             with self._lock:
                 self._advance(obj)
@@ -201,7 +203,7 @@ _REFUSAL_REMEMBERED = 300.0
 _Key = tuple[str, str, str]
 
 
-class Subscriptions(Generic[T]):
+class InformerFactory(Generic[T]):
     """The subscriptions of one target with one selector and projection. With no silence limit, they only list."""
 
     def __init__(
@@ -210,36 +212,36 @@ class Subscriptions(Generic[T]):
         selector: str,
         project: Callable[[Json], T],
         changed: Callable[[Resource, Name, T | None, T | None], None],
-        silence_limit: float | None,
-        interrupted: Callable[[Topic], None] | None = None,
+        watch_timeout: float | None,
+        interrupted: Callable[[ListWatch], None] | None = None,
     ) -> None:
         self._transport, self._selector, self._project = transport, selector, project
-        self._changed, self._silence_limit, self._interrupted = changed, silence_limit, interrupted
-        self._open: dict[_Key, Subscription[T]] = {}
+        self._changed, self._watch_timeout, self._interrupted = changed, watch_timeout, interrupted
+        self._open: dict[_Key, Informer[T]] = {}
         self._refused_until: dict[_Key, float] = {}
         self._locks: defaultdict[_Key, threading.Lock] = defaultdict(threading.Lock)
 
-    def covering(self, resource: Resource, namespace: str, permit: Permit) -> Subscription[T] | None:
+    def covering(self, resource: Resource, namespace: str, ctx: Context) -> Informer[T] | None:
         """Cluster-wide where RBAC allows that, else for the namespace. None where neither can be listed."""
-        found = self._subscribe(resource, "", permit)
-        return self._subscribe(resource, namespace, permit) if found is None and namespace else found
+        found = self._subscribe(resource, "", ctx)
+        return self._subscribe(resource, namespace, ctx) if found is None and namespace else found
 
-    def within(self, resource: Resource, namespace: str, permit: Permit) -> Subscription[T] | None:
+    def within(self, resource: Resource, namespace: str, ctx: Context) -> Informer[T] | None:
         """For just this namespace, or with "" for all."""
-        return self._subscribe(resource, namespace, permit)
+        return self._subscribe(resource, namespace, ctx)
 
-    def existing(self, api_version: str, kind: str, namespace: str) -> Subscription[T] | None:
+    def existing(self, api_version: str, kind: str, namespace: str) -> Informer[T] | None:
         return self._open.get((api_version, kind, "")) or self._open.get((api_version, kind, namespace))
 
-    def all(self) -> list[Subscription[T]]:
+    def all(self) -> list[Informer[T]]:
         return list(self._open.values())
 
-    def follow(self, silence_limit: float) -> None:
+    def follow(self, watch_timeout: float) -> None:
         """From now on, watch what so far was only listed. Not while another thread subscribes."""
-        if self._silence_limit is None:
-            self._silence_limit = silence_limit
-            for subscription in self.all():
-                subscription.follow(silence_limit)
+        if self._watch_timeout is None:
+            self._watch_timeout = watch_timeout
+            for informer in self.all():
+                informer.follow(watch_timeout)
 
     def keep_only(self, kinds: set[tuple[str, str]]) -> None:
         """Closes every subscription whose (apiVersion, kind) is not listed."""
@@ -251,26 +253,26 @@ class Subscriptions(Generic[T]):
         if closed := self._open.pop((resource.api_version, resource.kind, namespace), None):
             closed.close()
 
-    def _subscribe(self, resource: Resource, namespace: str, permit: Permit) -> Subscription[T] | None:
+    def _subscribe(self, resource: Resource, namespace: str, ctx: Context) -> Informer[T] | None:
         key = (resource.api_version, resource.kind, namespace)
         if found := self._open.get(key):
             return found
         with self._locks[key]:
             if key in self._open or time.monotonic() < self._refused_until.get(key, 0):
                 return self._open.get(key)
-            topic = Topic(resource, namespace, self._selector)
+            list_watch = ListWatch(resource, namespace, self._selector)
             changed = partial(self._changed, resource)
-            subscription = Subscription(self._transport, topic, self._project, changed, self._interrupted)
+            informer = Informer(self._transport, list_watch, self._project, changed, self._interrupted)
             try:
-                subscription.list(permit)
+                informer.list(ctx)
             except ApiError as error:
                 if error.status not in (403, 405):
                     raise
                 self._refused_until[key] = time.monotonic() + _REFUSAL_REMEMBERED
                 return None
-            if self._silence_limit is not None:
-                subscription.follow(self._silence_limit)
-            self._open[key] = subscription
-            if permit.revoked.is_set():  # The others were closed while it was listed, and nobody would close this one.
+            if self._watch_timeout is not None:
+                informer.follow(self._watch_timeout)
+            self._open[key] = informer
+            if ctx.cancelled.is_set():  # The others were closed while it was listed, and nobody would close this one.
                 self.close(resource, namespace)
-            return subscription
+            return informer

@@ -2,16 +2,16 @@
 
 from gitopsd.core.objects.identity import FIELD_MANAGER, Json, Key
 from gitopsd.core.objects.resource import Resource
-from gitopsd.kube.cluster_client import Target
-from gitopsd.kube.transport import Request
+from gitopsd.kube.cluster_client import ClusterClient
+from gitopsd.kube.transport import ApiRequest
 
 
-def write_status(target: Target, resource: Resource, key: Key, uid: str, status: Json) -> Json:
+def write_status(client: ClusterClient, resource: Resource, key: Key, uid: str, status: Json) -> Json:
     """A namesake with another UID gives 422. The status names its generation, so it needs no other guard."""
     operations = [
         {"op": "test", "path": "/metadata/uid", "value": uid},
         {"op": "add", "path": "/status", "value": status},
     ]
     path, headers = f"{resource.path(key.namespace, key.name)}/status", {"Content-Type": "application/json-patch+json"}
-    request = Request("status", "PATCH", path, {"fieldManager": FIELD_MANAGER}, operations, headers)
-    return target.transport.call(request, target.permit, lambda warning, _: warning)
+    request = ApiRequest("status", "PATCH", path, {"fieldManager": FIELD_MANAGER}, operations, headers)
+    return client.transport.call(request, client.ctx, lambda warning, _: warning)

@@ -14,12 +14,12 @@ import structlog
 import urllib3
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProxyError, ReadTimeoutError, SSLError
 
-from gitopsd.core.objects.api_status import Refusal
+from gitopsd.core.objects.api_status import ApiStatus
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.text import shorten
 from gitopsd.kube.connection import Connection
-from gitopsd.kube.context import Permit
-from gitopsd.kube.errors import ApiError, UnreachableError, is_status, refusal_from
+from gitopsd.kube.context import Context
+from gitopsd.kube.errors import ApiError, UnreachableError, is_status, status_from
 from gitopsd.kube.exchange import Reply
 
 log = structlog.get_logger()
@@ -44,7 +44,7 @@ def encode(body: Any) -> bytes:
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class ApiRequest:
     verb: str
     method: str
     path: str
@@ -78,48 +78,48 @@ class Transport:
     def elsewhere(self, kubeconfig: bytes, where: str) -> "Transport":
         return Transport(self._connection.elsewhere(kubeconfig, where), self._count)
 
-    def call(self, request: Request, permit: Permit, redact: Callable[[str, Json], str]) -> Json:
+    def call(self, request: ApiRequest, ctx: Context, redact: Callable[[str, Json], str]) -> Json:
         """`redact` is given each warning and the reply, since a warning may quote the object."""
-        response = self.fetch(request, permit)
+        response = self.fetch(request, ctx)
         try:
             reply = orjson.loads(response.data)
         except orjson.JSONDecodeError:
             reply = None
         if not isinstance(reply, dict):
-            raise ApiError(Refusal(502, f"the reply to {request.verb} {request.path} is not a JSON object"))
+            raise ApiError(ApiStatus(502, f"the reply to {request.verb} {request.path} is not a JSON object"))
         for quoted in _WARNING.findall(response.headers.get("warning", "")):
             self._warn_once(redact(re.sub(r"\\(.)", r"\1", quoted), reply))
         return reply
 
-    def fetch(self, request: Request, permit: Permit) -> Reply:
+    def fetch(self, request: ApiRequest, ctx: Context) -> Reply:
         """A successful reply. Writes are retried too: each is guarded, so a repeat is refused or harmless."""
         body, target = None if request.body is None else encode(request.body), request.target
         send = partial(self._connection.send, request.method, target, body, {**request.headers, **self._identity})
-        return self._persist(request, permit, send, _REPLY_TIMEOUT)
+        return self._persist(request, ctx, send, _REPLY_TIMEOUT)
 
-    def stream(self, request: Request, permit: Permit, silence_limit: float) -> urllib3.BaseHTTPResponse:
+    def stream(self, request: ApiRequest, ctx: Context, watch_timeout: float) -> urllib3.BaseHTTPResponse:
         return self._persist(
-            request, permit, partial(self._connection.stream, request.target, self._identity), silence_limit
+            request, ctx, partial(self._connection.stream, request.target, self._identity), watch_timeout
         )
 
-    def _persist(self, request: Request, permit: Permit, send: Callable[[float], R], seconds: float) -> R:
+    def _persist(self, request: ApiRequest, ctx: Context, send: Callable[[float], R], seconds: float) -> R:
         reloaded, attempt = False, 0
         while True:
             attempt += 1
-            timeout = min(seconds, permit.remaining())
+            timeout = min(seconds, ctx.remaining())
             try:
                 response = send(timeout)
                 failure = None if 200 <= response.status < 300 else response.data
             except (HTTPError, OSError) as error:
                 self._counted(request, 0)
-                permit.remaining()
+                ctx.remaining()
                 # The kubeconfig's certificates are kept in temporary files, which a cleaner may have deleted.
                 if not reloaded and _lacks_a_file(error):
                     self._connection.reload()
                     reloaded = True
                     continue
                 self._raise_unless_retried(error, request, attempt)
-                permit.pause(_back_off(attempt))
+                ctx.pause(_back_off(attempt))
                 continue
             self._counted(request, response.status)
             if is_audited := "audit-id" in response.headers:
@@ -132,26 +132,26 @@ class Transport:
                 self._connection.reload()
                 reloaded = True
                 continue
-            refusal = refusal_from(response.status, self._connection.without_token(failure))
+            api_status = status_from(response.status, self._connection.without_token(failure))
             # A load balancer that has lost its route answers 404 too, and that must not pass for an object's absence.
             if response.status == 404 and self._connection.has_sent_audit_id and not (is_audited or is_status(failure)):
-                refusal = Refusal(502, f"something in front of {self._connection.host} answered 404")
+                api_status = ApiStatus(502, f"something in front of {self._connection.host} answered 404")
             allowed = _ATTEMPTS_WHEN_THROTTLED if response.status == 429 else request.attempts
             # Each attempt would sit out the webhook's timeout, with nothing reported meanwhile.
-            if not refusal.is_transient or attempt >= allowed or refusal.by_silent_webhook:
-                raise ApiError(refusal, was_resent=attempt > 1)
+            if not api_status.is_transient or attempt >= allowed or api_status.by_silent_webhook:
+                raise ApiError(api_status, was_resent=attempt > 1)
             asked = response.headers.get("retry-after", "")
-            permit.pause(min(int(asked) if asked.isdecimal() else 0, _LONGEST_PAUSE) + _back_off(attempt))
+            ctx.pause(min(int(asked) if asked.isdecimal() else 0, _LONGEST_PAUSE) + _back_off(attempt))
 
-    def _raise_unless_retried(self, error: Exception, request: Request, attempt: int) -> None:
+    def _raise_unless_retried(self, error: Exception, request: ApiRequest, attempt: int) -> None:
         host, cause = self._connection.host, _describe(error)
         if isinstance(error, ConnectTimeoutError | ProxyError) or "certificate" in cause.lower():
             if attempt >= min(3, request.attempts) or type(error) is ConnectTimeoutError:
                 raise UnreachableError(f"cannot reach the cluster at {host}: {cause}") from None
         elif attempt >= (2 if isinstance(error, ReadTimeoutError) else request.attempts):
-            raise ApiError(Refusal(0, f"no reply from {host}: {cause}")) from None
+            raise ApiError(ApiStatus(0, f"no reply from {host}: {cause}")) from None
 
-    def _counted(self, request: Request, status: int) -> None:
+    def _counted(self, request: ApiRequest, status: int) -> None:
         if self._count is not None:
             self._count(request.verb, status)
 

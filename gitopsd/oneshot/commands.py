@@ -13,18 +13,18 @@ from gitopsd.core.inventory.inventory import RELEASED
 from gitopsd.core.objects.identity import APP_LABEL, APP_NAMESPACE_LABEL
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
-from gitopsd.core.status import AppOutcome
-from gitopsd.kube.cluster_client import Target
+from gitopsd.core.status import AppStatus
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
-from gitopsd.oneshot.plan_recursive import Descent
-from gitopsd.oneshot.runner import Run
-from gitopsd.oneshot.selection import Viewpoint, Wanted, chosen, expand, failures
-from gitopsd.reconcile.result import Result
-from gitopsd.reconcile.work import Ask, Progress
+from gitopsd.oneshot.plan_recursive import RecursivePlan
+from gitopsd.oneshot.runner import Runner
+from gitopsd.oneshot.selection import SourceOverride, Wanted, chosen, expand, failures
+from gitopsd.reconcile.result import ReconcileResult
+from gitopsd.reconcile.work import Progress, Request
 from gitopsd.report.events import Events
-from gitopsd.report.news import News, log_news
+from gitopsd.report.transition import StatusTransition, log_transition
 from gitopsd.runtime.listeners import Listeners
-from gitopsd.runtime.services import STATE_TIMEOUT, Engine, Role, connect
+from gitopsd.runtime.services import STATE_TIMEOUT, Role, Services, connect
 from gitopsd.state.lease import Leases
 
 
@@ -33,30 +33,30 @@ def sync(
     configuration: Configuration,
     wanted: Wanted,
     *,
-    by_name: bool = False,
+    manual: bool = False,
     approve_prune: bool = False,
     progress: Progress | None = None,
-) -> list[AppOutcome]:
+) -> list[AppStatus]:
     changed = threading.Event()
-    with contextlib.closing(_open(settings, configuration, _listed(configuration, wanted), changed)) as engine:
-        engine.reconfigure(configuration := expand(configuration, engine.sources.current))
+    with contextlib.closing(_open(settings, configuration, _listed(configuration, wanted), changed)) as services:
+        services.reconfigure(configuration := expand(configuration, services.sources.current))
         apps = chosen(configuration, wanted)
-        _refuse_beside_their_daemons(engine, apps)
-        told: list[News] = []
+        _refuse_beside_their_daemons(services, apps)
+        told: list[StatusTransition] = []
 
-        def tell(result: Result, previous: AppOutcome | None) -> None:
-            news = News(result.outcome, previous, result.newly_held)
-            log_news(news, printed=True)
-            told.append(news)
+        def tell(result: ReconcileResult, previous: AppStatus | None) -> None:
+            transition = StatusTransition(result.status, previous, result.newly_held)
+            log_transition(transition, printed=True)
+            told.append(transition)
 
-        ask = Ask(by_name=by_name, approve=approve_prune, progress=progress)
-        outcomes = Run(engine, apps, engine.sources.current, ask, tell).to_the_end(changed)
-        events = Events(engine.home, settings.state_namespace)
-        for news in told:
-            events.tell(news, is_at_home=configuration.apps[news.outcome.app].spec.kube_config is None)
+        ask = Request(manual=manual, approve=approve_prune, progress=progress)
+        statuses = Runner(services, apps, services.sources.current, ask, tell).to_the_end(changed)
+        events = Events(services.home, settings.state_namespace)
+        for transition in told:
+            events.tell(transition, is_at_home=configuration.apps[transition.status.app].spec.kube_config is None)
         events.flush()
         events.close()
-        return outcomes + failures(configuration, wanted)
+        return statuses + failures(configuration, wanted)
 
 
 def plan(
@@ -64,26 +64,26 @@ def plan(
     configuration: Configuration,
     wanted: Wanted,
     *,
-    by_name: bool = False,
+    manual: bool = False,
     revision: str | None = None,
     local: Path | None = None,
     recursive: bool = False,
     trusted_namespaces: Sequence[str] = (),
     progress: Progress | None = None,
-) -> list[AppOutcome]:
+) -> list[AppStatus]:
     listed = _listed(configuration, wanted)
-    with contextlib.closing(_open(settings, configuration, [] if recursive else listed, None)) as engine:
-        viewpoint = Viewpoint(engine.sources, revision, local)
-        engine.reconfigure(expanded := viewpoint.expanded(configuration, wanted))
+    with contextlib.closing(_open(settings, configuration, [] if recursive else listed, None)) as services:
+        override = SourceOverride(services.sources, revision, local)
+        services.reconfigure(expanded := override.expanded(configuration, wanted))
         apps = chosen(expanded, wanted)
-        engine.inputs.stand_ins = viewpoint.chart_stand_ins(expanded, apps)
-        ask = Ask(dry=True, by_name=by_name, progress=progress, unsteered=local is not None or revision is not None)
-        outcomes = Run(engine, apps, viewpoint.snapshot_of, ask, lambda *_: None).once()
+        services.inputs.stand_ins = override.chart_stand_ins(expanded, apps)
+        ask = Request(dry=True, manual=manual, progress=progress, unsteered=local is not None or revision is not None)
+        statuses = Runner(services, apps, override.artifact_of, ask, lambda *_: None).once()
         if recursive:
-            viewpoint.narrow_to(expanded, apps)
-            descent = Descent(engine, configuration, viewpoint, trusted_namespaces)
-            outcomes = descent.from_plans(outcomes, replace(ask, by_name=False))
-        return outcomes + failures(expanded, wanted)
+            override.narrow_to(expanded, apps)
+            descent = RecursivePlan(services, configuration, override, trusted_namespaces)
+            statuses = descent.from_plans(statuses, replace(ask, manual=False))
+        return statuses + failures(expanded, wanted)
 
 
 def _listed(configuration: Configuration, wanted: Wanted) -> list[App]:
@@ -93,7 +93,7 @@ def _listed(configuration: Configuration, wanted: Wanted) -> list[App]:
 
 def _open(
     settings: Settings, configuration: Configuration, apps: Sequence[App], changed: threading.Event | None
-) -> Engine:
+) -> Services:
     """`changed` is set by whatever a rollout may be waiting for. Without one, nothing is written."""
     selector, writes = APP_LABEL, changed is not None
     if len(apps) == 1 and not apps[0].spec.depends_on:
@@ -108,21 +108,21 @@ def _open(
     home = connect(settings)
     for shard in sorted({shard_of(app) for app in apps}) if writes else ():
         _refuse_beside_a_daemon(home, settings.state_namespace, shard)
-    return Engine(settings, configuration, home, role)
+    return Services(settings, configuration, home, role)
 
 
-def _refuse_beside_their_daemons(engine: Engine, apps: Sequence[App]) -> None:
+def _refuse_beside_their_daemons(services: Services, apps: Sequence[App]) -> None:
     """Those that could not be told before the state was read and the AppSets were expanded."""
     labelled = {shard_of(app) for app in apps}
     # A shard that has yet to see a new label still writes for the App.
-    holders = {engine.inventories.cached(app.key).inventory.holder for app in apps} - {RELEASED}
-    for shard in sorted(holders | labelled if engine.configuration.app_sets else holders - labelled):
-        _refuse_beside_a_daemon(engine.home, engine.settings.state_namespace, shard)
+    holders = {services.inventories.cached(app.key).inventory.holder for app in apps} - {RELEASED}
+    for shard in sorted(holders | labelled if services.configuration.app_sets else holders - labelled):
+        _refuse_beside_a_daemon(services.home, services.settings.state_namespace, shard)
 
 
-def _refuse_beside_a_daemon(home: Target, namespace: str, shard: str) -> None:
+def _refuse_beside_a_daemon(home: ClusterClient, namespace: str, shard: str) -> None:
     try:
-        lease = Leases(home.lasting(STATE_TIMEOUT), namespace, shard).read()
+        lease = Leases(home.with_timeout(STATE_TIMEOUT), namespace, shard).read()
     except ApiError as error:
         if error.status != 403:
             raise

@@ -11,14 +11,14 @@ from gitopsd.core.objects import kinds
 from gitopsd.core.objects.digest import Digester
 from gitopsd.core.objects.identity import Json, Owner
 from gitopsd.core.objects.resource import Resource
-from gitopsd.core.render.artifact import Snapshot
+from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.desired import Catalogue, prepare
 from gitopsd.core.render.inputs import Capabilities
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
-from gitopsd.oneshot.selection import Viewpoint
-from gitopsd.runtime.clusters.registry import Sites, Watching
-from gitopsd.runtime.render.inputs import Consulting, Inputs, Occasion
+from gitopsd.oneshot.selection import SourceOverride
+from gitopsd.runtime.clusters.registry import ClusterRegistry, Watching
+from gitopsd.runtime.render.inputs import BuildRequest, InputRecorder, InputResolver
 from gitopsd.runtime.services import connect
 from gitopsd.runtime.sources import Sources
 from gitopsd.source.local import working_copy
@@ -30,12 +30,12 @@ class Offline:
     def __init__(self, settings: Settings, configuration: Configuration) -> None:
         self._home = connect(settings, lazily=True)
         self.sources = Sources(settings.cache_dir, self._home, lambda _: None, lambda *_: None)
-        sites = Sites(self._home, "", Digester(), Watching())
-        self.inputs = Inputs(settings.cache_dir, self.sources, sites, lambda: configuration)
+        clusters = ClusterRegistry(self._home, "", Digester(), Watching())
+        self.inputs = InputResolver(settings.cache_dir, self.sources, clusters, lambda: configuration)
 
-    def outside(self, app: App, snapshot: Snapshot, kube_version: str = "") -> Consulting:
-        occasion = Occasion(app, snapshot, self._home.permit.lasting(app.spec.timeout))
-        return Consulting(self.inputs, occasion, without_cluster=Capabilities(kube_version))
+    def inputs_for(self, app: App, artifact: Artifact, kube_version: str = "") -> InputRecorder:
+        build_request = BuildRequest(app, artifact, self._home.ctx.with_timeout(app.spec.timeout))
+        return InputRecorder(self.inputs, build_request, without_cluster=Capabilities(kube_version))
 
     def close(self) -> None:
         self.inputs.keep_only(())
@@ -47,7 +47,7 @@ def expanded(settings: Settings, configuration: Configuration, name: str | None,
     if not configuration.app_sets or any(name in (key.name, str(key)) for key in configuration.apps):
         return configuration
     with contextlib.closing(Offline(settings, configuration)) as offline:
-        return Viewpoint(offline.sources, local=local).expanded(configuration, ())
+        return SourceOverride(offline.sources, local=local).expanded(configuration, ())
 
 
 def build(
@@ -61,11 +61,11 @@ def build(
 ) -> tuple[list[Json], tuple[str, ...]]:
     """The objects, and the build's notes."""
     with contextlib.closing(Offline(settings, configuration)) as offline:
-        source = configuration.followed[app.source_key]
-        snapshot = offline.sources.current(source) if local is None else working_copy(source, local)
-        offline.inputs.stand_ins = Viewpoint(offline.sources, local=local).chart_stand_ins(configuration, [app])
-        outside = offline.outside(app, snapshot, kube_version)
-        built = builder.build(app, snapshot, outside, timeout=app.spec.timeout)
+        source = configuration.all_sources[app.source_key]
+        artifact = offline.sources.current(source) if local is None else working_copy(source, local)
+        offline.inputs.stand_ins = SourceOverride(offline.sources, local=local).chart_stand_ins(configuration, [app])
+        inputs = offline.inputs_for(app, artifact, kube_version)
+        built = builder.build(app, artifact, inputs, timeout=app.spec.timeout)
     # Without a cluster the scope of a custom kind is unknown, so its manifest has the last word.
     named = {(m.body["apiVersion"], m.body["kind"]) for m in built.manifests if m.body["metadata"].get("namespace")}
 

@@ -11,57 +11,57 @@ from gitopsd.core.health.status import Health
 from gitopsd.core.objects.identity import CRD, NAMESPACE, Key
 from gitopsd.core.release import dependencies
 from gitopsd.core.release.dependencies import Blocker
-from gitopsd.core.render.artifact import Snapshot
+from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.source import Source
-from gitopsd.core.status import WRITES, AppOutcome
-from gitopsd.reconcile.claims import Standpoint
-from gitopsd.reconcile.result import Result, failed, health_has_moved, merge_statuses, suspended
+from gitopsd.core.status import WRITES, AppStatus
+from gitopsd.reconcile.claims import SourceRevision
+from gitopsd.reconcile.result import ReconcileResult, failed, health_has_moved, merge_statuses, suspended
 from gitopsd.reconcile.steering import steer
-from gitopsd.reconcile.work import Ask
-from gitopsd.runtime.services import Engine
+from gitopsd.reconcile.work import Request
+from gitopsd.runtime.services import Services
 
 _LONGEST_SLEEP = 1.0  # A signal that reaches another thread does not end the wait.
 
 
-class Run:
+class Runner:
     def __init__(
         self,
-        engine: Engine,
+        services: Services,
         apps: Sequence[App],
-        snapshot_of: Callable[[Source], Snapshot],
-        ask: Ask,
-        tell: Callable[[Result, AppOutcome | None], None],
+        artifact_of: Callable[[Source], Artifact],
+        ask: Request,
+        tell: Callable[[ReconcileResult, AppStatus | None], None],
     ) -> None:
         """`tell` hears of each pass, and of the outcome before it."""
-        self._engine, self._apps, self._ask, self._tell = engine, apps, ask, tell
-        self._standpoints: dict[Key, Standpoint | GitopsdError] = {}
-        self._results: dict[Key, Result] = {}
+        self._services, self._apps, self._ask, self._tell = services, apps, ask, tell
+        self._source_revisions: dict[Key, SourceRevision | GitopsdError] = {}
+        self._results: dict[Key, ReconcileResult] = {}
         self._wake_at: dict[Key, float] = {}
-        configured = engine.configuration.apps
+        configured = services.configuration.apps
         needed = {key for app in apps for key in app.dependency_keys if key in configured and not ask.dry}
         self._bystanders = [configured[key] for key in needed - {app.key for app in apps}]
 
         def fetch(key: Key) -> None:
-            source = engine.configuration.followed[key]
+            source = services.configuration.all_sources[key]
             try:
-                self._standpoints[key] = Standpoint(source, snapshot_of(source))
+                self._source_revisions[key] = SourceRevision(source, artifact_of(source))
             except GitopsdError as error:
-                self._standpoints[key] = error
+                self._source_revisions[key] = error
 
-        engine.fanout.each(fetch, list({app.source_key for app in (*apps, *self._bystanders) if not app.spec.suspend}))
+        services.pool.each(fetch, list({app.source_key for app in (*apps, *self._bystanders) if not app.spec.suspend}))
 
-    def once(self) -> list[AppOutcome]:
+    def once(self) -> list[AppStatus]:
         self._reconcile(self._apps)
-        return self._outcomes()
+        return self._statuses()
 
-    def to_the_end(self, changed: threading.Event) -> list[AppOutcome]:
-        self._engine.fanout.each(self._look_at, self._bystanders)
+    def to_the_end(self, changed: threading.Event) -> list[AppStatus]:
+        self._services.pool.each(self._look_at, self._bystanders)
         self._reconcile(self._apps)
-        if any(_defines_something(result.outcome) for result in self._results.values()):
+        if any(_defines_something(result.status) for result in self._results.values()):
             self._reconcile([app for app in self._apps if _failed_before_writing(self._results[app.key])])
-        while waiting := [app for app in self._apps if self._results[app.key].outcome.progressing]:
-            self._engine.follow_health()
+        while waiting := [app for app in self._apps if self._results[app.key].status.progressing]:
+            self._services.follow_health()
             changed.clear()
             if due := list(filter(self._is_due, waiting)):
                 self._reconcile(due)
@@ -70,34 +70,34 @@ class Run:
                 self._ask.progress("Waiting for Apps", len(self._apps) - len(waiting), len(self._apps))
             wake_at = min(self._wake_at[app.key] for app in waiting)
             changed.wait(min(wake_at - time.monotonic(), _LONGEST_SLEEP))
-        return self._outcomes()
+        return self._statuses()
 
-    def _outcomes(self) -> list[AppOutcome]:
-        return [self._results[app.key].outcome for app in self._apps]
+    def _statuses(self) -> list[AppStatus]:
+        return [self._results[app.key].status for app in self._apps]
 
     def _is_due(self, app: App) -> bool:
         result = self._results[app.key]
         if result.blocker is not None:
             return self._blocker(app) != result.blocker
-        return time.monotonic() >= self._wake_at[app.key] or health_has_moved(self._engine, app, result)
+        return time.monotonic() >= self._wake_at[app.key] or health_has_moved(self._services, app, result)
 
     def _blocker(self, app: App) -> Blocker | None:
-        standpoint = self._standpoints.get(app.source_key)
-        if self._ask.dry or not isinstance(standpoint, Standpoint):
-            return dependencies.mistake(app, self._engine.configuration.apps) if app.spec.depends_on else None
-        results, commit = self._results, standpoint.snapshot.commit.hash
+        source_revision = self._source_revisions.get(app.source_key)
+        if self._ask.dry or not isinstance(source_revision, SourceRevision):
+            return dependencies.mistake(app, self._services.configuration.apps) if app.spec.depends_on else None
+        results, commit = self._results, source_revision.artifact.revision.id
         return dependencies.blocker(
-            app, commit, self._engine.configuration.apps, lambda key: results[key].outcome if key in results else None
+            app, commit, self._services.configuration.apps, lambda key: results[key].status if key in results else None
         )
 
     def _look_at(self, app: App) -> None:
         """A dependency that was not asked for is left alone, and must be in sync already."""
-        outcome = self._result(app, Ask(dry=True)).outcome
-        is_behind = any(row.action in WRITES and not row.drifted for row in outcome.objects)
-        is_unhealthy = (app.spec.waits or app.spec.health_checks) and outcome.health is not Health.CURRENT
-        if outcome.ready and (is_behind or is_unhealthy):
-            outcome = replace(outcome, ready=False, reason="OutOfSync" if is_behind else "Unhealthy")
-        self._results[app.key] = Result(outcome)
+        status = self._result(app, Request(dry=True)).status
+        is_behind = any(entry.action in WRITES and not entry.drifted for entry in status.objects)
+        is_unhealthy = (app.spec.waits or app.spec.health_checks) and status.health is not Health.CURRENT
+        if status.ready and (is_behind or is_unhealthy):
+            status = replace(status, ready=False, reason="OutOfSync" if is_behind else "Unhealthy")
+        self._results[app.key] = ReconcileResult(status)
 
     def _reconcile(self, apps: Sequence[App]) -> None:
         progress, done = self._ask.progress, iter(range(1, len(apps) + 1))
@@ -105,34 +105,36 @@ class Run:
 
         def one(app: App) -> None:
             before = self._results.get(app.key)
-            goes_on = before is not None and before.outcome.progressing and before.blocker is None
-            ask = replace(first_ask, blocker=self._blocker(app), by_name=first_ask.by_name and not goes_on)
+            goes_on = before is not None and before.status.progressing and before.blocker is None
+            ask = replace(first_ask, blocker=self._blocker(app), manual=first_ask.manual and not goes_on)
             result = self._result(app, ask)
-            self._tell(result, before.outcome if before else None)
+            self._tell(result, before.status if before else None)
             self._wake_at[app.key] = time.monotonic() + (math.inf if result.wake_in is None else result.wake_in)
             self._results[app.key] = (
-                replace(result, outcome=merge_statuses(before.outcome, result.outcome)) if before else result
+                replace(result, status=merge_statuses(before.status, result.status)) if before else result
             )
             if progress is not None and len(apps) > 1:
                 progress("Apps", next(done), len(apps))
 
         # The home cluster first, so that one which does not answer keeps no thread from it.
-        self._engine.fanout.each(one, sorted(apps, key=lambda app: app.spec.kube_config is not None))
+        self._services.pool.each(one, sorted(apps, key=lambda app: app.spec.kube_config is not None))
 
-    def _result(self, app: App, ask: Ask) -> Result:
+    def _result(self, app: App, ask: Request) -> ReconcileResult:
         if app.spec.suspend:
             return suspended(app)
-        standpoint = self._standpoints[app.source_key]
-        if isinstance(standpoint, GitopsdError):
-            return failed(app, standpoint)
-        return steer(self._engine, app, standpoint, ask)
+        source_revision = self._source_revisions[app.source_key]
+        if isinstance(source_revision, GitopsdError):
+            return failed(app, source_revision)
+        return steer(self._services, app, source_revision, ask)
 
 
-def _defines_something(outcome: AppOutcome) -> bool:
+def _defines_something(status: AppStatus) -> bool:
     """Another App of the same run may have needed it."""
-    return any(row.action in WRITES and row.id.group_kind in (CRD, NAMESPACE) for row in outcome.objects)
+    return any(entry.action in WRITES and entry.id.group_kind in (CRD, NAMESPACE) for entry in status.objects)
 
 
-def _failed_before_writing(result: Result) -> bool:
-    rows = result.outcome.objects
-    return result.outcome.failed and result.retry and bool(rows) and not any(row.action in WRITES for row in rows)
+def _failed_before_writing(result: ReconcileResult) -> bool:
+    entries = result.status.objects
+    return (
+        result.status.failed and result.retry and bool(entries) and not any(entry.action in WRITES for entry in entries)
+    )

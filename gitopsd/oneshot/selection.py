@@ -10,10 +10,10 @@ from gitopsd.config.app_sets import AppSets
 from gitopsd.core.errors import NotFoundError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.objects.identity import Key
-from gitopsd.core.render.artifact import Snapshot
+from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.source import NO_SOURCE, Source
-from gitopsd.core.status import AppOutcome
+from gitopsd.core.status import AppStatus
 from gitopsd.core.syntax.git_url import repository_identity
 from gitopsd.runtime.sources import Sources, origin_of
 from gitopsd.source.local import working_copy
@@ -31,14 +31,14 @@ def chosen(configuration: Configuration, wanted: Wanted) -> list[App]:
     return list({app.key: app for app in apps or configuration.apps.values()}.values())
 
 
-def failures(configuration: Configuration, wanted: Wanted) -> list[AppOutcome]:
+def failures(configuration: Configuration, wanted: Wanted) -> list[AppStatus]:
     """Of the AppSets that the command is about."""
     about = {app.provenance.app_set for app in chosen(configuration, wanted)} if wanted else configuration.expansions
     return [one.as_failure() for key, one in configuration.expansions.items() if one.problem and key in about]
 
 
 @dataclass
-class Viewpoint:
+class SourceOverride:
     """Reads each Source once. A revision or a working copy stands in for the repositories that are planned."""
 
     sources: Sources
@@ -46,7 +46,7 @@ class Viewpoint:
     local: Path | None = None
     planned: set[str] | None = None
     """None: every repository."""
-    _seen: dict[Key, tuple[Source, Snapshot]] = field(default_factory=dict)
+    _seen: dict[Key, tuple[Source, Artifact]] = field(default_factory=dict)
 
     def narrow_to(self, configuration: Configuration, apps: Sequence[App]) -> None:
         used = {app.source_key for app in apps} - {NO_SOURCE.key}
@@ -57,7 +57,7 @@ class Viewpoint:
             return False
         return self.planned is None or repository_identity(source.spec.url) in self.planned
 
-    def snapshot_of(self, source: Source) -> Snapshot:
+    def artifact_of(self, source: Source) -> Artifact:
         seen = self._seen.get(source.key)
         if seen is None or seen[0] != source:
             seen = self._seen[source.key] = source, self._read(source)
@@ -67,9 +67,9 @@ class Viewpoint:
         if wanted:
             with contextlib.suppress(NotFoundError):  # A generated App's repository is not known yet.
                 self.narrow_to(configuration, chosen(configuration, wanted))
-        return expand(configuration, self.snapshot_of)
+        return expand(configuration, self.artifact_of)
 
-    def chart_stand_ins(self, configuration: Configuration, apps: Sequence[App]) -> dict[Key, Callable[[], Snapshot]]:
+    def chart_stand_ins(self, configuration: Configuration, apps: Sequence[App]) -> dict[Key, Callable[[], Artifact]]:
         """For the charts' Sources that follow what the Apps' own do, or all if the Apps have none of their own.
 
         Any other is somebody else's repository, or is pinned, and merging the change would not move it.
@@ -81,15 +81,15 @@ class Viewpoint:
         charts = [known[key] for app in apps if (key := app.chart_source_key) and key in known]
         return {one.key: cache(partial(self._stand_in, one)) for one in charts if not own or origin_of(one) in own}
 
-    def _read(self, source: Source) -> Snapshot:
+    def _read(self, source: Source) -> Artifact:
         return self._stand_in(source) if self.replaces(source) else self.sources.current(source)
 
-    def _stand_in(self, source: Source) -> Snapshot:
+    def _stand_in(self, source: Source) -> Artifact:
         if self.local is not None:
             return working_copy(source, self.local)
         assert self.revision is not None
         return self.sources.of(source).repository.fetch_revision(self.revision)
 
 
-def expand(configuration: Configuration, snapshot_of: Callable[[Source], Snapshot | None]) -> Configuration:
-    return AppSets().expand(configuration, snapshot_of)
+def expand(configuration: Configuration, artifact_of: Callable[[Source], Artifact | None]) -> Configuration:
+    return AppSets().expand(configuration, artifact_of)

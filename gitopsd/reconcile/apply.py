@@ -11,7 +11,7 @@ from gitopsd.core.masking import Mask
 from gitopsd.core.objects.identity import CRD, Json, ObjectId
 from gitopsd.core.objects.kinds import DEFINITIONS
 from gitopsd.core.objects.resource import CRDS, NAMESPACES, Resource
-from gitopsd.core.plan.live_object import Sighting
+from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.plan.object_plan import ObjectPlan, Write, failure
 from gitopsd.core.release.rollout import FIRST_WAVE, WriteStage
 from gitopsd.core.render.desired import Desired
@@ -21,7 +21,7 @@ from gitopsd.reconcile import contests
 from gitopsd.reconcile.examining import Examiner
 from gitopsd.reconcile.work import Work
 from gitopsd.ssa.apply import Applier
-from gitopsd.ssa.diff.object import examine
+from gitopsd.ssa.diff.object import diff_object
 
 _ATTEMPTS = 12
 _PATIENCE = 5.0  # for the server's caches to take in a new schema, role or default ServiceAccount
@@ -36,13 +36,13 @@ def batch_of(plan: ObjectPlan) -> WriteStage:
 
 class StageWriter:
     def __init__(self, work: Work, examiner: Examiner) -> None:
-        self._work, self._examiner, self._memory = work, examiner, work.memory
+        self._work, self._examiner, self._app_cache = work, examiner, work.app_cache
         self._patient_until = 0.0
 
     def create_namespace(self, name: str) -> None:
         """It gets neither labels nor a record, so nothing ever prunes it."""
         try:
-            self._work.target.writer.create(
+            self._work.client.writer.create(
                 NAMESPACES, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
             )
         except ApiError as error:
@@ -56,7 +56,7 @@ class StageWriter:
         work.wrote = True
         work.each("Applying", self._write_one, ids)
         definitions = [object_id for object_id in ids if object_id.group_kind == CRD]
-        work.engine.fanout.each(self._await_established, definitions)
+        work.services.pool.each(self._await_established, definitions)
 
     def _write_one(self, object_id: ObjectId) -> None:
         plans = self._work.plans
@@ -64,7 +64,7 @@ class StageWriter:
         patient = planned.awaits_turn or object_id.namespace in self._work.new_namespaces
         result, pause = self._settle(planned), 0.05
         while result.failed and patient and self._is_worth_waiting(planned, result):
-            self._work.target.permit.pause(pause)
+            self._work.client.ctx.pause(pause)
             result, pause = self._settle(planned.awaiting_turn()), min(pause * 2, 1)
         plans[object_id] = result
 
@@ -87,7 +87,7 @@ class StageWriter:
             )
         subject = self._examiner.subject(desired, resource)
         if plan.awaits_turn:
-            plan = examine(context, subject, probably_absent=plan.write is Write.CREATE)
+            plan = diff_object(context, subject, probably_absent=plan.write is Write.CREATE)
         done: ObjectPlan | None = None
         sent: ObjectPlan | None = None
         for attempt in range(_ATTEMPTS):
@@ -97,61 +97,61 @@ class StageWriter:
                 written = self._carry_out(plan, resource)
             except ApiError as error:
                 # An unvalidated creation can be refused for what is already there, which only a read will show.
-                may_exist = plan.write is Write.CREATE and not attempt and not error.refusal.is_transient
+                may_exist = plan.write is Write.CREATE and not attempt and not error.api_status.is_transient
                 if error.status != 409 and not may_exist:
-                    return failure(desired, self._masked(plan, error.message), refusal=error.refusal)
+                    return failure(desired, self._masked(plan, error.message), api_status=error.api_status)
                 sent = plan if error.was_resent else sent
-                self._work.target.permit.pause(random.uniform(0, 0.01 * attempt))
+                self._work.client.ctx.pause(random.uniform(0, 0.01 * attempt))
             else:
                 if done is not None or not plan.look_again:
                     return _together(done, written)
                 done = written
-            plan = examine(context, subject)
+            plan = diff_object(context, subject)
         return failure(desired, "it keeps changing while it is being written")
 
     def _masked(self, plan: ObjectPlan, text: str) -> str:
         return Mask(plan.desired.body(), secrets=self._examiner.context.secrets | plan.live_secrets).message(text)
 
     def _resource(self, desired: Desired) -> Resource | None:
-        target, found = self._work.target, None
+        client, found = self._work.client, None
         with contextlib.suppress(ApiError):
-            found = target.discovery.resource(target.reader, desired.api_version, desired.id.kind)
+            found = client.discovery.resource(client.reader, desired.api_version, desired.id.kind)
         if found is None or found.namespaced != bool(desired.id.namespace):
             return None
-        if not self._work.site.live.subscribe(target, found, desired.id.namespace):
+        if not self._work.cluster.live.subscribe(client, found, desired.id.namespace):
             self._work.lacks_a_watch = True
         return found
 
     def _carry_out(self, plan: ObjectPlan, resource: Resource) -> ObjectPlan:
-        engine = self._work.engine
-        states: list[Sighting] = []
+        services = self._work.services
+        states: list[LiveObject] = []
 
         def written(obj: Json) -> None:
             self._work.touched.add(plan.desired.id)
-            states.append(self._work.site.live.note(obj))
+            states.append(self._work.cluster.live.note(obj))
 
-        target = replace(self._work.target, redact=lambda warning: self._masked(plan, warning))
-        Applier(target, resource, plan, engine.digest, written).carry_out()
-        record = self._work.ledger.records[plan.desired.id]
+        client = replace(self._work.client, redact=lambda warning: self._masked(plan, warning))
+        Applier(client, resource, plan, services.digest, written).carry_out()
+        record = self._work.txn.records[plan.desired.id]
         if record.uid and record.manifest == plan.desired.digest:
-            contests.note_repair(self._memory, plan, time.monotonic())
-        row = replace(plan.row, unverified=False) if plan.row.unverified else plan.row
+            contests.note_repair(self._app_cache, plan, time.monotonic())
+        entry = replace(plan.entry, unverified=False) if plan.entry.unverified else plan.entry
         plan = replace(plan, live_secrets=frozenset()) if plan.live_secrets else plan
-        return replace(plan, row=row, seen=states[-1], write=None, body=None, takeover=None, awaits_turn=False)
+        return replace(plan, entry=entry, live=states[-1], write=None, body=None, takeover=None, awaits_turn=False)
 
     def _await_established(self, object_id: ObjectId) -> None:
         work = self._work
         plan, deadline, pause = work.plans[object_id], time.monotonic() + _ESTABLISHED_WITHIN, 0.01
-        seen, live = plan.seen, None
-        while seen is not None and seen.health is Health.IN_PROGRESS and time.monotonic() < deadline:
-            work.target.permit.pause(pause)
+        summary, live = plan.live, None
+        while summary is not None and summary.health is Health.IN_PROGRESS and time.monotonic() < deadline:
+            work.client.ctx.pause(pause)
             pause = min(pause * 2, 0.5)
-            live = work.target.reader.get(CRDS, "", object_id.name)
-            seen = work.site.live.note(live) if live else None
-        if plan.seen is None or seen is None or plan.row.action is Action.SKIPPED:
+            live = work.client.reader.get(CRDS, "", object_id.name)
+            summary = work.cluster.live.note(live) if live else None
+        if plan.live is None or summary is None or plan.entry.action is Action.SKIPPED:
             return
-        if seen.health is Health.CURRENT:
-            work.plans[object_id] = replace(plan, seen=replace(plan.seen, health=seen.health))
+        if summary.health is Health.CURRENT:
+            work.plans[object_id] = replace(plan, live=replace(plan.live, health=summary.health))
         else:
             why = condition(live or {}, "NamesAccepted").get("message", "")
             work.plans[object_id] = failure(plan.desired, f"it does not become established: {why}".rstrip(": "))
@@ -159,14 +159,14 @@ class StageWriter:
 
 def _if_it_landed(sent: ObjectPlan | None, now: ObjectPlan) -> ObjectPlan | None:
     """A write whose reply was lost is refused when repeated, and the object is then found as intended."""
-    return sent if now.row.action is Action.UNCHANGED else None
+    return sent if now.entry.action is Action.UNCHANGED else None
 
 
 def _together(first: ObjectPlan | None, last: ObjectPlan) -> ObjectPlan:
     """Two looks at one object, reported as one change."""
     if first is None or last.failed:
         return last
-    changes = {change.path: change for change in (*last.row.changes, *first.row.changes)}
-    stripped = {found.path: found for found in (*first.row.stripped, *last.row.stripped)}
-    row = replace(first.row, changes=tuple(changes.values()), stripped=tuple(stripped.values()))
-    return replace(last, row=replace(row, reported=last.row.reported, unverified=False))
+    changes = {change.path: change for change in (*last.entry.changes, *first.entry.changes)}
+    stripped = {found.path: found for found in (*first.entry.stripped, *last.entry.stripped)}
+    entry = replace(first.entry, changes=tuple(changes.values()), stripped=tuple(stripped.values()))
+    return replace(last, entry=replace(entry, reported=last.entry.reported, unverified=False))

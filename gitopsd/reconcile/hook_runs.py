@@ -16,11 +16,11 @@ from gitopsd.core.objects.resource import Resource
 from gitopsd.core.release.rollout import Halt, RunHooks
 from gitopsd.core.render.desired import Desired, DesiredSet
 from gitopsd.core.spec.app import PROTECTED_KINDS
-from gitopsd.core.status import Action, ObjectOutcome
+from gitopsd.core.status import Action, ChangeSetEntry
 from gitopsd.core.text import shorten
 from gitopsd.kube.client import ABSENT, Guard
 from gitopsd.kube.errors import ApiError
-from gitopsd.reconcile.journal import Journal
+from gitopsd.reconcile.journal import HistoryRecorder
 from gitopsd.reconcile.wait import Awaiting
 from gitopsd.reconcile.work import Work
 from gitopsd.runtime.clusters.health.tracker import Assessment, Check
@@ -36,14 +36,14 @@ class _NotStartedError(Exception):
 
 
 class HookRuns:
-    def __init__(self, work: Work, desired: DesiredSet, journal: Journal, awaiting: Awaiting) -> None:
-        self._work, self._desired, self._journal, self._awaiting = work, desired, journal, awaiting
+    def __init__(self, work: Work, desired: DesiredSet, recorder: HistoryRecorder, awaiting: Awaiting) -> None:
+        self._work, self._desired, self._recorder, self._awaiting = work, desired, recorder, awaiting
 
     def due(self) -> frozenset[RunHooks]:
-        current = self._journal.current
-        if (current is not None and current.finished) or self._journal.skips_hooks:
+        current = self._recorder.current
+        if (current is not None and current.finished) or self._recorder.skips_hooks:
             return frozenset()
-        installs = self._journal.installs
+        installs = self._recorder.installs
         every = self._desired.hooks.values()
         return frozenset(RunHooks(phase, hook.wave or 0) for hook in every for phase in _phases(hook, installs))
 
@@ -55,9 +55,9 @@ class HookRuns:
                     self._row(hook, hook.id, group.phase, Action.CREATED, Health.NOT_FOUND)
                 try:
                     if hook.resource is not None and hook.id.namespace not in self._work.new_namespaces:
-                        self._work.target.reader.dry_run_create(hook.resource, self._body(hook, "preview"))
+                        self._work.client.reader.dry_run_create(hook.resource, self._body(hook, "preview"))
                 except ApiError as error:
-                    if error.refusal.is_invalid:
+                    if error.api_status.is_invalid:
                         self._work.invalid_hooks += 1
                         self._row(hook, hook.id, group.phase, Action.FAILED, message=self._masked(hook, error))
 
@@ -82,29 +82,29 @@ class HookRuns:
 
     def tidy(self, phase: Phase) -> None:
         for hook in self._desired.hooks.values():
-            run = self._journal.begin().hooks.get(_name(phase, hook))
+            run = self._recorder.begin().hooks.get(_name(phase, hook))
             if run is not None and hook.hook is not None and hook.hook.delete_on_success:
                 self._remove(phase, hook, run)
 
     def _members(self, group: RunHooks) -> list[Desired]:
-        installs = self._journal.installs
+        installs = self._recorder.installs
         found = (hook for hook in self._desired.hooks.values() if (hook.wave or 0) == group.wave)
         return sorted((hook for hook in found if group.phase in _phases(hook, installs)), key=lambda h: (h.stage, h.id))
 
     def _run_of(self, phase: Phase, hook: Desired) -> HookRun:
-        return self._journal.begin().hooks[_name(phase, hook)]
+        return self._recorder.begin().hooks[_name(phase, hook)]
 
     def _record_starts(self, phase: Phase, members: list[Desired]) -> None:
-        work, current = self._work, self._journal.begin()
+        work, current = self._work, self._recorder.begin()
         for hook in (new := [hook for hook in members if _name(phase, hook) not in current.hooks]):
-            run = HookRun(id=work.engine.digest([current.digest, current.waiting_since, _name(phase, hook)])[:7])
-            self._journal.note_hook(_name(phase, hook), run)
-            instance, records = _instance(hook, run.id), work.ledger.records
+            run = HookRun(id=work.services.digest([current.digest, current.waiting_since, _name(phase, hook)])[:7])
+            self._recorder.note_hook(_name(phase, hook), run)
+            instance, records = _instance(hook, run.id), work.txn.records
             # Earlier runs of a hook with a generated name go with the next pruning.
             for object_id, record in records.items():
-                if record.hook == str(hook.id) and object_id != instance and not record.departed:
+                if record.hook == str(hook.id) and object_id != instance and not record.stale:
                     records[object_id] = replace(record, left_at=time.time(), approved=True)
-            deadline = int(time.time() + work.target.permit.remaining()) + 1
+            deadline = int(time.time() + work.client.ctx.remaining()) + 1
             records[instance] = Record(hook.api_version, expected_until=deadline, hook=str(hook.id))
         if new:
             self._save()
@@ -113,7 +113,7 @@ class HookRuns:
         work, instance = self._work, _instance(hook, run.id)
         try:
             resource = self._resource(hook)
-            live = work.target.reader.get(resource, instance.namespace, instance.name)
+            live = work.client.reader.get(resource, instance.namespace, instance.name)
             if run.state == "started" and not _is_of(live, run):
                 return self._note(phase, hook, run.but(state="failed", message="it was deleted before it ended"))
             if not _is_of(live, run):
@@ -123,11 +123,11 @@ class HookRuns:
         except ApiError as error:
             raise _NotStartedError(self._masked(hook, error)) from None
         assert live is not None
-        seen = work.site.live.note(live)
-        work.ledger.records[instance] = Record(hook.api_version, seen.uid, hook=str(hook.id))
-        why = work.site.healths.assess(work.app, Check(hook.api_version, instance), work.target)
+        summary = work.cluster.live.note(live)
+        work.txn.records[instance] = Record(hook.api_version, summary.uid, hook=str(hook.id))
+        why = work.cluster.health.assess(work.app, Check(hook.api_version, instance), work.client)
         # Not for a Pod's trouble, such as no node being free: that can pass.
-        if seen.health is Health.FAILED:
+        if summary.health is Health.FAILED:
             return self._note(phase, hook, run.but(state="failed", message=why.message or "it failed"))
         return self._note(phase, hook, run.but(state="succeeded" if why.health is Health.CURRENT else "started"))
 
@@ -143,7 +143,7 @@ class HookRuns:
             elif self._delete(resource, hook.id, old["metadata"]["uid"]) is not None:
                 return None
         work.wrote = True
-        return work.target.writer.apply(resource, self._body(hook, run.id), guard)
+        return work.client.writer.apply(resource, self._body(hook, run.id), guard)
 
     def _await(self, phase: Phase, unfinished: dict[Check, Desired]) -> Halt | None:
         started = [check for check, hook in unfinished.items() if self._run_of(phase, hook).state == "started"]
@@ -154,7 +154,7 @@ class HookRuns:
         making_way = Assessment(Health.TERMINATING, "its last run is being deleted", is_watched=False)
         found |= dict.fromkeys(unfinished.keys() - found.keys(), making_way)
         for check, why in found.items():
-            if check.id not in self._work.hook_rows:
+            if check.id not in self._work.hook_entries:
                 self._row(unfinished[check], check.id, phase, Action.UNCHANGED, why.health, why.message)
         if (left := self._awaiting.seconds_left()) is not None and left <= 0 and phase is not Phase.SYNC_FAIL:
             check, hook = next(iter(unfinished.items()))
@@ -175,10 +175,10 @@ class HookRuns:
         if run.tidied:
             return
         instance, resource = _instance(hook, run.id), self._resource(hook)
-        live = self._work.target.reader.get(resource, instance.namespace, instance.name)
+        live = self._work.client.reader.get(resource, instance.namespace, instance.name)
         if live is not None and _is_of(live, run) and not self._must_stay(hook, live):
             self._delete(resource, instance, live["metadata"]["uid"])
-        self._journal.note_hook(_name(phase, hook), run.but(tidied=True))
+        self._recorder.note_hook(_name(phase, hook), run.but(tidied=True))
 
     def _must_stay(self, hook: Desired, live: Json) -> bool:
         is_protected = hook.id.kind in (*PROTECTED_KINDS, *self._work.app.spec.prune_guard.protected_kinds)
@@ -189,24 +189,24 @@ class HookRuns:
 
     def _delete(self, resource: Resource, object_id: ObjectId, uid: str) -> Json | None:
         try:
-            target = self._work.target
-            return delete(target, resource, object_id, lambda live: live["metadata"]["uid"] == uid, sensitive=True)
+            client = self._work.client
+            return delete(client, resource, object_id, lambda live: live["metadata"]["uid"] == uid, sensitive=True)
         except ChangedError:
             return {}
 
     def _note(self, phase: Phase, hook: Desired, run: HookRun) -> None:
         if run != self._run_of(phase, hook):
-            self._journal.note_hook(_name(phase, hook), run)
+            self._recorder.note_hook(_name(phase, hook), run)
             self._save()
 
     def _save(self) -> None:
-        self._work.ledger.save(history=self._journal.history, build_key="")
+        self._work.txn.save(history=self._recorder.history, render_key="")
 
     def _resource(self, hook: Desired) -> Resource:
-        target = self._work.target
-        if (resource := target.discovery.resource(target.reader, hook.api_version, hook.id.kind)) is None:
+        client = self._work.client
+        if (resource := client.discovery.resource(client.reader, hook.api_version, hook.id.kind)) is None:
             raise _NotStartedError(f"the cluster does not serve the kind {hook.id.kind} in {hook.api_version}")
-        self._work.site.live.subscribe(target, resource, hook.id.namespace)
+        self._work.cluster.live.subscribe(client, resource, hook.id.namespace)
         return resource
 
     def _body(self, hook: Desired, run: str) -> Json:
@@ -230,7 +230,9 @@ class HookRuns:
         health: Health = Health.UNKNOWN,
         message: str = "",
     ) -> None:
-        self._work.hook_rows[instance] = ObjectOutcome(instance, hook.api_version, action, health, message, hook=phase)
+        self._work.hook_entries[instance] = ChangeSetEntry(
+            instance, hook.api_version, action, health, message, hook=phase
+        )
 
 
 def _phases(hook: Desired, installs: bool) -> frozenset[Phase]:

@@ -16,15 +16,15 @@ from gitopsd.core.render.desired import Desired, DesiredSet
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import Action, FieldVerdict
 from gitopsd.core.text import shorten
-from gitopsd.kube.cluster_client import Target
-from gitopsd.kube.context import Permit
+from gitopsd.kube.cluster_client import ClusterClient
+from gitopsd.kube.context import Context
 from gitopsd.kube.errors import ApiError
-from gitopsd.reconcile.claims import Asker, Claims, Standpoint
+from gitopsd.reconcile.claims import Claimant, Claims, SourceRevision
 from gitopsd.reconcile.steering import as_it_was
-from gitopsd.runtime.clusters.registry import Site
-from gitopsd.runtime.render.inputs import Occasion
-from gitopsd.runtime.services import Engine
-from gitopsd.ssa.diff.context import Context, Subject
+from gitopsd.runtime.clusters.registry import ClusterCache
+from gitopsd.runtime.render.inputs import BuildRequest
+from gitopsd.runtime.services import Services
+from gitopsd.ssa.diff.context import DiffContext, DiffSubject
 from gitopsd.ssa.owners import explain, explain_absent, explain_unjudged
 
 _ATTEMPTS = 3
@@ -41,20 +41,20 @@ class Inspection:
 
 class _Build(NamedTuple):
     app: App
-    standpoint: Standpoint
+    source_revision: SourceRevision
     desired: DesiredSet
 
 
 class Inspector:
     """Writes nothing."""
 
-    def __init__(self, engine: Engine, app: App, object_id: ObjectId) -> None:
-        self._engine, self._app, self._id = engine, app, object_id
-        self._permit = engine.home.permit.lasting(app.spec.timeout)
-        self._site = engine.sites.of(app.access, self._permit)
-        self._target = self._site.target(self._permit)
-        stored = engine.inventories.cached(app.key).inventory
-        self._record = stored.records.get(object_id) if stored.target == self._site.cluster else None
+    def __init__(self, services: Services, app: App, object_id: ObjectId) -> None:
+        self._services, self._app, self._id = services, app, object_id
+        self._ctx = services.home.ctx.with_timeout(app.spec.timeout)
+        self._cluster = services.clusters.of(app.access, self._ctx)
+        self._client = self._cluster.client(self._ctx)
+        stored = services.inventories.cached(app.key).inventory
+        self._record = stored.records.get(object_id) if stored.target_cluster == self._cluster.id else None
         self._notes: list[str] = []
         self._build = self._first_that_builds(stored)
 
@@ -70,7 +70,7 @@ class Inspector:
             raise ClusterError(shorten(mask.text(error.message))) from None
         except ValueError:
             raise ClusterError(f"the managedFields of {self._id} cannot be read") from None
-        revision = build.standpoint.snapshot.commit.hash if build else ""
+        revision = build.source_revision.artifact.revision.id if build else ""
         return Inspection(known.api_version, revision, exists, fields, tuple(self._notes))
 
     def _first_that_builds(self, stored: Inventory) -> _Build | None:
@@ -93,19 +93,19 @@ class Inspector:
         return None
 
     def _built_at(self, revision: Revision | None) -> _Build:
-        engine, app = self._engine, self._app
-        source = engine.configuration.followed.get(app.source_key)
-        if source is None or (snapshot := engine.sources.of(source).snapshot) is None:
+        services, app = self._services, self._app
+        source = services.configuration.all_sources.get(app.source_key)
+        if source is None or (artifact := services.sources.of(source).artifact) is None:
             raise BuildError("its Source has not been fetched")
-        standpoint = Standpoint(source, snapshot)
+        source_revision = SourceRevision(source, artifact)
         if revision is not None:
-            app, standpoint = as_it_was(engine, app, standpoint, revision)
-        occasion = Occasion(app, standpoint.snapshot, self._permit, past=revision)
-        return _Build(app, standpoint, engine.builds.desired(occasion, retry=False))
+            app, source_revision = as_it_was(services, app, source_revision, revision)
+        build_request = BuildRequest(app, source_revision.artifact, self._ctx, past=revision)
+        return _Build(app, source_revision, services.renders.desired(build_request, retry=False))
 
     def _explained(self, version: str, desired: Desired | None, mask: Mask) -> tuple[bool, tuple[FieldVerdict, ...]]:
-        reader, found = self._target.reader, self._id
-        resource = self._target.discovery.at_any_version(reader, version, found.kind)
+        reader, found = self._client.reader, self._id
+        resource = self._client.discovery.at_any_version(reader, version, found.kind)
         for _ in range(_ATTEMPTS):
             if resource is None or (live := reader.get(resource, found.namespace, found.name)) is None:
                 return False, explain_absent(desired.body(), mask) if desired else ()
@@ -119,20 +119,20 @@ class Inspector:
         self, build: _Build, desired: Desired, resource: Resource, live: Json
     ) -> tuple[FieldVerdict, ...] | None:
         """None if the object changed meanwhile."""
-        context = context_for(self._engine, build.app, build.standpoint, build.desired, self._permit)
+        context = context_for(self._services, build.app, build.source_revision, build.desired, self._ctx)
         record = self._record
         if self._may_hold_secrets(live):
             record = replace(record or Record(desired.api_version), sensitive=True)
-        subject = Subject(desired, resource, record, is_scaled(self._site, self._target, build.desired, desired))
+        subject = DiffSubject(desired, resource, record, is_scaled(self._cluster, self._client, build.desired, desired))
         try:
-            fields, row = explain(context, subject, live, with_missing=True)
+            fields, entry = explain(context, subject, live, with_missing=True)
         except ApiError as error:
             if error.status == 409:
                 return None
             self._notes.append(shorten(subject.mask(context, live).message(error.message)))
             return self._unjudged(live, "the server refuses a dry run")
-        if row.action in (Action.FAILED, Action.SKIPPED):
-            self._notes.append(row.message)
+        if entry.action in (Action.FAILED, Action.SKIPPED):
+            self._notes.append(entry.message)
         return fields
 
     def _unjudged(self, live: Json, why: str = "") -> tuple[FieldVerdict, ...]:
@@ -146,7 +146,7 @@ class Inspector:
     def _may_hold_secrets(self, live: Json) -> bool:
         """Of an earlier build or another App's, which this build cannot recognise."""
         record, labelled = self._record, owner_of(live)
-        if labelled is not None and not self._engine.owner(self._app.key).owns(labelled):
+        if labelled is not None and not self._services.owner(self._app.key).owns(labelled):
             return True
         if record is None:
             return labelled is not None  # It is ours, but what we knew of it is lost.
@@ -154,20 +154,22 @@ class Inspector:
         return record.sensitive or bool(record.hook) or not record.manifest
 
 
-def context_for(engine: Engine, app: App, standpoint: Standpoint, built: DesiredSet, permit: Permit) -> Context:
-    site = engine.sites.of(app.access, permit)
-    claims = Claims(engine, permit, Asker(app.key, app.access, site), standpoint, 0)
-    return Context(
-        site.target(permit).reader,
+def context_for(
+    services: Services, app: App, source_revision: SourceRevision, built: DesiredSet, ctx: Context
+) -> DiffContext:
+    cluster = services.clusters.of(app.access, ctx)
+    claims = Claims(services, ctx, Claimant(app.key, app.access, cluster), source_revision, 0)
+    return DiffContext(
+        cluster.client(ctx).reader,
         app.spec,
-        engine.owner(app.key),
-        engine.digest,
+        services.owner(app.key),
+        services.digest,
         built.secrets,
         claims.objection_to_adopting,
         claims.scaled_by_another_app,
     )
 
 
-def is_scaled(site: Site, target: Target, built: DesiredSet, desired: Desired) -> bool:
+def is_scaled(cluster: ClusterCache, client: ClusterClient, built: DesiredSet, desired: Desired) -> bool:
     scalable = desired.resource is not None and desired.resource.scalable and desired.resource.namespaced
-    return desired.id in built.scaled or (scalable and site.autoscalers.target(target, desired.id))
+    return desired.id in built.scaled or (scalable and cluster.autoscalers.scale(client, desired.id))

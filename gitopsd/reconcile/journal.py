@@ -8,32 +8,32 @@ from gitopsd.core.errors import StoppedError
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory import history
 from gitopsd.core.inventory.history import HookRun, Revision
-from gitopsd.core.render.inputs import Topic, deciding
+from gitopsd.core.render.inputs import InputKind, deciding
 from gitopsd.core.spec.app import DEPLOYED_FIELDS
-from gitopsd.core.status import WRITES, AppOutcome, ObjectOutcome, counts_for_health
+from gitopsd.core.status import WRITES, AppStatus, ChangeSetEntry, counts_for_health
 from gitopsd.core.text import shorten
-from gitopsd.reconcile.ledger import Ledger
+from gitopsd.reconcile.ledger import InventoryTransaction
 from gitopsd.reconcile.work import Work
 
 
-class Journal:
+class HistoryRecorder:
     def __init__(self, work: Work) -> None:
         self._work = work
-        self.history = work.ledger.stored.history
+        self.history = work.txn.stored.history
 
     @property
     def current(self) -> Revision | None:
         """The entry of the revision that this pass is at, once that has begun."""
         latest = history.deployed(self.history)
-        return latest if latest is not None and latest.digest == self._work.deployed_digest else None
+        return latest if latest is not None and latest.digest == self._work.deployment_digest else None
 
     @property
     def installs(self) -> bool:
         """Whether this is a first install to Helm's hooks: nothing was there, and no revision has got through."""
         if (latest := history.deployed(self.history)) is not None:
             return latest.installs and (latest is self.current or not latest.finished)
-        records, plans = self._work.ledger.records.values(), self._work.plans.values()
-        return not (any(plan.seen for plan in plans) or any(record.uid for record in records))
+        records, plans = self._work.txn.records.values(), self._work.plans.values()
+        return not (any(plan.live for plan in plans) or any(record.uid for record in records))
 
     @property
     def skips_hooks(self) -> bool:
@@ -54,24 +54,26 @@ class Journal:
     def store_refusal(self, message: str) -> None:
         """Of a revision that could not even begin. It is no reason to store a first inventory."""
         work, latest = self._work, self.history[0] if self.history else None
-        if latest is not None and self.current is None and latest.key != work.content_key:
+        if latest is not None and self.current is None and latest.key != work.content_digest:
             self._add(self._entry().but(began=False, result="Failed", message=message))
-            Ledger(work.engine, work.engine.inventories.cached(work.app.key).inventory).save(history=self.history)
+            InventoryTransaction(work.services, work.services.inventories.cached(work.app.key).inventory).save(
+                history=self.history
+            )
 
-    def note_outcome(self, outcome: AppOutcome, *, has_ended: bool) -> None:
+    def note_outcome(self, status: AppStatus, *, has_ended: bool) -> None:
         """Once a revision has been healthy, its entry stays as it is."""
         before, work = self.begin(), self._work
-        if before.was_healthy or outcome.reason == StoppedError.reason:
+        if before.was_healthy or status.reason == StoppedError.reason:
             return
         # Only a daemon follows health, so a later `sync` with nothing to do writes nothing.
-        if before.finished and not (work.engine.role.watches or work.app.spec.waits):
+        if before.finished and not (work.services.role.is_daemon or work.app.spec.waits):
             return
-        self._note_changes(outcome.objects)
-        is_healthy = outcome.health is Health.CURRENT or not any(map(counts_for_health, outcome.objects))
+        self._note_changes(status.objects)
+        is_healthy = status.health is Health.CURRENT or not any(map(counts_for_health, status.objects))
         if has_ended and is_healthy:
             self.update(finished=True, was_healthy=True, result="Healthy", message="")
-        elif outcome.failed or (has_ended and outcome.health is Health.FAILED):
-            self.update(finished=before.finished or has_ended, result="Failed", message=outcome.message)
+        elif status.failed or (has_ended and status.health is Health.FAILED):
+            self.update(finished=before.finished or has_ended, result="Failed", message=status.message)
         else:
             self.update(
                 finished=before.finished or has_ended, result="Applied" if has_ended else "Progressing", message=""
@@ -93,9 +95,13 @@ class Journal:
     def note_hook(self, name: str, run: HookRun) -> None:
         self.update(hooks={**self.begin().hooks, name: run})
 
-    def _note_changes(self, rows: Iterable[ObjectOutcome]) -> None:
+    def _note_changes(self, entries: Iterable[ChangeSetEntry]) -> None:
         current = self.begin()
-        if new := [f"{row.action} {row.id}" for row in rows if row.action in WRITES and not (row.drifted or row.hook)]:
+        if new := [
+            f"{entry.action} {entry.id}"
+            for entry in entries
+            if entry.action in WRITES and not (entry.drifted or entry.hook)
+        ]:
             self.update(changes=(*current.changes, *new)[: history.MOST_CHANGES], changed=current.changed + len(new))
 
     def _add(self, entry: Revision) -> None:
@@ -108,21 +114,21 @@ class Journal:
         self.history = history.bounded((entry, *earlier))
 
     def _entry(self) -> Revision:
-        work, commit, now = self._work, self._work.snapshot.commit, time.time()
+        work, commit, now = self._work, self._work.artifact.revision, time.time()
         spec = work.app.spec
         entry = Revision(
             id=self.history[0].id + 1 if self.history else 1,
-            commit=commit.hash,
+            commit=commit.id,
             subject=_storable(commit.subject),
             author=_storable(commit.author),
             committed=commit.time,
             spec=spec.model_dump_json(
                 include=DEPLOYED_FIELDS & spec.model_fields_set, by_alias=True, exclude_unset=True
             ),
-            key=work.content_key,
-            fetched=tuple(deciding(work.observed)),
-            chart_commit=work.engine.inputs.chart_commit(work.occasion),
-            digest=work.deployed_digest,
+            key=work.content_digest,
+            fetched=tuple(deciding(work.input_digests)),
+            chart_commit=work.services.inputs.chart_commit(work.build_request),
+            digest=work.deployment_digest,
             time=now,
             waiting_since=now,
         )
@@ -130,12 +136,12 @@ class Journal:
 
     def _what_changed(self, entry: Revision) -> str:
         before = self.history[0] if self.history else None
-        if self._work.ask.by_name:
+        if self._work.ask.manual:
             return "manual"
         if before is None or before.key != entry.key:
             return "spec" if before is not None and before.spec != entry.spec else "commit"
-        topics = {question[0] for question, _ in set(entry.fetched) - set(before.fetched)}
-        return "chart" if topics & {Topic.CHART, Topic.SOURCE} else "inputs"
+        topics = {input_key[0] for input_key, _ in set(entry.fetched) - set(before.fetched)}
+        return "chart" if topics & {InputKind.CHART, InputKind.SOURCE} else "inputs"
 
 
 def _storable(text: str) -> str:

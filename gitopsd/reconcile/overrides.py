@@ -9,28 +9,28 @@ from gitopsd.core.inventory import history
 from gitopsd.core.inventory.history import Pin, Revision, Suspension
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.app import App
-from gitopsd.reconcile.ledger import Ledger
-from gitopsd.runtime.services import Engine
+from gitopsd.reconcile.ledger import InventoryTransaction
+from gitopsd.runtime.services import Services
 
 
-def suspend(engine: Engine, app: Key, reason: str, seconds: float | None) -> Suspension:
+def suspend(services: Services, app: Key, reason: str, seconds: float | None) -> Suspension:
     now = time.time()
     suspension = Suspension(since=now, reason=reason, until=now + seconds if seconds else 0)
-    Ledger.read(engine, app).save(suspension=suspension)
+    InventoryTransaction.read(services, app).save(suspension=suspension)
     return suspension
 
 
-def resume(engine: Engine, app: App) -> None:
+def resume(services: Services, app: App) -> None:
     """Ends a suspension and a pin."""
     if app.spec.suspend:
         raise GitopsdError(f"{app.key} is suspended by its spec; set `suspend: false` there", reason="SuspendedBySpec")
-    Ledger.read(engine, app.key).save(suspension=None, pin=None)
+    InventoryTransaction.read(services, app.key).save(suspension=None, pin=None)
 
 
-def roll_back(engine: Engine, app: App, to: int | None) -> Revision:
+def roll_back(services: Services, app: App, to: int | None) -> Revision:
     """By default, to the last one before the deployed revision that went well."""
-    ledger = Ledger.read(engine, app.key)
-    stored, now = ledger.stored, time.time()
+    txn = InventoryTransaction.read(services, app.key)
+    stored, now = txn.stored, time.time()
     if app.spec.mode == "observe":
         raise GitopsdError(f"{app.key} only observes, so there is nothing to roll back", reason="CannotRollBack")
     if app.spec.suspend:
@@ -45,24 +45,24 @@ def roll_back(engine: Engine, app: App, to: int | None) -> Revision:
     try:
         reference = orjson.loads(target.spec).get("sourceRef") or {}
         key = Key(reference.get("namespace") or app.key.namespace, reference.get("name", ""))
-        if source := engine.configuration.sources.get(key):
-            engine.sources.at(source, target.commit)
+        if source := services.configuration.sources.get(key):
+            services.sources.at(source, target.commit)
     except SourceError as error:
         raise GitopsdError(f"cannot roll {app.key} back: {error.message}", reason="CannotRollBack") from None
     # A pin holds the App still just as a suspension does, and a suspended App could not go back.
-    ledger.save(pin=Pin(to=target, since=now), suspension=None)
+    txn.save(pin=Pin(to=target, since=now), suspension=None)
     return target
 
 
-def pin(engine: Engine, app: Key, wanted: Pin) -> None:
+def pin(services: Services, app: Key, wanted: Pin) -> None:
     """Never over an operator's."""
-    ledger = Ledger.read(engine, app)
-    if ledger.stored.pin is None:
-        ledger.save(pin=wanted)
+    txn = InventoryTransaction.read(services, app)
+    if txn.stored.pin is None:
+        txn.save(pin=wanted)
 
 
-def unpin(engine: Engine, app: Key) -> None:
+def unpin(services: Services, app: Key) -> None:
     """Only an automatic one."""
-    ledger = Ledger.read(engine, app)
-    if ledger.stored.pin is not None and ledger.stored.pin.avoids is not None:
-        ledger.save(pin=None)
+    txn = InventoryTransaction.read(services, app)
+    if txn.stored.pin is not None and txn.stored.pin.avoids is not None:
+        txn.save(pin=None)

@@ -7,9 +7,9 @@ import structlog
 
 from gitopsd.core.errors import BuildError, GitopsdError
 from gitopsd.core.inventory import history
-from gitopsd.core.inventory.prune import Rules
+from gitopsd.core.inventory.prune import PruneRules
 from gitopsd.core.objects.identity import ObjectId
-from gitopsd.core.plan.live_object import Sighting
+from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.release import rollout
 from gitopsd.core.release.dependencies import Blocker
 from gitopsd.core.release.rollout import Halt
@@ -17,57 +17,59 @@ from gitopsd.core.render.desired import Desired, DesiredSet
 from gitopsd.core.spec.app import App
 from gitopsd.reconcile import concluding, recording, spot_repair
 from gitopsd.reconcile.apply import StageWriter, batch_of
-from gitopsd.reconcile.claims import Asker, Claims, Standpoint
+from gitopsd.reconcile.claims import Claimant, Claims, SourceRevision
 from gitopsd.reconcile.examining import Examiner
 from gitopsd.reconcile.finishing import Finishing
 from gitopsd.reconcile.hook_runs import HookRuns
-from gitopsd.reconcile.journal import Journal
+from gitopsd.reconcile.journal import HistoryRecorder
 from gitopsd.reconcile.prune.pruner import Pruning, Surroundings
-from gitopsd.reconcile.result import Result, blocked, failed
+from gitopsd.reconcile.result import ReconcileResult, blocked, failed
 from gitopsd.reconcile.stance import is_a_repair, only_reported, stance_of
 from gitopsd.reconcile.triage import Triage
 from gitopsd.reconcile.wait import Awaiting
-from gitopsd.reconcile.work import Ask, Work
+from gitopsd.reconcile.work import Request, Work
 from gitopsd.runtime.clusters.live_cache import UNKNOWN
-from gitopsd.runtime.services import Engine
+from gitopsd.runtime.services import Services
 
 
-def reconcile(engine: Engine, app: App, standpoint: Standpoint, ask: Ask) -> Result:
+def reconcile(services: Services, app: App, source_revision: SourceRevision, ask: Request) -> ReconcileResult:
     """A failure is part of the result."""
-    revision = standpoint.snapshot.commit.hash
+    revision = source_revision.artifact.revision.id
     with structlog.contextvars.bound_contextvars(app=str(app.key), source=str(app.source_key), revision=revision):
         try:
             if ask.drift is not None:
-                work = Work.begin(engine, app, standpoint.snapshot, ask)
-                if repaired := spot_repair.repair(work, _claims_for(work, standpoint), ask.drift):
+                work = Work.begin(services, app, source_revision.artifact, ask)
+                if repaired := spot_repair.repair(work, _claims_for(work, source_revision), ask.drift):
                     return repaired
-            return _Pass(Work.begin(engine, app, standpoint.snapshot, ask), standpoint).run()
+            return _Pass(Work.begin(services, app, source_revision.artifact, ask), source_revision).run()
         except GitopsdError as error:
             return failed(app, error, revision)
 
 
-def _claims_for(work: Work, standpoint: Standpoint) -> Claims:
-    since = work.engine.sources.of(standpoint.source).moved_at if work.engine.role.watches else 0
-    return Claims(work.engine, work.target.permit, Asker(work.app.key, work.app.access, work.site), standpoint, since)
+def _claims_for(work: Work, source_revision: SourceRevision) -> Claims:
+    since = work.services.sources.of(source_revision.source).moved_at if work.services.role.is_daemon else 0
+    return Claims(
+        work.services, work.client.ctx, Claimant(work.app.key, work.app.access, work.cluster), source_revision, since
+    )
 
 
 class _Pass:
-    def __init__(self, work: Work, standpoint: Standpoint) -> None:
-        self._work, self._engine, self._spec, self._ask = work, work.engine, work.app.spec, work.ask
-        self._claims = _claims_for(work, standpoint)
-        self._journal = Journal(work)
-        self._awaiting = Awaiting(work, self._journal)
-        self._stance = stance_of(work, self._journal.current)
+    def __init__(self, work: Work, source_revision: SourceRevision) -> None:
+        self._work, self._services, self._spec, self._ask = work, work.services, work.app.spec, work.ask
+        self._claims = _claims_for(work, source_revision)
+        self._recorder = HistoryRecorder(work)
+        self._awaiting = Awaiting(work, self._recorder)
+        self._stance = stance_of(work, self._recorder.current)
         self._waves: frozenset[int] = frozenset()
         self._writer: StageWriter | None = None
         self._hooks: HookRuns | None = None
         self._pruning: Pruning | None = None
 
-    def run(self) -> Result:
+    def run(self) -> ReconcileResult:
         work, blocker = self._work, self._ask.blocker
-        latest = history.deployed(self._journal.history)
+        latest = history.deployed(self._recorder.history)
         # Without what it depends on, a new revision may not even build.
-        if blocker and self._spec.mode != "observe" and (latest is None or latest.key != work.content_key):
+        if blocker and self._spec.mode != "observe" and (latest is None or latest.key != work.content_digest):
             return self._blocked(blocker)
         progress, error = rollout.Progress(), None
         try:
@@ -77,14 +79,14 @@ class _Pass:
             error = stopped
         if blocker and self._stance.is_held_back and not self._ask.frozen:
             return self._blocked(blocker)
-        result = Finishing(work, self._journal, self._awaiting, self._stance, self._pruning).finish(progress, error)
-        if blocker and blocker.is_mistake and result.outcome.ready:
-            outcome = replace(self._blocked(blocker).outcome, objects=result.outcome.objects)
-            return replace(result, outcome=outcome, blocker=blocker, stopped_short=True)
+        result = Finishing(work, self._recorder, self._awaiting, self._stance, self._pruning).finish(progress, error)
+        if blocker and blocker.is_mistake and result.status.ready:
+            status = replace(self._blocked(blocker).status, objects=result.status.objects)
+            return replace(result, status=status, blocker=blocker, stopped_short=True)
         return result
 
-    def _blocked(self, blocker: Blocker) -> Result:
-        return blocked(self._work.app, self._work.snapshot.commit.hash, self._work.key, blocker)
+    def _blocked(self, blocker: Blocker) -> ReconcileResult:
+        return blocked(self._work.app, self._work.artifact.revision.id, self._work.key, blocker)
 
     def _facts(self) -> rollout.Facts:
         work, spec = self._work, self._spec
@@ -96,7 +98,7 @@ class _Pass:
         return rollout.Facts(
             spec.on_error,
             work.failures,
-            has_begun=self._journal.current is not None,
+            has_begun=self._recorder.current is not None,
             to_write=frozenset(batch_of(plan) for plan in work.plans.values() if plan.write is not None),
             waves=self._waves,
             hooks=self._hooks.due() if self._hooks and self._stance.may_finish else frozenset(),
@@ -112,7 +114,7 @@ class _Pass:
                 pass
             case rollout.RecordIntent():
                 with work.timed("state"):
-                    recording.record_intent(work, self._journal)
+                    recording.record_intent(work, self._recorder)
                 if self._writer is not None and work.creates_namespace:
                     self._writer.create_namespace(self._spec.namespace)
             case rollout.WriteStage() if self._writer is not None:
@@ -123,12 +125,14 @@ class _Pass:
             case rollout.TidyHooks(phase) if self._hooks is not None:
                 self._hooks.tidy(phase)
             case rollout.AwaitWave(wave) if work.desired is not None:
-                rows = (row for row in concluding.rows_of(work) if (work.desired.objects[row.id].wave or 0) == wave)
-                found = self._awaiting.assess(concluding.checks_of(rows))
+                entries = (
+                    entry for entry in concluding.rows_of(work) if (work.desired.objects[entry.id].wave or 0) == wave
+                )
+                found = self._awaiting.assess(concluding.checks_of(entries))
                 return self._awaiting.halt_unless_healthy(found, f"wave {wave}", "HealthCheckFailed")
             case rollout.AwaitHealth(of_everything):
                 own = concluding.checks_of(concluding.rows_of(work)) if of_everything else []
-                found = self._awaiting.assess([*own, *self._work.site.healths.named_by(work.app, work.target)])
+                found = self._awaiting.assess([*own, *self._work.cluster.health.named_by(work.app, work.client)])
                 return self._awaiting.halt_unless_healthy(found, "health", "HealthCheckFailed")
             case rollout.Prune():
                 with work.timed("prune"):
@@ -136,24 +140,24 @@ class _Pass:
         return None
 
     def _examine(self) -> None:
-        work, triage, current = self._work, Triage(self._work), self._journal.current
+        work, triage, current = self._work, Triage(self._work), self._recorder.current
         with work.timed("observe"):
             is_proven = not (current and current.has_hooks and not current.finished) and triage.prove_all()
         if not is_proven:
-            work.rows.clear()
+            work.entries.clear()
             work.desired = self._build()
             with work.timed("observe"):
                 self._compare(work.desired, triage)
         is_refused = work.failures and self._spec.on_error == "stop"
         if self._stance.may_finish and not (self._ask.dry or is_refused):
-            self._journal.begin()
-            if self._ask.by_name:
-                self._journal.retry()
+            self._recorder.begin()
+            if self._ask.manual:
+                self._recorder.retry()
 
     def _compare(self, desired: DesiredSet, triage: Triage) -> None:
         work, restraint = self._work, self._stance.restraint
         stale = triage.sort(desired)
-        if work.damage or (work.is_first and self._work.site.live.has_seen_objects_of(work.app.key)):
+        if work.damage or (work.is_first and self._work.cluster.live.has_seen_objects_of(work.app.key)):
             work.losses.append(f"{work.damage or 'the inventory was missing'}; its objects are adopted again")
             triage.find_strays(desired)
         examiner = Examiner(work, desired, triage, self._claims)
@@ -167,43 +171,45 @@ class _Pass:
         elif not self._stance.is_applied:
             self._waves = frozenset(item.wave or 0 for item in desired.objects.values())
         if desired.hooks:
-            self._hooks = HookRuns(work, desired, self._journal, self._awaiting)
-            if self._journal.current is None and not restraint:
+            self._hooks = HookRuns(work, desired, self._recorder, self._awaiting)
+            if self._recorder.current is None and not restraint:
                 self._hooks.check()
 
     def _build(self) -> DesiredSet:
         work = self._work
         work.notes = []
         with work.timed("build"):
-            builds = self._engine.builds
-            desired = builds.desired(work.occasion, retry=not self._ask.only_drift, afresh=self._ask.full)
-            has_lost_a_carrier = any(self._was_deleted(desired.objects[carrier]) for carrier in desired.carriers)
+            renders = self._services.renders
+            desired = renders.desired(work.build_request, retry=not self._ask.only_drift, afresh=self._ask.full)
+            has_lost_a_carrier = any(
+                self._was_deleted(desired.objects[carrier]) for carrier in desired.objects_with_random_values
+            )
             if has_lost_a_carrier or any(
                 work.was_marked_since(desired, found) for found in desired.asking_for_restarts
             ):
-                desired = builds.desired(work.occasion, retry=False, afresh=True)
+                desired = renders.desired(work.build_request, retry=False, afresh=True)
         work.rest_on(desired)
-        self._stance = stance_of(work, self._journal.current)
-        has_only_hooks = desired.hooks and all(record.hook for record in work.ledger.records.values())
+        self._stance = stance_of(work, self._recorder.current)
+        has_only_hooks = desired.hooks and all(record.hook for record in work.txn.records.values())
         if desired.is_empty and not (has_only_hooks or self._spec.prune_guard.allow_empty):
             message = f"{self._spec.path} yields no objects, so nothing is deleted; "
             raise BuildError(f"{message}if that is meant, set pruneGuard.allowEmpty", reason="EmptyBuild")
         return desired
 
     def _was_deleted(self, desired: Desired) -> bool:
-        record = self._work.ledger.records.get(desired.id)
+        record = self._work.txn.records.get(desired.id)
         was_applied = record is not None and record.manifest == desired.digest
-        return was_applied and self._work.site.live.peek(desired.api_version, desired.id) is None
+        return was_applied and self._work.cluster.live.get(desired.api_version, desired.id) is None
 
     def _prune(self) -> None:
-        work, engine = self._work, self._engine
-        if not work.ledger.departed():
+        work, services = self._work, self._services
+        if not work.txn.stale():
             return
         recording.update_records(work)
-        own = {engine.settings.state_namespace, *[self._spec.namespace] * self._spec.create_namespace}
-        rules = Rules(work.owner, self._spec.prune, self._spec.prune_guard, frozenset(own), int(time.time()))
-        self._pruning = pruning = Pruning(engine, work.site.live, work.target, work.ledger, self._claims, rules)
-        users = (found for found, record in work.ledger.records.items() if record.used_before)
+        own = {services.settings.state_namespace, *[self._spec.namespace] * self._spec.create_namespace}
+        rules = PruneRules(work.owner, self._spec.prune, self._spec.prune_guard, frozenset(own), int(time.time()))
+        self._pruning = pruning = Pruning(services, work.cluster.live, work.client, work.txn, self._claims, rules)
+        users = (found for found, record in work.txn.records.items() if record.used_before)
         pruning.decide(Surroundings(set(filter(self._is_rolling, users)), self._ask.approve, work.approve_command))
         if self._stance.may_finish:
             pruning.carry_out(dry=self._ask.dry)
@@ -215,6 +221,6 @@ class _Pass:
     def _is_rolling(self, workload: ObjectId) -> bool:
         plan = self._work.plans.get(workload)
         if plan is not None:
-            return plan.write is not None or plan.seen is None or not plan.seen.rolled_over
-        seen = self._work.site.live.peek(self._work.ledger.records[workload].api_version, workload)
-        return seen is UNKNOWN or (isinstance(seen, Sighting) and not seen.rolled_over)
+            return plan.write is not None or plan.live is None or not plan.live.rolled_over
+        live = self._work.cluster.live.get(self._work.txn.records[workload].api_version, workload)
+        return live is UNKNOWN or (isinstance(live, LiveObject) and not live.rolled_over)

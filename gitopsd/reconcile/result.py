@@ -10,17 +10,17 @@ from gitopsd.core.objects.identity import Key
 from gitopsd.core.release import sync_windows
 from gitopsd.core.release.dependencies import Blocker
 from gitopsd.core.spec.app import App
-from gitopsd.core.status import WRITES, Action, AppOutcome, ObjectOutcome, failed_with
+from gitopsd.core.status import WRITES, Action, AppStatus, ChangeSetEntry, failed_with
 from gitopsd.runtime.clusters.health.tracker import Gate
-from gitopsd.runtime.services import STATE_TIMEOUT, Engine
+from gitopsd.runtime.services import STATE_TIMEOUT, Services
 
 REFUSALS = ("BuildFailed", "EmptyBuild", "LimitExceeded", "ValidationFailed")
 """The revision itself is at fault, and nothing of it was written."""
 
 
 @dataclass(frozen=True)
-class Result:
-    outcome: AppOutcome
+class ReconcileResult:
+    status: AppStatus
     retry: bool = False
     """Trying again may help, even if nothing changes."""
     wake_in: float | None = None
@@ -50,23 +50,25 @@ class Result:
     """Only some objects were looked at, and health was not."""
 
 
-def failed(app: App, error: GitopsdError, revision: str = "") -> Result:
+def failed(app: App, error: GitopsdError, revision: str = "") -> ReconcileResult:
     return failed_by_key(app.key, error, revision)
 
 
-def failed_by_key(app: Key, error: GitopsdError, revision: str = "") -> Result:
-    return Result(failed_with(AppOutcome(app, revision), error), retry=True, stopped_short=error.reason in REFUSALS)
+def failed_by_key(app: Key, error: GitopsdError, revision: str = "") -> ReconcileResult:
+    return ReconcileResult(
+        failed_with(AppStatus(app, revision), error), retry=True, stopped_short=error.reason in REFUSALS
+    )
 
 
-def suspended(app: App, revision: str = "", by: Suspension | None = None) -> Result:
+def suspended(app: App, revision: str = "", by: Suspension | None = None) -> ReconcileResult:
     message = "the App is suspended"
     if by is not None:
         message += (sync_windows.until(by.until) if by.until else "") + (f": {by.reason}" if by.reason else "")
-    return Result(AppOutcome(app.key, revision, reason="Suspended", message=message, suspended=True))
+    return ReconcileResult(AppStatus(app.key, revision, reason="Suspended", message=message, suspended=True))
 
 
-def blocked(app: App, revision: str, build_key: str, blocker: Blocker) -> Result:
-    outcome = AppOutcome(
+def blocked(app: App, revision: str, render_key: str, blocker: Blocker) -> ReconcileResult:
+    status = AppStatus(
         app.key,
         revision,
         reason=blocker.reason,
@@ -74,31 +76,31 @@ def blocked(app: App, revision: str, build_key: str, blocker: Blocker) -> Result
         failed=blocker.is_mistake,
         progressing=blocker.passes,
     )
-    return Result(outcome, key=build_key, blocker=blocker, stopped_short=True)
+    return ReconcileResult(status, key=render_key, blocker=blocker, stopped_short=True)
 
 
-def health_has_moved(engine: Engine, app: App, result: Result) -> bool:
-    site, permit = engine.sites.known(app.access), engine.home.permit.lasting(STATE_TIMEOUT)
+def health_has_moved(services: Services, app: App, result: ReconcileResult) -> bool:
+    cluster, ctx = services.clusters.known(app.access), services.home.ctx.with_timeout(STATE_TIMEOUT)
     try:
-        return any(site is None or gate.has_moved(site.healths, app, site.target(permit)) for gate in result.gates)
+        return any(cluster is None or gate.has_moved(cluster.health, app, cluster.client(ctx)) for gate in result.gates)
     except GitopsdError:
         return True
 
 
-def merge_statuses(earlier: AppOutcome, later: AppOutcome) -> AppOutcome:
+def merge_statuses(earlier: AppStatus, later: AppStatus) -> AppStatus:
     """What the earlier passes wrote still shows as written."""
-    written = {row.id: row for row in earlier.objects if row.action in WRITES}
+    written = {entry.id: entry for entry in earlier.objects if entry.action in WRITES}
     if not written or earlier.revision != later.revision:
         return later
-    rows = []
-    for row in later.objects:
-        before = written.pop(row.id, None)
-        is_quiet = row.action is Action.UNCHANGED or (row.departed and row.action is Action.SKIPPED)
-        rows.append(replace(before, health=row.health, message=row.message) if before and is_quiet else row)
+    entries = []
+    for entry in later.objects:
+        before = written.pop(entry.id, None)
+        is_quiet = entry.action is Action.UNCHANGED or (entry.stale and entry.action is Action.SKIPPED)
+        entries.append(replace(before, health=entry.health, message=entry.message) if before and is_quiet else entry)
     rest = map(_as_ended, written.values()) if later.ready else written.values()
-    return replace(later, objects=(*rows, *rest))
+    return replace(later, objects=(*entries, *rest))
 
 
-def _as_ended(row: ObjectOutcome) -> ObjectOutcome:
+def _as_ended(entry: ChangeSetEntry) -> ChangeSetEntry:
     """A pass has no row for a hook that has succeeded, and an App is ready only once all but SyncFail have."""
-    return replace(row, health=Health.CURRENT, message="") if row.hook and row.hook != Phase.SYNC_FAIL else row
+    return replace(entry, health=Health.CURRENT, message="") if entry.hook and entry.hook != Phase.SYNC_FAIL else entry

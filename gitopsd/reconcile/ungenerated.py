@@ -3,7 +3,7 @@
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.source import Source
-from gitopsd.runtime.services import Engine
+from gitopsd.runtime.services import Services
 from gitopsd.runtime.sources import origin_of, view_of
 
 
@@ -23,20 +23,22 @@ def might_generate(configuration: Configuration, app: Key) -> Key | None:
     return next((key for key, one in expansions if not one.is_complete and one.bears_on(app)), None)
 
 
-def lagging(engine: Engine, configuration: Configuration, asker: Key, own: Source | None, since: float) -> Key | None:
+def lagging(
+    services: Services, configuration: Configuration, asker: Key, own: Source | None, since: float
+) -> Key | None:
     """An AppSet that was expanded at another commit than the newest. Fetches what was not fetched after `since`."""
-    if not engine.role.watches:
+    if not services.role.is_daemon:
         return None  # Without a daemon, each Source is fetched once, and before any pass.
     for key, expansion in configuration.expansions.items():
         for source_key, commit in expansion.commits.items() if expansion.bears_on(asker) else ():
             source = configuration.sources[source_key]
-            if engine.configuration.sources.get(source_key) != source:
+            if services.configuration.sources.get(source_key) != source:
                 return key
-            followed = engine.sources.of(source)
-            if source is not own and followed.error is None and followed.asked_at <= since:
-                engine.sources.fetch(source, unless_asked_after=since)
+            source_state = services.sources.of(source)
+            if source is not own and source_state.error is None and source_state.asked_at <= since:
+                services.sources.fetch(source, unless_asked_after=since)
             if own is not None and view_of(own) == view_of(source) and not (own.spec.suspend or source.spec.suspend):
-                followed = followed if followed.error is None else engine.sources.of(own)
-            if (followed.snapshot.commit.hash if followed.snapshot else None) != commit:
+                source_state = source_state if source_state.error is None else services.sources.of(own)
+            if (source_state.artifact.revision.id if source_state.artifact else None) != commit:
                 return key
     return None

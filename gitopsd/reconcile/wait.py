@@ -7,7 +7,7 @@ from gitopsd.core.health.status import Health
 from gitopsd.core.release.rollout import Halt
 from gitopsd.core.syntax.duration import format_duration
 from gitopsd.core.text import listed, shorten
-from gitopsd.reconcile.journal import Journal
+from gitopsd.reconcile.journal import HistoryRecorder
 from gitopsd.reconcile.work import Work
 from gitopsd.runtime.clusters.health.tracker import Assessment, Check, Gate
 
@@ -16,14 +16,14 @@ _POLL_AFTER_THE_TIMEOUT = 30.0
 
 
 class Awaiting:
-    def __init__(self, work: Work, journal: Journal) -> None:
-        self._work, self._journal = work, journal
+    def __init__(self, work: Work, recorder: HistoryRecorder) -> None:
+        self._work, self._recorder = work, recorder
         self.gates: list[Gate] = []
 
     def assess(self, checks: Iterable[Check]) -> dict[Check, Assessment]:
         """A change of the verdict on these will call for another pass."""
         work = self._work
-        found = {check: work.site.healths.assess(work.app, check, work.target) for check in checks}
+        found = {check: work.cluster.health.assess(work.app, check, work.client) for check in checks}
         self.gates.append(Gate.of(found))
         return found
 
@@ -52,7 +52,7 @@ class Awaiting:
 
     def seconds_left(self) -> float | None:
         """None if no rollout is under way."""
-        current = self._journal.current
+        current = self._recorder.current
         if current is None or (current.finished and current.was_healthy):
             return None
         return current.waiting_since + self._work.app.spec.timeout - time.time()

@@ -11,22 +11,22 @@ from gitopsd import __version__
 from gitopsd.core.inventory.history import Revision
 from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.identity import NAMESPACE, ObjectId, Owner
-from gitopsd.core.plan.live_object import Sighting
+from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.plan.object_plan import ObjectPlan
 from gitopsd.core.release.dependencies import Blocker
-from gitopsd.core.render.artifact import Snapshot
+from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.desired import DesiredSet
-from gitopsd.core.render.inputs import Observed, Topic, deciding
+from gitopsd.core.render.inputs import InputDigests, InputKind, deciding
 from gitopsd.core.spec.app import App
-from gitopsd.core.status import ObjectOutcome
+from gitopsd.core.status import ChangeSetEntry
 from gitopsd.core.text import counted
-from gitopsd.kube.cluster_client import Target
-from gitopsd.reconcile.ledger import Ledger
-from gitopsd.reconcile.result import Result
-from gitopsd.runtime.app_cache import Memory
-from gitopsd.runtime.clusters.registry import Site
-from gitopsd.runtime.render.inputs import Occasion
-from gitopsd.runtime.services import Engine
+from gitopsd.kube.cluster_client import ClusterClient
+from gitopsd.reconcile.ledger import InventoryTransaction
+from gitopsd.reconcile.result import ReconcileResult
+from gitopsd.runtime.app_cache import AppCache
+from gitopsd.runtime.clusters.registry import ClusterCache
+from gitopsd.runtime.render.inputs import BuildRequest
+from gitopsd.runtime.services import Services
 from gitopsd.state.inventories import Stored
 
 # The fields of a spec that decide what is done with an object, given its manifest.
@@ -42,16 +42,16 @@ class Drift(NamedTuple):
     """The only objects that have changed since a pass."""
 
     objects: frozenset[ObjectId]
-    last: Result
+    last: ReconcileResult
 
 
 @dataclass(frozen=True)
-class Ask:
+class Request:
     dry: bool = False
     """Write nothing at all."""
     full: bool = False
     """Trust no cache."""
-    by_name: bool = False
+    manual: bool = False
     only_drift: bool = False
     """Nothing but a live object has changed since the last pass."""
     drift: Drift | None = None
@@ -72,45 +72,45 @@ class Ask:
     """For the history, where it is not plain from what changed."""
 
 
-def _may_lead_to_deletions(stored: Stored, build_key: str) -> bool:
-    departures = (record.departed and not record.held for record in stored.inventory.records.values())
-    return stored.guard is not None and (stored.inventory.build_key != build_key or any(departures))
+def _may_lead_to_deletions(stored: Stored, render_key: str) -> bool:
+    stale_objects = (record.stale and not record.held for record in stored.inventory.records.values())
+    return stored.guard is not None and (stored.inventory.render_key != render_key or any(stale_objects))
 
 
 @dataclass
 class Work:
-    engine: Engine
+    services: Services
     app: App
-    snapshot: Snapshot
-    ask: Ask
-    site: Site
-    target: Target
-    ledger: Ledger
+    artifact: Artifact
+    ask: Request
+    cluster: ClusterCache
+    client: ClusterClient
+    txn: InventoryTransaction
     key: str
-    memory: Memory
+    app_cache: AppCache
     damage: str
     is_first: bool
     """No inventory was stored."""
     desired: DesiredSet | None = None
     """None while the inventory stands for the build."""
-    rows: dict[ObjectId, ObjectOutcome] = field(default_factory=dict)
+    entries: dict[ObjectId, ChangeSetEntry] = field(default_factory=dict)
     """Of the objects that are proven unchanged."""
     plans: dict[ObjectId, ObjectPlan] = field(default_factory=dict)
     """Of all others. A write that is carried out leaves its plan."""
     new_namespaces: set[str] = field(default_factory=set)
-    observed: Observed = field(default_factory=dict)
+    input_digests: InputDigests = field(default_factory=dict)
     """Set by `rest_on`, with the two digests."""
-    deployed_digest: str = ""
+    deployment_digest: str = ""
     """Names what the App deploys."""
-    revision_digest: str = ""
+    deployment_and_policy_digest: str = ""
     """Names what the App deploys, and how."""
     wrote: bool = False
     wake_at: float | None = None
-    bases: dict[ObjectId, str] = field(default_factory=dict)
-    fingerprints: dict[ObjectId, str] = field(default_factory=dict)
+    policy_digests: dict[ObjectId, str] = field(default_factory=dict)
+    live_digests: dict[ObjectId, str] = field(default_factory=dict)
     """Each examined object's from before, where the watch knows it."""
     touched: set[ObjectId] = field(default_factory=set)
-    hook_rows: dict[ObjectId, ObjectOutcome] = field(default_factory=dict)
+    hook_entries: dict[ObjectId, ChangeSetEntry] = field(default_factory=dict)
     invalid_hooks: int = 0
     hook_refused: bool = False
     lacks_a_watch: bool = False
@@ -119,39 +119,55 @@ class Work:
     timings: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def begin(cls, engine: Engine, app: App, snapshot: Snapshot, ask: Ask) -> "Work":
-        home, key, access = engine.home.lasting(app.spec.timeout), engine.builds.key(app, snapshot), app.access
+    def begin(cls, services: Services, app: App, artifact: Artifact, ask: Request) -> "Work":
+        home, key, access = (
+            services.home.with_timeout(app.spec.timeout),
+            services.renders.key(app, artifact),
+            app.access,
+        )
         if access.secret:
-            engine.inputs.note(app.key, (Topic.DATA, "Secret", access.namespace, access.secret))
-        site = engine.sites.of(access, home.permit, afresh=bool(ask.since))
+            services.inputs.note(app.key, (InputKind.DATA, "Secret", access.namespace, access.secret))
+        cluster = services.clusters.of(access, home.ctx, afresh=bool(ask.since))
         if not ask.dry:
-            engine.inventories.require_ours(home, app.key)
-        stored = engine.inventories.cached(app.key)
+            services.inventories.require_ours(home, app.key)
+        stored = services.inventories.cached(app.key)
         may_delete = not ask.only_drift and _may_lead_to_deletions(stored, key)
-        if engine.role.watches and (ask.full or ask.by_name or stored.refusal or may_delete):
-            stored = engine.inventories.reload(home, app.key)
-        inventory, memory = stored.usable(), Memory() if ask.dry else engine.memories[app.key]
+        if services.role.is_daemon and (ask.full or ask.manual or stored.refusal or may_delete):
+            stored = services.inventories.reload(home, app.key)
+        inventory, app_cache = stored.usable(), AppCache() if ask.dry else services.app_caches[app.key]
         if ask.repairs:
-            memory.of_repairs = memory = memory.of_repairs or Memory()
-        ledger, damage = Ledger(engine, inventory), stored.damage
-        if memory.site is not site:
-            memory.site, memory.findings = site, {}
-        if ledger.point_at(site.cluster, access):
+            app_cache.of_repairs = app_cache = app_cache.of_repairs or AppCache()
+        txn, damage = InventoryTransaction(services, inventory), stored.damage
+        if app_cache.cluster is not cluster:
+            app_cache.cluster, app_cache.findings = cluster, {}
+        if txn.point_at(cluster.id, access):
             damage = f"the App was on another cluster, and leaves {counted(len(inventory.records), 'object')} there"
         work = cls(
-            engine, app, snapshot, ask, site, site.target(home.permit), ledger, key, memory, damage, not stored.guard
+            services,
+            app,
+            artifact,
+            ask,
+            cluster,
+            cluster.client(home.ctx),
+            txn,
+            key,
+            app_cache,
+            damage,
+            not stored.guard,
         )
         work.rest_on(inventory)
         return work
 
     def rest_on(self, build: Inventory | DesiredSet) -> None:
         """The inventory stands for the build until there is one."""
-        self.observed, self.notes = build.observed, list(build.notes)
-        self.deployed_digest = self.engine.digest([self.content_key + self.site.cluster, *deciding(self.observed)])
-        self.revision_digest = self.engine.digest([self.deployed_digest, self._policy])
+        self.input_digests, self.notes = build.input_digests, list(build.notes)
+        self.deployment_digest = self.services.digest(
+            [self.content_digest + self.cluster.id, *deciding(self.input_digests)]
+        )
+        self.deployment_and_policy_digest = self.services.digest([self.deployment_digest, self._policy])
 
     @property
-    def refused(self) -> tuple[ObjectOutcome, ...]:
+    def refused(self) -> tuple[ChangeSetEntry, ...]:
         return () if self.desired is None else (*self.desired.rejected, *self.desired.unresolved)
 
     @property
@@ -166,31 +182,31 @@ class Work:
     @property
     def approve_command(self) -> str:
         key = self.app.key
-        return f"gitopsd approve {key}" if self.engine.role.watches else f"gitopsd sync {key} --approve-prune"
+        return f"gitopsd approve {key}" if self.services.role.is_daemon else f"gitopsd sync {key} --approve-prune"
 
     @property
     def owner(self) -> Owner:
-        return self.engine.owner(self.app.key)
+        return self.services.owner(self.app.key)
 
     @property
-    def occasion(self) -> Occasion:
-        return Occasion(self.app, self.snapshot, self.target.permit, self.ask.since, self.ask.past)
+    def build_request(self) -> BuildRequest:
+        return BuildRequest(self.app, self.artifact, self.client.ctx, self.ask.since, self.ask.past)
 
-    def basis(self, *, scaled: bool) -> str:
+    def policy_digest(self, *, scaled: bool) -> str:
         """The digest of all that decides an object's fate besides its manifest and the live object."""
         return self._bases[scaled]
 
     @cached_property
     def _bases(self) -> list[str]:
-        return [self.engine.digest([__version__, self._policy, scaled]) for scaled in (False, True)]
+        return [self.services.digest([__version__, self._policy, scaled]) for scaled in (False, True)]
 
     @cached_property
     def _policy(self) -> str:
         return self.app.spec.model_dump_json(include=_POLICY, exclude_defaults=True)
 
     @property
-    def content_key(self) -> str:
-        return self.engine.builds.content_key(self.app, self.snapshot)
+    def content_digest(self) -> str:
+        return self.services.renders.content_digest(self.app, self.artifact)
 
     @contextlib.contextmanager
     def timed(self, stage: str) -> Iterator[None]:
@@ -202,9 +218,9 @@ class Work:
 
     def was_marked_since(self, desired: DesiredSet, object_id: ObjectId) -> bool:
         """Whether a workload has gained or lost the marker for restarts since that build."""
-        seen = self.site.live.peek(desired.objects[object_id].api_version, object_id)
+        live = self.cluster.live.get(desired.objects[object_id].api_version, object_id)
         asked = desired.asking_for_restarts.get(object_id)
-        return asked is not None and isinstance(seen, Sighting) and seen.asks_for_restarts != asked
+        return asked is not None and isinstance(live, LiveObject) and live.asks_for_restarts != asked
 
     def wake(self, at: float) -> None:
         self.wake_at = at if self.wake_at is None else min(self.wake_at, at)
@@ -221,7 +237,7 @@ class Work:
                 progress(f"{label} {self.app.key.name}", next(done), len(ids))
 
         if len(ids) > _NOT_WORTH_SHARING:
-            self.engine.fanout.each(with_progress, ids)
+            self.services.pool.each(with_progress, ids)
         else:
             for object_id in ids:
                 with_progress(object_id)

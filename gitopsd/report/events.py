@@ -12,11 +12,11 @@ import structlog
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.objects.resource import EVENTS
-from gitopsd.core.status import Action, ForeignField, ObjectOutcome
+from gitopsd.core.status import Action, ChangeSetEntry, ForeignField
 from gitopsd.core.text import listed, shorten, timestamp
-from gitopsd.kube.cluster_client import Target
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
-from gitopsd.report.news import News
+from gitopsd.report.transition import StatusTransition
 
 log = structlog.get_logger()
 
@@ -26,30 +26,32 @@ _FIELDS_IN_AN_EVENT = 4
 
 
 class Events:
-    def __init__(self, home: Target, state_namespace: str) -> None:
+    def __init__(self, home: ClusterClient, state_namespace: str) -> None:
         self._home, self._state_namespace = home, state_namespace
         self._waiting: queue.Queue[Json | threading.Event | None] = queue.Queue(_BACKLOG)
         self._has_warned = False
         self._sender = threading.Thread(target=self._send_all, name="events", daemon=True)
         self._sender.start()
 
-    def tell(self, news: News, *, of_failures: bool = False, is_at_home: bool = True, uid: str = "") -> None:
+    def tell(
+        self, transition: StatusTransition, *, of_failures: bool = False, is_at_home: bool = True, uid: str = ""
+    ) -> None:
         """Events about the objects of another cluster go to their App. `uid` is that of the App's resource."""
-        outcome = news.outcome
-        app = _ours("App", outcome.app, uid)
-        for row in news.written():
-            for start in range(0, len(row.stripped), _FIELDS_IN_AN_EVENT):
-                fields = "; ".join(map(_described, row.stripped[start : start + _FIELDS_IN_AN_EVENT]))
-                about, where = (_reference(row), "") if is_at_home else (app, f" from {row.id}")
-                self._add(about, "Normal", "FieldStripped", f"App {outcome.app} stripped{where} {fields}")
-        for row in news.newly_contested():
-            self._add(app, "Warning", "Contested", f"{row.id}: {row.message}")
+        status = transition.status
+        app = _ours("App", status.app, uid)
+        for entry in transition.written():
+            for start in range(0, len(entry.stripped), _FIELDS_IN_AN_EVENT):
+                fields = "; ".join(map(_described, entry.stripped[start : start + _FIELDS_IN_AN_EVENT]))
+                about, where = (_reference(entry), "") if is_at_home else (app, f" from {entry.id}")
+                self._add(about, "Normal", "FieldStripped", f"App {status.app} stripped{where} {fields}")
+        for entry in transition.newly_contested():
+            self._add(app, "Warning", "Contested", f"{entry.id}: {entry.message}")
             if is_at_home:
-                self._add(_reference(row), "Warning", "Contested", row.message)
-        if news.newly_held and (held := [row for row in outcome.objects if row.action is Action.HELD]):
-            self._add(app, "Warning", "PruneHeld", f"held: {listed(row.id for row in held)}; {held[0].message}")
-        if of_failures and outcome.failed and news.state_changed:
-            self._add(app, "Warning", outcome.reason, outcome.message)
+                self._add(_reference(entry), "Warning", "Contested", entry.message)
+        if transition.newly_held and (held := [entry for entry in status.objects if entry.action is Action.HELD]):
+            self._add(app, "Warning", "PruneHeld", f"held: {listed(entry.id for entry in held)}; {held[0].message}")
+        if of_failures and status.failed and transition.state_changed:
+            self._add(app, "Warning", status.reason, status.message)
 
     def about(self, kind: str, key: Key, uid: str, reason: str, message: str, *, is_warning: bool) -> None:
         self._add(_ours(kind, key, uid), "Warning" if is_warning else "Normal", reason, message)
@@ -95,7 +97,7 @@ class Events:
                 self._has_warned = True
 
     def _send(self, event: Json) -> None:
-        writer = self._home.lasting(_TIMEOUT).writer
+        writer = self._home.with_timeout(_TIMEOUT).writer
         try:
             writer.create(EVENTS, event)
         except ApiError as error:
@@ -110,9 +112,9 @@ def _ours(kind: str, key: Key, uid: str) -> Json:
     return {"apiVersion": "gitopsd.dev/v1", "kind": kind, **key._asdict()} | ({"uid": uid} if uid else {})
 
 
-def _reference(row: ObjectOutcome) -> Json:
-    names = {"kind": row.id.kind, "namespace": row.id.namespace, "name": row.id.name}
-    return {"apiVersion": row.api_version, **names, "uid": row.uid}
+def _reference(entry: ChangeSetEntry) -> Json:
+    names = {"kind": entry.id.kind, "namespace": entry.id.namespace, "name": entry.id.name}
+    return {"apiVersion": entry.api_version, **names, "uid": entry.uid}
 
 
 def _described(found: ForeignField) -> str:

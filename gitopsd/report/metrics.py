@@ -16,7 +16,7 @@ from prometheus_client.registry import Collector
 from gitopsd import __version__
 from gitopsd.core.health.status import Health
 from gitopsd.core.objects.identity import Key
-from gitopsd.core.status import WRITES, Action, AppOutcome
+from gitopsd.core.status import WRITES, Action, AppStatus
 
 _APP = ["app_namespace", "name"]
 _SOURCE = ["source_namespace", "source", "result"]
@@ -31,22 +31,22 @@ _COUNTERS = {
     "gitopsd_drift_corrections": ("manager", "Objects restored after a change outside Git."),
     "gitopsd_fights": ("manager", "Times that repairs backed off from a writer who keeps resetting a field."),
 }
-_GAUGES: dict[str, tuple[str, Callable[[AppOutcome], int]]] = {
+_GAUGES: dict[str, tuple[str, Callable[[AppStatus], int]]] = {
     "gitopsd_app_ready": ("1 if the cluster equals Git for the App.", lambda app: app.ready),
     "gitopsd_app_healthy": ("1 if all its objects are Current.", lambda app: app.health is Health.CURRENT),
     "gitopsd_app_suspended": ("1 if the App is suspended.", lambda app: app.suspended),
     "gitopsd_app_pinned": ("1 if a rollback keeps the App from following Git.", lambda app: app.pinned),
     "gitopsd_drifted_objects": (
         "Objects that differ from Git and were left so.",
-        lambda app: sum(row.drifted and row.action not in WRITES for row in app.objects),
+        lambda app: sum(entry.drifted and entry.action not in WRITES for entry in app.objects),
     ),
     "gitopsd_prune_held_objects": (
         "Deletions that await approval.",
-        lambda app: sum(row.action is Action.HELD for row in app.objects),
+        lambda app: sum(entry.action is Action.HELD for entry in app.objects),
     ),
     "gitopsd_contested_objects": (
         "Objects that another writer keeps resetting.",
-        lambda app: sum(row.contested for row in app.objects),
+        lambda app: sum(entry.contested for entry in app.objects),
     ),
 }
 
@@ -58,9 +58,9 @@ class _Tally:
 
 
 class Metrics(Collector):
-    def __init__(self, outcomes: Callable[[], Sequence[AppOutcome]], queue_depth: Callable[[], int]) -> None:
+    def __init__(self, statuses: Callable[[], Sequence[AppStatus]], queue_depth: Callable[[], int]) -> None:
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._outcomes = outcomes
+        self._statuses = statuses
         self._tallies: dict[Key, _Tally] = {}
         self._managers: set[str] = set()
         self._lock = threading.Lock()
@@ -98,22 +98,22 @@ class Metrics(Collector):
         self._fetches.labels(*labels).inc()
         self._fetch_seconds.labels(*labels).observe(seconds)
 
-    def count_pass(self, outcome: AppOutcome, timings: Mapping[str, float], rivals: Sequence[str]) -> None:
+    def count_pass(self, status: AppStatus, timings: Mapping[str, float], rivals: Sequence[str]) -> None:
         for stage, seconds in timings.items():
             self._stages.labels(stage).observe(seconds)
         with self._lock:
-            tally = self._tallies.setdefault(outcome.app, _Tally())
+            tally = self._tallies.setdefault(status.app, _Tally())
             counts = tally.counts
-            counts["gitopsd_reconcile", "success"] += not outcome.failed
-            counts["gitopsd_reconcile", "failure"] += outcome.failed
-            if not outcome.failed:
+            counts["gitopsd_reconcile", "success"] += not status.failed
+            counts["gitopsd_reconcile", "failure"] += status.failed
+            if not status.failed:
                 tally.last_success = time.time()
             counts.update(("gitopsd_fights", self._bounded(rival)) for rival in rivals)
-            for row in outcome.objects:
-                counts["gitopsd_objects", row.action.value] += 1
-                counts.update(("gitopsd_fields_stripped", self._bounded(found.manager)) for found in row.stripped)
-                if row.drifted and row.action in WRITES:
-                    managers = {*row.drifted_by, *(found.manager for found in row.stripped)} or {""}
+            for entry in status.objects:
+                counts["gitopsd_objects", entry.action.value] += 1
+                counts.update(("gitopsd_fields_stripped", self._bounded(found.manager)) for found in entry.stripped)
+                if entry.drifted and entry.action in WRITES:
+                    managers = {*entry.drifted_by, *(found.manager for found in entry.stripped)} or {""}
                     counts.update(("gitopsd_drift_corrections", self._bounded(manager)) for manager in managers)
 
     def forget_app(self, app: Key) -> None:
@@ -127,22 +127,22 @@ class Metrics(Collector):
                     metric.remove(*source, result)
 
     def collect(self) -> Iterator[Metric]:
-        outcomes = self._outcomes()
+        statuses = self._statuses()
         for name, (meaning, read) in _GAUGES.items():
             gauge = GaugeMetricFamily(name, meaning, labels=_APP)
-            for outcome in outcomes:
-                gauge.add_metric(outcome.app, int(read(outcome)))
+            for status in statuses:
+                gauge.add_metric(status.app, int(read(status)))
             yield gauge
         counters = {name: CounterMetricFamily(name, text, labels=[*_APP, by]) for name, (by, text) in _COUNTERS.items()}
         last = GaugeMetricFamily(
             "gitopsd_app_last_success_timestamp_seconds", "When a pass last ended without an error.", labels=_APP
         )
         with self._lock:
-            for outcome in outcomes:
-                tally = self._tallies.get(outcome.app) or _Tally()
-                last.add_metric(outcome.app, tally.last_success)
+            for status in statuses:
+                tally = self._tallies.get(status.app) or _Tally()
+                last.add_metric(status.app, tally.last_success)
                 for (name, label), count in tally.counts.items():
-                    counters[name].add_metric([*outcome.app, label], count)
+                    counters[name].add_metric([*status.app, label], count)
         yield from (last, *counters.values())
 
     def _bounded(self, manager: str) -> str:

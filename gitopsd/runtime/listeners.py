@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.runtime.clusters.live_cache import Changed
-from gitopsd.runtime.sources import Followed
+from gitopsd.runtime.sources import SourceState
 
 
 def _nothing(*_: object) -> None:
@@ -18,7 +18,7 @@ class Listeners:
 
     object_changed: Changed = _nothing
     autoscaler_changed: Callable[[ObjectId], None] = _nothing
-    fetched: Callable[[Followed, bool, float], None] = _nothing
+    fetched: Callable[[SourceState, bool, float], None] = _nothing
     reference_changed: Callable[[ObjectId], None] = _nothing
     health_changed: Callable[[Key], None] = _nothing
     inventory_changed: Callable[[Key], None] = _nothing

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Fanout:
+class Pool:
     """Work runs on its caller's thread and on whichever shared helpers are free.
 
     So a huge App can take every helper and still stop nobody, and nested use cannot deadlock. The helpers are daemon

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from gitopsd.core.errors import SourceError
-from gitopsd.core.render.artifact import Commit, Entry, Snapshot
+from gitopsd.core.render.artifact import Artifact, RevisionInfo, TreeEntry
 
 
-class _EmptySnapshot:
-    commit = Commit("")
+class _EmptyArtifact:
+    revision = RevisionInfo("")
 
-    def entry(self, path: str) -> Entry | None:
-        return None if path else Entry("directory", "", 0)
+    def entry(self, path: str) -> TreeEntry | None:
+        return None if path else TreeEntry("directory", "", 0)
 
     def children(self, directory: str) -> Sequence[str]:
         return ()
@@ -19,16 +19,16 @@ class _EmptySnapshot:
         raise SourceError(f"cannot read {path}: the App has no sourceRef")
 
 
-class NoRepository:
-    _EMPTY: Snapshot = _EmptySnapshot()
+class EmptyDriver:
+    _EMPTY: Artifact = _EmptyArtifact()
 
-    def fetch(self) -> Snapshot:
+    def fetch(self) -> Artifact:
         return self._EMPTY
 
-    def fetch_revision(self, revision: str) -> Snapshot:
+    def fetch_revision(self, revision: str) -> Artifact:
         return self._EMPTY
 
-    def snapshot(self, commit: str) -> Snapshot | None:
+    def cached(self, commit: str) -> Artifact | None:
         return self._EMPTY
 
     def close(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.limits import MAX_BUILD_FILES, MAX_DIRECTORY_DEPTH, MIB, format_size
-from gitopsd.core.render.artifact import Commit, Entry, Snapshot
+from gitopsd.core.render.artifact import Artifact, RevisionInfo, TreeEntry
 from gitopsd.core.syntax import ignore_rules
 from gitopsd.core.syntax.ignore_rules import Rule
 from gitopsd.source.lazy_entry import lazy_entry
@@ -14,10 +14,10 @@ _FILE_NAME = ".sourceignore"
 _MAX_FILE_BYTES = MIB
 
 
-class FilteredSnapshot:
+class FilteredArtifact:
     """Looks only at the directories on the way to what is asked for."""
 
-    def __init__(self, whole: Snapshot, ignore: str) -> None:
+    def __init__(self, whole: Artifact, ignore: str) -> None:
         self._whole = whole
         self._own_rules = ignore_rules.parse(ignore)
         self._file_rules: dict[str, tuple[Rule, ...]] = {}
@@ -25,10 +25,10 @@ class FilteredSnapshot:
         self._digests: dict[str, str] = {}
 
     @property
-    def commit(self) -> Commit:
-        return self._whole.commit
+    def revision(self) -> RevisionInfo:
+        return self._whole.revision
 
-    def entry(self, path: str) -> Entry | None:
+    def entry(self, path: str) -> TreeEntry | None:
         entry = self._whole.entry(path)
         if entry is None or self._is_hidden(path, entry):
             return None
@@ -51,7 +51,7 @@ class FilteredSnapshot:
     def hides_all_of(self, directory: str) -> bool:
         return self._verdict(directory, "/") is True
 
-    def _is_hidden(self, path: str, entry: Entry) -> bool:
+    def _is_hidden(self, path: str, entry: TreeEntry) -> bool:
         if not path:
             return False
         verdict = self._verdict(path, "/" if entry.kind in ("directory", "submodule") else "")
@@ -93,14 +93,14 @@ class FilteredSnapshot:
         except ValueError as error:
             raise SourceError(f"{path!r}: {error}") from None
 
-    def _digest(self, directory: str, unfiltered: Entry) -> str:
+    def _digest(self, directory: str, unfiltered: TreeEntry) -> str:
         """Git's own while nothing below is left out."""
         if directory not in self._digests:
             _check_size(directory, len(self._digests))
             paths = [_below(directory, name) for name in self._whole.children(directory)]
             shown, everything = (
-                [(path.rpartition("/")[2], *entry) for path in paths if (entry := snapshot.entry(path)) is not None]
-                for snapshot in (self, self._whole)
+                [(path.rpartition("/")[2], *entry) for path in paths if (entry := artifact.entry(path)) is not None]
+                for artifact in (self, self._whole)
             )
             same = shown == everything
             self._digests[directory] = unfiltered.digest if same else hashlib.sha256(ascii(shown).encode()).hexdigest()

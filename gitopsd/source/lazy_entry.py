@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
-from gitopsd.core.render.artifact import Entry
+from gitopsd.core.render.artifact import TreeEntry
 
 
-def lazy_entry(kind: Literal["file", "directory", "link"], size: int, digest: Callable[[], str]) -> Entry:
+def lazy_entry(kind: Literal["file", "directory", "link"], size: int, digest: Callable[[], str]) -> TreeEntry:
     entry = _LazyEntry(kind, "", size)
     entry.compute_digest = digest
     return entry
 
 
-class _LazyEntry(Entry):
+class _LazyEntry(TreeEntry):
     """Hashes on first use: asking whether the root is a directory must not read everything under it."""
 
     compute_digest: Callable[[], str]
@@ -37,4 +37,4 @@ class _LazyEntry(Entry):
         return hash(tuple(self))
 
     def __repr__(self) -> str:
-        return repr(Entry(self.kind, self.digest, self.size))
+        return repr(TreeEntry(self.kind, self.digest, self.size))

@@ -10,21 +10,21 @@ from pathlib import Path
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.limits import MAX_FILE_BYTES, format_size
-from gitopsd.core.render.artifact import Commit, Entry, Snapshot
+from gitopsd.core.render.artifact import Artifact, RevisionInfo, TreeEntry
 from gitopsd.core.spec.source import Source
-from gitopsd.source.filtered import FilteredSnapshot
+from gitopsd.source.filtered import FilteredArtifact
 from gitopsd.source.git.objects import hash_object
 from gitopsd.source.lazy_entry import lazy_entry
 
 _EMPTY_TREE = hash_object("tree", b"")
 
 
-def working_copy(source: Source, directory: Path) -> Snapshot:
+def working_copy(source: Source, directory: Path) -> Artifact:
     """What the Source would show if the directory were committed."""
-    return FilteredSnapshot(LocalSnapshot(directory), source.spec.ignore)
+    return FilteredArtifact(LocalArtifact(directory), source.spec.ignore)
 
 
-class LocalSnapshot:
+class LocalArtifact:
     """Shows files, links and directories, and no `.git`. Digests are those that committing everything would give."""
 
     def __init__(self, directory: Path) -> None:
@@ -34,10 +34,10 @@ class LocalSnapshot:
         self._digests: dict[str, str] = {}
 
     @property
-    def commit(self) -> Commit:
-        return Commit("")
+    def revision(self) -> RevisionInfo:
+        return RevisionInfo("")
 
-    def entry(self, path: str) -> Entry | None:
+    def entry(self, path: str) -> TreeEntry | None:
         status = self._status(path)
         if status is None:
             return None

@@ -8,15 +8,15 @@ from gitopsd.core.errors import ClusterError
 from gitopsd.core.fields.managed_fields import Entries, entries_of, give_back, our_paths, ours_alone
 from gitopsd.core.fields.ownership.emptying import beside_orphans, last_keys, removal_patch
 from gitopsd.core.inventory.prune import terminating
-from gitopsd.core.objects.api_status import Refusal
+from gitopsd.core.objects.api_status import ApiStatus
 from gitopsd.core.objects.digest import Digester
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.objects.kinds import is_built_in
 from gitopsd.core.objects.resource import Resource
-from gitopsd.core.plan.live_object import finalizers_of, fingerprint
+from gitopsd.core.plan.live_object import digest_of_live, finalizers_of
 from gitopsd.core.plan.object_plan import ObjectPlan, Takeover, Write
 from gitopsd.kube.client import ABSENT, Guard
-from gitopsd.kube.cluster_client import Target
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
 
 _ATTEMPTS = 10
@@ -25,7 +25,7 @@ _WAITS_FOR_DELETION = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 
 @dataclass(frozen=True)
 class Applier:
-    target: Target
+    client: ClusterClient
     resource: Resource
     plan: ObjectPlan
     digest: Digester
@@ -37,19 +37,19 @@ class Applier:
         plan = self.plan
         body = plan.body or plan.desired.body()
         if plan.write is Write.CREATE:
-            return self._noted(self.target.writer.apply(self.resource, body, ABSENT))
-        assert plan.seen is not None
-        guard, expected = Guard(plan.seen.uid, plan.resource_version), plan.seen.fingerprint
+            return self._noted(self.client.writer.apply(self.resource, body, ABSENT))
+        assert plan.live is not None
+        guard, expected = Guard(plan.live.uid, plan.resource_version), plan.live.live_digest
         if plan.write is Write.RECREATE:
             self._delete(guard, expected)
-            return self._noted(self.target.writer.apply(self.resource, body, ABSENT))
+            return self._noted(self.client.writer.apply(self.resource, body, ABSENT))
         try:
             if (takeover := plan.takeover) is not None:
                 taken = self._guarded(lambda fresh: self._set_entries(takeover.after, fresh), guard, expected)
                 taken = self._remove_directly(taken, body, takeover)
-                guard, expected = Guard.of(taken), fingerprint(taken, self.digest)
+                guard, expected = Guard.of(taken), digest_of_live(taken, self.digest)
             return self._guarded(
-                lambda fresh: self._noted(self.target.writer.apply(self.resource, body, fresh)), guard, expected
+                lambda fresh: self._noted(self.client.writer.apply(self.resource, body, fresh)), guard, expected
             )
         except ApiError:
             if plan.takeover is not None:
@@ -64,7 +64,7 @@ class Applier:
                 return write(guard)
             except ApiError as error:
                 live = self._read() if error.status == 409 else None
-                if live is None or fingerprint(live, self.digest) != expected:
+                if live is None or digest_of_live(live, self.digest) != expected:
                     raise
                 guard = Guard.of(live)
         return write(guard)
@@ -72,7 +72,7 @@ class Applier:
     def _remove_directly(self, live: Json, body: Json, takeover: Takeover) -> Json:
         """Does the part of a removal that an apply cannot do."""
         # Without a dry-run nobody has told the orphans from the defaults, which may have to go along.
-        keys = [] if self.plan.row.unverified else beside_orphans(body, takeover.after, takeover.taken)
+        keys = [] if self.plan.entry.unverified else beside_orphans(body, takeover.after, takeover.taken)
         if not is_built_in(self.plan.desired.id.group):
             keys += last_keys(live, body, ours_alone(takeover.after))
         if not (patch := keys and removal_patch(live, body, keys)):
@@ -80,9 +80,9 @@ class Applier:
         identity = {key: value for key, value in live["metadata"].items() if key in ("name", "namespace")}
         patch["metadata"] = patch.get("metadata", {}) | identity
         return self._guarded(
-            lambda fresh: self._noted(self.target.writer.merge(self.resource, patch, fresh)),
+            lambda fresh: self._noted(self.client.writer.merge(self.resource, patch, fresh)),
             Guard.of(live),
-            fingerprint(live, self.digest),
+            digest_of_live(live, self.digest),
         )
 
     def _give_back(self, takeover: Takeover, uid: str) -> None:
@@ -99,7 +99,7 @@ class Applier:
                     raise
 
     def _delete(self, guard: Guard, expected: str) -> None:
-        object_id, writer = self.plan.desired.id, self.target.writer
+        object_id, writer = self.plan.desired.id, self.client.writer
         left = self._guarded(
             lambda fresh: writer.delete(self.resource, object_id.namespace, object_id.name, fresh) or {},
             guard,
@@ -108,19 +108,19 @@ class Applier:
         for pause in _WAITS_FOR_DELETION:
             if not left or left["metadata"]["uid"] != guard.uid:
                 return
-            self.target.permit.pause(pause)
+            self.client.ctx.pause(pause)
             left = self._read() or {}
         if left:
-            raise ApiError(Refusal(0, f"the old object is still {terminating(finalizers_of(left))}"))
+            raise ApiError(ApiStatus(0, f"the old object is still {terminating(finalizers_of(left))}"))
 
     def _set_entries(self, entries: Entries, guard: Guard) -> Json:
         object_id, raw = self.plan.desired.id, [entry.to_json() for entry in entries]
         return self._noted(
-            self.target.writer.set_managed_fields(self.resource, object_id.namespace, object_id.name, raw, guard)
+            self.client.writer.set_managed_fields(self.resource, object_id.namespace, object_id.name, raw, guard)
         )
 
     def _read(self) -> Json | None:
-        return self.target.reader.get(self.resource, self.plan.desired.id.namespace, self.plan.desired.id.name)
+        return self.client.reader.get(self.resource, self.plan.desired.id.namespace, self.plan.desired.id.name)
 
     def _noted(self, live: Json) -> Json:
         self.written(live)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gitopsd.core.objects.api_status import Refusal
+from gitopsd.core.objects.api_status import ApiStatus
 from gitopsd.core.objects.identity import APP_LABEL, APP_NAMESPACE_LABEL, Json, Key, dig
 from gitopsd.core.objects.kinds import resources_defined_by
 from gitopsd.core.objects.resource import CRDS
@@ -26,7 +26,7 @@ def defined_by(reader: Reader, definition: Json) -> Iterator[Json]:
     """Metadata only. Raises ApiError if they cannot be listed."""
     served = resources_defined_by(definition)
     if definition and not served:
-        raise ApiError(Refusal(404, "it serves no version"))
+        raise ApiError(ApiStatus(404, "it serves no version"))
     for resource in served[:1]:
         yield from reader.items(resource, metadata_only=True)
 

@@ -14,8 +14,8 @@ from gitopsd.core.fields.ownership.survey import Surveyor
 from gitopsd.core.masking import Mask
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.spec.app import FieldManagers
-from gitopsd.core.status import FieldOwner, FieldVerdict, ObjectOutcome
-from gitopsd.ssa.diff.context import Context, Subject
+from gitopsd.core.status import ChangeSetEntry, FieldOwner, FieldVerdict
+from gitopsd.ssa.diff.context import DiffContext, DiffSubject
 from gitopsd.ssa.diff.object import plan_discreetly
 from gitopsd.ssa.diff.shared import shared_pointers
 from gitopsd.ssa.diff.update import ignore, markers_in_force
@@ -38,12 +38,12 @@ def explain_absent(declared: Json, mask: Mask) -> tuple[FieldVerdict, ...]:
 
 
 def explain(
-    context: Context, subject: Subject, live: Json, *, with_missing: bool = False
-) -> tuple[tuple[FieldVerdict, ...], ObjectOutcome]:
+    context: DiffContext, subject: DiffSubject, live: Json, *, with_missing: bool = False
+) -> tuple[tuple[FieldVerdict, ...], ChangeSetEntry]:
     """The verdicts come from the real plan, so they cannot disagree with a sync. Raises ValueError, ApiError."""
     entries, mask = entries_of(live), subject.mask(context, live)
-    row = plan_discreetly(context, subject, live).row
-    judge = _Judge(context, subject, live, entries, row, mask)
+    entry = plan_discreetly(context, subject, live).entry
+    judge = _Judge(context, subject, live, entries, entry, mask)
     judged = {path: judge(path) for path in _leaves(live, entries)}
     if with_missing and (missing := judge.missing(live)):
         # An empty map gives way to the fields that it should hold.
@@ -51,7 +51,7 @@ def explain(
         judged = {
             path: judged.get(path, _MISSING) for path in _grouped([*(p for p in judged if p not in parents), *missing])
         }
-    return tuple(_verdicts(live, judge.declared, entries, mask, judged)), row
+    return tuple(_verdicts(live, judge.declared, entries, mask, judged)), entry
 
 
 def _leaves(live: Json, entries: Entries) -> list[Path]:
@@ -91,7 +91,13 @@ def _step(path: Path, live: Json, declared: Json, mask: Mask) -> str:
 
 class _Judge:
     def __init__(
-        self, context: Context, subject: Subject, live: Json, entries: Entries, row: ObjectOutcome, mask: Mask
+        self,
+        context: DiffContext,
+        subject: DiffSubject,
+        live: Json,
+        entries: Entries,
+        entry: ChangeSetEntry,
+        mask: Mask,
     ) -> None:
         policy: FieldManagers = context.spec.field_managers
         self._ignored: Ignored = ignore(context, subject, live, entries)
@@ -102,8 +108,8 @@ class _Judge:
         rules = pointers_for(context.spec.ignore, subject.desired.id, subject.desired.api_version)
         found = (spot for pointer in rules for spot in spots(live, live, pointer, self._surveyor.shape))
         self._by_rule = {spot.atomic_root or spot.path for spot in found}
-        self._row, self._mask = row, mask
-        self._changed = [change.path for change in row.changes]
+        self._row, self._mask = entry, mask
+        self._changed = [change.path for change in entry.changes]
         self._ours, self.declared = our_paths(entries), self._ignored.preview
 
     def missing(self, live: Json) -> list[Path]:
@@ -117,7 +123,7 @@ class _Judge:
 
     def __call__(self, path: Path) -> tuple[str, str]:
         spelt = {self._mask.path(part) for part in prefixes(path)}
-        reasons = "; ".join(self._surveyor.stance(owner).why for owner in self._surveyor.others(path))
+        reasons = "; ".join(self._surveyor.policy(owner).why for owner in self._surveyor.others(path))
         if self._markers.hands_off or self._markers.create_only:
             return "keep", "a marker says to leave this object alone"
         if any(part in self._shared for part in prefixes(path)):

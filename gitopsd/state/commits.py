@@ -8,7 +8,7 @@ import orjson
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.objects.resource import CONFIG_MAPS
 from gitopsd.kube.client import Guard
-from gitopsd.kube.cluster_client import Target
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
 from gitopsd.state.format import ROLE_LABEL, VERSION, check_version, stored_name, stored_object
 
@@ -27,7 +27,7 @@ class Commits:
         self._namespace = namespace
         self._stored: dict[str, Json] = {}
 
-    def load_all(self, home: Target) -> None:
+    def load_all(self, home: ClusterClient) -> None:
         found = home.reader.items(CONFIG_MAPS, self._namespace, f"{ROLE_LABEL}=source")
         self._stored = {stored["metadata"]["name"]: stored for stored in found}
 
@@ -41,7 +41,7 @@ class Commits:
                 return [Fetched(str(row["commit"]), float(row["at"]), str(row["origin"])) for row in rows]
         return []
 
-    def record(self, home: Target, source: Key, fetched: Fetched) -> None:
+    def record(self, home: ClusterClient, source: Key, fetched: Fetched) -> None:
         name = stored_name("source", source)
         for _ in range(3):
             known = self.of(source)

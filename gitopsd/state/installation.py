@@ -10,7 +10,7 @@ from gitopsd.core.errors import StateError
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.objects.resource import NAMESPACES, SECRETS
 from gitopsd.kube.client import Guard
-from gitopsd.kube.cluster_client import Target
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
 from gitopsd.state.format import VERSION, check_version, stored_object
 
@@ -26,7 +26,7 @@ class Installation:
     key: bytes = field(repr=False)
 
 
-def open_installation(home: Target, namespace: str, *, create: bool) -> Installation:
+def open_installation(home: ClusterClient, namespace: str, *, create: bool) -> Installation:
     """The id derives from the cluster and the namespace, so that losing the Secret does not disown any object."""
     cluster = cluster_uid(home)
     fresh = Installation(
@@ -42,14 +42,14 @@ def open_installation(home: Target, namespace: str, *, create: bool) -> Installa
             _store(home, namespace, fresh, stored)
             return fresh
         except ApiError as error:
-            if error.refusal.lacks_namespace(namespace):
+            if error.api_status.lacks_namespace(namespace):
                 create_namespace(home, namespace)
             elif error.status != 409:
                 raise
     raise StateError(f"cannot store the Secret {namespace}/{_NAME}")
 
 
-def cluster_uid(home: Target) -> str:
+def cluster_uid(home: ClusterClient) -> str:
     try:
         system = home.reader.get(NAMESPACES, "", "kube-system")
     except ApiError as error:
@@ -68,7 +68,7 @@ def _decode(stored: Json, cluster: str) -> Installation | None:
     return None
 
 
-def _store(home: Target, namespace: str, installation: Installation, damaged: Json | None) -> None:
+def _store(home: ClusterClient, namespace: str, installation: Installation, damaged: Json | None) -> None:
     values = {"format": b"%d" % VERSION, "id": installation.id.encode(), "key": installation.key}
     data = {name: base64.b64encode(value).decode() for name, value in values.items()}
     secret = stored_object("Secret", namespace, _NAME, "installation", data=data)
@@ -78,7 +78,7 @@ def _store(home: Target, namespace: str, installation: Installation, damaged: Js
         home.writer.merge(SECRETS, secret, Guard.of(damaged))
 
 
-def create_namespace(home: Target, name: str) -> None:
+def create_namespace(home: ClusterClient, name: str) -> None:
     try:
         home.writer.create(NAMESPACES, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
     except ApiError as error:

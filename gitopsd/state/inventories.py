@@ -19,7 +19,7 @@ from gitopsd.core.inventory.inventory import RELEASED, Inventory, rebase
 from gitopsd.core.objects.identity import Json, Key, shard_title
 from gitopsd.core.objects.resource import CONFIG_MAPS
 from gitopsd.kube.client import Guard
-from gitopsd.kube.cluster_client import Target
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
 from gitopsd.state import inventory_codec
 from gitopsd.state.format import ROLE_LABEL, VERSION, check_version, stored_name, stored_object
@@ -68,8 +68,8 @@ class Inventories:
         self._littered: set[str] = set()
         self._locks: defaultdict[Key, threading.Lock] = defaultdict(threading.Lock)
 
-    def load_all(self, home: Target) -> None:
-        self._lapses_at_load = home.permit.fence.lapses
+    def load_all(self, home: ClusterClient) -> None:
+        self._lapses_at_load = home.ctx.fence.lapses
         for head in home.reader.items(CONFIG_MAPS, self._namespace, f"{ROLE_LABEL}=inventory"):
             namespace, _, name = (head.get("data") or {}).get("app", "").partition("/")
             if stored_name("app", app := Key(namespace, name)) == head["metadata"]["name"]:
@@ -89,7 +89,7 @@ class Inventories:
         """When a write that is not known to be ours was last noticed, by the monotonic clock."""
         return self._changed_by_others.get(app)
 
-    def reload(self, home: Target, app: Key) -> Stored:
+    def reload(self, home: ClusterClient, app: Key) -> Stored:
         with self._locks[app]:
             return self._reload(home, app)
 
@@ -97,20 +97,20 @@ class Inventories:
         """As last read. One that is not stored goes to the shard that stores it first."""
         return self._shard in (None, self.cached(app).inventory.holder)
 
-    def confirm(self, home: Target, app: Key) -> None:
+    def confirm(self, home: ClusterClient, app: Key) -> None:
         """Makes `is_ours` hold for as long as the permit does. It costs a request only after the Lease has lapsed."""
-        lapses = home.permit.fence.lapses
+        lapses = home.ctx.fence.lapses
         if self._lapses_at_read.get(app, self._lapses_at_load) != lapses:
             self.reload(home, app)
         while self._shard is not None and self.is_ours(app) and self.cached(app).inventory.shard != self._shard:
             self.assign(home, self.cached(app), self._shard)  # Answers a challenge.
         self._lapses_at_read[app] = lapses
 
-    def require_ours(self, home: Target, app: Key) -> None:
+    def require_ours(self, home: ClusterClient, app: Key) -> None:
         self.confirm(home, app)
         self._refuse_unless_ours(app)
 
-    def assign(self, home: Target, stored: Stored, shard: str) -> Stored | None:
+    def assign(self, home: ClusterClient, stored: Stored, shard: str) -> Stored | None:
         """Names the shard that may write. None if the inventory is no longer the one given; it is then read again."""
         app = stored.inventory.app
         with self._locks[app]:
@@ -129,7 +129,7 @@ class Inventories:
             where = "is between two shards" if holder == RELEASED else f"is held by {shard_title(holder)}"
             raise StateError(f"the App {app} {where}, so nothing is written for it here", reason="HandoverPending")
 
-    def save(self, home: Target, base: Inventory, changed: Inventory) -> Inventory:
+    def save(self, home: ClusterClient, base: Inventory, changed: Inventory) -> Inventory:
         """Stores the changes from `base` to `changed` on top of whatever is stored now, and returns the result."""
         with self._locks[base.app]:
             stored = self.cached(base.app)
@@ -145,17 +145,17 @@ class Inventories:
                     self._known[base.app] = self._write(home, stored, result)
                     return result
                 except ApiError as error:
-                    if error.refusal.lacks_namespace(self._namespace):
+                    if error.api_status.lacks_namespace(self._namespace):
                         create_namespace(home, self._namespace)
                     elif error.status != 409 and (error.status != 404 or stored.guard is None):
                         raise StateError(
                             f"cannot store the inventory: {error.message}", reason="StateUnwritable"
                         ) from None
-                home.permit.pause(random.uniform(0, 0.02 * attempt))
+                home.ctx.pause(random.uniform(0, 0.02 * attempt))
                 stored = self._reload(home, base.app)
         raise StateError("cannot store the inventory: another process keeps changing it", reason="StateUnwritable")
 
-    def remove(self, home: Target, app: Key) -> None:
+    def remove(self, home: ClusterClient, app: Key) -> None:
         """Raises ApiError if the inventory changed since it was read."""
         with self._locks[app]:
             stored = self.cached(app)
@@ -168,7 +168,7 @@ class Inventories:
         shard = self._shard_of(app) if self._shard is None else self._shard
         return Inventory(app, cluster=self._installation.cluster, installation=self._installation.id, shard=shard)
 
-    def _reload(self, home: Target, app: Key) -> Stored:
+    def _reload(self, home: ClusterClient, app: Key) -> Stored:
         head = home.reader.get(CONFIG_MAPS, self._namespace, stored_name("app", app))
         if head is None:
             self._known.pop(app, None)
@@ -178,7 +178,7 @@ class Inventories:
             self._known[app] = self._read(home, app, head)
         return self.cached(app)
 
-    def _read(self, home: Target, app: Key, head: Json) -> Stored:
+    def _read(self, home: ClusterClient, app: Key, head: Json) -> Stored:
         data = head.get("data") or {}
         generation = int(data["generation"]) if data.get("generation", "").isdecimal() else 0
         empty = Stored(self._empty(app), Guard.of(head), generation, has_parts=bool(data.get("parts")))
@@ -200,7 +200,7 @@ class Inventories:
             return replace(empty, damage="the inventory was written for another App or cluster")
         return replace(empty, inventory=inventory)
 
-    def _write(self, home: Target, stored: Stored, inventory: Inventory) -> Stored:
+    def _write(self, home: ClusterClient, stored: Stored, inventory: Inventory) -> Stored:
         app, generation = inventory.app, stored.generation + 1
         name, content = stored_name("app", app), inventory_codec.encode(inventory)
         parts = self._write_parts(home, app, generation, content) if len(content) > PART_SIZE else []
@@ -216,7 +216,7 @@ class Inventories:
             self._sweep(home, app, generation, parts)
         return Stored(inventory, Guard.of(written), generation, bool(parts))
 
-    def _write_parts(self, home: Target, app: Key, generation: int, content: bytes) -> list[str]:
+    def _write_parts(self, home: ClusterClient, app: Key, generation: int, content: bytes) -> list[str]:
         self._littered.add(_label_for(app))
         prefix = f"{stored_name('app', app)}-{secrets.token_hex(4)}"
         names = []
@@ -228,7 +228,7 @@ class Inventories:
             home.writer.create(CONFIG_MAPS, part)
         return names
 
-    def _sweep(self, home: Target, app: Key, generation: int, in_use: list[str]) -> None:
+    def _sweep(self, home: ClusterClient, app: Key, generation: int, in_use: list[str]) -> None:
         """Parts up to our generation can never become current. Later ones may be another writer's, under way."""
         with contextlib.suppress(ClusterError):
             selector = f"{_HEAD_LABEL}={_label_for(app)}"

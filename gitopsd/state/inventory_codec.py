@@ -84,8 +84,8 @@ _RECORD = {
     "uid": _Field("uid", str),
     "expectedUntil": _Field("expected_until", _read_int),
     "manifest": _Field("manifest", str),
-    "basis": _Field("basis", sys.intern),
-    "live": _Field("live", str),
+    "basis": _Field("policy_digest", sys.intern),
+    "live": _Field("live_digest", str),
     "skipped": _Field("skipped", str),
     "reported": _Field(
         "reported",
@@ -112,9 +112,9 @@ _HEADER = {
     "cluster": _Field("cluster", sys.intern),
     "installation": _Field("installation", sys.intern),
     "revision": _Field("revision", sys.intern),
-    "buildKey": _Field("build_key", str),
+    "buildKey": _Field("render_key", str),
     "observed": _Field(
-        "observed",
+        "input_digests",
         lambda stored: {tuple(map(str, question)): str(answer) for question, answer in stored},
         lambda observed: list(observed.items()),
     ),
@@ -123,7 +123,7 @@ _HEADER = {
     "released": _Field("released", _read_int),
     "notes": _Field("notes", tuple),
     "access": _Field("access", lambda stored: Access(*map(str, stored[:4])), list),
-    "target": _Field("target", sys.intern),
+    "target": _Field("target_cluster", sys.intern),
     "shard": _Field("shard", sys.intern),
     "needs": _Field("needs", lambda stored: tuple(Key(*key) for key in stored), lambda keys: list(map(list, keys))),
     "history": _Field(

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.objects.resource import CONFIG_MAPS, Resource
 from gitopsd.kube.client import Guard
-from gitopsd.kube.cluster_client import Target
-from gitopsd.kube.informer import Name, Subscriptions
+from gitopsd.kube.cluster_client import ClusterClient
+from gitopsd.kube.informer import InformerFactory, Name
 from gitopsd.kube.transport import Transport
 from gitopsd.state.format import ROLE_LABEL, stored_name
 from gitopsd.state.inventories import Inventories, Stored
@@ -24,15 +24,15 @@ class InventoryWatch:
         transport: Transport,
         namespace: str,
         inventories: Inventories,
-        silence_limit: float | None,
+        watch_timeout: float | None,
         changed: Callable[[Key], None],
     ) -> None:
         self._namespace, self._inventories, self._changed = namespace, inventories, changed
-        self._heads = Subscriptions(transport, f"{ROLE_LABEL}=inventory", _head_of, self._announce, silence_limit)
+        self._heads = InformerFactory(transport, f"{ROLE_LABEL}=inventory", _head_of, self._announce, watch_timeout)
 
-    def current(self, home: Target, app: Key) -> Stored:
+    def current(self, home: ClusterClient, app: Key) -> Stored:
         """Costs a request only if it has changed, or the watch is down. Later changes are announced."""
-        heads, stored = self._heads.within(CONFIG_MAPS, self._namespace, home.permit), self._inventories.cached(app)
+        heads, stored = self._heads.within(CONFIG_MAPS, self._namespace, home.ctx), self._inventories.cached(app)
         if heads is not None and heads.current:
             head = heads.get((self._namespace, stored_name("app", app)))
             if (head.guard if head else None) == stored.guard:

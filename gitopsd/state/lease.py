@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.objects.resource import Resource
 from gitopsd.kube.client import Guard
-from gitopsd.kube.cluster_client import Target
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
 from gitopsd.state.format import stored_object
 from gitopsd.state.installation import create_namespace
@@ -51,7 +51,7 @@ class Lease:
 class Leases:
     """Each write raises ApiError with 404 or 409 if the Lease is no longer the one given."""
 
-    home: Target
+    home: ClusterClient
     namespace: str
     shard: str = ""
 
@@ -86,7 +86,7 @@ class Leases:
         try:
             return _decoded(self.home.writer.create(_LEASES, body))
         except ApiError as error:
-            if not error.refusal.lacks_namespace(self.namespace):
+            if not error.api_status.lacks_namespace(self.namespace):
                 raise
         create_namespace(self.home, self.namespace)
         return _decoded(self.home.writer.create(_LEASES, body))

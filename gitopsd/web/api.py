@@ -9,8 +9,8 @@ from fastapi.security import HTTPBearer
 
 from gitopsd.core.errors import NotFoundError
 from gitopsd.core.objects.identity import Json, Key
-from gitopsd.core.release.wait_condition import Goal, Verdict
-from gitopsd.core.status import AppOutcome
+from gitopsd.core.release.wait_condition import WaitCondition, WaitResult
+from gitopsd.core.status import AppStatus
 from gitopsd.core.syntax.git_url import is_hash
 from gitopsd.web import schemas
 from gitopsd.web.backend import Backend
@@ -65,7 +65,7 @@ def api_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
             raise bad_request("give 'app' or 'source', not both")
         if revision and not is_hash(revision):
             raise bad_request("'revision' must be a commit's hash, of at least 4 digits")
-        goal = Goal(revision.lower(), healthy) if revision or healthy else None
+        goal = WaitCondition(revision.lower(), healthy) if revision or healthy else None
         if goal and wait is False:
             raise bad_request("'revision' and 'healthy' cannot go with wait=false")
         wait = wait or goal is not None
@@ -78,16 +78,16 @@ def api_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
             passes.cancel()
             return json_reply({"queued": [{"name": key.name, "namespace": key.namespace} for key in keys]}, 202)
 
-        def outcomes() -> list[AppOutcome]:
-            return backend.outcomes(backend.concerned(app, source) if app is None else keys)
+        def statuses() -> list[AppStatus]:
+            return backend.statuses(backend.concerned(app, source) if app is None else keys)
 
-        def judged(verdicts: Sequence[Verdict]) -> Response:
+        def judged(verdicts: Sequence[WaitResult]) -> Response:
             failing = [one for one in backend.expansions() if one.problem and not app and one.reads(source)]
-            return _verdict([*verdicts, *_by_readiness([one.as_failure() for one in failing])], goal or Goal())
+            return _verdict([*verdicts, *_by_readiness([one.as_failure() for one in failing])], goal or WaitCondition())
 
         try:
             if goal:
-                arrival = backend.arrival(keys, passes, goal, by_name=app is not None)
+                arrival = backend.arrival(keys, passes, goal, manual=app is not None)
                 verdicts = await wait_for(asyncio.wrap_future(arrival), request, stopping, seconds)
                 return await reply_from(reports, request, lambda: judged(verdicts))
             await wait_for(asyncio.wrap_future(passes), request, stopping, seconds)
@@ -96,8 +96,8 @@ def api_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
             late = {"reason": "Timeout", "message": f"{what} within {timeout}; the work goes on"}
             if goal and goal.revision:
                 late["message"] += "; if no App is at that commit, check that its Source's ref leads to it"
-            return await reply_from(reports, request, lambda: json_reply(late | _report(outcomes()), 504))
-        return await reply_from(reports, request, lambda: judged(_by_readiness(outcomes())))
+            return await reply_from(reports, request, lambda: json_reply(late | _report(statuses()), 504))
+        return await reply_from(reports, request, lambda: judged(_by_readiness(statuses())))
 
     @router.get("/apps", dependencies=[takes()], response_model=schemas.Status)
     async def list_apps(request: Request) -> Response:
@@ -107,7 +107,7 @@ def api_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
             removed = [app.to_json() for app in backend.removed_apps()]
             app_sets = [expansion.to_json() for expansion in backend.expansions()]
             optional = {"appSets": app_sets} if app_sets else {}
-            return json_reply(_report(backend.outcomes()) | {"removed": removed} | optional)
+            return json_reply(_report(backend.statuses()) | {"removed": removed} | optional)
 
         return await reply_from(reports, request, reply)
 
@@ -117,10 +117,10 @@ def api_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
 
         def reply() -> Response:
             key = Key(namespace, name)
-            outcomes = backend.outcomes([key])
-            if not outcomes:
+            statuses = backend.statuses([key])
+            if not statuses:
                 raise NotFoundError(f"no App named {str(key)!r} is configured")
-            return json_reply(outcomes[0].to_json())
+            return json_reply(statuses[0].to_json())
 
         return await reply_from(reports, request, reply)
 
@@ -164,23 +164,23 @@ def api_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
     return router
 
 
-def _report(outcomes: Sequence[AppOutcome]) -> Json:
-    return {"apps": [outcome.to_json() for outcome in outcomes]}
+def _report(statuses: Sequence[AppStatus]) -> Json:
+    return {"apps": [status.to_json() for status in statuses]}
 
 
-def _by_readiness(outcomes: Sequence[AppOutcome]) -> list[Verdict]:
-    return [Verdict(outcome, "" if outcome.ready else outcome.reason) for outcome in outcomes]
+def _by_readiness(statuses: Sequence[AppStatus]) -> list[WaitResult]:
+    return [WaitResult(status, "" if status.ready else status.reason) for status in statuses]
 
 
-def _words(goal: Goal) -> str:
+def _words(goal: WaitCondition) -> str:
     return ("ready and healthy" if goal.healthy else "ready") + (f" at {goal.revision[:12]}" if goal.revision else "")
 
 
-def _verdict(verdicts: Sequence[Verdict], goal: Goal) -> Response:
-    outcomes = [verdict.outcome for verdict in verdicts]
-    unready = [f"{outcome.app} ({miss})" for outcome, miss in verdicts if miss]
+def _verdict(verdicts: Sequence[WaitResult], goal: WaitCondition) -> Response:
+    statuses = [verdict.status for verdict in verdicts]
+    unready = [f"{status.app} ({failure_reason})" for status, failure_reason in verdicts if failure_reason]
     if not unready:
-        return json_reply(_report(outcomes))
+        return json_reply(_report(statuses))
     more = f" and {len(unready) - 5} more" if len(unready) > 5 else ""
     problem = {"reason": "NotReady", "message": f"not {_words(goal)}: {', '.join(unready[:5])}{more}"}
-    return json_reply(problem | _report(outcomes), 409)
+    return json_reply(problem | _report(statuses), 409)

@@ -18,7 +18,7 @@ from gitopsd.web.forwarding import Forwarding
 from gitopsd.web.hooks.routes import hook_routes
 from gitopsd.web.hooks.secret_file import SecretFile
 from gitopsd.web.page.routes import page_routes
-from gitopsd.web.replies import HEADERS, Refusal, bad_request, error_reply, json_reply
+from gitopsd.web.replies import HEADERS, HttpError, bad_request, error_reply, json_reply
 from gitopsd.web.waiting import Lane, wait_for
 
 
@@ -74,7 +74,7 @@ def _open_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
 def _probe_reply(problem: str | None, reason: str) -> Response:
     if problem is None:
         return PlainTextResponse("ok\n", headers=HEADERS)
-    return error_reply(Refusal(503, reason, problem))
+    return error_reply(HttpError(503, reason, problem))
 
 
 async def _explain(request: Request, error: Exception) -> Response:
@@ -87,4 +87,4 @@ async def _explain(request: Request, error: Exception) -> Response:
         message = f"there is no route for {request.method} {request.scope['path'][:200]}; see /openapi.json"
         return json_reply({"reason": reason, "message": message}, error.status_code, error.headers)
     # A bug's text has not been masked. Starlette raises it again after this, and the server logs it.
-    return error_reply(Refusal(500, "InternalError", "an unexpected error; see the daemon's log"))
+    return error_reply(HttpError(500, "InternalError", "an unexpected error; see the daemon's log"))

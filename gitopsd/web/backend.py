@@ -7,8 +7,8 @@ from typing import Protocol
 from gitopsd.core.fleet.configuration import Expansion
 from gitopsd.core.inventory.history import Pin, Revision
 from gitopsd.core.objects.identity import Json, Key, ObjectId
-from gitopsd.core.release.wait_condition import Goal, Verdict
-from gitopsd.core.status import AppOutcome, RemovedApp
+from gitopsd.core.release.wait_condition import WaitCondition, WaitResult
+from gitopsd.core.status import AppStatus, RemovedApp
 from gitopsd.core.syntax.push_event import Push
 
 
@@ -27,7 +27,7 @@ class Backend(Protocol):
     def leader_address(self) -> str | None:
         """HOST:PORT of the leader's API, while another daemon leads. Never blocks."""
 
-    def outcomes(self, apps: Sequence[Key] | None = None) -> list[AppOutcome]:
+    def statuses(self, apps: Sequence[Key] | None = None) -> list[AppStatus]:
         """The latest outcome of these Apps, or of all. Does no I/O."""
 
     def removed_apps(self) -> list[RemovedApp]:
@@ -47,14 +47,14 @@ class Backend(Protocol):
         """
 
     def arrival(
-        self, apps: Sequence[Key], passes: "Future[None]", goal: Goal, *, by_name: bool
-    ) -> "Future[list[Verdict]]":
+        self, apps: Sequence[Key], passes: "Future[None]", goal: WaitCondition, *, manual: bool
+    ) -> "Future[list[WaitResult]]":
         """Takes what `trigger` returned. Ends once each App has reached the goal or will not. Never blocks."""
 
     def pushed(self, push: Push) -> list[Key]:
         """Sees to a fetch of the Sources that follow this repository, and returns them. Does no I/O."""
 
-    def plan(self, app: Key, revision: str | None) -> AppOutcome:
+    def plan(self, app: Key, revision: str | None) -> AppStatus:
         """Blocks."""
 
     def approve(self, app: Key, digest: str | None) -> list[ObjectId]:
@@ -78,9 +78,9 @@ class Backend(Protocol):
     def history(self, app: Key) -> tuple[Sequence[Revision], Pin | None]:
         """Newest first. Does no I/O."""
 
-    def suspend(self, app: Key, reason: str, seconds: float | None) -> AppOutcome:
+    def suspend(self, app: Key, reason: str, seconds: float | None) -> AppStatus:
         """Blocks until it is stored, and queues a pass. So do `resume` and `roll_back`."""
 
-    def resume(self, app: Key) -> AppOutcome: ...
+    def resume(self, app: Key) -> AppStatus: ...
 
     def roll_back(self, app: Key, to: int | None) -> Revision: ...

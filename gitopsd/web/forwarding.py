@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gitopsd.core.errors import StoppedError
 from gitopsd.web.backend import Backend
-from gitopsd.web.replies import HEADERS, Refusal, error_reply
+from gitopsd.web.replies import HEADERS, HttpError, error_reply
 from gitopsd.web.waiting import wait_for
 
 _FORWARDED = "x-gitopsd-forwarded"
@@ -17,7 +17,7 @@ _PASSED_ON = ("authorization", "accept-encoding", "if-none-match")
 _PASSED_BACK = ("content-type", "content-encoding", "etag", "vary", "www-authenticate")
 _CONNECT_TIMEOUT = 2.0
 _LOOK_EVERY = 0.25
-_LEADER_LOST = Refusal(503, "LeaderLost", "the leader went away before it answered; try again")
+_LEADER_LOST = HttpError(503, "LeaderLost", "the leader went away before it answered; try again")
 
 
 class Forwarding:

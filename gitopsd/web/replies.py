@@ -29,7 +29,7 @@ _STATUSES = {
 }
 
 
-class Refusal(GitopsdError):
+class HttpError(GitopsdError):
     """A request that the HTTP layer turns down by itself."""
 
     def __init__(self, status: int, reason: str, message: str) -> None:
@@ -37,8 +37,8 @@ class Refusal(GitopsdError):
         self.status = status
 
 
-def bad_request(message: str) -> Refusal:
-    return Refusal(400, "BadRequest", message)
+def bad_request(message: str) -> HttpError:
+    return HttpError(400, "BadRequest", message)
 
 
 def json_reply(body: Json, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -51,7 +51,7 @@ def json_reply(body: Json, status: int = 200, headers: Mapping[str, str] | None 
 
 
 def error_reply(error: GitopsdError) -> Response:
-    if isinstance(error, Refusal):
+    if isinstance(error, HttpError):
         status = error.status
     else:
         status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 422)

@@ -11,7 +11,7 @@ from gitopsd.core.spec.settings import Settings
 from gitopsd.core.spec.source import Source
 from gitopsd.oneshot.offline import Offline
 from gitopsd.source.git.repository import Repository
-from gitopsd.source.local import LocalSnapshot
+from gitopsd.source.local import LocalArtifact
 from tests.support.repo import write_files
 
 _HEAD = {"apiVersion": "gitopsd.dev/v1", "metadata": {"name": "test", "namespace": "test"}}
@@ -28,7 +28,7 @@ def fetch(repo, cache):
 def build(built, snapshot, timeout=60):
     """With no cluster, as `gitopsd build` does it. The cache is in the test's home directory."""
     with contextlib.closing(Offline(Settings("test", Path.home() / "cache"), Configuration({}, {}))) as offline:
-        return builder.build(built, snapshot, offline.outside(built, snapshot), timeout=timeout)
+        return builder.build(built, snapshot, offline.inputs_for(built, snapshot), timeout=timeout)
 
 
 def config_map(name, value="1"):
@@ -56,10 +56,10 @@ class Checkout:
 
     def build(self, path="app", timeout=60, **spec):
         """With no cluster. `spec` holds further fields of the App."""
-        return build(app(path, **spec), LocalSnapshot(self.path), timeout)
+        return build(app(path, **spec), LocalArtifact(self.path), timeout)
 
     def key(self, path="app", **spec):
-        return builder.build_key(app(path, **spec), LocalSnapshot(self.path))
+        return builder.build_key(app(path, **spec), LocalArtifact(self.path))
 
     def error(self, path="app", timeout=60, **spec):
         with pytest.raises(BuildError) as caught:

@@ -1,7 +1,7 @@
 import pytest
 
 from gitopsd.build.builder import build_key
-from gitopsd.source.local import LocalSnapshot
+from gitopsd.source.local import LocalArtifact
 from tests.build.support import app, config_map, fetch
 
 FLEET = {
@@ -68,6 +68,6 @@ def test_only_the_fields_that_decide_the_build_count(checkout):
 def test_known_kustomizations_are_not_read_again_and_no_program_runs(checkout, monkeypatch):
     monkeypatch.setenv("PATH", "")
     first, read = checkout.write(FLEET).key(), []
-    monkeypatch.setattr(LocalSnapshot, "read", lambda self, path: read.append(path))
+    monkeypatch.setattr(LocalArtifact, "read", lambda self, path: read.append(path))
     assert checkout.key() == first
     assert read == []

@@ -8,12 +8,12 @@ from gitopsd.cli.view import diff, outcomes, output, overview, ownership
 from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.status import (
     Action,
-    AppOutcome,
+    AppStatus,
     Change,
+    ChangeSetEntry,
     FieldOwner,
     FieldVerdict,
     ForeignField,
-    ObjectOutcome,
     Ownership,
 )
 from tests.cli.conftest import on_terminal
@@ -23,11 +23,11 @@ HOSTILE = "[bold red]x[/]\x1b]0;title\x07\x9b2J\r\u202e\ud800"
 
 
 def row(name, action, **details):
-    return ObjectOutcome(ObjectId("", "ConfigMap", "web", name), "v1", action, **details)
+    return ChangeSetEntry(ObjectId("", "ConfigMap", "web", name), "v1", action, **details)
 
 
 def app(*rows, **details):
-    return AppOutcome(APP, "c" * 40, objects=rows, **{"ready": True, "reason": "Synced"} | details)
+    return AppStatus(APP, "c" * 40, objects=rows, **{"ready": True, "reason": "Synced"} | details)
 
 
 def test_a_plan_shows_each_field_and_ends_with_the_gravest_rows():

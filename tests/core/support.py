@@ -2,7 +2,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 from gitopsd.core.fields import fieldset
-from gitopsd.core.fields.managed_fields import Entry
+from gitopsd.core.fields.managed_fields import ManagedFieldsEntry
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=HealthCheck)
 
@@ -51,7 +51,7 @@ def obj(kind="ConfigMap", api_version="v1", metadata=None, **rest):
 
 
 def entry(manager, *paths, operation="Update", version="v1", subresource=""):
-    return Entry(manager, operation, version, frozenset(paths), subresource=subresource)
+    return ManagedFieldsEntry(manager, operation, version, frozenset(paths), subresource=subresource)
 
 
 def ours(*paths):

@@ -11,7 +11,7 @@ from functools import partial
 
 import pytest
 
-from gitopsd.runtime.services import Engine
+from gitopsd.runtime.services import Services
 from tests.drift.support import edit, value_of
 from tests.support import objects
 from tests.support.proxy import Response
@@ -226,7 +226,7 @@ def test_a_term_that_ended_leaves_nothing_behind(gitops, cluster, request):
     request.addfinalizer(gc.enable)
 
     def engines():
-        found = (found for found in gc.get_objects() if type(found) is Engine)
+        found = (found for found in gc.get_objects() if type(found) is Services)
         return [weakref.ref(engine) for engine in found if engine.settings.state_namespace == gitops.state_namespace]
 
     commit(gitops, "first")

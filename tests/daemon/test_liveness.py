@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from gitopsd.daemon import manager
-from gitopsd.daemon.controllers.app import Passes
+from gitopsd.daemon.controllers.app import AppController
 from gitopsd.daemon.leader import election
 from gitopsd.daemon.queue import timers
 from gitopsd.report.metrics import Metrics
@@ -36,9 +36,9 @@ def jam(monkeypatch):
 @pytest.mark.parametrize(
     ("owner", "method", "said"),
     [
-        (Passes, "_reconcile", "the pass of"),
+        (AppController, "_reconcile", "the pass of"),
         (Metrics, "count_fetch", "the fetch of"),
-        (manager.Term, "_open", "the loading of"),
+        (manager.Manager, "_open", "the loading of"),
         (timers.Timers, "_beat", "the scheduler is stuck"),
         (election.Election, "_take_turn", "the election is stuck"),
     ],

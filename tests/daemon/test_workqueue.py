@@ -6,17 +6,17 @@ import pytest
 
 from gitopsd.daemon.queue import workqueue
 from gitopsd.daemon.queue.timers import back_off
-from gitopsd.daemon.queue.workqueue import Urgency, WorkQueue
+from gitopsd.daemon.queue.workqueue import Priority, WorkQueue
 from tests.support.waiting import eventually
 
 
 @dataclass
 class Ticket:
-    urgency: Urgency = Urgency.NAMED
+    priority: Priority = Priority.NAMED
     marks: list = field(default_factory=list)
 
-    def absorb(self, later):
-        self.urgency, self.marks = min(self.urgency, later.urgency), self.marks + later.marks
+    def merge(self, later):
+        self.priority, self.marks = min(self.priority, later.priority), self.marks + later.marks
 
 
 class Bench:
@@ -80,7 +80,7 @@ def test_under_load_no_key_runs_twice_at_once_and_no_ticket_is_lost():
     work = WorkQueue("test", 8, run)
     work.start()
     for mark in range(3000):
-        work.put(mark % 3, Ticket(Urgency(mark % 4), [mark]))
+        work.put(mark % 3, Ticket(Priority(mark % 4), [mark]))
         if not mark % 20:
             threading.Event().wait(0.001)
     eventually(lambda: overlaps or len(seen) >= 3000)
@@ -90,27 +90,27 @@ def test_under_load_no_key_runs_twice_at_once_and_no_ticket_is_lost():
 
 def test_the_most_urgent_goes_first_and_a_waiting_key_can_be_promoted(make_bench):
     bench = make_bench(1)
-    for key, urgency in [("a", Urgency.BACKGROUND), ("b", Urgency.COMMIT), ("c", Urgency.BACKGROUND)]:
-        bench.queue.put(key, Ticket(urgency))
-    bench.queue.put("c", Ticket(Urgency.DRIFT))
+    for key, priority in [("a", Priority.BACKGROUND), ("b", Priority.COMMIT), ("c", Priority.BACKGROUND)]:
+        bench.queue.put(key, Ticket(priority))
+    bench.queue.put("c", Ticket(Priority.DRIFT))
     assert bench.order(3) == ["c", "b", "a"]
 
 
 def test_a_stream_of_urgent_work_starves_nobody(make_bench, monkeypatch):
     monkeypatch.setattr(workqueue, "_PATIENCE", -1)
     bench = make_bench(1)
-    bench.queue.put("patient", Ticket(Urgency.BACKGROUND))
-    bench.queue.put_all((number, Ticket(Urgency.DRIFT)) for number in range(5))
+    bench.queue.put("patient", Ticket(Priority.BACKGROUND))
+    bench.queue.put_all((number, Ticket(Priority.DRIFT)) for number in range(5))
     assert "patient" in bench.order(2)
 
 
-@pytest.mark.parametrize(("urgency", "share"), [(Urgency.COMMIT, 3), (Urgency.BACKGROUND, 2)])
-def test_less_urgent_work_leaves_a_worker_for_drift(make_bench, urgency, share):
+@pytest.mark.parametrize(("priority", "share"), [(Priority.COMMIT, 3), (Priority.BACKGROUND, 2)])
+def test_less_urgent_work_leaves_a_worker_for_drift(make_bench, priority, share):
     bench = make_bench(4)
-    bench.queue.put_all((number, Ticket(urgency)) for number in range(10))
+    bench.queue.put_all((number, Ticket(priority)) for number in range(10))
     bench.queue.start()
     assert {bench.begun()[0] for _ in range(share)} == set(range(share))
-    bench.queue.put("drifted", Ticket(Urgency.DRIFT))
+    bench.queue.put("drifted", Ticket(Priority.DRIFT))
     assert bench.begun()[0] == "drifted"
 
 

@@ -75,7 +75,7 @@ def test_drift_undone_by_hand_is_no_longer_reported(gitops, cluster, namespace):
 
 
 def test_a_silent_watch_is_noticed_and_what_it_missed_is_repaired(proxied, proxy, cluster, namespace):
-    started(proxied, watch_silence=1)
+    started(proxied, watch_timeout=1)
     eventually(lambda: proxy.open_watches)
     proxy.silence_watches()
     cluster.delete("ConfigMap", "settings", namespace)
@@ -83,7 +83,7 @@ def test_a_silent_watch_is_noticed_and_what_it_missed_is_repaired(proxied, proxy
 
 
 def test_the_watch_of_a_quiet_kind_goes_on_without_a_new_list(proxied, proxy):
-    started(proxied, watch_silence=2)
+    started(proxied, watch_timeout=2)
 
     def watches_twice_running():
         are_watches = [request.is_watch for request in proxy.requests if request.path == "/api/v1/configmaps"]

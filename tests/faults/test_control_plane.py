@@ -74,7 +74,7 @@ def compact(cluster, namespace):
 
 def test_a_deletion_that_etcd_has_compacted_out_of_a_watch_is_repaired(proxied, proxy, cluster, namespace):
     commit(proxied, "first")
-    daemon = proxied.daemon(watch_silence=2)
+    daemon = proxied.daemon(watch_timeout=2)
     daemon.ready()
     before, expired = uids(cluster, namespace), []
 

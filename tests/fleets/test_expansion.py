@@ -8,7 +8,7 @@ from gitopsd.config.documents import ConfigText, read_configuration
 from gitopsd.core.errors import ConfigError
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.common import Provenance
-from gitopsd.source.local import LocalSnapshot
+from gitopsd.source.local import LocalArtifact
 from tests.support.objects import manifest
 from tests.support.repo import write_files
 
@@ -33,7 +33,7 @@ def listing(*elements):
 @pytest.fixture
 def expand(tmp_path):
     app_sets = AppSets()
-    return lambda configuration: app_sets.expand(configuration, lambda _: LocalSnapshot(tmp_path))
+    return lambda configuration: app_sets.expand(configuration, lambda _: LocalArtifact(tmp_path))
 
 
 def prefixes(configuration):

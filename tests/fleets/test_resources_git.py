@@ -25,7 +25,7 @@ def fetch(tmp_path):
             source.coming_from(Provenance(is_tenant=is_tenant)), tmp_path / "cache", lambda *_: secret
         )
         with contextlib.closing(repository):
-            return repository.fetch().commit.hash
+            return repository.fetch().revision.id
 
     return fetched
 

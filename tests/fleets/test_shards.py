@@ -8,7 +8,7 @@ import yaml
 
 from gitopsd.core.errors import ConfigError, GitopsdError
 from gitopsd.core.fields.markers import marker_problem
-from gitopsd.kube.context import Fence, Permit
+from gitopsd.kube.context import Context, Fence
 from tests.support import objects
 from tests.support.installation import Installation
 from tests.support.repo import write_files
@@ -130,12 +130,12 @@ def test_a_frozen_shard_loses_the_app_and_writes_nothing_when_it_wakes(gitops, d
 
 def test_work_does_not_go_on_after_the_lease_has_lapsed():
     fence = Fence()
-    begun = Permit(fence=fence).lasting(600)
+    begun = Context(fence=fence).with_timeout(600)
     fence.move_to(0)
     fence.move_to(math.inf)
     with pytest.raises(GitopsdError, match="Lease"):
-        begun.lasting(600).remaining()
-    assert Permit(fence=fence).lasting(600).remaining() > 0
+        begun.with_timeout(600).remaining()
+    assert Context(fence=fence).with_timeout(600).remaining() > 0
 
 
 def test_a_stopped_shard_loses_the_app(gitops, default, blue):

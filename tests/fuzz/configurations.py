@@ -8,7 +8,7 @@ from gitopsd.core.errors import ConfigError
 from gitopsd.core.spec.app import DEPLOYED_FIELDS, AppSpec
 from gitopsd.core.syntax.yaml.reader import read_documents
 from gitopsd.core.syntax.yaml.writer import write_documents
-from gitopsd.source.local import LocalSnapshot
+from gitopsd.source.local import LocalArtifact
 from tests.fuzz.target import target
 
 _CONFIG = Path(__file__).parents[2] / "config"
@@ -81,7 +81,7 @@ def configuration(data):
         return False
     rewritten = write_documents(document.value for document in read_documents(data)).encode()
     assert read_configuration([ConfigText("a.yaml", rewritten)], "state") == loaded
-    expanded = AppSets().expand(loaded, lambda _: LocalSnapshot(_CONFIG))
+    expanded = AppSets().expand(loaded, lambda _: LocalArtifact(_CONFIG))
     assert expanded.apps.keys() >= loaded.apps.keys()
     for app in expanded.apps.values():
         stored = app.spec.model_dump_json(include=DEPLOYED_FIELDS, by_alias=True, exclude_unset=True)

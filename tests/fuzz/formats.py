@@ -22,7 +22,7 @@ from gitopsd.core.syntax.yaml.writer import write_documents
 from gitopsd.state import inventory_codec
 from gitopsd.web.hooks.delivery import Delivery
 from gitopsd.web.hooks.forges import FORGES
-from gitopsd.web.replies import Refusal
+from gitopsd.web.replies import HttpError
 from tests.fuzz.target import json_in, same, target
 from tests.support import forges
 
@@ -164,7 +164,7 @@ def _pushes(delivery):
         for event in _PUSH_EVENTS[forge.name]:
             try:
                 yield forge.push_in(event, delivery)
-            except Refusal as refusal:
+            except HttpError as refusal:
                 assert refusal.status == 400
                 yield None
 

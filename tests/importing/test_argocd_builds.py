@@ -5,7 +5,7 @@ import subprocess
 import pytest
 import yaml
 
-from tests.build.support import Checkout, LocalSnapshot, build, config_map
+from tests.build.support import Checkout, LocalArtifact, build, config_map
 from tests.importing.argocd_support import URL, Imported, application
 from tests.support.repo import write_files
 
@@ -26,7 +26,7 @@ DIGEST = "sha256:" + "ab" * 32
 def built(directory, *objects):
     imported = Imported(directory.parent, *objects)
     assert imported.losses == []
-    result = build(imported.configuration.app_named("web"), LocalSnapshot(directory))
+    result = build(imported.configuration.app_named("web"), LocalArtifact(directory))
     return sorted((manifest.body for manifest in result.manifests), key=lambda body: body["metadata"]["name"])
 
 

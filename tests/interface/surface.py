@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from gitopsd.cli.group import gitopsd
 from gitopsd.config.schema import MODELS
 from gitopsd.core.objects.identity import Key, ObjectId
-from gitopsd.core.status import Action, AppOutcome, ForeignField, ObjectOutcome
+from gitopsd.core.status import Action, AppStatus, ChangeSetEntry, ForeignField
 from gitopsd.report.metrics import Metrics
 from gitopsd.web.application import create_application
 
@@ -69,8 +69,10 @@ def _paths(schema, path, definitions, within=()):
 
 def _metrics():
     key, stripped = Key("ops", "web"), (ForeignField("kubectl-edit", ".data.debug"),)
-    row = ObjectOutcome(ObjectId("", "ConfigMap", "web", "a"), "v1", Action.CONFIGURED, stripped=stripped, drifted=True)
-    outcome = AppOutcome(key, objects=(row,))
+    row = ChangeSetEntry(
+        ObjectId("", "ConfigMap", "web", "a"), "v1", Action.CONFIGURED, stripped=stripped, drifted=True
+    )
+    outcome = AppStatus(key, objects=(row,))
     metrics = Metrics(lambda: [outcome], lambda: 0)
     metrics.count_pass(outcome, {"total": 1}, ["rival"])
     metrics.count_fetch(key, 1, succeeded=True)

@@ -4,12 +4,12 @@ import pytest
 
 from gitopsd.kube.client import Reader
 from gitopsd.kube.connection import Connection
-from gitopsd.kube.context import Permit
+from gitopsd.kube.context import Context
 from gitopsd.kube.transport import Transport
 
 
 def reader_for(kubeconfig):
-    return Reader(Transport(Connection(str(kubeconfig), None, 2)), Permit())
+    return Reader(Transport(Connection(str(kubeconfig), None, 2)), Context())
 
 
 @pytest.fixture(autouse=True)

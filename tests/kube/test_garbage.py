@@ -7,8 +7,8 @@ import urllib3
 from gitopsd.core.objects.resource import CONFIG_MAPS
 from gitopsd.kube import exchange
 from gitopsd.kube.connection import Connection
-from gitopsd.kube.context import Permit
-from gitopsd.kube.informer import Subscriptions
+from gitopsd.kube.context import Context
+from gitopsd.kube.informer import InformerFactory
 from gitopsd.kube.transport import Transport
 from tests.support.file_server import FileServer
 
@@ -25,15 +25,15 @@ def test_a_reply_is_freed_without_a_garbage_collection(request):
 
 
 def test_a_list_that_is_answered_after_the_end_of_a_term_leaves_no_watch(proxy, namespace):
-    transport, permit = Transport(Connection(str(proxy.kubeconfig), None, 2)), Permit()
-    subscriptions = Subscriptions(transport, "", len, lambda *_: None, silence_limit=90)
+    transport, ctx = Transport(Connection(str(proxy.kubeconfig), None, 2)), Context()
+    subscriptions = InformerFactory(transport, "", len, lambda *_: None, watch_timeout=90)
 
     def end_the_term(*_):
-        permit.revoked.set()
+        ctx.cancelled.set()
         subscriptions.keep_only(set())
 
     proxy.after = end_the_term
-    late = subscriptions.within(CONFIG_MAPS, namespace, permit)
+    late = subscriptions.within(CONFIG_MAPS, namespace, ctx)
     proxy.after = None
     try:
         assert not subscriptions.all()

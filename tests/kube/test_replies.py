@@ -8,9 +8,9 @@ import pytest
 from gitopsd.core.objects.resource import CONFIG_MAPS, NAMESPACES, Resource
 from gitopsd.kube import client
 from gitopsd.kube.client import ABSENT, Writer
-from gitopsd.kube.context import Permit
+from gitopsd.kube.context import Context
 from gitopsd.kube.errors import ApiError
-from gitopsd.kube.informer import Subscription, Topic
+from gitopsd.kube.informer import Informer, ListWatch
 from tests.kube.conftest import reader_for
 from tests.support import objects
 from tests.support.proxy import Response
@@ -24,12 +24,12 @@ def reader(proxy, monkeypatch):
 
 
 @pytest.fixture
-def subscription(reader, cluster, namespace):
+def informer(reader, cluster, namespace):
     cluster.create(objects.config_map("settings", {"key": "old"}, namespace=namespace))
-    topic = Topic(CONFIG_MAPS, namespace)
-    subscription = Subscription(reader.transport, topic, lambda obj: obj["data"].get("key"), lambda *_: None)
-    yield subscription
-    subscription.close()
+    topic = ListWatch(CONFIG_MAPS, namespace)
+    informer = Informer(reader.transport, topic, lambda obj: obj["data"].get("key"), lambda *_: None)
+    yield informer
+    informer.close()
 
 
 def test_a_gateways_404_does_not_mean_that_an_object_is_gone(reader, proxy):
@@ -37,7 +37,7 @@ def test_a_gateways_404_does_not_mean_that_an_object_is_gone(reader, proxy):
     proxy.before = lambda _: Response(404, b"404 page not found\n")
     with pytest.raises(ApiError, match="in front of") as raised:
         reader.get(NAMESPACES, "", "default")
-    assert raised.value.refusal.is_transient
+    assert raised.value.api_status.is_transient
 
 
 @pytest.mark.parametrize("details", ["quota", [{"reason": "quota"}], {"causes": ["quota"]}])
@@ -54,7 +54,7 @@ def test_an_object_that_is_too_large_is_refused_once_and_for_its_size(cluster, n
     role["rules"] = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"], "resourceNames": names}]
     roles = Resource("rbac.authorization.k8s.io/v1", "Role", "roles", namespaced=True)
     with pytest.raises(ApiError, match="large") as raised:
-        Writer(reader_for(cluster.kubeconfig).transport, Permit()).apply(roles, role, ABSENT)
+        Writer(reader_for(cluster.kubeconfig).transport, Context()).apply(roles, role, ABSENT)
     assert not raised.value.was_resent
 
 
@@ -79,7 +79,7 @@ def test_a_list_goes_on_after_its_token_has_expired(reader, proxy, cluster, name
         list(reader.pages(CONFIG_MAPS, namespace))
 
 
-def test_a_list_is_believed_after_etcd_was_restored_to_lower_versions(subscription, proxy, cluster, namespace):
+def test_a_list_is_believed_after_etcd_was_restored_to_lower_versions(informer, proxy, cluster, namespace):
     def before_the_restore(_, response):
         page = response.json()
         for obj in (page, *page["items"]):
@@ -87,26 +87,26 @@ def test_a_list_is_believed_after_etcd_was_restored_to_lower_versions(subscripti
         return Response(200, page)
 
     proxy.after = before_the_restore
-    subscription.list(Permit())
+    informer.list(Context())
     proxy.after = None
     cluster.patch("ConfigMap", "settings", namespace, {"data": {"key": "restored"}})
-    subscription.list(Permit())
-    assert subscription.get((namespace, "settings")) == "restored"
+    informer.list(Context())
+    assert informer.get((namespace, "settings")) == "restored"
 
 
-def test_a_write_that_overtakes_a_list_is_kept(subscription, proxy, cluster, namespace):
+def test_a_write_that_overtakes_a_list_is_kept(informer, proxy, cluster, namespace):
     def write(*_):
-        subscription.note_write(cluster.patch("ConfigMap", "settings", namespace, {"data": {"key": "new"}}), "new")
+        informer.note_write(cluster.patch("ConfigMap", "settings", namespace, {"data": {"key": "new"}}), "new")
 
     proxy.after = write
-    subscription.list(Permit())
-    assert subscription.get((namespace, "settings")) == "new"
+    informer.list(Context())
+    assert informer.get((namespace, "settings")) == "new"
 
 
-def test_a_watch_outlives_a_line_that_is_no_event(subscription, proxy, cluster, namespace):
+def test_a_watch_outlives_a_line_that_is_no_event(informer, proxy, cluster, namespace):
     replies = [Response(200, b'{"status": "ok"}\n')]
     proxy.before = lambda request: replies.pop() if request.is_watch and replies else None
-    subscription.list(Permit())
+    informer.list(Context())
     cluster.patch("ConfigMap", "settings", namespace, {"data": {"key": "new"}})
-    subscription.follow(60)
-    eventually(lambda: subscription.get((namespace, "settings")) == "new")
+    informer.follow(60)
+    eventually(lambda: informer.get((namespace, "settings")) == "new")

@@ -8,10 +8,10 @@ from dataclasses import replace
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fields.ownership import managers
 from gitopsd.core.inventory import prune
-from gitopsd.daemon.controllers.app import Passes
-from gitopsd.kube.informer import Subscription
+from gitopsd.daemon.controllers.app import AppController
+from gitopsd.kube.informer import Informer
 from gitopsd.reconcile.claims import Claims
-from gitopsd.reconcile.ledger import Ledger
+from gitopsd.reconcile.ledger import InventoryTransaction
 from gitopsd.reconcile.prune import pruner
 
 
@@ -28,7 +28,7 @@ def pruning_what_moved():
 
 
 def never_pruning():
-    pruner.judge = lambda departure, rules: prune.judge(departure, replace(rules, enabled=False))
+    pruner.judge = lambda stale_object, rules: prune.judge(stale_object, replace(rules, enabled=False))
 
 
 def ignoring_the_guard():
@@ -36,21 +36,21 @@ def ignoring_the_guard():
 
 
 def missing_deletions():
-    take = Subscription._take
-    Subscription._take = lambda self, event: None if event["type"] == "DELETED" else take(self, event)
+    take = Informer._take
+    Informer._take = lambda self, event: None if event["type"] == "DELETED" else take(self, event)
 
 
 def rewriting_for_ever():
-    start = Passes.start
+    start = AppController.start
 
-    def rewrite(engine):
+    def rewrite(services):
         while not time.sleep(0.2):
             with contextlib.suppress(GitopsdError):
-                app = min(engine.configuration.apps)
-                Ledger.read(engine, app).save(notes=(str(time.time()),))
+                app = min(services.configuration.apps)
+                InventoryTransaction.read(services, app).save(notes=(str(time.time()),))
 
-    def start_and_rewrite(self, engine):
-        start(self, engine)
-        threading.Thread(target=rewrite, args=(engine,), daemon=True).start()
+    def start_and_rewrite(self, services):
+        start(self, services)
+        threading.Thread(target=rewrite, args=(services,), daemon=True).start()
 
-    Passes.start = start_and_rewrite
+    AppController.start = start_and_rewrite

@@ -4,7 +4,7 @@ import json
 from unittest import mock
 
 from gitopsd.oneshot import commands
-from gitopsd.reconcile.work import Ask
+from gitopsd.reconcile.work import Request
 from tests.support import objects
 from tests.support.waiting import eventually
 
@@ -45,7 +45,7 @@ class Scene:
 
     def sync_trusting_no_cache(self):
         """The pass that the daemon runs at each interval."""
-        with mock.patch.object(commands, "Ask", lambda **options: Ask(full=True, **options)):
+        with mock.patch.object(commands, "Request", lambda **options: Request(full=True, **options)):
             return self.gitops.sync()
 
     def is_object_write(self, request):

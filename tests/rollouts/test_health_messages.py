@@ -2,7 +2,7 @@
 
 import pytest
 
-from gitopsd.core.health.rules import reading_of
+from gitopsd.core.health.rules import health_status_of
 from gitopsd.core.health.status import Health
 from tests.core.support import obj
 
@@ -16,18 +16,18 @@ def widget(*conditions):
 @pytest.mark.parametrize(("policy", "health"), [("Always", Health.CURRENT), ("Never", Health.IN_PROGRESS)])
 def test_a_pod_that_is_meant_to_end_is_not_healthy_while_it_runs(policy, health):
     pod = obj("Pod", "v1", spec={"restartPolicy": policy}, status={"phase": "Running", "conditions": [READY]})
-    assert reading_of(pod).health is health
+    assert health_status_of(pod).health is health
 
 
 def test_a_container_that_cannot_be_configured_is_trouble():
     waiting = {"reason": "CreateContainerConfigError", "message": 'secret "hunter2" not found'}
     pod = obj("Pod", "v1", spec={}, status={"containerStatuses": [{"name": "app", "state": {"waiting": waiting}}]})
-    assert reading_of(pod).trouble.message == "container app: CreateContainerConfigError"
+    assert health_status_of(pod).trouble.message == "container app: CreateContainerConfigError"
 
 
 def test_a_condition_of_an_earlier_generation_does_not_count():
-    assert reading_of(widget(READY | {"observedGeneration": 2})).health is Health.CURRENT
-    assert reading_of(widget(READY | {"observedGeneration": 1})).health is Health.IN_PROGRESS
+    assert health_status_of(widget(READY | {"observedGeneration": 2})).health is Health.CURRENT
+    assert health_status_of(widget(READY | {"observedGeneration": 1})).health is Health.IN_PROGRESS
 
 
 @pytest.mark.parametrize(
@@ -35,4 +35,4 @@ def test_a_condition_of_an_earlier_generation_does_not_count():
 )
 def test_a_controllers_free_text_is_never_repeated(reason, message):
     not_ready = {"type": "Ready", "status": "False", "reason": reason, "message": "hunter2 was refused"}
-    assert reading_of(widget(not_ready)).message == message
+    assert health_status_of(widget(not_ready)).message == message

@@ -1,8 +1,8 @@
 from gitopsd.build import builder
 from gitopsd.core.inventory.history import Revision
 from gitopsd.core.objects.digest import Digester
-from gitopsd.runtime.render.cache import Builds
-from gitopsd.source.local import LocalSnapshot
+from gitopsd.runtime.render.cache import RenderCache
+from gitopsd.source.local import LocalArtifact
 from tests.build.support import Checkout, app, config_map
 
 
@@ -10,7 +10,7 @@ def test_a_pinned_app_is_surveyed_once_at_each_of_its_two_revisions(tmp_path, mo
     Checkout(tmp_path).write({"old/a.yaml": config_map("a"), "new/b.yaml": config_map("b")})
     surveyed, build_key = [], builder.build_key
     monkeypatch.setattr(builder, "build_key", lambda one, at: surveyed.append(one.spec.path) or build_key(one, at))
-    builds, today, snapshot = Builds("id", Digester(), None, None, None), app("new"), LocalSnapshot(tmp_path)
+    builds, today, snapshot = RenderCache("id", Digester(), None, None, None), app("new"), LocalArtifact(tmp_path)
     pinned = Revision(id=1, spec='{"sourceRef": {"name": "test"}, "path": "old"}')
 
     def keys():

@@ -92,7 +92,7 @@ def test_compaction_bounds_the_packs_and_keeps_dropped_commits(repo, follow, cac
         repo.commit({"a": str(number)})
         assert repository.fetch().read("a") == str(number).encode()
         assert len(_packs(cache_dir)) <= 3
-    assert in_use.read("a") == follow(repo.url).snapshot(dropped).read("a") == b"dropped"
+    assert in_use.read("a") == follow(repo.url).cached(dropped).read("a") == b"dropped"
 
 
 def test_threads_and_processes_share_a_cache(repo, follow, cache_dir):
@@ -103,20 +103,20 @@ def test_threads_and_processes_share_a_cache(repo, follow, cache_dir):
     script = """if True:
         import pathlib, sys
         from gitopsd.core.spec.source import Source
-        from gitopsd.source.repository import Repository
+        from gitopsd.source.git.repository import Repository
         source = Source(
             apiVersion="gitopsd.dev/v1", kind="Source",
             metadata={"name": "fleet", "namespace": "ops"}, spec={"url": sys.argv[1]},
         )
         repository = Repository(source, pathlib.Path(sys.argv[2]))
         print(flush=True)
-        print(repository.fetch().commit.hash)
+        print(repository.fetch().revision.id)
         repository.close()
     """
     with subprocess.Popen([sys.executable, "-c", script, repo.url, cache_dir], stdout=subprocess.PIPE) as other:
         other.stdout.readline()
         with ThreadPoolExecutor(4) as pool:
-            fetched = pool.map(lambda branch: follow(repo.url, branch=branch).fetch().commit.hash, commits)
+            fetched = pool.map(lambda branch: follow(repo.url, branch=branch).fetch().revision.id, commits)
         assert list(fetched) == list(commits.values())
         assert other.stdout.read().decode().strip() == commits["d"]
     assert len(list(cache_dir.glob("git/*.git"))) == 1
@@ -128,7 +128,7 @@ def test_waiting_for_the_lock_has_a_deadline(repo, follow, cache_dir):
     with cache.Cache(next(cache_dir.glob("git/*.git"))).locked(cache.Deadline(5)):
         with pytest.raises(SourceError, match="waiting for another fetch"):
             follow(repo.url, timeout="200ms", commit="1" * 40).fetch()
-        assert follow(repo.url).snapshot("1" * 40) is None
+        assert follow(repo.url).cached("1" * 40) is None
 
 
 def test_an_unusable_cache_directory_is_named(repo, follow, cache_dir):
@@ -178,7 +178,7 @@ def test_a_killed_gits_lock_on_a_reftable_is_cleared(repo, follow, cache_dir, gi
         pytest.skip("this git has no init.defaultRefFormat")
     (tables / "tables.list.lock").touch()
     commit = repo.commit({"three/c": "third"})
-    assert follow(repo.url).fetch().commit.hash == commit
+    assert follow(repo.url).fetch().revision.id == commit
 
 
 def test_a_remote_that_is_made_anew_with_sha256_is_followed(repo, follow):
@@ -188,4 +188,4 @@ def test_a_remote_that_is_made_anew_with_sha256_is_followed(repo, follow):
     shutil.rmtree(repo.path / ".git")
     repo.git("init", "--quiet", "--initial-branch=main", "--object-format=sha256")
     commit = repo.commit({"three/c": "third"})
-    assert (repository.fetch().commit.hash, len(commit)) == (commit, 64)
+    assert (repository.fetch().revision.id, len(commit)) == (commit, 64)

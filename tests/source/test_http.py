@@ -114,7 +114,7 @@ def test_the_last_commit_stays_readable_while_the_remote_is_down(server, follow)
     server.stop()
     with pytest.raises(SourceError, match="onnect"):
         repository.fetch()
-    assert snapshot.read("a") == follow(server.url).snapshot(snapshot.commit.hash).read("a") == b"1"
+    assert snapshot.read("a") == follow(server.url).cached(snapshot.revision.id).read("a") == b"1"
 
 
 def test_a_stalled_download_delays_no_reader_and_no_other_source(repo, server, follow):

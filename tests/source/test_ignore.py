@@ -2,8 +2,8 @@ import pytest
 from pydantic import ValidationError
 
 from gitopsd.core.errors import SourceError
-from gitopsd.source.filtered import FilteredSnapshot
-from gitopsd.source.local import LocalSnapshot
+from gitopsd.source.filtered import FilteredArtifact
+from gitopsd.source.local import LocalArtifact
 
 PATHS = ["README.md", "docs/a.yaml", "apps/web/a.yaml", "apps/web/b.md", "apps/web/docs/c.yaml", "apps/db/a.yaml"]
 
@@ -29,7 +29,7 @@ def _files(snapshot, path=""):
 def test_what_is_ignored_is_absent_from_a_commit_and_a_working_copy(repo, follow, rules, ignore, left_out):
     repo.commit(dict.fromkeys(PATHS, "text") | rules)
     fetched = follow(repo.url, spec={"ignore": ignore}).fetch()
-    for snapshot in (fetched, FilteredSnapshot(LocalSnapshot(repo.path), ignore)):
+    for snapshot in (fetched, FilteredArtifact(LocalArtifact(repo.path), ignore)):
         assert _files(snapshot) == set(PATHS) - left_out
         for path in left_out:
             assert snapshot.entry(path) is None

@@ -12,16 +12,16 @@ def test_head_is_followed_and_history_is_kept(repo, follow):
     old = repository.fetch()
     assert repository.fetch() is old
     second, third = repo.commit({"a": "2"}), repo.commit({"a": "3"})
-    assert repository.fetch().commit.hash == third
-    assert (old.read("a"), repository.snapshot(second).read("a")) == (b"1", b"2")
+    assert repository.fetch().revision.id == third
+    assert (old.read("a"), repository.cached(second).read("a")) == (b"1", b"2")
     assert repository.is_ancestor(first, third) and repository.is_ancestor(third[:8], third)
     assert not repository.is_ancestor(third, first)
     assert not repository.is_ancestor("1" * 40, third)
-    assert repository.snapshot("1" * 40) is None and repository.snapshot("") is None
+    assert repository.cached("1" * 40) is None and repository.cached("") is None
 
 
 def test_nothing_is_created_before_the_first_fetch(repo, follow, cache_dir):
-    assert follow(repo.url).snapshot(repo.commit({"a": "1"})) is None
+    assert follow(repo.url).cached(repo.commit({"a": "1"})) is None
     assert not cache_dir.exists()
 
 
@@ -30,9 +30,9 @@ def test_a_force_push_is_followed(repo, follow):
     repository = follow(repo.url)
     repository.fetch()
     repo.git("reset", "--hard", first)
-    assert repository.fetch().commit.hash == first
+    assert repository.fetch().revision.id == first
     rewritten = repo.commit({"a": "3"})
-    assert repository.fetch().commit.hash == rewritten
+    assert repository.fetch().revision.id == rewritten
     assert not repository.is_ancestor(dropped, rewritten)
 
 
@@ -42,12 +42,12 @@ def test_a_moved_annotated_tag_and_a_branch_of_the_same_name(repo, follow):
     second = repo.commit({"a": "2"})
     repo.git("branch", "v1")
     by_tag, by_branch = follow(repo.url, tag="v1"), follow(repo.url, name="other", branch="v1")
-    assert (by_tag.fetch().commit.hash, by_branch.fetch().commit.hash) == (first, second)
+    assert (by_tag.fetch().revision.id, by_branch.fetch().revision.id) == (first, second)
     with pytest.raises(SourceError, match="ambiguous; write refs/heads/v1 or refs/tags/v1"):
         by_tag.fetch_revision("v1")
     third = repo.commit({"a": "3"})
     repo.git("tag", "-f", "-a", "-m", "again", "v1")
-    assert (by_tag.fetch().commit.hash, by_branch.fetch().commit.hash) == (third, second)
+    assert (by_tag.fetch().revision.id, by_branch.fetch().revision.id) == (third, second)
 
 
 def test_a_branch_replaced_by_one_below_its_name(repo, follow):
@@ -62,7 +62,7 @@ def test_a_branch_replaced_by_one_below_its_name(repo, follow):
     with pytest.raises(SourceError, match="has no branch 'a'"):
         repository.fetch()
     assert repository.fetch_revision(newest[:10]).read("a") == b"3"
-    assert follow(repo.url, branch="a/b").fetch().commit.hash == newest
+    assert follow(repo.url, branch="a/b").fetch().revision.id == newest
 
 
 def test_a_cached_pinned_commit_needs_no_remote(repo, follow):
@@ -90,9 +90,9 @@ def test_any_revision_is_fetched_without_moving_the_source(repo, follow):
     for number, ref in enumerate(["refs/heads/topic", "refs/tags/v2", "refs/pull/7/head"]):
         commit = repo.commit({"b": str(number)})
         repo.git("update-ref", ref, commit)
-        assert repository.fetch_revision(ref.split("/", 2)[2] if number < 2 else ref).commit.hash == commit
+        assert repository.fetch_revision(ref.split("/", 2)[2] if number < 2 else ref).revision.id == commit
     commit = repo.commit({"b": "last"})
-    assert repository.fetch_revision(commit.upper()).commit.hash == commit
+    assert repository.fetch_revision(commit.upper()).revision.id == commit
     assert repository.fetch() is followed
 
 
@@ -125,8 +125,8 @@ def test_a_sha256_repository(tmp_path, follow):
     subprocess.run([*git, "add", "a"], check=True)
     subprocess.run([*git, "commit", "-qm", "Add é\n\nWhy."], check=True)
     snapshot = follow(tmp_path / "new").fetch()
-    assert (len(snapshot.commit.hash), snapshot.read("a")) == (64, b"1")
-    assert (snapshot.commit.subject, snapshot.commit.author) == ("Add é", "Ann")
+    assert (len(snapshot.revision.id), snapshot.read("a")) == (64, b"1")
+    assert (snapshot.revision.subject, snapshot.revision.author) == ("Add é", "Ann")
 
 
 def test_the_variables_of_a_git_hook_are_ignored(repo, follow, tmp_path, monkeypatch):
@@ -160,9 +160,9 @@ def test_a_range_follows_the_highest_tag_in_it(repo, follow):
         commits[tag] = repo.commit({"a": tag})
         repo.git("tag", "--annotate", "--message", tag, tag)
     repository = follow(repo.url, semver="1.x", tag="nightly")
-    assert repository.fetch().commit.hash == commits["v1.10.0"]
+    assert repository.fetch().revision.id == commits["v1.10.0"]
     repo.git("tag", "--delete", "v1.10.0")
-    assert repository.fetch().commit.hash == commits["v1.9.0"]
+    assert repository.fetch().revision.id == commits["v1.9.0"]
     with pytest.raises(SourceError, match=r"no tag in the range '3\.x'; the highest is 'v2\.0\.0'"):
         follow(repo.url, semver="3.x").fetch()
 
@@ -171,6 +171,6 @@ def test_any_full_name_can_be_followed(repo, follow):
     proposed = repo.commit({"a": "1"})
     repo.git("update-ref", "refs/pull/42/head", proposed)
     repo.commit({"a": "2"})
-    assert follow(repo.url, spec={"ref": {"name": "refs/pull/42/head"}}).fetch().commit.hash == proposed
+    assert follow(repo.url, spec={"ref": {"name": "refs/pull/42/head"}}).fetch().revision.id == proposed
     with pytest.raises(ValueError, match="written in full"):
         follow(repo.url, spec={"ref": {"name": "main"}})

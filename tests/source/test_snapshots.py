@@ -7,7 +7,7 @@ import pytest
 from gitopsd import process
 from gitopsd.core.errors import BuildError, SourceError
 from gitopsd.source.git import objects
-from gitopsd.source.local import LocalSnapshot
+from gitopsd.source.local import LocalArtifact
 from tests.build.support import app, build
 
 FILES = {
@@ -24,7 +24,7 @@ def snapshot(request, repo, follow):
     os.symlink("apps/web", repo.path / "link")
     repo.git("add", "link")
     repo.commit({"other": "x"})
-    return follow(repo.url).fetch() if request.param == "commit" else LocalSnapshot(repo.path)
+    return follow(repo.url).fetch() if request.param == "commit" else LocalArtifact(repo.path)
 
 
 def _write_object(repo, type_, content):
@@ -115,11 +115,11 @@ def test_a_reader_that_was_killed_or_idle_starts_again(repo, follow, started, mo
 
 
 def test_a_directory_is_hashed_only_on_demand(tmp_path):
-    snapshot = LocalSnapshot(tmp_path)
+    snapshot = LocalArtifact(tmp_path)
     root = snapshot.entry("")
     os.mkfifo(tmp_path / "pipe")
     (tmp_path / "late").write_text("x")
-    assert root.digest == LocalSnapshot(tmp_path).entry("").digest
-    assert (snapshot.commit.hash, snapshot.entry("pipe")) == ("", None)
+    assert root.digest == LocalArtifact(tmp_path).entry("").digest
+    assert (snapshot.revision.id, snapshot.entry("pipe")) == ("", None)
     with pytest.raises(SourceError, match="is not a directory"):
-        LocalSnapshot(tmp_path / "absent")
+        LocalArtifact(tmp_path / "absent")

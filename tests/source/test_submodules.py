@@ -38,12 +38,12 @@ def test_nested_submodules_are_shown_at_their_pinned_commits(repo, make_repo, se
     assert (snapshot.read("vendor/base/b"), snapshot.read("vendor/base/deep/c")) == (b"pinned", b"inner")
     server.requests.clear()
     assert repository.fetch() is snapshot
-    assert follow(server.url, spec=RECURSE).snapshot(commit).read("vendor/base/deep/c") == b"inner"
+    assert follow(server.url, spec=RECURSE).cached(commit).read("vendor/base/deep/c") == b"inner"
     assert len(server.requests) == 1
     for path in cache_dir.glob("git/*.git"):
         if not (path / "refs/followed").exists():
             shutil.rmtree(path)
-    assert follow(server.url, spec=RECURSE).snapshot(commit) is None
+    assert follow(server.url, spec=RECURSE).cached(commit) is None
     assert repository.fetch().read("vendor/base/deep/c") == b"inner"
     link(repo, "vendor/base", "../base.git", later)
     assert repository.fetch().read("vendor/base/b") == b"later"

@@ -38,10 +38,10 @@ def test_only_a_trusted_signature_gives_a_snapshot_by_any_route(repo, keys, secr
         repo.git("reset", "--hard", commit)
         refused(f"commit {commit[:12]} .*{complaint}", repository.fetch)
         refused(complaint, repository.fetch_revision, "main")
-        refused(complaint, repository.snapshot, commit)
-        refused(complaint, verified().snapshot, commit)
+        refused(complaint, repository.cached, commit)
+        refused(complaint, verified().cached, commit)
         refused(complaint, verified(commit=commit).fetch)
-    assert verified().snapshot(good).read("a") == b"good"
+    assert verified().cached(good).read("a") == b"good"
 
 
 @both_kinds
@@ -50,10 +50,10 @@ def test_a_change_of_keys_applies_to_what_is_cached(repo, keys, secrets, verifie
     commit, repository = keys.commit(repo, {"a": "1"}, kind), verified()
     repository.fetch()
     secrets["keys"] = keys.public(kind, "theirs")
-    refused("not among the trusted", repository.snapshot, commit)
+    refused("not among the trusted", repository.cached, commit)
     refused("not among the trusted", repository.fetch)
     del secrets["keys"]
-    refused("ops/keys of trusted keys: it does not exist", repository.snapshot, commit)
+    refused("ops/keys of trusted keys: it does not exist", repository.cached, commit)
     secrets["keys"] = keys.public(kind, "theirs") | keys.public(kind)
     assert repository.fetch().read("a") == b"1"
 
@@ -64,9 +64,9 @@ def test_tags(repo, keys, secrets, verified, kind, cache_dir):
     untagged, first = repo.commit({"a": "0"}), repo.commit({"a": "1"})
     keys.tag(repo, "v1.0.0", kind)
     repository = verified("Tag", semver="1.x")
-    assert repository.fetch().commit.hash == verified("Tag", semver="1.x").snapshot(first).commit.hash == first
+    assert repository.fetch().revision.id == verified("Tag", semver="1.x").cached(first).revision.id == first
     refused("commit .* is not signed", verified("TagAndHEAD", semver="1.x").fetch)
-    refused("no signed tag", repository.snapshot, untagged)
+    refused("no signed tag", repository.cached, untagged)
     refused("no tag points", repository.fetch_revision, untagged)
     repo.git("tag", "v1.1.0")
     refused("'v1.1.0' is not signed", repository.fetch)
@@ -76,7 +76,7 @@ def test_tags(repo, keys, secrets, verified, kind, cache_dir):
     keys.tag(repo, "v1.1.0", kind, "theirs")
     refused("not among the trusted", verified("TagAndHEAD", semver="1.x").fetch)
     keys.tag(repo, "v1.1.0", kind)
-    assert verified("TagAndHEAD", tag="v1.1.0").fetch().commit.hash == second
+    assert verified("TagAndHEAD", tag="v1.1.0").fetch().revision.id == second
     shutil.rmtree(cache_dir)
     assert repository.fetch_revision(first).read("a") == b"1"
 

@@ -48,7 +48,7 @@ CONTROLS = {
     "suspension": Suspension(since=1, reason="ü"),
 }
 FULL = filled(
-    Inventory, app=APP, records={OBJECT: RECORD}, extra={"later": False}, observed={("data", "a"): "b"}, **CONTROLS
+    Inventory, app=APP, records={OBJECT: RECORD}, extra={"later": False}, input_digests={("data", "a"): "b"}, **CONTROLS
 )
 
 

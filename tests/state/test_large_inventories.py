@@ -19,7 +19,7 @@ def records():
     draw = random.Random(1).randbytes
     return {
         ObjectId("", "ConfigMap", "web", f"object-{number}"): Record(
-            "v1", draw(16).hex(), manifest=draw(12).hex(), basis="basis", live=draw(12).hex()
+            "v1", draw(16).hex(), manifest=draw(12).hex(), policy_digest="basis", live_digest=draw(12).hex()
         )
         for number in range(50_000)
     }

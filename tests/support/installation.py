@@ -96,8 +96,8 @@ class Installation:
     def _once(self, command, names, options):
         configuration = self.provider().load()
         apps = [configuration.app_named(name) for name in names] or list(configuration.apps.values())
-        outcomes = command(self.settings(), configuration, apps, by_name=bool(names), **options)
-        reports = {outcome.app.name: Report(json.loads(json.dumps(outcome.to_json()))) for outcome in outcomes}
+        statuses = command(self.settings(), configuration, apps, manual=bool(names), **options)
+        reports = {status.app.name: Report(json.loads(json.dumps(status.to_json()))) for status in statuses}
         return reports if len(reports) != 1 else next(iter(reports.values()))
 
     def argv(self, *arguments):

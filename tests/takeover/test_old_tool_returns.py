@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gitopsd.core.fields.fieldset import fields
-from gitopsd.core.fields.managed_fields import Entry
+from gitopsd.core.fields.managed_fields import ManagedFieldsEntry
 from gitopsd.core.fields.ownership.legacy import Legacy, returned
 from gitopsd.core.spec.app import FieldManagers
 from tests.support import objects
@@ -75,7 +75,7 @@ def test_kubectl_apply_and_a_denied_deployer_are_hand_edits(scene):
 
 def test_only_a_later_write_to_what_is_deployed_counts():
     then, later = "2025-01-01T00:00:00Z", "2025-01-01T00:00:01Z"
-    entry = Entry("helm-controller", "Update", "v1", frozenset({fields("data", "level")}), later)
+    entry = ManagedFieldsEntry("helm-controller", "Update", "v1", frozenset({fields("data", "level")}), later)
 
     def rivals(entry, **policy):
         return returned(Legacy({"helm-controller": then}), settings("git"), (entry,), FieldManagers(**policy), ())

@@ -10,7 +10,7 @@ import pytest
 from gitopsd.core.errors import NotFoundError
 from gitopsd.core.inventory.history import Pin, Revision
 from gitopsd.core.objects.identity import Key, ObjectId
-from gitopsd.core.status import Action, AppOutcome, Change, ForeignField, ObjectOutcome, RemovedApp
+from gitopsd.core.status import Action, AppStatus, Change, ChangeSetEntry, ForeignField, RemovedApp
 from gitopsd.web.server import WebServer
 
 
@@ -18,7 +18,7 @@ class SmallBackend:
     """One ready App and one failed. Passes end, and plans return, when a test says so."""
 
     def __init__(self):
-        row = ObjectOutcome(
+        row = ChangeSetEntry(
             ObjectId("", "ConfigMap", "web", "settings"),
             "v1",
             Action.CONFIGURED,
@@ -29,8 +29,8 @@ class SmallBackend:
             unverified=True,
             hook="PreSync",
         )
-        self.web = AppOutcome(Key("ops", "web"), "a" * 40, ready=True, reason="Synced", objects=(row,))
-        self.db = AppOutcome(Key("ops", "db"), reason="BuildFailed", failed=True)
+        self.web = AppStatus(Key("ops", "web"), "a" * 40, ready=True, reason="Synced", objects=(row,))
+        self.db = AppStatus(Key("ops", "db"), reason="BuildFailed", failed=True)
         self.liveness = self.readiness = self.plan_error = None
         self.passes_end = True
         self.triggers, self.plans = queue.Queue(), queue.Queue()
@@ -50,8 +50,8 @@ class SmallBackend:
     def leader_address(self):
         return None
 
-    def outcomes(self, apps=None):
-        known = {outcome.app: outcome for outcome in (self.web, self.db)}
+    def statuses(self, apps=None):
+        known = {status.app: status for status in (self.web, self.db)}
         if set(apps or ()) - set(known):
             raise NotFoundError("no such App")
         return [known[key] for key in (known if apps is None else apps)]
@@ -63,7 +63,7 @@ class SmallBackend:
         return []
 
     def concerned(self, app, source):
-        return [outcome.app for outcome in self.outcomes([Key("ops", app.removeprefix("ops/"))] if app else None)]
+        return [status.app for status in self.statuses([Key("ops", app.removeprefix("ops/"))] if app else None)]
 
     def trigger(self, app, source):
         keys = self.concerned(app, source)
@@ -82,10 +82,10 @@ class SmallBackend:
         self.plans_return.wait()
         if self.plan_error:
             raise self.plan_error
-        return self.outcomes([app])[0]
+        return self.statuses([app])[0]
 
     def approve(self, app, digest):
-        self.outcomes([app])
+        self.statuses([app])
         return [ObjectId("", "Namespace", "", "legacy")]
 
     def fleet(self):
@@ -95,10 +95,10 @@ class SmallBackend:
         return [self.roll_back(app, 1)], Pin(to=self.roll_back(app, 1), since=0)
 
     def suspend(self, app, reason, seconds):
-        return self.outcomes([app])[0]
+        return self.statuses([app])[0]
 
     def resume(self, app):
-        return self.outcomes([app])[0]
+        return self.statuses([app])[0]
 
     def roll_back(self, app, to):
         return Revision(id=to, commit="a" * 40, changes=("created ConfigMap/web/settings",), changed=1)

@@ -26,7 +26,7 @@ _NOT_FOUND = Reply(404, b'{"apiVersion":"v1","kind":"Status","status":"Failure",
 class ClusterView:
     def __init__(self, rendering: Rendering) -> None:
         self._rendering = rendering
-        self._capabilities = rendering.outside.capabilities()
+        self._capabilities = rendering.inputs.capabilities()
         self._coming: defaultdict[str, dict[str, Json]] = defaultdict(dict)
         self.secrets: set[str] = set()
         """The values of the Secrets that were looked up."""
@@ -106,7 +106,7 @@ class ClusterView:
             body = orjson.loads(reply.body) if reply.status == 200 else None
             items = [] if body is None else [body] if name else body.get("items") or []
             found = [{"apiVersion": api_version, "kind": kind, **item} for item in items]
-            self._rendering.outside.looked_up(api_version, kind, namespace, name, found)
+            self._rendering.inputs.looked_up(api_version, kind, namespace, name, found)
             self.secrets.update(secrets_in([value for item in found for value in secret_values(item)]))
         if reply.status == 404 and not name:
             return Reply(200, orjson.dumps({"apiVersion": api_version, "kind": f"{kind}List", "items": []}))
@@ -116,7 +116,7 @@ class ClusterView:
         """Once for a build, or a change between two renders would pass for randomness."""
         memo, key = self._rendering.memo, (ClusterView, path)
         if key not in memo:
-            reply = Reply(*self._rendering.outside.read_cluster(path, {}, "application/json"))
+            reply = Reply(*self._rendering.inputs.read_cluster(path, {}, "application/json"))
             memo[key] = _NOT_FOUND if reply.status == 404 else reply
         known: Reply = memo[key]
         return known

@@ -35,9 +35,9 @@ def from_directory(survey: ChartSurvey, label: str, rendering: Rendering) -> Loa
 
 
 def from_source(source: Key, path: str, rendering: Rendering) -> LoadedChart:
-    snapshot = rendering.outside.source(source, [join("", path)])
+    artifact = rendering.inputs.source(source, [join("", path)])
     while True:
-        survey, failure, archive = ChartSurvey(Tree(snapshot)), None, None
+        survey, failure, archive = ChartSurvey(Tree(artifact)), None, None
         try:
             found = survey.tree.find(join("", path))
             if found is None:
@@ -49,8 +49,8 @@ def from_source(source: Key, path: str, rendering: Rendering) -> LoadedChart:
         except BuildError as error:
             failure = error
         # Links and file:// dependencies lead elsewhere, and a change there counts too, also after a failure.
-        surveyed, snapshot = snapshot, rendering.outside.source(source, _deciding_paths(survey))
-        if snapshot.commit.hash == surveyed.commit.hash:
+        surveyed, artifact = artifact, rendering.inputs.source(source, _deciding_paths(survey))
+        if artifact.revision.id == surveyed.revision.id:
             break
     if failure is not None:
         raise BuildError(f"helm.chart: in the Source {source.name}: {failure.message}", reason=failure.reason)
@@ -85,7 +85,7 @@ def _request_for(dependency: Dependency, rendering: Rendering) -> ChartRequest:
 
 
 def _fetched(request: ChartRequest, rendering: Rendering) -> tuple[str, bytes]:
-    chart = rendering.outside.chart(request)
+    chart = rendering.inputs.chart(request)
     name = f"{request.name}-{chart.version}"
     try:
         archive = chart.archive.read_bytes()

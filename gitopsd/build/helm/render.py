@@ -69,13 +69,13 @@ class _Release:
 
 def _run(template: Template, rendering: Rendering) -> tuple[Output, set[str]]:
     """Also returns the values of the Secrets that the chart looked up."""
-    traits, outside = template.chart.traits, rendering.outside
+    traits, inputs = template.chart.traits, rendering.inputs
     variation = traits.variation | variation_of([template.values])
     rendering.varies_by |= variation
     # Left to itself, helm claims every API that it has ever known.
     asks = traits.asks_capabilities or b"Capabilities" in template.values or Variation.LOOKUP in variation
-    if not (asks and outside.has_cluster):
-        return template.run(outside.capabilities().kube_version if asks or traits.limits_version else ""), set()
+    if not (asks and inputs.has_cluster):
+        return template.run(inputs.capabilities().kube_version if asks or traits.limits_version else ""), set()
     view = ClusterView(rendering)
     if template.include_crds:
         view.expect(definitions_in(Rendered(*file) for file in template.chart.files() if file[0].startswith("crds/")))

@@ -34,7 +34,7 @@ class Values:
 
     def _add_reference(self, reference: ValuesReference) -> None:
         holder = f"{reference.kind} {self._rendering.app.key.namespace}/{reference.name}"
-        data, key = self._rendering.outside.data(reference.kind, reference.name), reference.values_key
+        data, key = self._rendering.inputs.data(reference.kind, reference.name), reference.values_key
         if data is None or key not in data:
             if reference.optional:
                 return

@@ -19,7 +19,7 @@ from gitopsd.core.render.manifest import Build, Manifest
 
 def write_chart(place: ChartSurvey | ChartRequest, label: str, root: Path, rendering: Rendering) -> LoadedChart:
     if isinstance(place, ChartRequest):
-        chart = LoadedChart(label, rendering.outside.chart(place).archive.read_bytes())
+        chart = LoadedChart(label, rendering.inputs.chart(place).archive.read_bytes())
         rendering.budget.spend(label, size=len(chart.content))
     else:
         chart = from_directory(place, label, rendering)

@@ -96,7 +96,7 @@ class Workspace:
         self.export.notes += chart.notes
         note_variation(self._rendering, variation_of([write_documents([entry]).encode()]))
         target = self._rendering.app.spec.target_namespace
-        return pointed_at(entry, root.name, self._rendering.outside.capabilities()) | (
+        return pointed_at(entry, root.name, self._rendering.inputs.capabilities()) | (
             {"namespace": target} if target else {}
         )
 
@@ -110,7 +110,7 @@ class Workspace:
             raise limit_exceeded(f"{label}: bases nest deeper than the limit of {MAX_DIRECTORY_DEPTH}")
         self._bases[remote] = None
         self._rendering.budget.seconds_left(label)
-        tree, root = Tree(self._rendering.outside.remote_commit(remote.url, remote.ref)), self._new_root(label)
+        tree, root = Tree(self._rendering.inputs.remote_commit(remote.url, remote.ref)), self._new_root(label)
         try:
             found = tree.find(join("", remote.directory))
             if found is None or not found.is_directory:
@@ -124,7 +124,7 @@ class Workspace:
     def _file(self, remote: RemoteFile, role: Role, secret: bool) -> Path:
         if (remote, role) not in self._files:
             url = displayed(remote.url)
-            data = self._rendering.outside.remote_file(remote.url)
+            data = self._rendering.inputs.remote_file(remote.url)
             self._rendering.budget.spend(url, size=len(data))
             # A generator takes its key from the file's name.
             path = self._new_root(f"{posixpath.dirname(url)}/") / (posixpath.basename(url) or "index")

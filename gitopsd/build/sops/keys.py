@@ -38,7 +38,7 @@ def own_environment() -> dict[str, str]:
 def secret_environment(name: str, rendering: Rendering, home: Path) -> dict[str, str]:
     """sops reads a `secring.gpg` by itself, so OpenPGP needs neither gpg nor its agent."""
     secret = f"the Secret {rendering.app.key.namespace}/{name}"
-    data = rendering.outside.data("Secret", name)
+    data = rendering.inputs.data("Secret", name)
     if data is None:
         raise BuildError(f"{secret} does not exist")
     age, openpgp = list[str](), list[bytes]()

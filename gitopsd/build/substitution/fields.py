@@ -55,7 +55,7 @@ class Fields:
             return self._defined[api_version, kind]
         memo, key = self._rendering.memo, ("schema", api_version, kind)
         if key not in memo:
-            memo[key] = self._rendering.outside.schema(api_version, kind)
+            memo[key] = self._rendering.inputs.schema(api_version, kind)
         schema: Json | None = memo[key]
         return schema
 

@@ -24,7 +24,7 @@ _UNSPEAKABLE = "a secret value holds a ${ that cannot be substituted; set its va
 
 def substitute(build: Build, rendering: Rendering) -> Build:
     if (post_build := rendering.app.spec.post_build) is not None:
-        variables = gather(post_build, rendering.outside, rendering.app.key.namespace)
+        variables = gather(post_build, rendering.inputs, rendering.app.key.namespace)
         build = _Substitution(build, variables, rendering).run()
     # Until now, a variable could stand for any part of an identity.
     for manifest in build.manifests:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gitopsd.core.errors import BuildError
-from gitopsd.core.render.inputs import Outside
+from gitopsd.core.render.inputs import BuildInputs
 from gitopsd.core.spec.variables import PostBuild
 
 
@@ -25,11 +25,11 @@ class _EmptyIfUnset(dict[str, Variable]):
         return Variable(b"")
 
 
-def gather(post_build: PostBuild, outside: Outside, namespace: str) -> Variables:
+def gather(post_build: PostBuild, inputs: BuildInputs, namespace: str) -> Variables:
     """A later reference wins over an earlier one, and `substitute` over all of them."""
     variables: dict[str, Variable] = {}
     for reference in post_build.substitute_from:
-        data = outside.data(reference.kind, reference.name)
+        data = inputs.data(reference.kind, reference.name)
         if data is None and not reference.optional:
             holder = f"{reference.kind} {namespace}/{reference.name}"
             raise BuildError(f"postBuild.substituteFrom: the {holder} does not exist; create it, or set optional: true")

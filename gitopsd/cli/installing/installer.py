@@ -12,7 +12,7 @@ from gitopsd.core.masking import Mask
 from gitopsd.core.objects.identity import APP_LABEL, Json
 from gitopsd.core.objects.resource import SECRETS, Resource
 from gitopsd.kube.client import ABSENT, Guard
-from gitopsd.kube.cluster_client import Target
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
 
 TOKEN_SECRET = "gitopsd-api-token"
@@ -40,8 +40,8 @@ def exported(wanted: Wanted) -> list[Json]:
     ]
 
 
-def installed(target: Target, namespace: str) -> Json | None:
-    return target.reader.get(_resource(target, "apps/v1", "Deployment"), namespace, NAME)
+def installed(client: ClusterClient, namespace: str) -> Json | None:
+    return client.reader.get(_resource(client, "apps/v1", "Deployment"), namespace, NAME)
 
 
 def as_before(wanted: Wanted, deployment: Json | None) -> Wanted:
@@ -58,10 +58,10 @@ def as_before(wanted: Wanted, deployment: Json | None) -> Wanted:
     return Wanted(wanted.namespace, wanted.app, overlay, wanted.image or image_of(deployment))
 
 
-def install(target: Target, wanted: Wanted) -> Iterator[tuple[Json, str]]:
+def install(client: ClusterClient, wanted: Wanted) -> Iterator[tuple[Json, str]]:
     """Each object, and what became of it. The Deployment comes last, when all that its Pod needs is there."""
     namespace, app = wanted.namespace, wanted.app
-    stored = (target.reader.get(SECRETS, namespace, app.name) or {}).get("data") or {}
+    stored = (client.reader.get(SECRETS, namespace, app.name) or {}).get("data") or {}
     credentials = app.credentials_over({key: base64.b64decode(value) for key, value in stored.items()})
     objects = daemon_objects(wanted.overlay or "base", namespace, wanted.image)
     [deployment] = [obj for obj in objects if obj["kind"] == "Deployment"]
@@ -71,14 +71,14 @@ def install(target: Target, wanted: Wanted) -> Iterator[tuple[Json, str]]:
         # A namespace that exists may hold Pods that the restricted level would lock out.
         if live and obj["kind"] == "Namespace":
             return live
-        return target.writer.apply(resource, obj, Guard.of(live) if live else ABSENT)
+        return client.writer.apply(resource, obj, Guard.of(live) if live else ABSENT)
 
     def storing(changes: Callable[[Json, Json], Json]) -> Callable[[Resource, Json, Json | None], Json]:
         def store(resource: Resource, obj: Json, live: Json | None) -> Json:
             if live is None:
-                return target.writer.create(resource, obj)
+                return client.writer.create(resource, obj)
             data = changes(obj["data"], live.get("data") or {})
-            return target.writer.merge(resource, {**obj, "data": data}, Guard.of(live)) if data else live
+            return client.writer.merge(resource, {**obj, "data": data}, Guard.of(live)) if data else live
 
         return store
 
@@ -87,23 +87,23 @@ def install(target: Target, wanted: Wanted) -> Iterator[tuple[Json, str]]:
         return ours if untouched or not any(app.name in text for text in theirs.values()) else {}
 
     for obj in objects:
-        yield obj, _put(target, obj, apply)
+        yield obj, _put(client, obj, apply)
     token = _new_token(namespace)
-    yield token, _put(target, token, storing(lambda ours, theirs: {} if theirs.get("token") else ours))
+    yield token, _put(client, token, storing(lambda ours, theirs: {} if theirs.get("token") else ours))
     if credentials:
         secret = _secret(namespace, app.name, credentials)
-        yield secret, _put(target, secret, storing(lambda ours, _: ours if app.credentials else {}))
+        yield secret, _put(client, secret, storing(lambda ours, _: ours if app.credentials else {}))
     text = app.configuration(with_secret=bool(credentials))
     configuration = companion("ConfigMap", namespace, CONFIG_MAP, {f"{app.name}.yaml": text})
-    yield configuration, _put(target, configuration, storing(configuration_changes))
-    yield deployment, _put(target, deployment, apply)
+    yield configuration, _put(client, configuration, storing(configuration_changes))
+    yield deployment, _put(client, deployment, apply)
 
 
-def _put(target: Target, obj: Json, write: Callable[[Resource, Json, Json | None], Json]) -> str:
-    resource, metadata = _resource(target, obj["apiVersion"], obj["kind"]), obj["metadata"]
+def _put(client: ClusterClient, obj: Json, write: Callable[[Resource, Json, Json | None], Json]) -> str:
+    resource, metadata = _resource(client, obj["apiVersion"], obj["kind"]), obj["metadata"]
     for _ in range(_ATTEMPTS):
         try:
-            live = target.reader.get(resource, metadata.get("namespace", ""), metadata["name"])
+            live = client.reader.get(resource, metadata.get("namespace", ""), metadata["name"])
             if live and (owner := live["metadata"].get("labels", {}).get(APP_LABEL)):
                 return f"left to the App {owner}: change it in Git"
             version = write(resource, obj, live)["metadata"]["resourceVersion"]
@@ -117,8 +117,8 @@ def _put(target: Target, obj: Json, write: Callable[[Resource, Json, Json | None
     raise ClusterError(f"{obj['kind']} {metadata['name']} keeps changing; run the command again")
 
 
-def _resource(target: Target, api_version: str, kind: str) -> Resource:
-    resource = target.discovery.resource(target.reader, api_version, kind)
+def _resource(client: ClusterClient, api_version: str, kind: str) -> Resource:
+    resource = client.discovery.resource(client.reader, api_version, kind)
     if resource is None:
         raise ClusterError(f"the cluster does not serve {kind} in {api_version}")
     return resource

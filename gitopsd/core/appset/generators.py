@@ -13,7 +13,7 @@ from gitopsd.core.appset.templates import look_up, render
 from gitopsd.core.errors import ConfigError
 from gitopsd.core.limits import MAX_CONFIG_BYTES, MAX_CONFIG_VALUES, MAX_DIRECTORY_DEPTH, MIB, format_size
 from gitopsd.core.objects.identity import Json, Key
-from gitopsd.core.render.artifact import Snapshot
+from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec.app_set import AppSet, GitGenerator, InnerMerge, Merge, PathPattern, PlainGenerator
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 from gitopsd.core.syntax.yaml.tally import Tally, size_of
@@ -26,8 +26,8 @@ Reads = dict[tuple[Key, str], str | None]
 """By Source and path, the digest of each tree that decided the result."""
 
 
-def digest_at(snapshot: Snapshot, path: str) -> str | None:
-    entry = snapshot.entry(path)
+def digest_at(artifact: Artifact, path: str) -> str | None:
+    entry = artifact.entry(path)
     return entry and f"{entry.kind} {entry.digest}"
 
 
@@ -53,8 +53,8 @@ class Yield:
 class Generating:
     """One run of one AppSet's generators. Raises ConfigError and SourceError."""
 
-    def __init__(self, app_set: AppSet, snapshot_of: Callable[[Key], Snapshot]) -> None:
-        self._app_set, self._snapshot_of = app_set, snapshot_of
+    def __init__(self, app_set: AppSet, artifact_of: Callable[[Key], Artifact]) -> None:
+        self._app_set, self._artifact_of = app_set, artifact_of
         self._steps = self._bytes = 0
         self._read, self._made = Tally(MAX_CONFIG_VALUES), Yield("the parameters")
         self.reads: Reads = {}
@@ -96,25 +96,25 @@ class Generating:
 
     def _git(self, git: GitGenerator, outer: Json) -> Iterator[Json]:
         source = self._app_set.key_of(git.source_ref)
-        snapshot, kind = self._snapshot_of(source), "file" if git.files else "directory"
+        artifact, kind = self._artifact_of(source), "file" if git.files else "directory"
         patterns = [(_segments(pattern, outer), pattern.exclude) for pattern in git.files or git.directories]
         paths: dict[bool, set[str]] = {False: set(), True: set()}
         for segments, excludes in patterns:
             fixed = next((index for index, segment in enumerate(segments) if _is_glob(segment)), len(segments))
             root = "/".join(segments[:fixed])
-            self.reads[source, root] = digest_at(snapshot, root)
-            paths[excludes].update(self._matches(snapshot, root, segments[fixed:], kind))
+            self.reads[source, root] = digest_at(artifact, root)
+            paths[excludes].update(self._matches(artifact, root, segments[fixed:], kind))
         for path in sorted(paths[False] - paths[True]):
             place = {"path": _path_parameters(path, is_file=bool(git.files))}
             place = {git.path_param_prefix: place} if git.path_param_prefix else place
-            for content in self._maps_in(snapshot, path) if git.files else [{}]:
+            for content in self._maps_in(artifact, path) if git.files else [{}]:
                 found = content | place
                 yield _overlaid(found, {"values": render(git.values, _overlaid(found, outer))} if git.values else {})
 
-    def _matches(self, snapshot: Snapshot, path: str, segments: Sequence[str], kind: str) -> Iterator[str]:
+    def _matches(self, artifact: Artifact, path: str, segments: Sequence[str], kind: str) -> Iterator[str]:
         """Links are not followed, and a wildcard does not enter a hidden directory."""
         self._spend(1)
-        entry = snapshot.entry(path)
+        entry = artifact.entry(path)
         if entry is None or not segments:
             yield from [path] if entry and path and entry.kind == kind else []
             return
@@ -124,21 +124,21 @@ class Generating:
             raise ConfigError(f"directories are nested more than {MAX_DIRECTORY_DEPTH} deep")
         head, rest = segments[0], segments[1:]
         if head == "**":
-            yield from self._matches(snapshot, path, rest or ["*"], kind)
-        names = snapshot.children(path)
+            yield from self._matches(artifact, path, rest or ["*"], kind)
+        names = artifact.children(path)
         self._spend(len(names))
         for name in names:
             is_hidden = name.startswith(".") and not head.startswith(".") and (rest or kind != "file" or head == "**")
             if not is_hidden and fnmatchcase(name, head.replace("[^", "[!")):
-                yield from self._matches(snapshot, posixpath.join(path, name), segments if head == "**" else rest, kind)
+                yield from self._matches(artifact, posixpath.join(path, name), segments if head == "**" else rest, kind)
 
-    def _maps_in(self, snapshot: Snapshot, path: str) -> list[Json]:
-        entry = snapshot.entry(path)
+    def _maps_in(self, artifact: Artifact, path: str) -> list[Json]:
+        entry = artifact.entry(path)
         self._bytes += entry.size if entry else 0
         if self._bytes > _MAX_BYTES:
             raise ConfigError(f"the generators read more than the limit of {format_size(_MAX_BYTES)} of files")
         try:
-            values = [document.value for document in read_documents(snapshot.read(path), tally=self._read)]
+            values = [document.value for document in read_documents(artifact.read(path), tally=self._read)]
         except YamlError as error:
             raise ConfigError(f"{path}:{error.line}: {error.message}") from None
         maps = [item for value in values for item in (value if isinstance(value, list) else [value])]

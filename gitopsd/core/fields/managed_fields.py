@@ -12,7 +12,7 @@ UNREADABLE = ".metadata.managedFields"
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ManagedFieldsEntry:
     manager: str
     operation: str
     api_version: str
@@ -40,7 +40,7 @@ class Entry:
         } | {name: value for name, value in optional.items() if value}
 
 
-Entries = tuple[Entry, ...]
+Entries = tuple[ManagedFieldsEntry, ...]
 
 
 def entries_of(obj: Json) -> Entries:
@@ -52,12 +52,14 @@ def entries_of(obj: Json) -> Entries:
         paths = fieldset.parse(raw.get("fieldsV1") or {})
         manager, version = raw.get("manager", ""), raw.get("apiVersion", "")
         entries.append(
-            Entry(manager, raw["operation"], version, paths, raw.get("time", ""), raw.get("subresource", ""))
+            ManagedFieldsEntry(
+                manager, raw["operation"], version, paths, raw.get("time", ""), raw.get("subresource", "")
+            )
         )
     return tuple(entries)
 
 
-def our_paths(entries: Iterable[Entry]) -> FieldSet:
+def our_paths(entries: Iterable[ManagedFieldsEntry]) -> FieldSet:
     return next((entry.paths for entry in entries if entry.is_ours), frozenset())
 
 
@@ -65,34 +67,39 @@ def ours_alone(entries: Entries) -> FieldSet:
     return our_paths(entries).difference(*(entry.paths for entry in entries if not entry.is_ours))
 
 
-def owners_by_path(entries: Iterable[Entry]) -> dict[Path, list[Entry]]:
-    owners: dict[Path, list[Entry]] = {}
+def owners_by_path(entries: Iterable[ManagedFieldsEntry]) -> dict[Path, list[ManagedFieldsEntry]]:
+    owners: dict[Path, list[ManagedFieldsEntry]] = {}
     for entry in entries:
         for path in entry.paths:
             owners.setdefault(path, []).append(entry)
     return owners
 
 
-def reassign(entries: Sequence[Entry], api_version: str, *, take: FieldSet, release: FieldSet) -> Entries:
+def reassign(entries: Sequence[ManagedFieldsEntry], api_version: str, *, take: FieldSet, release: FieldSet) -> Entries:
     """Makes `take` ours alone, so that the next apply drops it, and `release` no longer ours, so that it stays."""
-    ours = next((entry for entry in entries if entry.is_ours), Entry(FIELD_MANAGER, "Apply", api_version, frozenset()))
+    ours = next(
+        (entry for entry in entries if entry.is_ours),
+        ManagedFieldsEntry(FIELD_MANAGER, "Apply", api_version, frozenset()),
+    )
     others = [replace(entry, paths=entry.paths - take) for entry in entries if not entry.is_ours]
     return tuple(entry for entry in (replace(ours, paths=(ours.paths | take) - release), *others) if entry.paths)
 
 
-def at_version(entries: Iterable[Entry], api_version: str) -> Entries:
+def at_version(entries: Iterable[ManagedFieldsEntry], api_version: str) -> Entries:
     return _joined(replace(entry, api_version=api_version) for entry in entries)
 
 
-def give_back(current: Sequence[Entry], original: Sequence[Entry], taken: FieldSet) -> Entries:
+def give_back(
+    current: Sequence[ManagedFieldsEntry], original: Sequence[ManagedFieldsEntry], taken: FieldSet
+) -> Entries:
     """Undoes a takeover. A path that someone has written since is theirs now, and stays so."""
     returning = taken & our_paths(current)
     kept = (replace(entry, paths=entry.paths - returning) if entry.is_ours else entry for entry in current)
     return _joined([*kept, *(replace(entry, paths=entry.paths & returning) for entry in original)])
 
 
-def _joined(entries: Iterable[Entry]) -> Entries:
-    joined: dict[tuple[str, str, str, str], Entry] = {}
+def _joined(entries: Iterable[ManagedFieldsEntry]) -> Entries:
+    joined: dict[tuple[str, str, str, str], ManagedFieldsEntry] = {}
     for entry in entries:
         known = joined.get(entry.identity)
         joined[entry.identity] = entry if known is None else replace(known, paths=known.paths | entry.paths)

@@ -6,13 +6,13 @@ from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.health.status import condition
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.spec.common import Document
-from gitopsd.core.status import AppOutcome
+from gitopsd.core.status import AppStatus
 from gitopsd.core.text import shorten
 
 INVALID = "Invalid"
 
 
-class Standing(NamedTuple):
+class ReadyCondition(NamedTuple):
     state: Literal["Ready", "Reconciling", "Stalled", "Unready"]
     reason: str
     message: str = ""
@@ -20,13 +20,13 @@ class Standing(NamedTuple):
     health: str = ""
 
 
-def standing_of(outcome: AppOutcome) -> Standing:
-    found = Standing("Unready", outcome.reason, outcome.message, outcome.revision, outcome.health.value)
-    if outcome.ready:
+def ready_condition_of(status: AppStatus) -> ReadyCondition:
+    found = ReadyCondition("Unready", status.reason, status.message, status.revision, status.health.value)
+    if status.ready:
         return found._replace(state="Ready")
-    if outcome.failed:
+    if status.failed:
         return found._replace(state="Stalled")
-    return found._replace(state="Reconciling") if outcome.progressing else found
+    return found._replace(state="Reconciling") if status.progressing else found
 
 
 def resource_uid(document: Document) -> str:
@@ -34,9 +34,9 @@ def resource_uid(document: Document) -> str:
     return "" if document.provenance.app_set else document.provenance.uid
 
 
-def unusable_apps(configuration: Configuration) -> dict[Key, AppOutcome]:
+def unusable_apps(configuration: Configuration) -> dict[Key, AppStatus]:
     return {
-        key: AppOutcome(key, reason=INVALID, message=problem, failed=True)
+        key: AppStatus(key, reason=INVALID, message=problem, failed=True)
         for (kind, key), problem in configuration.unusable.items()
         if kind == "App" and key not in configuration.every_app
     }
@@ -46,7 +46,7 @@ def ready_in(status: Json) -> Json:
     return condition({"status": status}, "Ready")
 
 
-def status_for(standing: Standing, generation: int, before: Json, now: str) -> Json:
+def status_for(standing: ReadyCondition, generation: int, before: Json, now: str) -> Json:
     """Equal to `before` if nothing has changed."""
     states = {"Ready": str(standing.state == "Ready")}
     if standing.state in ("Reconciling", "Stalled"):

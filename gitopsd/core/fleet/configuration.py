@@ -10,7 +10,7 @@ from gitopsd.core.spec.app import App
 from gitopsd.core.spec.app_set import AppSet
 from gitopsd.core.spec.notifier import Notifier
 from gitopsd.core.spec.source import NO_SOURCE, Source
-from gitopsd.core.status import AppOutcome
+from gitopsd.core.status import AppStatus
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ class Expansion:
         """Takes NAME, NAMESPACE/NAME, or None for any Source."""
         return source is None or any(source in (key.name, str(key)) for key in self.commits)
 
-    def as_failure(self) -> AppOutcome:
-        return AppOutcome(self.app_set, reason="AppSetFailed", message=self.problem, failed=True)
+    def as_failure(self) -> AppStatus:
+        return AppStatus(self.app_set, reason="AppSetFailed", message=self.problem, failed=True)
 
     def to_json(self) -> Json:
         return {
@@ -55,7 +55,7 @@ class Configuration:
     sources: Mapping[Key, Source]
     apps: Mapping[Key, App]
     notifiers: Mapping[Key, Notifier] = field(default_factory=dict)
-    elsewhere: Mapping[Key, App] = field(default_factory=dict)
+    other_shards: Mapping[Key, App] = field(default_factory=dict)
     """The Apps of other shards. They have claims, and can be depended on."""
     unusable: Mapping[tuple[str, Key], str] = field(default_factory=dict)
     """By kind and key, why a document that exists cannot be used. Such an App is not a removed one."""
@@ -68,14 +68,14 @@ class Configuration:
     @cached_property
     def every_app(self) -> Mapping[Key, App]:
         """Of all shards."""
-        return {**self.elsewhere, **self.apps} if self.elsewhere else self.apps
+        return {**self.other_shards, **self.apps} if self.other_shards else self.apps
 
     @cached_property
     def polled(self) -> Mapping[Key, Source]:
-        return {key: source for key, source in self.followed.items() if key not in self.unpolled}
+        return {key: source for key, source in self.all_sources.items() if key not in self.unpolled}
 
     @cached_property
-    def followed(self) -> Mapping[Key, Source]:
+    def all_sources(self) -> Mapping[Key, Source]:
         """The Sources, with the stand-in for Apps that have none."""
         needed = any(app.spec.source_ref is None for app in self.every_app.values())
         return {**self.sources, NO_SOURCE.key: NO_SOURCE} if needed else self.sources
@@ -98,12 +98,12 @@ class Configuration:
     def app_named(self, name: str) -> App:
         """Takes NAME or NAMESPACE/NAME."""
         is_ours = any(name in (key.name, str(key)) for key in self.apps)
-        key = _find(name, self.apps if is_ours else self.elsewhere, "App")
+        key = _find(name, self.apps if is_ours else self.other_shards, "App")
         self.refuse_if_elsewhere(key)
         return self.apps[key]
 
     def refuse_if_elsewhere(self, key: Key) -> None:
-        if (app := self.elsewhere.get(key)) is not None:
+        if (app := self.other_shards.get(key)) is not None:
             shard = shard_title(app.metadata.labels.get(SHARD_LABEL, ""))
             raise NotFoundError(f"the App {key} belongs to {shard}; ask that shard's daemon")
 

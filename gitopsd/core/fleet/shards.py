@@ -8,7 +8,7 @@ from gitopsd.core.inventory import history
 from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.identity import SHARD_LABEL
 from gitopsd.core.spec.app import App
-from gitopsd.core.status import AppOutcome
+from gitopsd.core.status import AppStatus
 
 NAME_RULE = "a shard's name has at most 63 lower-case letters, digits and '-', with a letter or digit at each end"
 
@@ -27,31 +27,31 @@ def split(configuration: Configuration, shard: str) -> Configuration:
     own = {key: app for key, app in every.items() if shard_of(app) == shard}
     if not shard and len(own) == len(every):
         return configuration
-    elsewhere = {key: app for key, app in every.items() if key not in own}
+    other_shards = {key: app for key, app in every.items() if key not in own}
     needed = {key for app in own.values() for key in (app.source_key, app.chart_source_key)}
     needed |= {key for app_set in configuration.app_sets.values() for key in app_set.source_keys}
     needed |= {key for app_set in configuration.app_sets.values() for key in app_set.source_keys}
-    theirs = {key for app in elsewhere.values() for key in (app.source_key, app.chart_source_key)}
+    theirs = {key for app in other_shards.values() for key in (app.source_key, app.chart_source_key)}
     # Sources that no App uses are the default shard's.
-    unpolled = {key for key in configuration.followed if key not in needed and (shard or key in theirs)}
-    return replace(configuration, apps=own, elsewhere=elsewhere, unpolled=frozenset(unpolled))
+    unpolled = {key for key in configuration.all_sources if key not in needed and (shard or key in theirs)}
+    return replace(configuration, apps=own, other_shards=other_shards, unpolled=frozenset(unpolled))
 
 
-def outcome_from_afar(app: App, stored: Inventory, commit: str, key: str | None, now: float) -> AppOutcome | None:
+def status_from_afar(app: App, stored: Inventory, commit: str, key: str | None, now: float) -> AppStatus | None:
     """As far as `dependsOn` cares. `key` is its content key at our `commit`, if we share its Source.
 
     None while its shard has yet to get there.
     """
     if app.spec.suspend or (stored.suspension is not None and stored.suspension.holds_at(now)):
-        return AppOutcome(app.key, reason="Suspended")
+        return AppStatus(app.key, reason="Suspended")
     if stored.pin is not None:
-        return AppOutcome(app.key, reason="RolledBack" if stored.pin.avoids else "Pinned")
+        return AppStatus(app.key, reason="RolledBack" if stored.pin.avoids else "Pinned")
     if app.spec.mode == "observe":
-        return AppOutcome(app.key, reason="it only observes, which another shard cannot follow")
+        return AppStatus(app.key, reason="it only observes, which another shard cannot follow")
     deployed = history.deployed(stored.history)
     if deployed is None or key not in (None, deployed.key):
         is_refused = bool(stored.history) and stored.history[0].key == key
-        return AppOutcome(app.key, reason="Failed") if is_refused else None
+        return AppStatus(app.key, reason="Failed") if is_refused else None
     if deployed.finished and (deployed.was_healthy or not app.spec.waits):
-        return AppOutcome(app.key, commit, ready=True)
-    return AppOutcome(app.key, reason="Failed") if deployed.result == "Failed" else None
+        return AppStatus(app.key, commit, ready=True)
+    return AppStatus(app.key, reason="Failed") if deployed.result == "Failed" else None

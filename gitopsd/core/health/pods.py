@@ -2,7 +2,16 @@
 
 from datetime import datetime
 
-from gitopsd.core.health.status import CURRENT, Health, Reading, Template, Trouble, condition, holds, with_reason
+from gitopsd.core.health.status import (
+    CURRENT,
+    Health,
+    HealthStatus,
+    PodTemplate,
+    Trouble,
+    condition,
+    holds,
+    with_reason,
+)
 from gitopsd.core.objects.identity import Json, dig
 
 DEPLOYMENT_REVISION = "deployment.kubernetes.io/revision"
@@ -17,13 +26,13 @@ _STUCK = (
 )
 
 
-def read_pod(pod: Json) -> Reading:
+def read_pod(pod: Json) -> HealthStatus:
     phase, must_end = dig(pod, "status", "phase"), (dig(pod, "spec", "restartPolicy") or "Always") != "Always"
     if phase == "Failed":
-        return Reading(Health.FAILED, _why_it_failed(pod))
+        return HealthStatus(Health.FAILED, _why_it_failed(pod))
     if phase == "Succeeded" or (holds(pod, "Ready") and not must_end):
         return CURRENT
-    return Reading(Health.IN_PROGRESS, "not finished" if must_end else "not ready", trouble=trouble_of(pod))
+    return HealthStatus(Health.IN_PROGRESS, "not finished" if must_end else "not ready", trouble=trouble_of(pod))
 
 
 def trouble_of(pod: Json) -> Trouble | None:
@@ -41,15 +50,15 @@ def trouble_of(pod: Json) -> Trouble | None:
     return None
 
 
-def template_of(child: Json) -> Template | None:
+def template_of(child: Json) -> PodTemplate | None:
     """Of a Pod or a ReplicaSet. A Deployment's Pods belong to its ReplicaSets."""
     metadata = child["metadata"]
     owner = next((owner for owner in metadata.get("ownerReferences") or () if owner.get("controller")), None)
     if owner is None:
         return None
     if owner["kind"] == "Deployment":
-        return Template(owner["uid"], dig(metadata, "annotations", DEPLOYMENT_REVISION) or "")
-    return Template(owner["uid"], dig(metadata, "labels", _REVISION_LABELS.get(owner["kind"], "")) or "")
+        return PodTemplate(owner["uid"], dig(metadata, "annotations", DEPLOYMENT_REVISION) or "")
+    return PodTemplate(owner["uid"], dig(metadata, "labels", _REVISION_LABELS.get(owner["kind"], "")) or "")
 
 
 def _containers(pod: Json) -> list[tuple[str, Json]]:

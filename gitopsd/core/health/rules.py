@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from gitopsd.core.health import workloads as workloads
 from gitopsd.core.health.pods import read_pod
-from gitopsd.core.health.status import CURRENT, Health, Reading, holds, in_progress, with_reason
+from gitopsd.core.health.status import CURRENT, Health, HealthStatus, holds, in_progress, with_reason
 from gitopsd.core.health.status import condition as condition
 from gitopsd.core.objects.identity import CRD, JOB, Json, dig, group_kind_of
 
@@ -17,17 +17,17 @@ def worst(healths: Iterable[Health]) -> Health:
 
 
 def health_of(obj: Json) -> Health:
-    return reading_of(obj).health
+    return health_status_of(obj).health
 
 
-def reading_of(obj: Json) -> Reading:
+def health_status_of(obj: Json) -> HealthStatus:
     return unsettled(obj) or _RULES.get(group_kind_of(obj), _by_conditions)(obj)
 
 
-def unsettled(obj: Json) -> Reading | None:
+def unsettled(obj: Json) -> HealthStatus | None:
     """What overrides every rule."""
     if obj["metadata"].get("deletionTimestamp"):
-        return Reading(Health.TERMINATING, "it is being deleted")
+        return HealthStatus(Health.TERMINATING, "it is being deleted")
     return workloads.UNOBSERVED if _is_stale(obj, obj.get("status")) else None
 
 
@@ -40,54 +40,54 @@ def has_rolled_over(obj: Json) -> bool:
 
 
 def _is_stale(obj: Json, report: object) -> bool:
-    observed, generation = dig(report, "observedGeneration"), obj["metadata"].get("generation")
-    return isinstance(observed, int) and isinstance(generation, int) and observed != generation
+    input_digests, generation = dig(report, "observedGeneration"), obj["metadata"].get("generation")
+    return isinstance(input_digests, int) and isinstance(generation, int) and input_digests != generation
 
 
-def _awaiting(obj: Json, kind: str) -> Reading:
+def _awaiting(obj: Json, kind: str) -> HealthStatus:
     return CURRENT if holds(obj, kind) else in_progress(with_reason(f"not {kind.lower()}", condition(obj, kind)))
 
 
-def _claim(obj: Json) -> Reading:
+def _claim(obj: Json) -> HealthStatus:
     phase = dig(obj, "status", "phase")
     if phase == "Bound":
         return CURRENT
     if phase == "Lost":
-        return Reading(Health.FAILED, "its volume is lost")
+        return HealthStatus(Health.FAILED, "its volume is lost")
     is_binding = dig(obj, "spec", "volumeName") or dig(
         obj, "metadata", "annotations", "volume.kubernetes.io/selected-node"
     )
     storage_class = "" if is_binding else dig(obj, "spec", "storageClassName") or ""
-    return Reading(Health.IN_PROGRESS, "not bound to a volume", storage_class=storage_class)
+    return HealthStatus(Health.IN_PROGRESS, "not bound to a volume", storage_class=storage_class)
 
 
-def _service(obj: Json) -> Reading:
+def _service(obj: Json) -> HealthStatus:
     is_waiting = dig(obj, "spec", "type") == "LoadBalancer" and not dig(obj, "spec", "clusterIP")
     return in_progress("it has no cluster IP") if is_waiting else CURRENT
 
 
-def _definition(obj: Json) -> Reading:
+def _definition(obj: Json) -> HealthStatus:
     if holds(obj, "NamesAccepted", "False"):
-        return Reading(Health.FAILED, with_reason("its names are refused", condition(obj, "NamesAccepted")))
-    reading = _awaiting(obj, "Established")
+        return HealthStatus(Health.FAILED, with_reason("its names are refused", condition(obj, "NamesAccepted")))
+    health_status = _awaiting(obj, "Established")
     is_refused = holds(obj, "Established", "False") and condition(obj, "Established").get("reason") != "Installing"
-    return reading._replace(health=Health.FAILED) if is_refused else reading
+    return health_status._replace(health=Health.FAILED) if is_refused else health_status
 
 
-def _by_conditions(obj: Json) -> Reading:
+def _by_conditions(obj: Json) -> HealthStatus:
     if not dig(obj, "status", "conditions"):
         return CURRENT
     ready, stalled = condition(obj, "Ready"), condition(obj, "Stalled")
     if _is_stale(obj, ready) or (holds(obj, "Stalled") and _is_stale(obj, stalled)):
         return workloads.UNOBSERVED
     if holds(obj, "Stalled"):
-        return Reading(Health.FAILED, with_reason("stalled", stalled))
+        return HealthStatus(Health.FAILED, with_reason("stalled", stalled))
     if holds(obj, "Reconciling"):
         return in_progress(with_reason("reconciling", condition(obj, "Reconciling")))
     return _awaiting(obj, "Ready") if "status" in ready else CURRENT
 
 
-_RULES: dict[tuple[str, str], Callable[[Json], Reading]] = {
+_RULES: dict[tuple[str, str], Callable[[Json], HealthStatus]] = {
     ("apps", "Deployment"): workloads.read_deployment,
     ("apps", "StatefulSet"): workloads.read_stateful_set,
     ("apps", "DaemonSet"): workloads.read_daemon_set,

@@ -32,17 +32,17 @@ class Trouble(NamedTuple):
     is_crash: bool = False
 
 
-class Template(NamedTuple):
+class PodTemplate(NamedTuple):
     """One revision of one workload's Pods."""
 
     owner_uid: str
     revision: str = ""
 
 
-class Reading(NamedTuple):
+class HealthStatus(NamedTuple):
     health: Health
     message: str = ""
-    template: Template | None = None
+    template: PodTemplate | None = None
     """Of a workload that waits for these Pods."""
     trouble: Trouble | None = None
     """Of a Pod. Unlike a failure, it can pass."""
@@ -50,11 +50,11 @@ class Reading(NamedTuple):
     """Of a claim that nothing has begun to bind."""
 
 
-CURRENT = Reading(Health.CURRENT)
+CURRENT = HealthStatus(Health.CURRENT)
 
 
-def in_progress(message: str) -> Reading:
-    return Reading(Health.IN_PROGRESS, message)
+def in_progress(message: str) -> HealthStatus:
+    return HealthStatus(Health.IN_PROGRESS, message)
 
 
 def condition(obj: Json, kind: str) -> Json:

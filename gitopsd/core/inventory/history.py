@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_camel
 
 from gitopsd.core.errors import BuildError
 from gitopsd.core.objects.identity import Json
-from gitopsd.core.render.inputs import Question
+from gitopsd.core.render.inputs import InputKey
 from gitopsd.core.spec.app import DEPLOYED_FIELDS, App, AppSpec
 from gitopsd.core.text import timestamp
 
@@ -51,7 +51,7 @@ class Revision(_Stored):
     """JSON. As text it takes a tenth of the memory."""
     key: str = ""
     """Of the commit's files and the spec."""
-    fetched: tuple[tuple[Question, str], ...] = ()
+    fetched: tuple[tuple[InputKey, str], ...] = ()
     chart_commit: str = ""
     digest: str = ""
     """Of `key` and `fetched`."""
@@ -74,7 +74,7 @@ class Revision(_Stored):
 
     def to_json(self) -> Json:
         shown = {"subject", "author", "trigger", "result", "message", "changed"}
-        chart = next((answer.partition("@")[0] for question, answer in self.fetched if question[0] == "chart"), "")
+        chart = next((answer.partition("@")[0] for input_key, answer in self.fetched if input_key[0] == "chart"), "")
         head = {"id": self.id, "revision": self.commit, "time": timestamp(self.time), "chart": chart}
         return head | self.model_dump(include=shown) | {"changes": list(self.changes)}
 

@@ -10,7 +10,7 @@ from gitopsd.core.fields.ownership.sharing import SharedMemory
 from gitopsd.core.inventory.history import Pin, Revision, Suspension
 from gitopsd.core.inventory.strip_log import Strip
 from gitopsd.core.objects.identity import Key, ObjectId
-from gitopsd.core.render.inputs import Observed
+from gitopsd.core.render.inputs import InputDigests
 from gitopsd.core.spec.access import OWN, Access
 from gitopsd.core.status import ForeignField
 
@@ -40,9 +40,9 @@ class Record:
 
     manifest: str = ""
     """The digest of the manifest last verified."""
-    basis: str = ""
+    policy_digest: str = ""
     """The digest of everything else that decided the result: the policy, an autoscaler, our version."""
-    live: str = ""
+    live_digest: str = ""
     """The live object's fingerprint when it was verified. Empty: look again."""
     skipped: str = ""
     reported: tuple[ForeignField, ...] = ()
@@ -77,7 +77,7 @@ class Record:
     """Fields written by a later version, kept as they are."""
 
     @property
-    def departed(self) -> bool:
+    def stale(self) -> bool:
         return self.left_at > 0
 
 
@@ -89,9 +89,9 @@ class Inventory:
     installation: str = ""
     revision: str = ""
     """The commit at which the App's inputs last changed and were applied."""
-    build_key: str = ""
+    render_key: str = ""
     """Names the build that the records which have not departed stand for. Empty while one is being applied."""
-    observed: Observed = field(default_factory=_empty)  # type: ignore[arg-type]
+    input_digests: InputDigests = field(default_factory=_empty)  # type: ignore[arg-type]
     """What else that build consulted."""
     applied: str = ""
     """The digest of the last build and spec that were applied whole."""
@@ -104,7 +104,7 @@ class Inventory:
     """For an App that was removed with deletionPolicy Delete: `held` for approval, or `deleting`."""
     access: Access = OWN
     """Its objects are deleted with these rights once its spec is gone."""
-    target: str = ""
+    target_cluster: str = ""
     """The cluster that the records are about. Empty for the home cluster."""
     shard: str = ""
     """The shard whose daemon may write for the App."""
@@ -138,17 +138,17 @@ def rebase(base: Inventory, mine: Inventory, theirs: Inventory) -> Inventory:
         for item in fields(Inventory)
         if item.name != "records" and getattr(mine, item.name) != getattr(base, item.name)
     }
-    same_objects = _desired_ids(records) == _desired_ids(mine.records) and theirs.build_key in (
-        base.build_key,
-        mine.build_key,
+    same_objects = _desired_ids(records) == _desired_ids(mine.records) and theirs.render_key in (
+        base.render_key,
+        mine.render_key,
     )
     merged = replace(theirs, records=records, **changed)
-    return merged if same_objects else replace(merged, build_key="")
+    return merged if same_objects else replace(merged, render_key="")
 
 
 def _reconciled(before: Record | None, mine: Record, theirs: Record | None) -> Record:
     assert theirs is not None
-    approved_meanwhile = theirs.approved and not (before and before.approved) and mine.departed
+    approved_meanwhile = theirs.approved and not (before and before.approved) and mine.stale
     return replace(
         mine,
         uid=mine.uid or theirs.uid,
@@ -161,4 +161,4 @@ def _reconciled(before: Record | None, mine: Record, theirs: Record | None) -> R
 
 
 def _desired_ids(records: Mapping[ObjectId, Record]) -> set[ObjectId]:
-    return {object_id for object_id, record in records.items() if not record.departed}
+    return {object_id for object_id, record in records.items() if not record.stale}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.inventory import Inventory, Record
 from gitopsd.core.objects.identity import CRD, NAMESPACE, ObjectId, Owner
-from gitopsd.core.plan.live_object import Sighting
+from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.spec.app import PruneGuard
 
 
@@ -20,7 +20,7 @@ def awaiting_approval(inventory: Inventory) -> list[ObjectId]:
 def approval_digest(inventory: Inventory, held: Iterable[ObjectId]) -> str:
     """An object that was made anew under the same name is another one."""
     named = [(*found, inventory.records[found].uid) for found in sorted(held)]
-    return hashlib.sha256(ascii((*inventory.app, inventory.target, named)).encode()).hexdigest()[:32]
+    return hashlib.sha256(ascii((*inventory.app, inventory.target_cluster, named)).encode()).hexdigest()[:32]
 
 
 def goes_along_with(held: ObjectId) -> str:
@@ -34,7 +34,7 @@ def goes_along_with(held: ObjectId) -> str:
 SYSTEM_NAMESPACES = frozenset({"default", "kube-system", "kube-public", "kube-node-lease"})
 
 
-class Fate(Enum):
+class PruneAction(Enum):
     DELETE = "delete"
     HOLD = "hold"
     """Until someone approves."""
@@ -46,20 +46,20 @@ class Fate(Enum):
 
 
 class Verdict(NamedTuple):
-    fate: Fate
+    action: PruneAction
     why: str = ""
 
 
 @dataclass(frozen=True)
-class Departure:
+class StaleObject:
     id: ObjectId
     record: Record
-    seen: Sighting | None
+    live: LiveObject | None
     """None: confirmed absent."""
 
 
 @dataclass(frozen=True)
-class Rules:
+class PruneRules:
     owner: Owner
     enabled: bool
     guard: PruneGuard
@@ -67,31 +67,33 @@ class Rules:
     now: int
 
 
-def judge(departure: Departure, rules: Rules) -> Verdict:
+def judge(stale_object: StaleObject, rules: PruneRules) -> Verdict:
     """By the object alone. Other Apps' claims, rollouts and the guard have their say on a DELETE afterwards."""
-    record, seen = departure.record, departure.seen
-    if seen is None:
+    record, live = stale_object.record, stale_object.live
+    if live is None:
         # Another process may have recorded it and be about to create it.
-        return Verdict(Fate.KEEP if record.expected_until > rules.now else Fate.FORGET)
-    if not rules.owner.owns(seen.owner):
-        if seen.owner is not None:
-            return Verdict(Fate.FORGET, f"now belongs to the App {seen.owner.app}")
-        return Verdict(Fate.FORGET, "no longer carries our labels, so it is left alone" if record.uid else "")
-    if seen.uid != record.uid and (not seen.applied_by_us or seen.controller):
-        return Verdict(Fate.FORGET, "was made anew by someone else, so it is left alone")
-    if seen.health is Health.TERMINATING:
-        return Verdict(Fate.KEEP, terminating(seen.finalizers))
+        return Verdict(PruneAction.KEEP if record.expected_until > rules.now else PruneAction.FORGET)
+    if not rules.owner.owns(live.owner):
+        if live.owner is not None:
+            return Verdict(PruneAction.FORGET, f"now belongs to the App {live.owner.app}")
+        return Verdict(PruneAction.FORGET, "no longer carries our labels, so it is left alone" if record.uid else "")
+    if live.uid != record.uid and (not live.applied_by_us or live.controller):
+        return Verdict(PruneAction.FORGET, "was made anew by someone else, so it is left alone")
+    if live.health is Health.TERMINATING:
+        return Verdict(PruneAction.KEEP, terminating(live.finalizers))
     if record.stray:
         return Verdict(
-            Fate.KEEP, "carries this App's labels but is in neither Git nor the inventory; delete it by hand"
+            PruneAction.KEEP, "carries this App's labels but is in neither Git nor the inventory; delete it by hand"
         )
-    if seen.prune_marker == "disabled":
-        return Verdict(Fate.KEEP, "left Git, but a marker forbids deleting it")
+    if live.prune_marker == "disabled":
+        return Verdict(PruneAction.KEEP, "left Git, but a marker forbids deleting it")
     if record.keep:
-        return Verdict(Fate.KEEP, "left Git, but is kept: it was marked there, or protected when its App was removed")
-    if departure.id.group_kind == NAMESPACE and departure.id.name in SYSTEM_NAMESPACES | rules.own_namespaces:
-        return Verdict(Fate.KEEP, "left Git, but a system namespace or gitopsd's own is never deleted")
-    return Verdict(Fate.DELETE) if rules.enabled else Verdict(Fate.KEEP, "left Git, but pruning is off")
+        return Verdict(
+            PruneAction.KEEP, "left Git, but is kept: it was marked there, or protected when its App was removed"
+        )
+    if stale_object.id.group_kind == NAMESPACE and stale_object.id.name in SYSTEM_NAMESPACES | rules.own_namespaces:
+        return Verdict(PruneAction.KEEP, "left Git, but a system namespace or gitopsd's own is never deleted")
+    return Verdict(PruneAction.DELETE) if rules.enabled else Verdict(PruneAction.KEEP, "left Git, but pruning is off")
 
 
 def terminating(finalizers: Sequence[str]) -> str:
@@ -103,7 +105,7 @@ def is_too_many(count: int, total: int, guard: PruneGuard) -> bool:
 
 
 def holds(
-    deletable: Sequence[Departure], baseline: int, guard: PruneGuard, released: int = 0
+    deletable: Sequence[StaleObject], baseline: int, guard: PruneGuard, released: int = 0
 ) -> tuple[dict[ObjectId, str], bool]:
     """Why each of these needs approval, for those that do; and whether their share of the App is too large.
 
@@ -125,15 +127,15 @@ def holds(
     return held, too_many
 
 
-def _marker(departure: Departure) -> str:
-    return departure.seen.prune_marker if departure.seen else ""
+def _marker(stale_object: StaleObject) -> str:
+    return stale_object.live.prune_marker if stale_object.live else ""
 
 
 def former_users(records: Mapping[ObjectId, Record]) -> dict[ObjectId, list[ObjectId]]:
     """For each ConfigMap or Secret, the desired workloads whose older pods may still read it."""
     users: dict[ObjectId, list[ObjectId]] = {}
     for workload, record in records.items():
-        for reference in () if record.departed else record.used_before:
+        for reference in () if record.stale else record.used_before:
             kind, _, name = reference.partition("/")
             users.setdefault(ObjectId("", kind, workload.namespace, name), []).append(workload)
     return users

@@ -6,7 +6,7 @@ from gitopsd.core.fields.ownership.legacy import NO_LEGACY
 from gitopsd.core.fields.ownership.sharing import SharedMemory
 from gitopsd.core.inventory.inventory import UNLABELLED, WHATEVER, Record
 from gitopsd.core.objects.identity import Owner
-from gitopsd.core.plan.live_object import Sighting
+from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.plan.object_plan import ObjectPlan, Write
 from gitopsd.core.render.desired import Desired
 from gitopsd.core.status import Action
@@ -14,20 +14,20 @@ from gitopsd.core.status import Action
 _NEW = Record("")
 
 
-def fingerprint_of(seen: Sighting | None) -> str:
-    return UNLABELLED if seen is None or seen.owner is None else seen.fingerprint
+def live_digest_of(live: LiveObject | None) -> str:
+    return UNLABELLED if live is None or live.owner is None else live.live_digest
 
 
-def is_proven(record: Record, basis: str, seen: Sighting | None) -> bool:
+def is_proven(record: Record, policy_digest: str, live: LiveObject | None) -> bool:
     """Whether the last verification still stands, given that the manifest is the same."""
-    return record.basis == basis and record.live in (WHATEVER, fingerprint_of(seen))
+    return record.policy_digest == policy_digest and record.live_digest in (WHATEVER, live_digest_of(live))
 
 
 def wanted(record: Record | None, desired: Desired, *, scaled_by_build: bool) -> Record:
     """The record of an object that Git has (again). This is what clears a hold and its approval."""
     if record is None or record.hook:
         return Record(desired.api_version, scaled_by_build=scaled_by_build)
-    if not record.departed and record.scaled_by_build == scaled_by_build:
+    if not record.stale and record.scaled_by_build == scaled_by_build:
         return record
     returned = replace(record, left_at=0, left_after="", held=False, approved=False, stray=False)
     return replace(returned, scaled_by_build=scaled_by_build)
@@ -51,29 +51,29 @@ def intended(record: Record, plan: ObjectPlan, deadline: int) -> Record:
 def _using(record: Record, plan: ObjectPlan) -> Record:
     if record.uses == plan.desired.uses:
         return record
-    still_rolling = record.used_before if plan.seen is not None and not plan.seen.rolled_over else frozenset()
+    still_rolling = record.used_before if plan.live is not None and not plan.live.rolled_over else frozenset()
     return replace(record, uses=plan.desired.uses, used_before=(still_rolling | record.uses) - plan.desired.uses)
 
 
-def verified(record: Record, plan: ObjectPlan, basis: str, owner: Owner) -> Record:
+def verified(record: Record, plan: ObjectPlan, policy_digest: str, owner: Owner) -> Record:
     """`plan` has no write left to do, and `plan.seen` is the object as it is now."""
-    desired, seen, row = plan.desired, plan.seen, plan.row
-    uid = seen.uid if seen is not None and owner.owns(seen.owner) and seen.applied_by_us else record.uid
-    if plan.failed or (plan.look_again and row.action is Action.SKIPPED):
-        if row.contested and plan.legacy is not None:
+    desired, live, entry = plan.desired, plan.live, plan.entry
+    uid = live.uid if live is not None and owner.owns(live.owner) and live.applied_by_us else record.uid
+    if plan.failed or (plan.look_again and entry.action is Action.SKIPPED):
+        if entry.contested and plan.legacy is not None:
             record = replace(record, legacy=plan.legacy)
-        return replace(record, uid=uid, live="") if record.live or uid != record.uid else record
-    skipped = row.action is Action.SKIPPED
+        return replace(record, uid=uid, live_digest="") if record.live_digest or uid != record.uid else record
+    skipped = entry.action is Action.SKIPPED
     return replace(
         record if skipped else _using(record, plan),
         api_version=desired.api_version,
         uid=uid,
         expected_until=0,
         manifest=desired.digest,
-        basis=basis,
-        live="" if plan.look_again else WHATEVER if desired.markers.hands_off else fingerprint_of(seen),
-        skipped=row.message if skipped else "",
-        reported=tuple(replace(found, value=None) for found in row.reported),
+        policy_digest=policy_digest,
+        live_digest="" if plan.look_again else WHATEVER if desired.markers.hands_off else live_digest_of(live),
+        skipped=entry.message if skipped else "",
+        reported=tuple(replace(found, value=None) for found in entry.reported),
         shared=record.shared if skipped else plan.shared or {},
         sensitive=desired.sensitive or (skipped and record.sensitive),
         settled=desired.settled or _NEW.settled,

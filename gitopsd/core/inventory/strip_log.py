@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from gitopsd.core.objects.identity import Json, ObjectId
-from gitopsd.core.status import WRITES, ObjectOutcome
+from gitopsd.core.status import WRITES, ChangeSetEntry
 from gitopsd.core.text import shorten, timestamp
 
 KEPT = 50
@@ -26,12 +26,12 @@ class Strip(NamedTuple):
         return self.id._asdict() | shown | {"time": timestamp(self.time), "count": self.times}
 
 
-def strips_in(rows: Iterable[ObjectOutcome], now: float) -> list[Strip]:
+def strips_in(entries: Iterable[ChangeSetEntry], now: float) -> list[Strip]:
     return [
-        Strip(row.id, _storable(found.path), _storable(found.manager), _bounded(found.value), now)
-        for row in rows
-        if row.action in WRITES
-        for found in row.stripped
+        Strip(entry.id, _storable(found.path), _storable(found.manager), _bounded(found.value), now)
+        for entry in entries
+        if entry.action in WRITES
+        for found in entry.stripped
     ]
 
 

@@ -22,7 +22,7 @@ _ADMISSION = re.compile(r"admission webhook|AdmissionPolicy|failed calling webho
 _SILENT_WEBHOOK = re.compile(r"failed calling webhook.*(deadline exceeded|Timeout exceeded|(i/o|handshake) timeout)")
 
 
-class Cause(NamedTuple):
+class StatusCause(NamedTuple):
     field: str
     message: str
 
@@ -32,11 +32,11 @@ class Cause(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Refusal:
+class ApiStatus:
     status: int
     """0 where no reply came."""
     message: str
-    causes: tuple[Cause, ...] = ()
+    causes: tuple[StatusCause, ...] = ()
     subject_kind: str = ""
     subject_name: str = ""
     continue_token: str = ""

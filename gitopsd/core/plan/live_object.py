@@ -5,17 +5,17 @@ from functools import lru_cache
 
 from gitopsd.core.fields.diff import content
 from gitopsd.core.fields.markers import PruneMarker, markers_of
-from gitopsd.core.health.rules import has_rolled_over, reading_of
-from gitopsd.core.health.status import CURRENT, Health, Reading
+from gitopsd.core.health.rules import has_rolled_over, health_status_of
+from gitopsd.core.health.status import CURRENT, Health, HealthStatus
 from gitopsd.core.objects.digest import Digester
 from gitopsd.core.objects.identity import FIELD_MANAGER, Json, Owner, dig, owner_of
 from gitopsd.core.render import restarts
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class LiveObject:
     uid: str
-    fingerprint: str
+    live_digest: str
     owner: Owner | None
     health: Health
     rolled_over: bool = True
@@ -25,13 +25,13 @@ class Sighting:
     """The object that controls it through an ownerReference."""
     finalizers: tuple[str, ...] = ()
     """Only while it is terminating."""
-    reading: Reading = CURRENT
+    health_status: HealthStatus = CURRENT
     """The reasons for its health."""
     asks_for_restarts: bool = False
     """By a marker that did not come from Git."""
 
 
-def fingerprint(obj: Json, digest: Digester) -> str:
+def digest_of_live(obj: Json, digest: Digester) -> str:
     """Covers content and ownership, but nothing that a status update or the clock can change."""
     body = content(obj)
     metadata = body["metadata"]
@@ -67,13 +67,13 @@ def _shared(owner: Owner | None) -> Owner | None:
     return owner
 
 
-def sight(obj: Json, digest: Digester) -> Sighting:
-    reading, controller = reading_of(obj), controller_of(obj)
-    health = reading.health
+def summarize(obj: Json, digest: Digester) -> LiveObject:
+    health_status, controller = health_status_of(obj), controller_of(obj)
+    health = health_status.health
     entries, markers = obj["metadata"].get("managedFields") or (), markers_of(obj)
-    return Sighting(
+    return LiveObject(
         uid=obj["metadata"].get("uid", ""),
-        fingerprint=fingerprint(obj, digest),
+        live_digest=digest_of_live(obj, digest),
         owner=_shared(owner_of(obj)),
         health=health,
         rolled_over=health is Health.CURRENT and has_rolled_over(obj),
@@ -81,6 +81,6 @@ def sight(obj: Json, digest: Digester) -> Sighting:
         applied_by_us=any(entry.get("manager") == FIELD_MANAGER for entry in entries),
         controller=f"{controller['kind']}/{controller['name']}" if controller else "",
         finalizers=finalizers_of(obj) if health is Health.TERMINATING else (),
-        reading=reading,
+        health_status=health_status,
         asks_for_restarts=bool(markers.restart) and restarts.is_asked_by_hand(obj),
     )

@@ -8,12 +8,12 @@ from gitopsd.core.fields.fieldset import FieldSet
 from gitopsd.core.fields.managed_fields import Entries
 from gitopsd.core.fields.ownership.legacy import Legacy
 from gitopsd.core.fields.ownership.sharing import SharedMemory
-from gitopsd.core.objects.api_status import Refusal
+from gitopsd.core.objects.api_status import ApiStatus
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.objects.kinds import is_built_in
-from gitopsd.core.plan.live_object import Sighting
+from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.render.desired import Desired
-from gitopsd.core.status import Action, ObjectOutcome
+from gitopsd.core.status import Action, ChangeSetEntry
 from gitopsd.core.text import in_full, shorten
 
 
@@ -35,12 +35,12 @@ class Takeover:
 @dataclass(frozen=True, slots=True)
 class ObjectPlan:
     desired: Desired
-    row: ObjectOutcome
+    entry: ChangeSetEntry
     """The outcome, if all goes as planned."""
     write: Write | None = None
     body: Json | None = None
     """What to apply, where that is not the manifest as it stands."""
-    seen: Sighting | None = None
+    live: LiveObject | None = None
     resource_version: str = ""
     takeover: Takeover | None = None
     shared: Mapping[str, SharedMemory] | None = None
@@ -48,7 +48,7 @@ class ObjectPlan:
     """The write will not be the last word: ownership is left to tidy once it is done."""
     awaits_turn: bool = False
     """It can be judged only once an earlier stage is written."""
-    refusal: Refusal | None = field(default=None, repr=False)
+    api_status: ApiStatus | None = field(default=None, repr=False)
     legacy: Legacy | None = None
     """None leaves the stored one as it is."""
     only_adopts: bool = False
@@ -60,38 +60,38 @@ class ObjectPlan:
 
     @property
     def failed(self) -> bool:
-        return self.row.action is Action.FAILED
+        return self.entry.action is Action.FAILED
 
     @property
     def fails_for_good(self) -> bool:
         """Until its manifest or the live object changes. A custom resource's schema can change by itself."""
-        return self.refusal is not None and self.refusal.is_invalid and is_built_in(self.desired.id.group)
+        return self.api_status is not None and self.api_status.is_invalid and is_built_in(self.desired.id.group)
 
     def awaiting_turn(self) -> "ObjectPlan":
-        return replace(self, row=replace(self.row, unverified=True), awaits_turn=True)
+        return replace(self, entry=replace(self.entry, unverified=True), awaits_turn=True)
 
     def left_undone(self, message: str, *, drifted: bool = False, contested: bool = False) -> "ObjectPlan":
         """The plan with its write called off. Its changes still show what is pending."""
-        row = replace(
-            self.row,
+        entry = replace(
+            self.entry,
             action=Action.SKIPPED,
             message=message,
             stripped=(),
-            reported=(*self.row.stripped, *self.row.reported),
+            reported=(*self.entry.stripped, *self.entry.reported),
             drifted=drifted,
             contested=contested,
         )
-        return ObjectPlan(self.desired, row, seen=self.seen, look_again=True, warning=self.warning)
+        return ObjectPlan(self.desired, entry, live=self.live, look_again=True, warning=self.warning)
 
 
-def row_for(desired: Desired, action: Action, message: str = "") -> ObjectOutcome:
-    return ObjectOutcome(desired.id, desired.api_version, action, message=message)
+def entry_for(desired: Desired, action: Action, message: str = "") -> ChangeSetEntry:
+    return ChangeSetEntry(desired.id, desired.api_version, action, message=message)
 
 
-def failure(desired: Desired, message: str, *, refusal: Refusal | None = None) -> ObjectPlan:
+def failure(desired: Desired, message: str, *, api_status: ApiStatus | None = None) -> ObjectPlan:
     """`message` must be masked already."""
-    if refusal is not None and refusal.lacks_namespace(desired.id.namespace):
+    if api_status is not None and api_status.lacks_namespace(desired.id.namespace):
         message += "; add the Namespace to Git or, for the App's default namespace, set createNamespace"
     message = f"{desired.origin}: {message}" if desired.origin else message
-    row = replace(row_for(desired, Action.FAILED, shorten(message)), detail=in_full(message))
-    return ObjectPlan(desired, row, refusal=refusal)
+    entry = replace(entry_for(desired, Action.FAILED, shorten(message)), detail=in_full(message))
+    return ObjectPlan(desired, entry, api_status=api_status)

@@ -119,7 +119,7 @@ def _taken_apart(item: RandomField, fresh: str, live: Any) -> _Text:
 
 
 @dataclass
-class Holding:
+class RandomValueKeeper:
     built: DesiredSet
     fields: Sequence[RandomField]
     live: Mapping[ObjectId, Json | None]
@@ -132,9 +132,9 @@ class Holding:
 
     def result(self) -> DesiredSet:
         self._bodies = {object_id: self.built.objects[object_id].body() for object_id in self.live}
-        carriers = frozenset(item.object for item in self.fields if not item.is_checksum)
+        objects_with_random_values = frozenset(item.object for item in self.fields if not item.is_checksum)
         # A renewal that was cut short has left values that do not fit together.
-        known = {object_id: self.records[object_id] for object_id in carriers & self.records.keys()}
+        known = {object_id: self.records[object_id] for object_id in objects_with_random_values & self.records.keys()}
         renews = any(record.renewing or (record.uid and not self.live[found]) for found, record in known.items())
         if renews:
             self.live = dict.fromkeys(self.live)
@@ -146,9 +146,17 @@ class Holding:
         for object_id, body in self._bodies.items():
             changed = objects[object_id].with_body(body, self.digest, self._settled.get(object_id))
             sensitive = changed.sensitive or any(secret.encode() in changed.encoded for secret in self._secrets)
-            objects[object_id] = replace(changed, renews=renews and object_id in carriers, sensitive=sensitive)
+            objects[object_id] = replace(
+                changed, renews=renews and object_id in objects_with_random_values, sensitive=sensitive
+            )
         secrets, notes = self.built.secrets | self._secrets, (*self.built.notes, *self._notes)
-        return replace(self.built, objects=objects, carriers=carriers, secrets=secrets, notes=notes)
+        return replace(
+            self.built,
+            objects=objects,
+            objects_with_random_values=objects_with_random_values,
+            secrets=secrets,
+            notes=notes,
+        )
 
     def _hold_values(self, fields: list[RandomField]) -> bool:
         """Whether live certificates are replaced."""

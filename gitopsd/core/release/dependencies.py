@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.app import App
-from gitopsd.core.status import AppOutcome
+from gitopsd.core.status import AppStatus
 
 
 class Blocker(NamedTuple):
@@ -37,23 +37,23 @@ def mistake(app: App, apps: Mapping[Key, App]) -> Blocker | None:
 
 
 def blocker(
-    app: App, commit: str, apps: Mapping[Key, App], outcome_of: Callable[[Key], AppOutcome | None]
+    app: App, commit: str, apps: Mapping[Key, App], status_of: Callable[[Key], AppStatus | None]
 ) -> Blocker | None:
-    """`outcome_of` gives None for an App whose pass at its Source's commit is still to come."""
+    """`status_of` gives None for an App whose pass at its Source's commit is still to come."""
     if not app.spec.depends_on:
         return None
-    found = [problem for key in app.dependency_keys if (problem := _held_by(key, app, commit, apps, outcome_of))]
+    found = [problem for key in app.dependency_keys if (problem := _held_by(key, app, commit, apps, status_of))]
     return mistake(app, apps) or min(found, key=lambda problem: problem.passes, default=None)
 
 
 def _held_by(
-    key: Key, app: App, commit: str, apps: Mapping[Key, App], outcome_of: Callable[[Key], AppOutcome | None]
+    key: Key, app: App, commit: str, apps: Mapping[Key, App], status_of: Callable[[Key], AppStatus | None]
 ) -> Blocker | None:
-    outcome = outcome_of(key) if key in apps else None
-    if outcome is None:
+    status = status_of(key) if key in apps else None
+    if status is None:
         return Blocker("DependencyNotReady", f"waiting for the App {key}", passes=True)
-    if not outcome.ready:
-        return Blocker("DependencyNotReady", f"the App {key} is not ready ({outcome.reason})", outcome.progressing)
-    if apps[key].source_key == app.source_key and outcome.revision != commit:
-        return Blocker("DependencyNotReady", f"the App {key} is at another commit ({outcome.reason})")
+    if not status.ready:
+        return Blocker("DependencyNotReady", f"the App {key} is not ready ({status.reason})", status.progressing)
+    if apps[key].source_key == app.source_key and status.revision != commit:
+        return Blocker("DependencyNotReady", f"the App {key} is at another commit ({status.reason})")
     return None

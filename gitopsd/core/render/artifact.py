@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     kind: Literal["file", "directory", "link", "submodule"]
     digest: str
     """Changes whenever the content does; a directory's covers everything below it."""
@@ -13,14 +13,14 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Commit:
-    hash: str
+class RevisionInfo:
+    id: str
     subject: str = ""
     author: str = ""
     time: int = 0
 
 
-class Snapshot(Protocol):
+class Artifact(Protocol):
     """One commit's files. Safe to share between threads.
 
     Paths are normalised, use `/` and start at the root, which is "". Links are never followed here: reading one
@@ -28,9 +28,9 @@ class Snapshot(Protocol):
     """
 
     @property
-    def commit(self) -> Commit: ...
+    def revision(self) -> RevisionInfo: ...
 
-    def entry(self, path: str) -> Entry | None: ...
+    def entry(self, path: str) -> TreeEntry | None: ...
 
     def children(self, directory: str) -> Sequence[str]:
         """The sorted names directly inside a directory."""

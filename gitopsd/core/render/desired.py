@@ -14,10 +14,10 @@ from gitopsd.core.objects.hooks import Hook, hook_of, is_hook, wave_of
 from gitopsd.core.objects.identity import CRD, HPA, Json, ObjectId, Owner, group_kind_of, group_of, id_of
 from gitopsd.core.objects.resource import Resource
 from gitopsd.core.objects.workloads import configuration_used_by, scaled_by
-from gitopsd.core.render.inputs import Observed
+from gitopsd.core.render.inputs import InputDigests
 from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.render.normalize import clean, drop_forbidden_nulls, has_null, schema_in
-from gitopsd.core.status import Action, ObjectOutcome
+from gitopsd.core.status import Action, ChangeSetEntry
 from gitopsd.core.text import shorten
 
 _NOTHING: frozenset[str] = frozenset()
@@ -60,17 +60,17 @@ class Desired:
 @dataclass(frozen=True)
 class DesiredSet:
     objects: Mapping[ObjectId, Desired]
-    rejected: tuple[ObjectOutcome, ...] = ()
+    rejected: tuple[ChangeSetEntry, ...] = ()
     """Manifests that cannot be applied, whatever the cluster holds."""
-    unresolved: tuple[ObjectOutcome, ...] = ()
+    unresolved: tuple[ChangeSetEntry, ...] = ()
     """Manifests of kinds that the cluster does not serve right now."""
     scaled: frozenset[ObjectId] = frozenset()
     """The targets of this build's autoscalers."""
     notes: tuple[str, ...] = ()
     secrets: frozenset[str] = _NOTHING
     hooks: Mapping[ObjectId, Desired] = field(default_factory=dict)
-    observed: Observed = field(default_factory=dict)
-    carriers: frozenset[ObjectId] = frozenset()
+    input_digests: InputDigests = field(default_factory=dict)
+    objects_with_random_values: frozenset[ObjectId] = frozenset()
     """The objects with random values. If one is deleted, all get new ones."""
     asking_for_restarts: Mapping[ObjectId, bool] = field(default_factory=dict)
     """What was seen of the workloads for which a marker on the live object decides."""
@@ -85,7 +85,7 @@ class DesiredSet:
         return not self.unresolved and all(desired.resource for desired in self.objects.values())
 
     def wants(self, object_id: ObjectId) -> bool:
-        return object_id in self.objects or any(row.id == object_id for row in (*self.rejected, *self.unresolved))
+        return object_id in self.objects or any(entry.id == object_id for entry in (*self.rejected, *self.unresolved))
 
 
 @dataclass(frozen=True)
@@ -141,9 +141,9 @@ def _settle_namespace(body: Json, resource: Resource | None, default: str) -> No
         metadata.pop("namespace", None)
 
 
-def _refused(manifest: Manifest, build: Build, problem: str) -> ObjectOutcome:
+def _refused(manifest: Manifest, build: Build, problem: str) -> ChangeSetEntry:
     message = shorten(Mask(secrets=build.secrets).text(f"{manifest.origin}: {problem}"))
-    return ObjectOutcome(id_of(manifest.body), manifest.body["apiVersion"], Action.FAILED, message=message)
+    return ChangeSetEntry(id_of(manifest.body), manifest.body["apiVersion"], Action.FAILED, message=message)
 
 
 def _desired(

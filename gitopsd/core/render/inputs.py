@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from gitopsd.core.objects.identity import Json, Key
-from gitopsd.core.render.artifact import Snapshot
+from gitopsd.core.render.artifact import Artifact
 
 
-class Topic(StrEnum):
+class InputKind(StrEnum):
     """The first word of a Question. The comments list the others."""
 
     DATA = "data"  # kind, namespace, name: of a ConfigMap or Secret that the spec names
@@ -23,16 +23,16 @@ class Topic(StrEnum):
     CHART = "chart"  # the fields of a ChartRequest
 
 
-Question = tuple[str, ...]
-Observed = Mapping[Question, str]
+InputKey = tuple[str, ...]
+InputDigests = Mapping[InputKey, str]
 """A digest of each answer."""
 
-_CLUSTER_STATE = (Topic.USED, Topic.LOOKUP, Topic.CAPABILITIES)
+_CLUSTER_STATE = (InputKind.USED, InputKind.LOOKUP, InputKind.CAPABILITIES)
 
 
-def deciding(observed: Observed) -> list[tuple[Question, str]]:
+def deciding(input_digests: InputDigests) -> list[tuple[InputKey, str]]:
     """The answers whose change makes a new revision."""
-    return sorted(item for item in observed.items() if item[0][0] not in _CLUSTER_STATE)
+    return sorted(item for item in input_digests.items() if item[0][0] not in _CLUSTER_STATE)
 
 
 class ChartRequest(NamedTuple):
@@ -60,7 +60,7 @@ class Capabilities:
     """`apps/v1` and `apps/v1/Deployment`."""
 
 
-class Outside(Protocol):
+class BuildInputs(Protocol):
     """Failures are GitopsdErrors."""
 
     @property
@@ -70,10 +70,10 @@ class Outside(Protocol):
     def data(self, kind: Literal["ConfigMap", "Secret"], name: str) -> Mapping[str, bytes] | None:
         """From the App's own namespace. None: there is no such object."""
 
-    def source(self, source: Key, paths: Iterable[str]) -> Snapshot:
+    def source(self, source: Key, paths: Iterable[str]) -> Artifact:
         """Only a change at or below these paths causes a new build. Ask again to add more."""
 
-    def remote_commit(self, url: str, ref: str) -> Snapshot:
+    def remote_commit(self, url: str, ref: str) -> Artifact:
         """An empty ref is the remote's HEAD."""
 
     def remote_file(self, url: str) -> bytes: ...

@@ -20,5 +20,5 @@ class Build:
     """Warnings for the user, such as skipped files and duplicate keys."""
     secrets: frozenset[str] = frozenset()
     """Values that were decrypted or came from a Secret. They are masked wherever they turn up."""
-    twins: tuple["Build", ...] = ()
+    rerenders: tuple["Build", ...] = ()
     """For a build that may be partly random: a second render, and perhaps two in which `lookup` found nothing."""

@@ -13,7 +13,7 @@ class Settings:
     context: str | None = None
     concurrency: int = 16
     """The most requests that passes have in flight at once."""
-    watch_silence: float = 90.0
+    watch_timeout: float = 90.0
     """Seconds without an event or a bookmark after which a watch counts as dead."""
     removal_grace: float = 10.0
     """Seconds for which an App must stay out of the configuration before it counts as removed."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import structlog
 
 from gitopsd.config.definitions import definition_name, resource_of
-from gitopsd.config.resources import Declared, Entry, Listing, Name, read_entry, with_resources
+from gitopsd.config.resources import Declared, Listing, Name, ResourceEntry, read_entry, with_resources
 from gitopsd.config.schema import MODELS
 from gitopsd.core.errors import ClusterError, GitopsdError
 from gitopsd.core.fleet.configuration import Configuration
@@ -19,9 +19,9 @@ from gitopsd.core.spec import trust
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
 from gitopsd.daemon.queue.timers import back_off
-from gitopsd.kube.cluster_client import Target
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
-from gitopsd.kube.informer import Subscription, Topic
+from gitopsd.kube.informer import Informer, ListWatch
 
 log = structlog.get_logger()
 
@@ -41,18 +41,18 @@ def _project(obj: Json) -> Seen:
     return Seen(Declared.of(obj), obj.get("status") or {})
 
 
-def _is_unheard(name: Name, entries: dict[Name, Entry], last_forms: dict[Name, Declared]) -> bool:
+def _is_unheard(name: Name, entries: dict[Name, ResourceEntry], last_forms: dict[Name, Declared]) -> bool:
     return name[0] in _DEPLOYING_KINDS and name not in entries and name not in last_forms
 
 
 class Resources:
-    def __init__(self, settings: Settings, home: Target, changed: Callable[[], None]) -> None:
+    def __init__(self, settings: Settings, home: ClusterClient, changed: Callable[[], None]) -> None:
         self._settings, self._home, self._changed = settings, home, changed
         self.listing = Listing()
         unlisted = ClusterError("the custom resources are not listed yet", reason="Starting")
         self.problem: GitopsdError | None = unlisted if settings.crds else None
         """Until every kind has been listed once."""
-        self._subscriptions: dict[str, Subscription[Seen]] = {}
+        self._informers: dict[str, Informer[Seen]] = {}
         self._tried, self._stirred, self._stopping = threading.Event(), threading.Event(), threading.Event()
         self._last_forms: dict[Name, Declared] = {}
         """A resource can be changed and deleted within one batch, and it is the changed one that counts."""
@@ -66,8 +66,8 @@ class Resources:
     def stop(self) -> None:
         self._stopping.set()
         self._stirred.set()
-        for subscription in list(self._subscriptions.values()):
-            subscription.close()
+        for informer in list(self._informers.values()):
+            informer.close()
 
     def require_listed(self) -> None:
         if self.problem is not None:
@@ -88,12 +88,12 @@ class Resources:
 
     def seen(self, name: Name) -> Seen | None:
         kind, key = name
-        return self._subscriptions[kind].get((key.namespace, key.name))
+        return self._informers[kind].get((key.namespace, key.name))
 
     def note_write(self, kind: str, obj: Json) -> None:
         name = kind, Key(obj["metadata"]["namespace"], obj["metadata"]["name"])
         seen, entry = _project(obj), self.listing.entries.get(name)
-        self._subscriptions[kind].note_write(obj, seen)
+        self._informers[kind].note_write(obj, seen)
         # The reply may hold a newer spec, which the watch then takes for no news.
         if entry is None or entry.declared != seen.declared:
             self._stirred.set()
@@ -102,7 +102,7 @@ class Resources:
         failures = 0
         while self._stirred.wait() and not self._stopping.is_set():
             try:
-                for kind in MODELS.keys() - self._subscriptions.keys():
+                for kind in MODELS.keys() - self._informers.keys():
                     self._subscribe(kind)
                 self._let_a_burst_end()
                 self._publish()
@@ -121,10 +121,10 @@ class Resources:
     def _subscribe(self, kind: str) -> None:
         """In every namespace where that is allowed, else in our own."""
         for namespace in ("", self._settings.state_namespace):
-            topic = Topic(resource_of(kind), namespace)
-            subscription = Subscription(self._home.transport, topic, _project, partial(self._heard, kind))
+            list_watch = ListWatch(resource_of(kind), namespace)
+            informer = Informer(self._home.transport, list_watch, _project, partial(self._heard, kind))
             try:
-                subscription.list(self._home.permit.lasting(_TIMEOUT))
+                informer.list(self._home.ctx.with_timeout(_TIMEOUT))
             except ApiError as error:
                 if error.status == 403 and not namespace:
                     continue
@@ -132,9 +132,9 @@ class Resources:
                     raise
                 log.warning("a CustomResourceDefinition is missing; waiting for it", name=definition_name(kind))
             log.info("following custom resources", kind=kind, namespace=namespace or "*")
-            self._subscriptions[kind] = subscription
+            self._informers[kind] = informer
             if not self._stopping.is_set():
-                subscription.follow(self._settings.watch_silence)
+                informer.follow(self._settings.watch_timeout)
             return
 
     def _heard(self, kind: str, place: tuple[str, str], old: Seen | None, new: Seen | None) -> None:
@@ -152,9 +152,9 @@ class Resources:
                 return
 
     def _publish(self) -> None:
-        before, entries, last_forms = self.listing, dict[Name, Entry](), self._last_forms.copy()
-        for kind, subscription in self._subscriptions.items():
-            for place, seen in subscription.items():
+        before, entries, last_forms = self.listing, dict[Name, ResourceEntry](), self._last_forms.copy()
+        for kind, informer in self._informers.items():
+            for place, seen in informer.items():
                 name = kind, Key(*place)
                 known = before.entries.get(name)
                 entries[name] = known if known and known.declared == seen.declared else self._read(name, seen.declared)
@@ -182,7 +182,7 @@ class Resources:
             self.listing, self.problem = after, None
             self._changed()
 
-    def _read(self, name: Name, declared: Declared) -> Entry:
+    def _read(self, name: Name, declared: Declared) -> ResourceEntry:
         is_tenant = trust.is_tenant(
             name[1].namespace, self._settings.state_namespace, self._settings.trusted_namespaces
         )
@@ -190,12 +190,12 @@ class Resources:
             return read_entry(name, declared, is_tenant=is_tenant)
         except Exception:
             log.exception("unexpected error", kind=name[0], name=str(name[1]))
-            return Entry(declared, "it cannot be read; see the daemon's log")
+            return ResourceEntry(declared, "it cannot be read; see the daemon's log")
 
     def _defined_since(self, kind: str) -> str | None:
         """None if the definition is going, gone or hidden from us. Deleting it deletes every resource of its kind."""
         try:
-            definition = self._home.lasting(_TIMEOUT).reader.get(CRDS, "", definition_name(kind))
+            definition = self._home.with_timeout(_TIMEOUT).reader.get(CRDS, "", definition_name(kind))
         except ApiError as error:
             if error.status != 403:
                 raise

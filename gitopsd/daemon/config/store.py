@@ -6,9 +6,9 @@ from gitopsd.config.app_sets import AppSets
 from gitopsd.core.errors import SourceError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.objects.identity import Key
-from gitopsd.core.render.artifact import Snapshot
+from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec.source import Source
-from gitopsd.runtime.services import Engine
+from gitopsd.runtime.services import Services
 
 log = structlog.get_logger()
 
@@ -18,18 +18,18 @@ class Expanding:
         self._app_sets = AppSets()
         self._said: dict[Key, tuple[int, str]] = {}
 
-    def expand(self, configuration: Configuration, engine: object) -> Configuration:
-        """Fetches nothing. Until `engine` is an Engine, no Source has a commit."""
+    def expand(self, configuration: Configuration, services: object) -> Configuration:
+        """Fetches nothing. Until `services` is an Engine, no Source has a commit."""
 
-        def snapshot_of(source: Source) -> Snapshot | None:
-            if not isinstance(engine, Engine):
+        def artifact_of(source: Source) -> Artifact | None:
+            if not isinstance(services, Services):
                 return None
-            followed = engine.sources.of(source)
-            if followed.snapshot is None and followed.error is not None:
-                raise SourceError(followed.error.message)
-            return followed.snapshot
+            source_state = services.sources.of(source)
+            if source_state.artifact is None and source_state.error is not None:
+                raise SourceError(source_state.error.message)
+            return source_state.artifact
 
-        expanded = self._app_sets.expand(configuration, snapshot_of)
+        expanded = self._app_sets.expand(configuration, artifact_of)
         now = {key: (one.apps, one.problem) for key, one in expanded.expansions.items() if not one.is_pending}
         for key, (apps, problem) in now.items() - self._said.items():
             if problem:

@@ -16,12 +16,12 @@ from gitopsd.core.inventory.prune import is_too_many
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.release import dependencies
 from gitopsd.core.spec.app import App, PruneGuard
-from gitopsd.core.status import AppOutcome, RemovedApp
+from gitopsd.core.status import AppStatus, RemovedApp
 from gitopsd.core.text import listed
 from gitopsd.daemon.queue.timers import Timers
 from gitopsd.reconcile.prune import finalize
-from gitopsd.reconcile.result import Result
-from gitopsd.runtime.services import Engine
+from gitopsd.reconcile.result import ReconcileResult
+from gitopsd.runtime.services import Services
 
 log = structlog.get_logger()
 
@@ -37,13 +37,13 @@ class _Absence:
     """As a custom resource, which nobody does by halves."""
 
 
-class Removals:
+class FinalizerController:
     def __init__(self, timers: Timers, look_at: Callable[[Key], None]) -> None:
         self._timers, self._look_at = timers, look_at
         self._absences: dict[Key, _Absence] = {}
         self._unusable: dict[Key, _Absence] = {}
         """Not removed, but they may yet be."""
-        self._outcomes: dict[Key, AppOutcome] = {}
+        self._statuses: dict[Key, AppStatus] = {}
         self._finished: set[Key] = set()
         """Those of which nothing more will be deleted."""
         self._changed_at = 0.0
@@ -84,7 +84,7 @@ class Removals:
             for absence in self._absences.values():
                 absence.since = absence.since if absence.is_deleted else None
 
-    def run(self, engine: Engine, key: Key, take: Callable[[Key], str | None]) -> Result | None:
+    def run(self, services: Services, key: Key, take: Callable[[Key], str | None]) -> ReconcileResult | None:
         """`take` makes the App this shard's, or names the shard that has it."""
         with self._lock:
             absence = self._absences.get(key)
@@ -92,60 +92,60 @@ class Removals:
         if absence is not None:
             if since is None:
                 return None
-            if (left := since + engine.settings.removal_grace - time.monotonic()) > 0:
+            if (left := since + services.settings.removal_grace - time.monotonic()) > 0:
                 self._timers.within(("removal", key), left + 0.01, partial(self._look_at, key))
                 return None
             if take(key) is None:
-                self._begin(engine, absence)
+                self._begin(services, absence)
             with self._lock:
                 self._absences.pop(key, None)
-        if ("App", key) in engine.configuration.unusable:
+        if ("App", key) in services.configuration.unusable:
             return None
-        inventory = engine.inventories.cached(key).inventory
-        if inventory.removal != finalize.DELETING or not engine.inventories.is_ours(key):
+        inventory = services.inventories.cached(key).inventory
+        if inventory.removal != finalize.DELETING or not services.inventories.is_ours(key):
             return None
-        if dependents := self._dependents_to_go_first(engine, key):
+        if dependents := self._dependents_to_go_first(services, key):
             message = f"its objects are deleted after those of {listed(dependents)}, which depended on it"
-            return Result(AppOutcome(key, reason="PruneWaiting", message=message), waiting=True)
-        result = finalize.carry_on(engine, key, self._changed_at)
-        is_terminating = any(row.health is Health.TERMINATING for row in result.outcome.objects)
+            return ReconcileResult(AppStatus(key, reason="PruneWaiting", message=message), waiting=True)
+        result = finalize.carry_on(services, key, self._changed_at)
+        is_terminating = any(entry.health is Health.TERMINATING for entry in result.status.objects)
         if not (result.retry or is_terminating or key in self._finished):
             self._finished.add(key)
             for needed in inventory.needs:
                 self._look_at(needed)
         return result
 
-    def _dependents_to_go_first(self, engine: Engine, key: Key) -> list[Key]:
+    def _dependents_to_go_first(self, services: Services, key: Key) -> list[Key]:
         with self._lock:
             absences = list(self._absences.values())
         found = {one.app.key for one in absences if key in one.needs and finalize.deletes_on_removal(one.app)}
-        for other in filter(engine.inventories.is_ours, engine.inventories.apps()):
-            inventory = engine.inventories.cached(other).inventory
-            if inventory.removal and key in inventory.needs and other not in engine.configuration.every_app:
+        for other in filter(services.inventories.is_ours, services.inventories.apps()):
+            inventory = services.inventories.cached(other).inventory
+            if inventory.removal and key in inventory.needs and other not in services.configuration.every_app:
                 found.add(other)
         return sorted(found - self._finished)
 
-    def note(self, outcome: AppOutcome) -> AppOutcome | None:
+    def note(self, status: AppStatus) -> AppStatus | None:
         """Returns the one before."""
-        previous, self._outcomes[outcome.app] = self._outcomes.get(outcome.app), outcome
+        previous, self._statuses[status.app] = self._statuses.get(status.app), status
         return previous
 
-    def listing(self, engine: Engine) -> list[RemovedApp]:
+    def listing(self, services: Services) -> list[RemovedApp]:
         gone = sorted(
             key
-            for key in filter(engine.inventories.is_ours, engine.inventories.apps())
-            if key not in engine.configuration.every_app
+            for key in filter(services.inventories.is_ours, services.inventories.apps())
+            if key not in services.configuration.every_app
         )
-        gone = [key for key in gone if ("App", key) not in engine.configuration.unusable]
-        found = (finalize.left_behind(engine, key, self._outcomes.get(key, AppOutcome(key)).message) for key in gone)
+        gone = [key for key in gone if ("App", key) not in services.configuration.unusable]
+        found = (finalize.left_behind(services, key, self._statuses.get(key, AppStatus(key)).message) for key in gone)
         return [app for app in found if app is not None]
 
-    def _begin(self, engine: Engine, absence: _Absence) -> None:
+    def _begin(self, services: Services, absence: _Absence) -> None:
         key, deletes = absence.app.key, finalize.deletes_on_removal(absence.app)
         if deletes:
-            finalize.begin(engine, absence.app, absence.needs, held=absence.among_too_many)
+            finalize.begin(services, absence.app, absence.needs, held=absence.among_too_many)
         else:
-            finalize.call_off(engine, key)
+            finalize.call_off(services, key)
         if deletes and absence.among_too_many:
             log.warning("App removed, with too many others", app=str(key), to_delete=f"gitopsd approve {key}")
         else:

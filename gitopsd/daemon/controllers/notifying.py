@@ -2,26 +2,26 @@
 
 from gitopsd.core.errors import StoppedError
 from gitopsd.core.inventory import history
-from gitopsd.core.render.artifact import Commit
+from gitopsd.core.render.artifact import RevisionInfo
 from gitopsd.core.spec.app import App
-from gitopsd.reconcile.result import Result
+from gitopsd.reconcile.result import ReconcileResult
 from gitopsd.report.notifying.notifications import Notifications
-from gitopsd.report.notifying.tracking import Pass
-from gitopsd.runtime.services import Engine
-from gitopsd.runtime.sources import Followed
+from gitopsd.report.notifying.tracking import Reconciled
+from gitopsd.runtime.services import Services
+from gitopsd.runtime.sources import SourceState
 
 
-def tell_of_pass(notifications: Notifications, engine: Engine, app: App, result: Result) -> None:
+def tell_of_pass(notifications: Notifications, services: Services, app: App, result: ReconcileResult) -> None:
     # Neither says anything of the App, and another leader would never follow it with a recovery.
-    if result.outcome.reason in (StoppedError.reason, "LeaseLost"):
+    if result.status.reason in (StoppedError.reason, "LeaseLost"):
         return
-    inventory, revision = engine.inventories.cached(app.key).inventory, result.revision
-    commits = [Commit(revision.commit, revision.subject, revision.author)] if revision else []
-    source = engine.configuration.followed.get(app.source_key)
-    if source is not None and (snapshot := engine.sources.of(source).snapshot) is not None:
-        commits.append(snapshot.commit)
-    found = Pass(
-        result.outcome,
+    inventory, revision = services.inventories.cached(app.key).inventory, result.revision
+    commits = [RevisionInfo(revision.commit, revision.subject, revision.author)] if revision else []
+    source = services.configuration.all_sources.get(app.source_key)
+    if source is not None and (artifact := services.sources.of(source).artifact) is not None:
+        commits.append(artifact.revision)
+    found = Reconciled(
+        result.status,
         tuple(commits),
         revision,
         history.deployed(inventory.history),
@@ -33,6 +33,6 @@ def tell_of_pass(notifications: Notifications, engine: Engine, app: App, result:
     notifications.passed(found)
 
 
-def tell_of_fetch(notifications: Notifications, followed: Followed) -> None:
-    if not isinstance(followed.error, StoppedError):
-        notifications.fetched(followed.source.key, followed.error)
+def tell_of_fetch(notifications: Notifications, source_state: SourceState) -> None:
+    if not isinstance(source_state.error, StoppedError):
+        notifications.fetched(source_state.source.key, source_state.error)

@@ -10,7 +10,14 @@ from gitopsd.config.definitions import resource_of
 from gitopsd.config.resources import Listing, Name, documents_of
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet import shards
-from gitopsd.core.fleet.conditions import INVALID, Standing, ready_in, resource_uid, standing_of, status_for
+from gitopsd.core.fleet.conditions import (
+    INVALID,
+    ReadyCondition,
+    ready_condition_of,
+    ready_in,
+    resource_uid,
+    status_for,
+)
 from gitopsd.core.fleet.configuration import Configuration, Expansion
 from gitopsd.core.objects.identity import SHARD_LABEL, Key
 from gitopsd.core.spec.app import App
@@ -18,13 +25,13 @@ from gitopsd.core.spec.common import Document
 from gitopsd.core.spec.source import Source
 from gitopsd.core.text import counted, timestamp
 from gitopsd.daemon.config.custom_resources import Resources
-from gitopsd.daemon.status_cache import Board
-from gitopsd.kube.cluster_client import Target
+from gitopsd.daemon.status_cache import StatusCache
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
 from gitopsd.kube.status import write_status
 from gitopsd.report.events import Events
-from gitopsd.runtime.services import Engine
-from gitopsd.runtime.sources import Followed
+from gitopsd.runtime.services import Services
+from gitopsd.runtime.sources import SourceState
 
 log = structlog.get_logger()
 
@@ -35,24 +42,24 @@ _PAUSE_AFTER_FAILURE = 5.0
 _TIMEOUT = 10.0
 
 
-class Statuses:
-    _engine: Engine
+class StatusController:
+    _services: Services
 
-    def __init__(self, resources: Resources, home: Target, board: Board, events: Events) -> None:
-        self._resources, self._home, self._board, self._events = resources, home, board, events
+    def __init__(self, resources: Resources, home: ClusterClient, status_cache: StatusCache, events: Events) -> None:
+        self._resources, self._home, self._status_cache, self._events = resources, home, status_cache, events
         self._due: set[Name] = set()
         """Only names wait, so the backlog is bounded by the number of resources, and no write is stale."""
         self._lock = threading.Lock()
         self._judged = Configuration({}, {}), Listing()
         self._refused_until: dict[Name, float] = {}
-        self._fetches: dict[Key, tuple[Source, Standing]] = {}
+        self._fetches: dict[Key, tuple[Source, ReadyCondition]] = {}
         self._speakers: dict[Key | None, str] = {}
         """For each Source, the one shard among those that fetch it which writes its status."""
         self._has_warned = False
 
-    def start(self, engine: Engine) -> None:
-        self._engine = engine
-        self._board.listeners.append(lambda key: self._look_at([("App", key)]))
+    def start(self, services: Services) -> None:
+        self._services = services
+        self._status_cache.listeners.append(lambda key: self._look_at([("App", key)]))
         threading.Thread(target=self._run, name="statuses", daemon=True).start()
 
     def reconfigure(self, configuration: Configuration, listing: Listing) -> None:
@@ -64,12 +71,12 @@ class Statuses:
             self._fetches = {key: one for key, one in self._fetches.items() if key in configuration.sources}
         self._look_at(listing.entries)
 
-    def fetched(self, followed: Followed) -> None:
-        source, revision = followed.source, followed.snapshot.commit.hash if followed.snapshot else ""
-        if (error := followed.error) is not None:
-            standing = Standing("Stalled", error.reason, error.message, revision)
+    def fetched(self, source_state: SourceState) -> None:
+        source, revision = source_state.source, source_state.artifact.revision.id if source_state.artifact else ""
+        if (error := source_state.error) is not None:
+            standing = ReadyCondition("Stalled", error.reason, error.message, revision)
         else:
-            standing = Standing("Ready", "Suspended" if source.spec.suspend else "Fetched", revision=revision)
+            standing = ReadyCondition("Ready", "Suspended" if source.spec.suspend else "Fetched", revision=revision)
         with self._lock:
             before, self._fetches[source.key] = self._fetches.get(source.key), (source, standing)
         if before != (source, standing):
@@ -82,14 +89,14 @@ class Statuses:
 
     def _run(self) -> None:
         swept_at = time.monotonic()
-        while not self._home.permit.revoked.wait(_TICK):
+        while not self._home.ctx.cancelled.wait(_TICK):
             if time.monotonic() - swept_at > _SWEEP_EVERY:
                 swept_at = time.monotonic()
                 self._look_at(self._judged[1].entries)
             with self._lock:
                 due, self._due = self._due, set()
             for name in sorted(due, reverse=True):
-                if self._home.permit.revoked.is_set():
+                if self._home.ctx.cancelled.is_set():
                     return
                 self._try(name)
 
@@ -106,7 +113,7 @@ class Statuses:
             self._refused_until[name] = time.monotonic() + _PAUSE_AFTER_FAILURE
             self._look_at([name])
             is_expected = isinstance(error, GitopsdError)
-            tell = log.debug if self._has_warned or self._home.permit.revoked.is_set() else log.warning
+            tell = log.debug if self._has_warned or self._home.ctx.cancelled.is_set() else log.warning
             tell("cannot write a status", kind=name[0], name=str(name[1]), error=str(error), exc_info=not is_expected)
             self._has_warned = True
 
@@ -117,7 +124,7 @@ class Statuses:
             return  # A newer configuration is on its way.
         declared = entry.declared
         shard = self._speakers.get(key, "") if kind == "Source" else declared.labels.get(SHARD_LABEL, "")
-        if (shard if shards.is_name(shard) else "") != self._engine.settings.shard:
+        if (shard if shards.is_name(shard) else "") != self._services.settings.shard:
             return
         if (standing := self._standing(name, declared.uid, configuration)) is None:
             return
@@ -125,7 +132,7 @@ class Statuses:
         status = status_for(standing, declared.generation, seen.status, now)
         if status == seen.status:
             return
-        written = write_status(self._home.lasting(_TIMEOUT), resource_of(kind), key, declared.uid, status)
+        written = write_status(self._home.with_timeout(_TIMEOUT), resource_of(kind), key, declared.uid, status)
         self._resources.note_write(kind, written)
         self._has_warned = False
         # A pass tells of its own failure.
@@ -136,16 +143,16 @@ class Statuses:
                 kind, key, declared.uid, standing.reason, message, is_warning=standing.state == "Stalled"
             )
 
-    def _standing(self, name: Name, uid: str, configuration: Configuration) -> Standing | None:
+    def _standing(self, name: Name, uid: str, configuration: Configuration) -> ReadyCondition | None:
         """None while nothing is known of this generation. A restart thus leaves each status as it is."""
         kind, key = name
         document: Document | None = documents_of(configuration, kind).get(key)
         if document is None and kind == "App":
-            document = configuration.elsewhere.get(key)
+            document = configuration.other_shards.get(key)
         if document is not None and resource_uid(document) != uid:
-            return Standing("Stalled", "Shadowed", f"a configuration file has a {kind} of this name, which wins")
+            return ReadyCondition("Stalled", "Shadowed", f"a configuration file has a {kind} of this name, which wins")
         if name in configuration.unusable and document is None:
-            return Standing("Stalled", INVALID, configuration.unusable[name])
+            return ReadyCondition("Stalled", INVALID, configuration.unusable[name])
         if isinstance(document, App):
             return self._of_app(document)
         if isinstance(document, Source):
@@ -153,18 +160,18 @@ class Statuses:
             return standing if fetched == document else None
         if kind == "AppSet":
             return _of_app_set(configuration.expansions.get(key))
-        return None if document is None else Standing("Ready", "Accepted")
+        return None if document is None else ReadyCondition("Ready", "Accepted")
 
-    def _of_app(self, app: App) -> Standing | None:
-        latest, engine = self._board.latest.get(app.key), self._engine
-        if app.spec.suspend or (latest and latest.app == app) or engine.sources.error_of(app.source_key):
-            return standing_of(self._board.summary(app, engine))
+    def _of_app(self, app: App) -> ReadyCondition | None:
+        latest, services = self._status_cache.latest.get(app.key), self._services
+        if app.spec.suspend or (latest and latest.app == app) or services.sources.error_of(app.source_key):
+            return ready_condition_of(self._status_cache.summary(app, services))
         return None
 
 
-def _of_app_set(expansion: Expansion | None) -> Standing | None:
+def _of_app_set(expansion: Expansion | None) -> ReadyCondition | None:
     if expansion is None or expansion.is_pending:
         return None
     if expansion.problem:
-        return Standing("Stalled", expansion.as_failure().reason, expansion.problem)
-    return Standing("Ready", "Generated", counted(expansion.apps, "App"))
+        return ReadyCondition("Stalled", expansion.as_failure().reason, expansion.problem)
+    return ReadyCondition("Ready", "Generated", counted(expansion.apps, "App"))

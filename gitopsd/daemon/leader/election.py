@@ -11,7 +11,7 @@ import structlog
 
 from gitopsd.core.errors import GitopsdError, StoppedError
 from gitopsd.core.spec.settings import Settings
-from gitopsd.kube.cluster_client import Target
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.context import Fence
 from gitopsd.kube.errors import ApiError, UnreachableError
 from gitopsd.state.lease import Lease, Leases, Trigger
@@ -36,7 +36,7 @@ class Candidate:
 
 
 class Election:
-    def __init__(self, settings: Settings, home: Target, candidate: Candidate) -> None:
+    def __init__(self, settings: Settings, home: ClusterClient, candidate: Candidate) -> None:
         self._settings, self._home, self._candidate = settings, home, candidate
         self.host = socket.gethostname()
         self.identity = f"{self.host}_{secrets.token_hex(4)}"
@@ -97,7 +97,7 @@ class Election:
                 log.warning("cannot hand the Lease over", reason=error.reason, message=error.message)
 
     def _leases(self, timeout: float) -> Leases:
-        return Leases(self._home.lasting(timeout), self._settings.state_namespace, self._settings.shard)
+        return Leases(self._home.with_timeout(timeout), self._settings.state_namespace, self._settings.shard)
 
     def _leave(self, leases: Leases, lease: Lease) -> None:
         if lease.holder == self.identity:

@@ -13,22 +13,22 @@ from typing import TypeVar
 
 from gitopsd.core.errors import NotFoundError, StoppedError
 from gitopsd.core.objects.identity import Key
-from gitopsd.core.release.wait_condition import Goal, Verdict
+from gitopsd.core.release.wait_condition import WaitCondition, WaitResult
 from gitopsd.core.spec.settings import Settings
 from gitopsd.daemon.leader.election import Candidate, Election
-from gitopsd.daemon.manager import Term
-from gitopsd.kube.cluster_client import Target
-from gitopsd.kube.context import Fence, Permit
+from gitopsd.daemon.manager import Manager
+from gitopsd.kube.cluster_client import ClusterClient
+from gitopsd.kube.context import Context, Fence
 from gitopsd.state.lease import Trigger
 
 T = TypeVar("T")
 
 
 class Leadership:
-    def __init__(self, settings: Settings, home: Target, begin_term: Callable[[Target], Term]) -> None:
+    def __init__(self, settings: Settings, home: ClusterClient, begin_term: Callable[[ClusterClient], Manager]) -> None:
         self._settings, self._home, self._begin_term = settings, home, begin_term
         self.election = Election(settings, home, Candidate(self._won, self._lost, self._triggered))
-        self.term: Term | None = None
+        self.manager: Manager | None = None
         self.fence = Fence(0)
         self.is_stopping = False
         self._waiting_for_a_term: list[tuple[Trigger, Future[None]]] = []
@@ -49,16 +49,16 @@ class Leadership:
         self._lost()
         self.election.stop()
 
-    def tell_the_term(self, tell: Callable[[Term], None]) -> None:
+    def tell_the_term(self, tell: Callable[[Manager], None]) -> None:
         """Under the lock, so that a term which is just beginning misses nothing."""
         with self._lock:
-            if self.term is not None:
-                tell(self.term)
+            if self.manager is not None:
+                tell(self.manager)
 
-    def leading(self) -> Term:
-        if (term := self.term) is None:
+    def leading(self) -> Manager:
+        if (manager := self.manager) is None:
             raise self.not_leading()
-        return term
+        return manager
 
     def not_leading(self) -> StoppedError:
         if lease := self.election.other_leader:
@@ -78,25 +78,25 @@ class Leadership:
 
     def trigger(self, trigger: Trigger) -> "Future[None]":
         with self._lock:
-            if self.term is not None:
-                return self.term.trigger(trigger)
+            if self.manager is not None:
+                return self.manager.trigger(trigger)
             waiting = [item for item in self._waiting_for_a_term if not item[1].done()]
             self._waiting_for_a_term = [*waiting, (trigger, future := Future[None]())]
             self.election.pass_on(trigger)
             return future
 
     def arrival(
-        self, apps: Sequence[Key], passes: "Future[None]", goal: Goal, *, by_name: bool
-    ) -> "Future[list[Verdict]]":
-        if (term := self.term) is not None:
-            return term.arrival(apps, passes, goal, by_name=by_name)
-        future = Future[list[Verdict]]()
+        self, apps: Sequence[Key], passes: "Future[None]", goal: WaitCondition, *, manual: bool
+    ) -> "Future[list[WaitResult]]":
+        if (manager := self.manager) is not None:
+            return manager.arrival(apps, passes, goal, manual=manual)
+        future = Future[list[WaitResult]]()
 
         def begin(_: "Future[None]") -> None:
             if not passes.cancelled():
                 with contextlib.suppress(InvalidStateError):
                     try:
-                        _relay(self.leading().arrival(apps, passes, goal, by_name=by_name), future)
+                        _relay(self.leading().arrival(apps, passes, goal, manual=manual), future)
                     except StoppedError as error:
                         future.set_exception(error)
 
@@ -105,24 +105,24 @@ class Leadership:
         return future
 
     def fetch(self, source: Key) -> None:
-        if (term := self.term) is not None:
-            term.fetch(source)
+        if (manager := self.manager) is not None:
+            manager.fetch(source)
         else:
             self.election.pass_on(Trigger(source=str(source)))
 
     def _won(self, fence: Fence) -> None:
         with self._lock:
             if not self.is_stopping:
-                home = replace(self._home, permit=Permit(fence=fence))
-                self.fence, self.term = fence, self._begin_term(home)
+                home = replace(self._home, ctx=Context(fence=fence))
+                self.fence, self.manager = fence, self._begin_term(home)
 
     def _lost(self) -> None:
         with self._lock:
-            term, self.term = (self.term, self.term if self.is_stopping else None)
-        if term is not None:
-            term.end()
+            manager, self.manager = (self.manager, self.manager if self.is_stopping else None)
+        if manager is not None:
+            manager.end()
             if not self.is_stopping:
-                threading.Thread(target=_free, args=(weakref.ref(term),), name="free", daemon=True).start()
+                threading.Thread(target=_free, args=(weakref.ref(manager),), name="free", daemon=True).start()
 
     def _triggered(self, triggers: Sequence[Trigger]) -> None:
         with self._lock:
@@ -136,7 +136,7 @@ class Leadership:
                         future.set_exception(error)
 
 
-def _free(ended: "weakref.ref[Term]") -> None:
+def _free(ended: "weakref.ref[Manager]") -> None:
     """A term is full of cycles, and too old for any but a full collection, which might not come for weeks."""
     # Its threads hold it until their last request or fetch has ended.
     for pause in (1, 4, 15, 60, 300):

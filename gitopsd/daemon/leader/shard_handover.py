@@ -15,10 +15,10 @@ from gitopsd.core.inventory.inventory import CHALLENGED, RELEASED
 from gitopsd.core.objects.identity import Key, shard_title
 from gitopsd.core.release.dependencies import Blocker
 from gitopsd.core.spec.app import App
-from gitopsd.core.status import AppOutcome
-from gitopsd.kube.cluster_client import Target
-from gitopsd.reconcile.result import Result
-from gitopsd.runtime.services import STATE_TIMEOUT, Engine
+from gitopsd.core.status import AppStatus
+from gitopsd.kube.cluster_client import ClusterClient
+from gitopsd.reconcile.result import ReconcileResult
+from gitopsd.runtime.services import STATE_TIMEOUT, Services
 from gitopsd.state.lease import Lease, Leases
 
 log = structlog.get_logger()
@@ -33,10 +33,10 @@ class _Observed:
     read_at: float
 
 
-class Handovers:
-    def __init__(self, engine: Engine, awaited: set[Key]) -> None:
-        self._engine, self._inventories, self._shard = engine, engine.inventories, engine.settings.shard
-        self._pause = engine.settings.lease_duration / _LOOKS_PER_LEASE
+class ShardHandover:
+    def __init__(self, services: Services, awaited: set[Key]) -> None:
+        self._services, self._inventories, self._shard = services, services.inventories, services.settings.shard
+        self._pause = services.settings.lease_duration / _LOOKS_PER_LEASE
         self._observed: dict[str, _Observed] = {}
         self._lock = threading.Lock()
         self._taken_at: dict[Key, float] = {}
@@ -46,32 +46,34 @@ class Handovers:
     def release(self, key: Key) -> None:
         self.awaited.discard(key)
         self._taken_at.pop(key, None)
-        home = self._engine.home.lasting(STATE_TIMEOUT)
+        home = self._services.home.with_timeout(STATE_TIMEOUT)
         while self._inventories.is_ours(key) and (stored := self._inventories.reload(home, key)).guard is not None:
             if stored.refusal or stored.damage or not self._inventories.is_ours(key):
                 return
             if self._inventories.assign(home, stored, RELEASED):
                 log.info("App released to another shard", app=str(key))
 
-    def obstacle(self, app: App) -> Result | None:
+    def obstacle(self, app: App) -> ReconcileResult | None:
         """None once this shard may reconcile the App."""
         if (holder := self.take(app.key)) is not None:
             message = f"waiting for {shard_title(holder)} to release it, or for that shard's Lease to run out"
-            outcome = AppOutcome(app.key, reason="HandoverPending", message=message, progressing=True)
-            return Result(outcome, waiting=True, wake_in=self._pause, blocker=Blocker(outcome.reason, message, True))
+            status = AppStatus(app.key, reason="HandoverPending", message=message, progressing=True)
+            return ReconcileResult(
+                status, waiting=True, wake_in=self._pause, blocker=Blocker(status.reason, message, True)
+            )
         if app.key in self._taken_at and not app.spec.suspend:
             self._catch_up(app)
         return None
 
     def take(self, key: Key) -> str | None:
         """Returns the shard that still has the App, if another does."""
-        home, inventories = self._engine.home.lasting(STATE_TIMEOUT), self._inventories
+        home, inventories = self._services.home.with_timeout(STATE_TIMEOUT), self._inventories
         if key in self.awaited:
             inventories.reload(home, key)
         inventories.confirm(home, key)
         while not inventories.is_ours(key):
             self.awaited.add(key)
-            stored = self._engine.inventory_watch.current(home, key)
+            stored = self._services.inventory_watch.current(home, key)
             holder = stored.inventory.holder
             if holder not in (RELEASED, self._shard):
                 if (lapsed := self._lapsed_lease(home, holder)) is None:
@@ -91,19 +93,19 @@ class Handovers:
 
     def _catch_up(self, app: App) -> None:
         """The other shard may have deployed a commit that we have not seen, and we must not undo it."""
-        engine = self._engine
+        services = self._services
         for key in (app.source_key, app.chart_source_key):
-            if key is not None and (source := engine.configuration.followed.get(key)) is not None:
-                followed = engine.sources.of(source)
+            if key is not None and (source := services.configuration.all_sources.get(key)) is not None:
+                source_state = services.sources.of(source)
                 if source.spec.suspend:
-                    engine.resume_from_stored_commit(source)
-                elif followed.error is None or followed.asked_at <= self._taken_at[app.key]:
-                    engine.sources.fetch(source, unless_asked_after=self._taken_at[app.key])
-                if followed.error is not None:
-                    raise GitopsdError(followed.error.message, reason=followed.error.reason)
+                    services.resume_from_stored_commit(source)
+                elif source_state.error is None or source_state.asked_at <= self._taken_at[app.key]:
+                    services.sources.fetch(source, unless_asked_after=self._taken_at[app.key])
+                if source_state.error is not None:
+                    raise GitopsdError(source_state.error.message, reason=source_state.error.reason)
         del self._taken_at[app.key]
 
-    def _lapsed_lease(self, home: Target, shard: str) -> Lease | None:
+    def _lapsed_lease(self, home: ClusterClient, shard: str) -> Lease | None:
         """Clocks are never compared. A Lease that is missing may have been deleted under a holder that still writes."""
         with self._lock:
             seen, began = self._observed.get(shard), time.monotonic()
@@ -112,11 +114,11 @@ class Handovers:
                 since = seen.unchanged_since if seen and _is_same(seen.lease, lease) else time.monotonic()
                 seen = self._observed[shard] = _Observed(lease, since, began)
         was_given_up = seen.lease.guard is not None and not seen.lease.holder
-        duration = seen.lease.seconds or self._engine.settings.lease_duration
+        duration = seen.lease.seconds or self._services.settings.lease_duration
         return seen.lease if was_given_up or seen.read_at > seen.unchanged_since + duration else None
 
-    def _leases(self, home: Target, shard: str) -> Leases:
-        return Leases(home, self._engine.settings.state_namespace, shard)
+    def _leases(self, home: ClusterClient, shard: str) -> Leases:
+        return Leases(home, self._services.settings.state_namespace, shard)
 
 
 def _is_same(one: Lease, other: Lease) -> bool:

@@ -10,7 +10,7 @@ from enum import Flag, auto
 from typing import Self
 
 from gitopsd.core.objects.identity import Key, ObjectId
-from gitopsd.daemon.queue.workqueue import Urgency
+from gitopsd.daemon.queue.workqueue import Priority
 
 
 class Cause(Flag):
@@ -61,21 +61,21 @@ def _still_waiting(waiters: list[Countdown]) -> list[Countdown]:
 
 
 @dataclass(slots=True)
-class AppTicket:
+class AppItem:
     causes: Cause
     objects: set[ObjectId] = field(default_factory=set)
     waiters: list[Countdown] = field(default_factory=list)
     asked_at: float = field(default_factory=time.monotonic)
 
     @property
-    def urgency(self) -> Urgency:
+    def priority(self) -> Priority:
         if self.causes & (Cause.DRIFT | Cause.WAKE):
-            return Urgency.DRIFT
+            return Priority.DRIFT
         if self.causes & (Cause.BY_NAME | Cause.DEPENDENCY):
-            return Urgency.NAMED
-        return Urgency.COMMIT if self.causes & (Cause.COMMIT | Cause.INPUT | Cause.ASKED) else Urgency.BACKGROUND
+            return Priority.NAMED
+        return Priority.COMMIT if self.causes & (Cause.COMMIT | Cause.INPUT | Cause.ASKED) else Priority.BACKGROUND
 
-    def absorb(self, later: Self) -> None:
+    def merge(self, later: Self) -> None:
         self.causes |= later.causes
         self.objects |= later.objects
         self.asked_at = max(self.asked_at, later.asked_at)
@@ -84,17 +84,17 @@ class AppTicket:
 
 
 @dataclass(slots=True)
-class SourceTicket:
-    urgency: Urgency = Urgency.COMMIT
+class SourceItem:
+    priority: Priority = Priority.COMMIT
     fetch: bool = True
     """False where someone else has fetched, and only the Apps remain to be told."""
-    then: dict[Key, AppTicket] = field(default_factory=dict)
+    then: dict[Key, AppItem] = field(default_factory=dict)
     afterwards: list[Callable[[], None]] = field(default_factory=list)
     """Called once the AppSets that read the Source have been expanded."""
 
-    def absorb(self, later: Self) -> None:
-        self.urgency, self.fetch = min(self.urgency, later.urgency), self.fetch or later.fetch
+    def merge(self, later: Self) -> None:
+        self.priority, self.fetch = min(self.priority, later.priority), self.fetch or later.fetch
         self.afterwards += later.afterwards
-        for app, ticket in later.then.items():
-            if self.then.setdefault(app, ticket) is not ticket:
-                self.then[app].absorb(ticket)
+        for app, item in later.then.items():
+            if self.then.setdefault(app, item) is not item:
+                self.then[app].merge(item)

@@ -5,7 +5,7 @@ from gitopsd.importers.argocd.application_sets import generated_by, import_appli
 from gitopsd.importers.argocd.installation import LABELLED, Installation, is_relevant
 from gitopsd.importers.argocd.subject import GROUP, KINDS
 from gitopsd.importers.reading import Input
-from gitopsd.importers.result import Result
+from gitopsd.importers.result import ImportResult
 
 _NOTES = (
     "Some of a build is decided by files that the import does not see: .jsonnet files, .argocd-source*.yaml and the "
@@ -14,10 +14,10 @@ _NOTES = (
 )
 
 
-def convert(given: Input) -> Result:
+def convert(given: Input) -> ImportResult:
     originals = [one for one in given.read({GROUP: KINDS}, "argocd", LABELLED) if is_relevant(one)]
     has_any = any(one.group == GROUP for one in originals)
-    result = Result("Argo CD", originals if has_any else [], given.settings.state_namespace)
+    result = ImportResult("Argo CD", originals if has_any else [], given.settings.state_namespace)
     result.notes += _NOTES
     argo = Installation(result)
     applications = argo.of_kind("Application")

@@ -8,7 +8,7 @@ from gitopsd.importers.argocd.parameters import UnmappableError
 from gitopsd.importers.argocd.policy import FINALIZER, policy_fields
 from gitopsd.importers.argocd.subject import Subject
 from gitopsd.importers.fields import Fields
-from gitopsd.importers.original import Original, pass_over_annotations
+from gitopsd.importers.input_object import InputObject, pass_over_annotations
 
 _ANNOTATIONS = {
     "notifications.argoproj.io/subscribe": "write a Notifier",
@@ -21,7 +21,7 @@ _NEVER_DELETED = {"Prune=false", "Prune=confirm", "Delete=false", "Delete=confir
 _DECISIVE = {"source", "sources", "destination", "ignoreDifferences"}
 
 
-def import_application(original: Original, argo: Installation) -> None:
+def import_application(original: InputObject, argo: Installation) -> None:
     if not original.name:
         original.refuse(f"metadata.name: it is missing in {original.where}")
         return

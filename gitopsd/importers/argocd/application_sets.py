@@ -8,32 +8,32 @@ from gitopsd.importers.argocd.installation import Installation
 from gitopsd.importers.argocd.parameters import UnmappableError
 from gitopsd.importers.argocd.policy import FINALIZER
 from gitopsd.importers.argocd.subject import Subject
-from gitopsd.importers.original import Original
-from gitopsd.importers.result import Draft
+from gitopsd.importers.input_object import InputObject
+from gitopsd.importers.result import OutputDocument
 from gitopsd.importers.tidying import tidy
 
 _LONGEST_NAME = 63
 
 
-def generated_by(owner: Original, applications: list[Original]) -> list[Original]:
-    def is_owned(application: Original) -> bool:
+def generated_by(owner: InputObject, applications: list[InputObject]) -> list[InputObject]:
+    def is_owned(application: InputObject) -> bool:
         references = application.fields.child("metadata").children("ownerReferences")
         return any((one.text("kind"), one.text("name")) == (owner.kind, owner.name) for one in references)
 
     return [one for one in applications if one.namespace == owner.namespace and is_owned(one)]
 
 
-def import_application_set(original: Original, generated: list[Original], argo: Installation) -> bool:
+def import_application_set(original: InputObject, generated: list[InputObject], argo: Installation) -> bool:
     """False leaves its Applications to be imported one by one."""
     try:
         subject, specs = _converted(original, argo)
         keys = [_key(original, index, argo) for index in range(len(specs))]
         for key, spec in zip(keys, specs, strict=True):
-            _check(Draft("AppSet", key, spec, []), generated, argo)
+            _check(OutputDocument("AppSet", key, spec, []), generated, argo)
     except UnmappableError as error:
-        fate = "Its Applications are imported instead, and no new ones will be generated"
+        action = "Its Applications are imported instead, and no new ones will be generated"
         lacking = "The input has none of its Applications; import from the cluster to get them"
-        original.refuse(f"{error}. {fate if generated else lacking}")
+        original.refuse(f"{error}. {action if generated else lacking}")
         return False
     original.fields, original.notes = subject.original.fields, subject.original.notes
     subject.original = original
@@ -42,18 +42,18 @@ def import_application_set(original: Original, generated: list[Original], argo: 
     return True
 
 
-def _key(original: Original, index: int, argo: Installation) -> Key:
+def _key(original: InputObject, index: int, argo: Installation) -> Key:
     wanted = Key(argo.result.state_namespace, part_name(original.name, index))
     return argo.result.key_for("AppSet", wanted, (original.key, index), original.namespace)
 
 
-def _converted(original: Original, argo: Installation) -> tuple[Subject, list[Json]]:
+def _converted(original: InputObject, argo: Installation) -> tuple[Subject, list[Json]]:
     """Works on a copy whose placeholders are in our spelling, so that a failure leaves no trace."""
     parameters = parameters_of(original.spec)
     if original.spec.text("templatePatch"):
         raise UnmappableError("spec.templatePatch", "an AppSet's template has no functions or conditions")
     translated = parameters.translated(original.spec.raw.get("template"), "spec.template")
-    copy = Original(original.body | {"spec": original.spec.raw | {"template": translated}}, "", original.namespace)
+    copy = InputObject(original.body | {"spec": original.spec.raw | {"template": translated}}, "", original.namespace)
     spec = copy.spec
     spec.skip("goTemplate", "templatePatch")
     spec.pass_over("goTemplateOptions", "applyNestedSelectors")
@@ -82,7 +82,7 @@ def _converted(original: Original, argo: Installation) -> tuple[Subject, list[Js
     return subject, specs
 
 
-def _check(draft: Draft, generated: list[Original], argo: Installation) -> None:
+def _check(draft: OutputDocument, generated: list[InputObject], argo: Installation) -> None:
     problems = validate(draft.document(), argo.result.state_namespace, ".")
     if isinstance(problems, list):
         raise UnmappableError("spec", f"its AppSet would be invalid: {'; '.join(map(str, problems))}")

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 from gitopsd.core.objects.identity import Json, Key, dig
 from gitopsd.core.syntax.git_url import without_credentials
 from gitopsd.importers.argocd.subject import Subject
-from gitopsd.importers.original import Original
-from gitopsd.importers.result import Result
+from gitopsd.importers.input_object import InputObject
+from gitopsd.importers.result import ImportResult
 
 SECRET_TYPE = "argocd.argoproj.io/secret-type"
 _HOME = "https://kubernetes.default.svc"
@@ -24,9 +24,9 @@ _DESCRIPTIVE = ("url", "name", "type", "project", "enableOCI")
 
 
 class Credentials:
-    def __init__(self, secrets: list[Original], result: Result) -> None:
+    def __init__(self, secrets: list[InputObject], result: ImportResult) -> None:
         self._result = result
-        self._by_type: dict[str, list[Original]] = {}
+        self._by_type: dict[str, list[InputObject]] = {}
         for secret in secrets:
             secret.needless = "no imported App uses it"
             secret.fields.skip("type", "immutable")
@@ -53,7 +53,7 @@ class Credentials:
         wanted = {"secretRef": has_login or not is_chart, "certSecretRef": is_chart and has_certificate}
         return {field: {"name": secret.name} for field, is_wanted in wanted.items() if is_wanted}
 
-    def _matching(self, url: str, project: str) -> Original | None:
+    def _matching(self, url: str, project: str) -> InputObject | None:
         """The repository's own, the project's before a common one; else the template with the longest prefix."""
         own = [one for one in self._by_type.get("repository", []) if _normal(_value(one, "url")) == url]
         own = [one for scope in (project, "") for one in own if _value(one, "project") == scope]
@@ -62,7 +62,7 @@ class Credentials:
         candidates = [*own, *(templates[prefix] for prefix in prefixes)]
         return next((one for one in candidates if any(_value(one, key) for key in _OUR_KEYS)), None)
 
-    def cluster(self, server: str, name: str) -> tuple[str, str, Original | None]:
+    def cluster(self, server: str, name: str) -> tuple[str, str, InputObject | None]:
         """Its address and its name, as far as they are known, and its Secret."""
         for secret in self._by_type.get("cluster", []):
             known = _value(secret, "server").rstrip("/"), _value(secret, "name")
@@ -87,7 +87,7 @@ class Credentials:
         return {"secretRef": {"name": key.name}}
 
 
-def _value(secret: Original, key: str) -> str:
+def _value(secret: InputObject, key: str) -> str:
     if (plain := dig(secret.body, "stringData", key)) is not None:
         return str(plain).strip()
     with suppress(ValueError, TypeError):

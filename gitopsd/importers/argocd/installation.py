@@ -8,8 +8,8 @@ from gitopsd.importers.argocd.differences import global_rules
 from gitopsd.importers.argocd.nesting import Nesting
 from gitopsd.importers.argocd.projects import Project
 from gitopsd.importers.argocd.subject import GROUP, KINDS, Subject
-from gitopsd.importers.original import Original
-from gitopsd.importers.result import Draft, Result
+from gitopsd.importers.input_object import InputObject
+from gitopsd.importers.result import ImportResult, OutputDocument
 
 LABELLED = {"Secret": SECRET_TYPE, "ConfigMap": "app.kubernetes.io/part-of"}
 _SETTINGS, _FLAGS = "argocd-cm", "argocd-cmd-params-cm"
@@ -19,7 +19,7 @@ _HARMLESS = ("resource.customizations.ignoreResourceUpdates", "resource.ignoreRe
 _BUILD_OPTIONS = {"--enable-helm", "--load-restrictor", "--load_restrictor", "LoadRestrictionsNone"}
 
 
-def is_relevant(one: Original) -> bool:
+def is_relevant(one: InputObject) -> bool:
     """Argo Rollouts and Argo Workflows share the API group. A misspelt kind of Argo CD's is kept, to be listed."""
     if one.group == GROUP:
         return unicodedata.normalize("NFKC", one.kind).lower().startswith("app")
@@ -27,7 +27,7 @@ def is_relevant(one: Original) -> bool:
 
 
 class Installation:
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: ImportResult) -> None:
         self.result = result
         self.namespaces = {"argocd", *(one.namespace for one in result.originals if one.kind not in KINDS[:2])}
         """Argo CD's own."""
@@ -36,8 +36,8 @@ class Installation:
         self.nesting = Nesting([one for one in result.originals if one.group == GROUP], self.namespaces)
         self.ignore: list[Json] = []
         self.enables_helm = self.globs_as_we_do = False
-        self._shared: list[Original] = []
-        self._sources: dict[Key, Draft] = {}
+        self._shared: list[InputObject] = []
+        self._sources: dict[Key, OutputDocument] = {}
         for one in self.of_kind("ConfigMap"):
             one.needless = "none of it decides what is deployed"
             if one.name == _SETTINGS:
@@ -45,10 +45,10 @@ class Installation:
             elif dig(one.body, "data", "applicationsetcontroller.enable.new.git.file.globbing") == "true":
                 self.globs_as_we_do, one.needless = True, "read for the meaning of file globs"
 
-    def of_kind(self, kind: str) -> list[Original]:
+    def of_kind(self, kind: str) -> list[InputObject]:
         return [one for one in self.result.originals if one.kind == kind]
 
-    def _read_settings(self, settings: Original) -> None:
+    def _read_settings(self, settings: InputObject) -> None:
         data = settings.fields.child("data")
         data.pass_over(*(key for key in data.raw if key.startswith(_HARMLESS) or not key.startswith(_DEPLOYING)))
         options = set(data.text("kustomize.buildOptions").replace("=", " ").split())
@@ -59,7 +59,7 @@ class Installation:
         if self.enables_helm or self.ignore or settings.fields.losses():
             self._shared.append(settings)
 
-    def add(self, kind: str, key: Key, spec: Json, subject: Subject) -> Draft:
+    def add(self, kind: str, key: Key, spec: Json, subject: Subject) -> OutputDocument:
         """With the Sources that it needs."""
         for source_key, source in subject.sources.items():
             if source_key not in self._sources:

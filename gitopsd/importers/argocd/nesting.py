@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from gitopsd.core.objects.identity import Json, Key, dig
 from gitopsd.importers.argocd.subject import GROUP, KINDS, Subject
-from gitopsd.importers.original import Original
+from gitopsd.importers.input_object import InputObject
 
 TRACKING_LABELS = ("app.kubernetes.io/instance", "argocd.argoproj.io/instance")
 _WITHOUT_CHILDREN = {
@@ -15,13 +15,13 @@ _WITHOUT_CHILDREN = {
 
 
 class Nesting:
-    def __init__(self, originals: list[Original], own_namespaces: set[str]) -> None:
+    def __init__(self, originals: list[InputObject], own_namespaces: set[str]) -> None:
         self._own_namespaces = own_namespaces
         self._present = {(one.kind, one.key) for one in originals}
         self._parents = {name for one in originals for name in _trackers(one)}
         self._files = [(one, PurePath(one.where.rpartition(":")[0])) for one in originals if one.where]
 
-    def only_deploys_children(self, application: Original) -> bool:
+    def only_deploys_children(self, application: InputObject) -> bool:
         """Known from its status. Such a one is accounted for here."""
         resources = _resources(application)
         if not resources or not all(map(_is_child, resources)):
@@ -32,7 +32,7 @@ class Nesting:
             application.refuse(missing)
         return True
 
-    def is_parent(self, application: Original, instance: str) -> bool:
+    def is_parent(self, application: InputObject, instance: str) -> bool:
         return instance in self._parents or any(map(_is_child, _resources(application)))
 
     def leave_out_children(self, subject: Subject, build: Json, namespace: str) -> None:
@@ -52,24 +52,24 @@ class Nesting:
             why = "it deploys to Argo CD's namespace; if it builds Applications, import them too, as they are left out"
             subject.spec.child("destination").lose("namespace", why)
 
-    def _holds_files(self, path: str, application: Original) -> bool:
+    def _holds_files(self, path: str, application: InputObject) -> bool:
         parts = PurePath(posixpath.normpath(path.strip("/") or ".")).parts
         others = (file for one, file in self._files if one is not application)
         return bool(parts) and any(above.parts[-len(parts) :] == parts for file in others for above in file.parents)
 
-    def _missing(self, application: Original) -> str:
+    def _missing(self, application: InputObject) -> str:
         children = [one for one in _resources(application) if _is_child(one)]
         keys = [(str(one["kind"]), Key(str(one.get("namespace")), str(one.get("name")))) for one in children]
         missing = [f"{kind} {key}" for kind, key in keys if (kind, key) not in self._present]
         return f"it deploys {', '.join(missing)}, which the input lacks" if missing else ""
 
 
-def _trackers(one: Original) -> set[str]:
+def _trackers(one: InputObject) -> set[str]:
     names = {one.metadata("labels").get(label, "") for label in TRACKING_LABELS}
     return names | {one.metadata("annotations").get("argocd.argoproj.io/tracking-id", "").partition(":")[0]}
 
 
-def _resources(application: Original) -> list[Json]:
+def _resources(application: InputObject) -> list[Json]:
     found = dig(application.body, "status", "resources") if application.kind == "Application" else None
     return [one for one in found if isinstance(one, dict)] if isinstance(found, list) else []
 

@@ -6,13 +6,13 @@ from gitopsd.core.objects.identity import Json
 from gitopsd.importers.argocd.parameters import UnmappableError
 from gitopsd.importers.argocd.subject import Subject
 from gitopsd.importers.fields import Fields
-from gitopsd.importers.original import Original
+from gitopsd.importers.input_object import InputObject
 
 _USE_RBAC = "not enforced; limit what the Apps may deploy with serviceAccountName and RBAC"
 
 
 class Project:
-    def __init__(self, original: Original) -> None:
+    def __init__(self, original: InputObject) -> None:
         self.original = original
         original.needless = "no imported App belongs to it"
         spec = original.spec

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.importers.argocd.parameters import Parameters
 from gitopsd.importers.fields import Fields
-from gitopsd.importers.original import Original
+from gitopsd.importers.input_object import InputObject
 
 GROUP = "argoproj.io"
 KINDS = ("Application", "ApplicationSet", "AppProject")
@@ -15,7 +15,7 @@ _VARIABLE = re.compile(r"\$(?:\{([^}]*)\}|([*#$@!?0-9-]|\w+))", re.ASCII)
 
 @dataclass
 class Subject:
-    original: Original
+    original: InputObject
     spec: Fields
     """An Application's."""
     name: str
@@ -25,7 +25,7 @@ class Subject:
     """Set for a template, whose strings hold placeholders."""
     sources: dict[Key, Json] = field(default_factory=dict)
     """The specs of the Sources that it needs."""
-    uses: list[Original] = field(default_factory=list)
+    uses: list[InputObject] = field(default_factory=list)
     """Its project and Secrets."""
 
     def is_templated(self, text: str) -> bool:

@@ -7,9 +7,9 @@ from gitopsd.config.explain import shown
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.importers.fields import Fields
 from gitopsd.importers.flux.app_fields import unless_set
-from gitopsd.importers.flux.estate import Estate, Refused, key_in
-from gitopsd.importers.original import Original
-from gitopsd.importers.result import Draft
+from gitopsd.importers.flux.installation import FluxInstallation, Refused, key_in
+from gitopsd.importers.input_object import InputObject
+from gitopsd.importers.result import OutputDocument
 
 _CHATS = ("slack", "discord", "msteams", "googlechat", "telegram", "matrix", "rocket", "webex", "zulip")
 _TYPES = {
@@ -21,10 +21,12 @@ _PLAIN_ADDRESS = re.compile(r"https?://[^/@?#\s]+(?:/[^@?#\s]*)?")
 _BARE_ADDRESS = re.compile(r"https?://[^/@?#\s]+/?")
 
 
-def notifier_spec(alert: Original, estate: Estate, apps: Mapping[Original, Draft]) -> tuple[Json, Original]:
+def notifier_spec(
+    alert: InputObject, installation: FluxInstallation, apps: Mapping[InputObject, OutputDocument]
+) -> tuple[Json, InputObject]:
     """And the Provider."""
     spec = alert.spec
-    provider = estate.find("Provider", Key(alert.namespace, spec.child("providerRef").text("name")))
+    provider = installation.find("Provider", Key(alert.namespace, spec.child("providerRef").text("name")))
     if provider is None or provider.refusal:
         raise Refused(f"its Provider is not {'carried over' if provider else 'in the input'}")
     if spec.flag("suspend") or provider.spec.flag("suspend"):
@@ -33,12 +35,12 @@ def notifier_spec(alert: Original, estate: Estate, apps: Mapping[Original, Draft
     unless_set(spec, "inclusionList", "exclusionList")
     return _destination(provider) | {
         "events": ["failed"] if spec.text("eventSeverity") == "error" else None,
-        "apps": _apps(alert, estate, apps),
+        "apps": _apps(alert, installation, apps),
         "eventMetadata": dict(sorted((spec.mapping("eventMetadata") | summary).items())),
     }, provider
 
 
-def _destination(provider: Original) -> Json:
+def _destination(provider: InputObject) -> Json:
     spec = provider.spec
     spec.pass_over("interval", "timeout")
     theirs, address, secret = spec.text("type"), spec.text("address"), spec.child("secretRef").text("name")
@@ -65,8 +67,8 @@ def _destination(provider: Original) -> Json:
     return {"type": ours, "address": address, "secretRef": {"name": secret} if secret else None}
 
 
-def _apps(alert: Original, estate: Estate, apps: Mapping[Original, Draft]) -> list[str]:
-    sources = [(source, _selected(source, alert, estate)) for source in alert.spec.children("eventSources")]
+def _apps(alert: InputObject, installation: FluxInstallation, apps: Mapping[InputObject, OutputDocument]) -> list[str]:
+    sources = [(source, _selected(source, alert, installation)) for source in alert.spec.children("eventSources")]
     covered = {apps[one].key for _, selected in sources for one in selected if one in apps}
     for source, selected in sources:
         if source.text("kind") not in ("Kustomization", "HelmRelease"):
@@ -90,13 +92,13 @@ def _is_everything(source: Fields) -> bool:
     return source.text("name") == "*" and not source.mapping("matchLabels")
 
 
-def _selected(source: Fields, alert: Original, estate: Estate) -> list[Original]:
+def _selected(source: Fields, alert: InputObject, installation: FluxInstallation) -> list[InputObject]:
     key, labels = key_in(source, alert.namespace), source.mapping("matchLabels")
-    nearby = [one for one in estate.of_kind(source.text("kind")) if one.namespace == key.namespace]
+    nearby = [one for one in installation.of_kind(source.text("kind")) if one.namespace == key.namespace]
     if key.name != "*":
         return [one for one in nearby if one.name == key.name]
     return [one for one in nearby if labels.items() <= one.metadata("labels").items()]
 
 
-def _uses(draft: Draft, source: Original) -> bool:
+def _uses(draft: OutputDocument, source: InputObject) -> bool:
     return source in draft.origins or (source.kind == "GitRepository" and source.key in set(draft.source_keys()))

@@ -9,8 +9,8 @@ from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.spec.app import PathRule
 from gitopsd.core.syntax.yaml.writer import write_documents
 from gitopsd.importers.fields import Fields
-from gitopsd.importers.flux.estate import Estate, Refused, is_flux_object
-from gitopsd.importers.original import Original
+from gitopsd.importers.flux.installation import FluxInstallation, Refused, is_flux_object
+from gitopsd.importers.input_object import InputObject
 
 _IDENTITY = ("group", "version", "kind", "namespace", "name")
 _SELECTORS = ("labelSelector", "annotationSelector")
@@ -26,7 +26,7 @@ def unless_set(fields: Fields, *keys: str) -> None:
     fields.skip(*(key for key in keys if not fields.raw.get(key)))
 
 
-def is_never_pruned(original: Original) -> bool:
+def is_never_pruned(original: InputObject) -> bool:
     """Whether dropping it from Git left it, and so its workloads, in place."""
     if original.metadata("annotations").get(_PRUNE, "").lower() == "disabled":
         original.fields.child("metadata").child("annotations").skip(_PRUNE)
@@ -34,12 +34,12 @@ def is_never_pruned(original: Original) -> bool:
     return original.metadata("labels").get(_PRUNE, "").lower() == "disabled"
 
 
-def common_fields(original: Original, estate: Estate, controller: str) -> Json:
+def common_fields(original: InputObject, installation: FluxInstallation, controller: str) -> Json:
     spec, kube_config = original.spec, original.spec.child("kubeConfig")
     secret = kube_config.child("secretRef").pick("name", "key")
     if "kubeConfig" in spec and not secret:
         raise Refused("spec.kubeConfig: another cluster is reached only through a kubeconfig in a Secret")
-    default_accounts = estate.flag_values(controller, "--default-service-account")
+    default_accounts = installation.flag_values(controller, "--default-service-account")
     expressions = [
         rule.pick("apiVersion", "kind", "current", "inProgress", "failed") for rule in spec.children("healthCheckExprs")
     ]

@@ -8,9 +8,9 @@ from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.syntax.semver import check_range
 from gitopsd.importers.fields import Fields
 from gitopsd.importers.flux.app_fields import unless_set
-from gitopsd.importers.flux.estate import Estate, Refused, key_in
+from gitopsd.importers.flux.installation import FluxInstallation, Refused, key_in
 from gitopsd.importers.flux.sources import public_url
-from gitopsd.importers.original import Original
+from gitopsd.importers.input_object import InputObject
 
 _CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 
@@ -18,38 +18,38 @@ _CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 @dataclass
 class Chart:
     spec: Json
-    origins: list[Original] = field(default_factory=list)
+    origins: list[InputObject] = field(default_factory=list)
     repository: Key | None = None
     """The GitRepository, if it is in one."""
     values_files: list[str] = field(default_factory=list)
 
 
-def chart_of(release: Original, estate: Estate) -> Chart:
+def chart_of(release: InputObject, installation: FluxInstallation) -> Chart:
     if reference := release.spec.child("chartRef"):
-        found = _referenced(reference, release.namespace, estate, "OCIRepository", "HelmChart")
+        found = _referenced(reference, release.namespace, installation, "OCIRepository", "HelmChart")
         if found.kind == "OCIRepository":
             return Chart(_from_registry(found) | _access(found, release), [found])
         unless_set(found.spec, "suspend")
         found.spec.pass_over("accessFrom")
-        chart = _from_template(found.spec, found.namespace, release, estate)
+        chart = _from_template(found.spec, found.namespace, release, installation)
         chart.origins.append(found)
         return chart
     template = release.spec.child("chart")
     template.pass_over("metadata")  # Of the HelmChart object that Flux made.
-    return _from_template(template.child("spec"), release.namespace, release, estate)
+    return _from_template(template.child("spec"), release.namespace, release, installation)
 
 
-def _referenced(reference: Fields, namespace: str, estate: Estate, *kinds: str) -> Original:
+def _referenced(reference: Fields, namespace: str, installation: FluxInstallation, *kinds: str) -> InputObject:
     kind, key = reference.text("kind"), key_in(reference, namespace)
     title = f"{shown(kind)} {shown(str(key))}"
     if kind not in kinds:
         raise Refused(f"a chart cannot come from the {title}" if kind else "it names no source for its chart")
-    if (found := estate.find(kind, key)) is None or found.refusal:
+    if (found := installation.find(kind, key)) is None or found.refusal:
         raise Refused(f"its chart's {title} is not {'carried over' if found else 'in the input'}")
     return found
 
 
-def _from_template(template: Fields, namespace: str, release: Original, estate: Estate) -> Chart:
+def _from_template(template: Fields, namespace: str, release: InputObject, installation: FluxInstallation) -> Chart:
     name, version, reference = template.text("chart"), template.text("version"), template.child("sourceRef")
     follows_commits = template.text("reconcileStrategy") == "Revision"
     unless_set(template, "ignoreMissingValuesFiles")
@@ -66,7 +66,7 @@ def _from_template(template: Fields, namespace: str, release: Original, estate: 
             release.note("each change to the chart in Git is deployed, where Flux waited for a new chart version")
         release.note("dependencies of the chart that are not in Git need kustomize.allowRemote")
         return Chart({"path": posixpath.normpath(name)}, [], key_in(reference, namespace), files)
-    repository = _referenced(reference, namespace, estate, "HelmRepository")
+    repository = _referenced(reference, namespace, installation, "HelmRepository")
     spec = repository.spec
     is_registry = spec.text("type") == "oci"
     if follows_commits:
@@ -83,7 +83,7 @@ def _from_template(template: Fields, namespace: str, release: Original, estate: 
     return Chart(chart | _access(repository, release), [repository], None, files)
 
 
-def _from_registry(repository: Original) -> Json:
+def _from_registry(repository: InputObject) -> Json:
     spec = repository.spec
     layer, ref = spec.child("layerSelector"), spec.child("ref")
     layer.pass_over("operation")
@@ -105,7 +105,7 @@ def _is_version(tag: str) -> bool:
         return False
 
 
-def _access(repository: Original, release: Original) -> Json:
+def _access(repository: InputObject, release: InputObject) -> Json:
     spec = repository.spec
     spec.pass_over("timeout", "accessFrom")
     unless_set(spec, "suspend", "insecure", "passCredentials")

@@ -15,16 +15,16 @@ from gitopsd.config.validation import validate
 from gitopsd.core.errors import BuildError, GitopsdError
 from gitopsd.core.fields.markers import markers_of
 from gitopsd.core.objects.identity import Json, Key, dig
-from gitopsd.core.render.artifact import Snapshot
-from gitopsd.core.render.inputs import Capabilities, Outside
+from gitopsd.core.render.artifact import Artifact
+from gitopsd.core.render.inputs import BuildInputs, Capabilities
 from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.spec.app import App
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 from gitopsd.core.syntax.yaml.writer import write_documents
-from gitopsd.importers.flux.estate import is_flux_object, is_part_of_flux
+from gitopsd.importers.flux.installation import is_flux_object, is_part_of_flux
 from gitopsd.importers.tidying import tidy
-from gitopsd.source.filtered import FilteredSnapshot
-from gitopsd.source.local import LocalSnapshot
+from gitopsd.source.filtered import FilteredArtifact
+from gitopsd.source.local import LocalArtifact
 
 ENCRYPTED = base64.b64encode(b"encrypted by SOPS.").decode()
 """Stands for each encrypted value. It is valid in a Secret's data too."""
@@ -49,7 +49,7 @@ class Seen:
     problem: str = ""
 
 
-class _WithoutCiphertext(LocalSnapshot):
+class _WithoutCiphertext(LocalArtifact):
     def read(self, path: str) -> bytes:
         data, count = _CIPHERTEXT.subn(ENCRYPTED.encode(), super().read(path))
         if not count:
@@ -70,7 +70,7 @@ class _Nowhere:
     remotes: list[str]
     has_cluster: bool = False
 
-    def remote_commit(self, url: str, ref: str) -> Snapshot:
+    def remote_commit(self, url: str, ref: str) -> Artifact:
         self.remotes.append(url)
         raise BuildError("an import fetches no remote base")
 
@@ -90,7 +90,7 @@ class _Nowhere:
 
 class Checkout:
     def __init__(self, root: Path) -> None:
-        self._snapshot = _WithoutCiphertext(root)
+        self._artifact = _WithoutCiphertext(root)
         self._builds: dict[str, Seen] = {}
 
     def build(self, fields: Json, namespace: str, ignore: str, config_maps: ConfigMaps) -> Seen:
@@ -111,7 +111,7 @@ class Checkout:
     def _unsubstituted(self, app: App, ignore: str) -> Seen:
         seen = Seen()
         try:
-            built = builder.unsubstituted(FilteredSnapshot(self._snapshot, ignore), _rendering(app, seen))
+            built = builder.unsubstituted(FilteredArtifact(self._artifact, ignore), _rendering(app, seen))
         except GitopsdError as error:
             return replace(seen, problem=error.message)
         return replace(seen, manifests=[manifest for manifest in built.manifests if _matters(manifest.body)])
@@ -122,7 +122,7 @@ def _matters(body: Json) -> bool:
 
 
 def _rendering(app: App, seen: Seen) -> Rendering:
-    return Rendering(app, cast(Outside, _Nowhere(seen.remotes)), Budget(_SECONDS), lookups=False)
+    return Rendering(app, cast(BuildInputs, _Nowhere(seen.remotes)), Budget(_SECONDS), lookups=False)
 
 
 def _substituted(seen: Seen, app: App, namespace: str, config_maps: ConfigMaps) -> Seen:

@@ -7,13 +7,13 @@ from gitopsd.core.objects.identity import Json, Key, dig
 from gitopsd.importers.flux import alerts, kustomizations, releases
 from gitopsd.importers.flux.app_fields import reference_to
 from gitopsd.importers.flux.charts import chart_of
-from gitopsd.importers.flux.estate import BOOTSTRAP, Estate, Refused
 from gitopsd.importers.flux.gathering import gather
+from gitopsd.importers.flux.installation import BOOTSTRAP, FluxInstallation, Refused
 from gitopsd.importers.flux.ordering import Ordering
 from gitopsd.importers.flux.sources import locate, source_spec
-from gitopsd.importers.original import Original
+from gitopsd.importers.input_object import InputObject
 from gitopsd.importers.reading import Input
-from gitopsd.importers.result import Draft, Result
+from gitopsd.importers.result import ImportResult, OutputDocument
 
 _SUFFIXES = {"HelmRelease": "release"}
 _FLUX_CHARTS = ("flux2", "flux2-sync", "flux-operator", "flux-instance")
@@ -42,18 +42,18 @@ _FLAGS = (
 )
 
 
-def convert(given: Input) -> Result:
-    estate = gather(given)
-    return _Conversion(estate, given.namespace, given.settings.state_namespace).run()
+def convert(given: Input) -> ImportResult:
+    installation = gather(given)
+    return _Conversion(installation, given.namespace, given.settings.state_namespace).run()
 
 
 class _Conversion:
-    def __init__(self, estate: Estate, namespace: str, state_namespace: str) -> None:
-        self._estate, self._namespace = estate, namespace
-        self._result = Result("Flux", [], state_namespace)
-        self._sources: dict[Original, Draft] = {}
+    def __init__(self, installation: FluxInstallation, namespace: str, state_namespace: str) -> None:
+        self._installation, self._namespace = installation, namespace
+        self._result = ImportResult("Flux", [], state_namespace)
+        self._sources: dict[InputObject, OutputDocument] = {}
 
-    def run(self) -> Result:
+    def run(self) -> ImportResult:
         result = self._result
         self._each("GitRepository", self._source)
         self._each("Kustomization", self._kustomization)
@@ -61,62 +61,62 @@ class _Conversion:
         # Nothing may depend on an App, or report on one, that turns out invalid.
         result.finish()
         apps = {draft.origins[0]: draft for draft in result.drafts if draft.kind == "App"}
-        Ordering(self._estate, apps).write()
+        Ordering(self._installation, apps).write()
         self._each("Alert", lambda alert: self._notifier(alert, apps))
         result.finish()
         self._admit_tenants()
-        result.originals = [one for one in self._estate.originals if self._is_wanted(one) or one.became]
+        result.originals = [one for one in self._installation.originals if self._is_wanted(one) or one.became]
         for one in result.originals:
             self._explain_if_unused(one)
         result.notes = self._notes(apps)
         return result
 
-    def _is_wanted(self, one: Original) -> bool:
+    def _is_wanted(self, one: InputObject) -> bool:
         return self._namespace in ("", one.namespace)
 
-    def _each(self, kind: str, carry: Callable[[Original], object]) -> None:
-        for one in self._estate.of_kind(kind):
+    def _each(self, kind: str, carry: Callable[[InputObject], object]) -> None:
+        for one in self._installation.of_kind(kind):
             if self._is_wanted(one) and not one.refusal:
                 try:
                     carry(one)
                 except Refused as refusal:
                     one.refuse(str(refusal))
 
-    def _key(self, kind: str, one: Original) -> Key:
+    def _key(self, kind: str, one: InputObject) -> Key:
         key = self._result.key_for(kind, one.key, (one.kind, one.key), _SUFFIXES.get(one.kind, ""))
         if key != one.key:
             one.note(f"its {kind} is named {key.name}, as its own name is taken or not valid for us")
         return key
 
-    def _add(self, kind: str, spec: Json, one: Original, *others: Original) -> Draft:
-        if not self._estate.unfinished.isdisjoint((one, *others)) and kind != "Notifier":
+    def _add(self, kind: str, spec: Json, one: InputObject, *others: InputObject) -> OutputDocument:
+        if not self._installation.unfinished.isdisjoint((one, *others)) and kind != "Notifier":
             spec["suspend"] = True
         draft = self._result.add(kind, self._key(kind, one), spec, one, *others)
         labels = sorted(one.metadata("labels").items())
         draft.labels = {name: value for name, value in labels if "fluxcd." not in name and value != "flux"}
         return draft
 
-    def _source(self, repository: Original) -> Draft:
+    def _source(self, repository: InputObject) -> OutputDocument:
         if repository not in self._sources:
             self._sources[repository] = self._add("Source", source_spec(repository), repository)
         return self._sources[repository]
 
-    def _source_reference(self, key: Key, user: Original) -> Json:
-        if (repository := self._estate.find("GitRepository", key)) is None:
+    def _source_reference(self, key: Key, user: InputObject) -> Json:
+        if (repository := self._installation.find("GitRepository", key)) is None:
             raise Refused(f"its GitRepository {shown(str(key))} is not in the input")
         return reference_to(self._source(repository).key, user.namespace)
 
-    def _kustomization(self, one: Original) -> None:
-        repository, path, generator = locate(one, self._estate)
+    def _kustomization(self, one: InputObject) -> None:
+        repository, path, generator = locate(one, self._installation)
         place = {"sourceRef": self._source_reference(repository, one), "path": None if path == "." else path}
-        self._add("App", kustomizations.app_spec(one, self._estate) | place, one, *filter(None, [generator]))
+        self._add("App", kustomizations.app_spec(one, self._installation) | place, one, *filter(None, [generator]))
 
-    def _release(self, one: Original) -> None:
-        chart = chart_of(one, self._estate)
+    def _release(self, one: InputObject) -> None:
+        chart = chart_of(one, self._installation)
         if chart.spec.get("name") in _FLUX_CHARTS and "kubeConfig" not in one.spec:
             raise Refused("it installs Flux itself, which an App would bring back")
-        spec = releases.app_spec(one, self._estate, self._key("App", one).name)
-        if self._estate.has_objects_from(one):
+        spec = releases.app_spec(one, self._installation, self._key("App", one).name)
+        if self._installation.has_objects_from(one):
             one.note("a patch leaves out the Flux objects in its chart")
             spec["patches"].append(kustomizations.WITHOUT_FLUX_OBJECTS)
         spec["helm"] |= {"chart": chart.spec, "valuesFiles": chart.values_files}
@@ -126,8 +126,8 @@ class _Conversion:
             spec["sourceRef"] = chart.spec["sourceRef"] if chart.values_files else None
         self._add("App", spec, one, *chart.origins)
 
-    def _notifier(self, alert: Original, apps: dict[Original, Draft]) -> None:
-        spec, provider = alerts.notifier_spec(alert, self._estate, apps)
+    def _notifier(self, alert: InputObject, apps: dict[InputObject, OutputDocument]) -> None:
+        spec, provider = alerts.notifier_spec(alert, self._installation, apps)
         self._add("Notifier", spec, alert, provider)
 
     def _admit_tenants(self) -> None:
@@ -143,7 +143,7 @@ class _Conversion:
         for source in self._sources.values():
             source.spec["allowNamespaces"] = sorted(users.get(source.key, set()) - {source.key.namespace})
 
-    def _explain_if_unused(self, one: Original) -> None:
+    def _explain_if_unused(self, one: InputObject) -> None:
         if one.became:
             return
         if one.kind == "HelmChart":
@@ -155,9 +155,9 @@ class _Conversion:
         elif one.kind in _NO_COUNTERPART:
             one.refuse(_NO_COUNTERPART[one.kind])
 
-    def _notes(self, apps: dict[Original, Draft]) -> list[str]:
+    def _notes(self, apps: dict[InputObject, OutputDocument]) -> list[str]:
         if not apps:
-            return self._estate.notes
+            return self._installation.notes
         kinds = {one.kind for one in apps}
         unbound = any(not app.spec["serviceAccountName"] for app in apps.values())
         applying = {
@@ -165,12 +165,12 @@ class _Conversion:
             _EDITING: "Kustomization" in kinds,
             _GUARD: True,
             _CRDS: "HelmRelease" in kinds,
-            _FLAGS: unbound and not self._estate.controllers,
+            _FLAGS: unbound and not self._installation.controllers,
         }
-        return self._estate.notes + [note for note, applies in applying.items() if applies]
+        return self._installation.notes + [note for note, applies in applying.items() if applies]
 
 
-def _needs_trust(draft: Draft) -> bool:
+def _needs_trust(draft: OutputDocument) -> bool:
     spec = draft.spec
     if draft.kind == "Notifier":
         return any(not glob.startswith(f"{draft.key.namespace}/") for glob in spec["apps"])

@@ -12,20 +12,20 @@ from gitopsd.core.objects.identity import Key, dig
 from gitopsd.core.render.manifest import Manifest
 from gitopsd.core.syntax.git_url import repository_identity
 from gitopsd.importers.flux.checkout import ENCRYPTED, Checkout, ConfigMaps, Seen, config_maps_in
-from gitopsd.importers.flux.estate import (
+from gitopsd.importers.flux.installation import (
     BOOTSTRAP,
     IS_ENCRYPTED,
     PARENT_NAME,
     PARENT_NAMESPACE,
     Contents,
-    Estate,
+    FluxInstallation,
     Refused,
     is_flux_object,
     is_part_of_flux,
 )
 from gitopsd.importers.flux.kustomizations import build_fields
 from gitopsd.importers.flux.sources import locate
-from gitopsd.importers.original import Original
+from gitopsd.importers.input_object import InputObject
 from gitopsd.importers.reading import distinct
 
 _MOST_ROUNDS = 30
@@ -47,12 +47,12 @@ class _Found(NamedTuple):
         return body["kind"], dig(body, "metadata", "namespace"), body["metadata"]["name"]
 
 
-def follow(given: Path, default_namespace: str) -> Estate:
+def follow(given: Path, default_namespace: str) -> FluxInstallation:
     directory = _one_cluster(given)
-    estate = _Following(directory.resolve(), default_namespace).run()
+    installation = _Following(directory.resolve(), default_namespace).run()
     if directory != given:
-        estate.notes.append(f"Only {directory} was read, with what its Kustomizations lead to.")
-    return estate
+        installation.notes.append(f"Only {directory} was read, with what its Kustomizations lead to.")
+    return installation
 
 
 def _one_cluster(directory: Path) -> Path:
@@ -80,19 +80,19 @@ class _Following:
         places = (self._directory, *self._directory.parents)
         return next((place.parent for place in places if place.name == "clusters"), self._directory)
 
-    def run(self) -> Estate:
+    def run(self) -> FluxInstallation:
         entry = self._checkout.build({"path": self._directory.relative_to(self._root).as_posix()}, "", "", {})
         if entry.problem:
             raise ConfigError(f"cannot build {self._directory}: {entry.problem}")
         found = seeds = [_Found(manifest) for manifest in entry.manifests]
         # A Kustomization may patch another, or bring the ConfigMap with another's variables.
         for _ in range(_MOST_ROUNDS):
-            estate = self._estate(found, strictly=False)
+            installation = self._installation(found, strictly=False)
             config_maps = config_maps_in([one.manifest for one in found])
             builds = {
                 one.key: seen
-                for one in estate.of_kind("Kustomization")
-                if (seen := self._build(one, estate, config_maps))
+                for one in installation.of_kind("Kustomization")
+                if (seen := self._build(one, installation, config_maps))
             }
             built = [
                 _Found(manifest, parent, tuple(seen.unknown.get(index, ())), tuple(seen.unread))
@@ -106,51 +106,53 @@ class _Following:
                 return self._finished(found, builds, entry)
         raise ConfigError(f"the Kustomizations of {self._directory} keep changing each other")
 
-    def _estate(self, found: list[_Found], *, strictly: bool) -> Estate:
+    def _installation(self, found: list[_Found], *, strictly: bool) -> FluxInstallation:
         pairs = [(self._original(one), one) for one in found if is_flux_object(one.manifest.body)]
         originals = [original for original, _ in pairs]
         controllers = [one.manifest.body for one in found if one.manifest.body["kind"] == "Deployment"]
-        estate = Estate(distinct(originals) if strictly else originals, controllers)
+        installation = FluxInstallation(distinct(originals) if strictly else originals, controllers)
         for original, one in pairs:
             if one.unknown:
-                estate.leave_unfinished(original, one.unknown, " or ".join(one.unread) or "a Kustomization above")
+                installation.leave_unfinished(original, one.unknown, " or ".join(one.unread) or "a Kustomization above")
             if ENCRYPTED in json.dumps(original.body):
                 original.refuse(IS_ENCRYPTED)
-        return estate
+        return installation
 
-    def _original(self, found: _Found) -> Original:
+    def _original(self, found: _Found) -> InputObject:
         body = found.manifest.body
         if found.parent:
             marks = {PARENT_NAME: found.parent.name, PARENT_NAMESPACE: found.parent.namespace}
             body = body | {"metadata": body["metadata"] | {"labels": (body["metadata"].get("labels") or {}) | marks}}
         where = found.manifest.origin + (f" (through {found.parent})" if found.parent else "")
-        return Original(body, where, self._default_namespace)
+        return InputObject(body, where, self._default_namespace)
 
-    def _build(self, kustomization: Original, estate: Estate, config_maps: ConfigMaps) -> Seen | None:
+    def _build(
+        self, kustomization: InputObject, installation: FluxInstallation, config_maps: ConfigMaps
+    ) -> Seen | None:
         try:
-            key, path, _ = locate(kustomization, estate)
+            key, path, _ = locate(kustomization, installation)
         except Refused:
             return None
-        if "kubeConfig" in kustomization.spec or (kustomization in estate.unfinished and "${" in path):
+        if "kubeConfig" in kustomization.spec or (kustomization in installation.unfinished and "${" in path):
             return None
-        if not self._is_checked_out(key, estate) or not (self._git_root or (self._root / path).is_dir()):
+        if not self._is_checked_out(key, installation) or not (self._git_root or (self._root / path).is_dir()):
             return None
-        repository = estate.find("GitRepository", key)
+        repository = installation.find("GitRepository", key)
         ignore = repository.spec.text("ignore") if repository else ""
         fields = build_fields(kustomization.spec) | {"path": path}
         return self._checkout.build(fields, kustomization.namespace, ignore, config_maps)
 
-    def _is_checked_out(self, key: Key, estate: Estate) -> bool:
+    def _is_checked_out(self, key: Key, installation: FluxInstallation) -> bool:
         """Whether the working copy is of that GitRepository."""
-        if key == BOOTSTRAP or (repository := estate.find("GitRepository", key)) is None:
+        if key == BOOTSTRAP or (repository := installation.find("GitRepository", key)) is None:
             return key == BOOTSTRAP
         identity = repository_identity(repository.spec.text("url"))
-        if bootstrap := estate.find("GitRepository", BOOTSTRAP):
+        if bootstrap := installation.find("GitRepository", BOOTSTRAP):
             same_ref = bootstrap.spec.raw.get("ref") == repository.spec.raw.get("ref")
             return same_ref and identity == repository_identity(bootstrap.spec.text("url"))
         if remotes := self._remotes():
             return identity in remotes
-        return len(estate.of_kind("GitRepository")) == 1
+        return len(installation.of_kind("GitRepository")) == 1
 
     def _remotes(self) -> set[str]:
         with suppress(OSError):
@@ -158,10 +160,12 @@ class _Following:
             return set(map(repository_identity, re.findall(r"^\s*url\s*=\s*(\S+)", settings, re.MULTILINE)))
         return set()
 
-    def _finished(self, found: list[_Found], builds: dict[Key, Seen], entry: Seen) -> Estate:
-        estate = self._estate(found, strictly=True)
-        estate.notes += [f"{shown(url)} was not fetched; import any Flux objects in it too." for url in entry.remotes]
-        for one in estate.of_kind("Kustomization"):
+    def _finished(self, found: list[_Found], builds: dict[Key, Seen], entry: Seen) -> FluxInstallation:
+        installation = self._installation(found, strictly=True)
+        installation.notes += [
+            f"{shown(url)} was not fetched; import any Flux objects in it too." for url in entry.remotes
+        ]
+        for one in installation.of_kind("Kustomization"):
             if (seen := builds.get(one.key)) is None:
                 continue
             bodies, remotes = [manifest.body for manifest in seen.manifests], tuple(sorted(set(seen.remotes)))
@@ -170,26 +174,26 @@ class _Following:
             has_flux_objects = any(map(is_flux_object, bodies)) or bool(seen.problem or remotes)
             left_out = (is_flux_object(body) or (has_flux_itself and is_part_of_flux(body)) for body in bodies)
             is_hollow = all(left_out) and not (seen.problem or remotes)
-            estate.contents[one.key] = Contents(has_flux_objects, has_flux_itself, remotes, is_hollow)
+            installation.contents[one.key] = Contents(has_flux_objects, has_flux_itself, remotes, is_hollow)
             if seen.problem:
                 one.spec.lose("path", f"it could not be built, so no Flux object in it is imported: {seen.problem}")
             elif remotes:
                 one.note("its remote files were not fetched; import any Flux objects in them too")
-        if estate.find("GitRepository", BOOTSTRAP) is None and self._needs_bootstrap(estate):
-            estate.add(self._stand_in())
-        return estate
+        if installation.find("GitRepository", BOOTSTRAP) is None and self._needs_bootstrap(installation):
+            installation.add(self._stand_in())
+        return installation
 
-    def _needs_bootstrap(self, estate: Estate) -> bool:
-        for one in estate.of_kind("Kustomization"):
+    def _needs_bootstrap(self, installation: FluxInstallation) -> bool:
+        for one in installation.of_kind("Kustomization"):
             with suppress(Refused):
-                if locate(one, estate)[0] == BOOTSTRAP:
+                if locate(one, installation)[0] == BOOTSTRAP:
                     return True
         return False
 
-    def _stand_in(self) -> Original:
+    def _stand_in(self) -> InputObject:
         """For the GitRepository that `flux bootstrap` has not written, or that the Flux Operator makes."""
         body = {"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "GitRepository", "metadata": BOOTSTRAP._asdict()}
-        original = Original(body | {"spec": {"url": str(self._root), "ref": {"branch": "main"}}})
+        original = InputObject(body | {"spec": {"url": str(self._root), "ref": {"branch": "main"}}})
         original.spec.lose(
             "url", "the object is not in these files, so its Source names this directory; set url and ref"
         )

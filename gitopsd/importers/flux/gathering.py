@@ -12,8 +12,15 @@ from gitopsd.config.explain import shown
 from gitopsd.core.masking import is_commonplace
 from gitopsd.core.objects.identity import Json, Key, dig
 from gitopsd.core.objects.resource import SECRETS
-from gitopsd.importers.flux.estate import BOOTSTRAP, IS_ENCRYPTED, KINDS, Contents, Estate, is_part_of_flux
-from gitopsd.importers.original import Original
+from gitopsd.importers.flux.installation import (
+    BOOTSTRAP,
+    IS_ENCRYPTED,
+    KINDS,
+    Contents,
+    FluxInstallation,
+    is_part_of_flux,
+)
+from gitopsd.importers.input_object import InputObject
 from gitopsd.importers.reading import Input
 from gitopsd.kube.errors import ApiError
 
@@ -24,58 +31,58 @@ SecretReader = Callable[[Key], dict[str, str] | None]
 """None if it cannot be read."""
 
 
-def gather(given: Input) -> Estate:
+def gather(given: Input) -> FluxInstallation:
     if given.path is not None and given.path.is_dir():
         from gitopsd.importers.flux.following import follow
 
-        estate = follow(given.path, given.namespace or "default")
-        if any(dig(one.body, "metadata", "uid") for one in estate.originals):  # Saved from a cluster.
-            _read_live_state(estate, lambda _: None)
+        installation = follow(given.path, given.namespace or "default")
+        if any(dig(one.body, "metadata", "uid") for one in installation.originals):  # Saved from a cluster.
+            _read_live_state(installation, lambda _: None)
     elif given.path is not None:
         found = replace(given, namespace="").read(KINDS | _DEPLOYMENTS, given.namespace or "default")
         controllers = [one.body for one in found if one.group == "apps" and is_part_of_flux(one.body)]
-        estate = Estate([one for one in found if one.group != "apps"], controllers)
-        _read_live_state(estate, lambda _: None)
+        installation = FluxInstallation([one for one in found if one.group != "apps"], controllers)
+        _read_live_state(installation, lambda _: None)
     else:
-        estate = _from_cluster(given)
-        _read_live_state(estate, cache(lambda key: _secret(given, key)))
-    for one in estate.originals:
+        installation = _from_cluster(given)
+        _read_live_state(installation, cache(lambda key: _secret(given, key)))
+    for one in installation.originals:
         if "sops" in one.body or "ENC[AES256_GCM," in json.dumps(one.body.get("spec")):
             one.refuse(IS_ENCRYPTED)
-    return estate
+    return installation
 
 
-def _from_cluster(given: Input) -> Estate:
+def _from_cluster(given: Input) -> FluxInstallation:
     """Even with -n, since sources and parents may be in other namespaces."""
     try:
-        estate = Estate(replace(given, namespace="").read(KINDS, ""))
+        installation = FluxInstallation(replace(given, namespace="").read(KINDS, ""))
     except ApiError as error:
         if error.status != 403 or not given.namespace:
             raise
-        estate = Estate(given.read(KINDS, ""))
+        installation = FluxInstallation(given.read(KINDS, ""))
     with suppress(ApiError):  # The result says that the controllers were not seen.
         found = replace(given, namespace=BOOTSTRAP.namespace).read(_DEPLOYMENTS, "")
-        estate.controllers = [one.body for one in found if is_part_of_flux(one.body)]
-    return estate
+        installation.controllers = [one.body for one in found if is_part_of_flux(one.body)]
+    return installation
 
 
 def _secret(given: Input, key: Key) -> dict[str, str] | None:
     from gitopsd.runtime.services import connect
 
     try:
-        secret = connect(given.settings).lasting(_SECRET_SECONDS).reader.get(SECRETS, *key)
+        secret = connect(given.settings).with_timeout(_SECRET_SECONDS).reader.get(SECRETS, *key)
     except ApiError:
         return None
     data = dig(secret, "data") or {}
     return {name: base64.b64decode(value).decode(errors="replace") for name, value in data.items()}
 
 
-def _read_live_state(estate: Estate, read_secret: SecretReader) -> None:
-    for one in estate.of_kind("Kustomization"):
+def _read_live_state(installation: FluxInstallation, read_secret: SecretReader) -> None:
+    for one in installation.of_kind("Kustomization"):
         entries = dig(one.body, "status", "inventory", "entries")
         if isinstance(entries, list):
-            _read_inventory(one, [str(dig(entry, "id")).split("_") for entry in entries], estate)
-    secrets = {one: _substituted_secrets(one, estate) for one in estate.originals}
+            _read_inventory(one, [str(dig(entry, "id")).split("_") for entry in entries], installation)
+    secrets = {one: _substituted_secrets(one, installation) for one in installation.originals}
     for one, keys in secrets.items():
         for key in keys:
             if (variables := read_secret(key)) is None:
@@ -84,14 +91,14 @@ def _read_live_state(estate: Estate, read_secret: SecretReader) -> None:
                     "import from the repository, or from the cluster with the right to read it"
                 )
             else:
-                _hide(one, key, variables, estate)
-    for release in estate.of_kind("HelmRelease"):
-        _withhold_if_decrypted(release, estate)
+                _hide(one, key, variables, installation)
+    for release in installation.of_kind("HelmRelease"):
+        _withhold_if_decrypted(release, installation)
 
 
-def _withhold_if_decrypted(release: Original, estate: Estate) -> None:
+def _withhold_if_decrypted(release: InputObject, installation: FluxInstallation) -> None:
     """A live object does not show whether it was encrypted in Git, and what we print is meant to be committed."""
-    parent = estate.parent_of(release)
+    parent = installation.parent_of(release)
     if (
         parent
         and "decryption" in parent.spec
@@ -99,7 +106,7 @@ def _withhold_if_decrypted(release: Original, estate: Estate) -> None:
         and release.spec.raw.get("values")
     ):
         del release.spec.raw["values"]
-        estate.unfinished.add(release)
+        installation.unfinished.add(release)
         release.spec.lose(
             "values",
             f"{parent.title} may have decrypted them, so they are left out and the App is suspended; "
@@ -107,31 +114,31 @@ def _withhold_if_decrypted(release: Original, estate: Estate) -> None:
         )
 
 
-def _read_inventory(kustomization: Original, ids: list[list[str]], estate: Estate) -> None:
+def _read_inventory(kustomization: InputObject, ids: list[list[str]], installation: FluxInstallation) -> None:
     """An id is namespace_name_group_kind."""
     theirs = [(parts[3], Key(parts[0], parts[1])) for parts in ids if len(parts) == 4 and parts[2] in KINDS]
     installs_flux = any(parts[-1] == "CustomResourceDefinition" and ".fluxcd.io" in "_".join(parts) for parts in ids)
     # An inventory has no labels, so Flux's own objects are told by their place.
     places = ("", kustomization.namespace) if installs_flux else ()
     is_hollow = all(parts[0] in places or (len(parts) == 4 and parts[2] in KINDS) for parts in ids)
-    estate.contents[kustomization.key] = Contents(bool(theirs), installs_flux, may_hold_nothing_else=is_hollow)
-    missing = [f"{kind} {key}" for kind, key in theirs if estate.find(kind, key) is None]
+    installation.contents[kustomization.key] = Contents(bool(theirs), installs_flux, may_hold_nothing_else=is_hollow)
+    missing = [f"{kind} {key}" for kind, key in theirs if installation.find(kind, key) is None]
     if missing and "kubeConfig" not in kustomization.spec:
         kustomization.spec.lose(
             "path", "it applies objects that are not in the input: " + ", ".join(map(shown, missing))
         )
 
 
-def _substituted_secrets(one: Original, estate: Estate) -> list[Key]:
+def _substituted_secrets(one: InputObject, installation: FluxInstallation) -> list[Key]:
     return [
         Key(ancestor.namespace, reference.text("name"))
-        for ancestor in estate.ancestors_of(one)
+        for ancestor in installation.ancestors_of(one)
         for reference in ancestor.spec.child("postBuild").children("substituteFrom")
         if reference.text("kind") == "Secret"
     ]
 
 
-def _hide(one: Original, secret: Key, variables: dict[str, str], estate: Estate) -> None:
+def _hide(one: InputObject, secret: Key, variables: dict[str, str], installation: FluxInstallation) -> None:
     """Flux wrote these values into the live object. Puts the variables back."""
     # Flux drops line breaks from a value.
     names = {value.replace("\n", ""): name for name, value in variables.items()}
@@ -154,4 +161,4 @@ def _hide(one: Original, secret: Key, variables: dict[str, str], estate: Estate)
     labels = one.metadata("labels")
     one.body["metadata"]["labels"] = {key: text if "fluxcd." in key else hidden(text) for key, text in labels.items()}
     if found:
-        estate.leave_unfinished(one, sorted(found), f"the Secret {shown(str(secret))}")
+        installation.leave_unfinished(one, sorted(found), f"the Secret {shown(str(secret))}")

@@ -8,8 +8,8 @@ from gitopsd.core.spec.variables import VARIABLE_NAME
 from gitopsd.core.syntax.duration import format_duration, parse_duration
 from gitopsd.importers.fields import Fields
 from gitopsd.importers.flux import app_fields
-from gitopsd.importers.flux.estate import PART_OF, Contents, Estate, is_flux_object
-from gitopsd.importers.original import Original
+from gitopsd.importers.flux.installation import PART_OF, Contents, FluxInstallation, is_flux_object
+from gitopsd.importers.input_object import InputObject
 
 _CONTROLLER = "kustomize-controller"
 _STRIPPED_BY_FLUX = ("kubectl", "before-first-apply")
@@ -30,7 +30,7 @@ def build_fields(spec: Fields) -> Json:
     }
 
 
-def app_spec(kustomization: Original, estate: Estate) -> Json:
+def app_spec(kustomization: InputObject, installation: FluxInstallation) -> Json:
     spec = kustomization.spec
     spec.pass_over("validation")
     app_fields.unless_set(spec, "ignoreMissingComponents", "buildMetadata")
@@ -42,8 +42,8 @@ def app_spec(kustomization: Original, estate: Estate) -> Json:
     checks = [check.pick("apiVersion", "kind", "name", "namespace") for check in spec.children("healthChecks")]
     if wait:
         spec.pass_over("healthChecks")
-    denied = estate.flag_values(_CONTROLLER, "--override-manager")
-    app = build_fields(spec) | app_fields.common_fields(kustomization, estate, _CONTROLLER)
+    denied = installation.flag_values(_CONTROLLER, "--override-manager")
+    app = build_fields(spec) | app_fields.common_fields(kustomization, installation, _CONTROLLER)
     app |= spec.pick("retryInterval", "force") | {
         "timeout": _timeout(spec),
         "decryption": decryption.pick("provider") | {"secretRef": decryption.child("secretRef").pick("name")}
@@ -59,7 +59,7 @@ def app_spec(kustomization: Original, estate: Estate) -> Json:
         "wait": wait,
         "healthChecks": [] if wait else [check for check in checks if app["kubeConfig"] or not is_awaited_app(check)],
     }
-    contents = estate.contents.get(kustomization.key)
+    contents = installation.contents.get(kustomization.key)
     if app["kubeConfig"] is None:  # Flux's objects in another cluster are the business of the Flux there.
         app["patches"] += _leaving_flux_out(kustomization, contents)
         if contents and contents.may_hold_nothing_else:
@@ -77,7 +77,7 @@ def is_awaited_app(check: Json) -> bool:
     )
 
 
-def _leaving_flux_out(kustomization: Original, contents: Contents | None) -> list[Json]:
+def _leaving_flux_out(kustomization: InputObject, contents: Contents | None) -> list[Json]:
     if contents is None:
         kustomization.note(
             "its path was not seen. Any Flux objects there are left out by a patch, so import those too, and set "

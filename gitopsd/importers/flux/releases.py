@@ -12,14 +12,14 @@ from gitopsd.core.syntax.helm_set_path import parse_value_path
 from gitopsd.importers.fields import Fields
 from gitopsd.importers.flux import app_fields
 from gitopsd.importers.flux.app_fields import unless_set
-from gitopsd.importers.flux.estate import Estate
-from gitopsd.importers.original import Original
+from gitopsd.importers.flux.installation import FluxInstallation
+from gitopsd.importers.input_object import InputObject
 
 _HASH_LENGTH = 12
 _GENERATED_NAME = re.compile(r".+-[2456789bcdfghkmt]{10}")
 
 
-def app_spec(release: Original, estate: Estate, app_name: str) -> Json:
+def app_spec(release: InputObject, installation: FluxInstallation, app_name: str) -> Json:
     """Less the chart."""
     spec = release.spec
     install, upgrade, drift = spec.child("install"), spec.child("upgrade"), spec.child("driftDetection")
@@ -39,7 +39,7 @@ def app_spec(release: Original, estate: Estate, app_name: str) -> Json:
         strategy.skip("name")
     if not (orphans := spec.child("uninstall").text("deletionPropagation") == "orphan"):
         spec.child("uninstall").pass_over("deletionPropagation")
-    return (app_fields.common_fields(release, estate, "helm-controller") | _post_renderers(spec)) | {
+    return (app_fields.common_fields(release, installation, "helm-controller") | _post_renderers(spec)) | {
         # Not targetNamespace, which would also move the objects that the chart puts elsewhere.
         "defaultNamespace": spec.text("targetNamespace", release.namespace),
         "createNamespace": install.flag("createNamespace"),
@@ -62,7 +62,7 @@ def app_spec(release: Original, estate: Estate, app_name: str) -> Json:
     }
 
 
-def release_name(release: Original) -> str:
+def release_name(release: InputObject) -> str:
     namespace = release.spec.text("targetNamespace")
     name = release.spec.text("releaseName", f"{namespace}-{release.name}" if namespace else release.name)
     if len(name) <= LONGEST_RELEASE_NAME:
@@ -71,7 +71,7 @@ def release_name(release: Original) -> str:
     return f"{name[: LONGEST_RELEASE_NAME - _HASH_LENGTH - 1]}-{digest[:_HASH_LENGTH]}"
 
 
-def _read_options(release: Original, install: Fields, upgrade: Fields) -> None:
+def _read_options(release: InputObject, install: Fields, upgrade: Fields) -> None:
     """Those with no field of ours. Whatever concerns only Helm's release record is no loss."""
     for action in (install, upgrade):
         action.pass_over("serverSideApply")
@@ -109,7 +109,7 @@ def _first_set(key: str, *parts: Fields) -> object:
     return used
 
 
-def _rolls_back(release: Original, upgrade: Fields) -> bool:
+def _rolls_back(release: InputObject, upgrade: Fields) -> bool:
     remediation = upgrade.child("remediation")
     remediates = any(remediation.pick("retries", "remediateLastFailure").values())
     uninstalls = remediation.text("strategy") == "uninstall"

@@ -7,13 +7,13 @@ from gitopsd.config.explain import shown
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.syntax.git_url import without_credentials
 from gitopsd.importers.fields import Fields
-from gitopsd.importers.flux.estate import Estate, Refused, key_in
-from gitopsd.importers.original import Original
+from gitopsd.importers.flux.installation import FluxInstallation, Refused, key_in
+from gitopsd.importers.input_object import InputObject
 
 _COPY_FROM = re.compile(r"@([^/]+)/((?:[^*?\[{]+/)?)\*\*")
 
 
-def source_spec(repository: Original) -> Json:
+def source_spec(repository: InputObject) -> Json:
     spec = repository.spec
     spec.pass_over("gitImplementation", "accessFrom")
     if spec.text("provider", "generic") not in ("generic", "github"):
@@ -37,14 +37,14 @@ def public_url(fields: Fields, key: str) -> str:
     return public
 
 
-def locate(kustomization: Original, estate: Estate) -> tuple[Key, str, Original | None]:
+def locate(kustomization: InputObject, installation: FluxInstallation) -> tuple[Key, str, InputObject | None]:
     """The GitRepository, the path in it, and the ArtifactGenerator on the way there, if any."""
     reference = kustomization.spec.child("sourceRef")
     kind, key = reference.text("kind"), key_in(reference, kustomization.namespace)
     path = kustomization.spec.text("path", ".").lstrip("/")
     if kind == "GitRepository":
         return key, posixpath.normpath(path), None
-    for generator in estate.of_kind("ArtifactGenerator") if kind == "ExternalArtifact" else ():
+    for generator in installation.of_kind("ArtifactGenerator") if kind == "ExternalArtifact" else ():
         for artifact in generator.spec.children("artifacts") if generator.namespace == key.namespace else ():
             if artifact.text("name") == key.name:
                 repository, directory = _copied_directory(generator, artifact)
@@ -52,7 +52,7 @@ def locate(kustomization: Original, estate: Estate) -> tuple[Key, str, Original 
     raise Refused(f"spec.sourceRef: manifests come only from Git, not from the {shown(kind)} {shown(str(key))}")
 
 
-def _copied_directory(generator: Original, artifact: Fields) -> tuple[Key, str]:
+def _copied_directory(generator: InputObject, artifact: Fields) -> tuple[Key, str]:
     """An artifact that only copies parts of one directory, each to the same place below it, is that directory."""
     artifact.pass_over("revision", "originRevision")
     aliases = {

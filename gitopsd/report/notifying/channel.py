@@ -10,7 +10,7 @@ from gitopsd.core.objects.identity import Key
 from gitopsd.core.objects.resource import SECRETS
 from gitopsd.core.spec import trust
 from gitopsd.core.spec.notifier import Event, Notifier, check_address
-from gitopsd.kube.cluster_client import Target
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.report.notifying.notices import ALERT_LIFETIME, Alert, CommitStatus, Item, Notice, State
 from gitopsd.report.notifying.outbox import Outbox
 from gitopsd.report.notifying.posting import DeliveryError, Receiver
@@ -21,7 +21,7 @@ _EVENTS: dict[State, Event] = {"pending": "synced", "superseded": "synced", "suc
 
 
 class Channel:
-    def __init__(self, notifier: Notifier, home: Target, count: Callable[[str], None]) -> None:
+    def __init__(self, notifier: Notifier, home: ClusterClient, count: Callable[[str], None]) -> None:
         self.notifier, self._home = notifier, home
         self._sender = sender_of(notifier.spec.type)
         """A Notifier that changes its type gets a new Channel."""
@@ -77,7 +77,7 @@ class Channel:
     def _secret(self, name: str) -> dict[str, str]:
         namespace = self.notifier.key.namespace
         try:
-            secret = self._home.lasting(_SECRET_TIMEOUT).reader.get(SECRETS, namespace, name)
+            secret = self._home.with_timeout(_SECRET_TIMEOUT).reader.get(SECRETS, namespace, name)
         except GitopsdError as error:
             if name in self._last_read:
                 return self._last_read[name]

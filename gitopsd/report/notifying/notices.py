@@ -7,7 +7,7 @@ from typing import Literal
 
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.notifier import Event
-from gitopsd.core.status import ObjectOutcome
+from gitopsd.core.status import ChangeSetEntry
 
 State = Literal["pending", "success", "failure", "superseded"]
 
@@ -25,7 +25,7 @@ class Notice:
     commit: str = ""
     subject: str = ""
     author: str = ""
-    objects: tuple[ObjectOutcome, ...] = ()
+    objects: tuple[ChangeSetEntry, ...] = ()
     lasts: bool = False
     """It is the start of a condition, which an Alert follows to its end."""
     id: str = field(default_factory=lambda: str(uuid.uuid4()))

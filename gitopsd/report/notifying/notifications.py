@@ -9,10 +9,10 @@ from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.notifier import Notifier
-from gitopsd.kube.cluster_client import Target
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.report.notifying.channel import Channel
 from gitopsd.report.notifying.notices import Alert, Item
-from gitopsd.report.notifying.tracking import Pass, Tracker
+from gitopsd.report.notifying.tracking import Reconciled, Tracker
 from gitopsd.report.notifying.verdicts import Verdicts
 
 
@@ -21,7 +21,7 @@ def _may_inherit_queue(new: Notifier, old: Notifier) -> bool:
 
 
 class Notifications:
-    def __init__(self, home: Target, count: Callable[[Key, str], None]) -> None:
+    def __init__(self, home: ClusterClient, count: Callable[[Key, str], None]) -> None:
         self._home, self._count = home, count
         self._lock = threading.Lock()
         self._channels: dict[Key, Channel] = {}
@@ -46,14 +46,14 @@ class Notifications:
                 self._offer(tracker.fetched(None) if is_mended else tracker.new_alerts())
             self._take_notifiers(configuration)
 
-    def passed(self, found: Pass) -> None:
-        key = found.outcome.app
+    def passed(self, found: Reconciled) -> None:
+        key = found.status.app
         with self._lock:
             if tracker := self._trackers.get(key):
                 self._offer([*tracker.passed(found), *self._verdicts[key].passed(tracker.app, found)])
 
     def fetched(self, source: Key, error: GitopsdError | None) -> None:
-        if not self._home.permit.fence.is_open:  # Another daemon may lead by now, and speaks for the Source.
+        if not self._home.ctx.fence.is_open:  # Another daemon may lead by now, and speaks for the Source.
             return
         with self._lock:
             if error is not None:

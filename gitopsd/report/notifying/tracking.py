@@ -7,10 +7,10 @@ from gitopsd.core.errors import GitopsdError
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.history import Pin, Revision
 from gitopsd.core.objects.identity import ObjectId
-from gitopsd.core.render.artifact import Commit
+from gitopsd.core.render.artifact import RevisionInfo
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.notifier import Event
-from gitopsd.core.status import WRITES, Action, AppOutcome, ObjectOutcome
+from gitopsd.core.status import WRITES, Action, AppStatus, ChangeSetEntry
 from gitopsd.core.text import listed, shorten
 from gitopsd.report.notifying.notices import Alert, Item, Notice
 
@@ -19,9 +19,9 @@ _FIGHT_IS_OVER_AFTER = 3600.0
 
 
 @dataclass(frozen=True)
-class Pass:
-    outcome: AppOutcome
-    commits: tuple[Commit, ...] = ()
+class Reconciled:
+    status: AppStatus
+    commits: tuple[RevisionInfo, ...] = ()
     """Those whose subject and author are known."""
     revision: Revision | None = None
     """Once it has begun."""
@@ -34,24 +34,24 @@ class Pass:
 
     @property
     def has_failed(self) -> bool:
-        return self.outcome.failed or self.outcome.health is Health.FAILED
+        return self.status.failed or self.status.health is Health.FAILED
 
     @property
     def reason(self) -> str:
         """Without `wait`, an App is Synced although its rollout has failed."""
-        return "Unhealthy" if self.has_failed and not self.outcome.failed else self.outcome.reason
+        return "Unhealthy" if self.has_failed and not self.status.failed else self.status.reason
 
     @property
     def commit(self) -> str:
         """The one that changed the App, rather than a later one that did not."""
-        return self.revision.commit if self.revision else self.outcome.revision
+        return self.revision.commit if self.revision else self.status.revision
 
 
 class Tracker:
     def __init__(self, app: App) -> None:
         self.app = app
         self.alerts: dict[Event, Notice] = {}
-        self._commits: tuple[Commit, ...] = ()
+        self._commits: tuple[RevisionInfo, ...] = ()
         self._commit = ""
         self._suspended = False
         self._fetch_failure: Notice | None = None
@@ -73,19 +73,19 @@ class Tracker:
             told.append(self._fetch_failure)
         return [*told, *self._recovery(was_failing, "Fetched", "the Source can be fetched again"), *self.new_alerts()]
 
-    def passed(self, found: Pass) -> list[Item]:
-        outcome, was_failing = found.outcome, self._is_failing
-        self._suspended = outcome.suspended
-        if outcome.suspended:
+    def passed(self, found: Reconciled) -> list[Item]:
+        status, was_failing = found.status, self._is_failing
+        self._suspended = status.suspended
+        if status.suspended:
             return self.new_alerts()
         self._commits, self._commit = found.commits, found.commit
         told = [*self._sync(found), *self._failure(found)]
-        told += self._recovery(was_failing, outcome.reason, outcome.message or "it works again")
+        told += self._recovery(was_failing, status.reason, status.message or "it works again")
         if found.turned_healthy:
-            told.append(self._notice("deployed", "Healthy", outcome.message or "the revision is live and healthy"))
+            told.append(self._notice("deployed", "Healthy", status.message or "the revision is live and healthy"))
         # A pass that was cut short says nothing of the objects that it did not reach.
-        if outcome.objects or outcome.ready:
-            told += [*self._fights(outcome), *self._drift(outcome), *self._held(found)]
+        if status.objects or status.ready:
+            told += [*self._fights(status), *self._drift(status), *self._held(found)]
         return [*told, *self.new_alerts()]
 
     def new_alerts(self, *, removed: bool = False) -> list[Item]:
@@ -105,15 +105,17 @@ class Tracker:
     def _recovery(self, was_failing: bool, reason: str, message: str) -> list[Notice]:
         return [self._notice("recovered", reason, message)] if was_failing and not self._is_failing else []
 
-    def _failure(self, found: Pass) -> list[Notice]:
-        outcome, avoided = found.outcome, found.pin and found.pin.avoids
+    def _failure(self, found: Reconciled) -> list[Notice]:
+        status, avoided = found.status, found.pin and found.pin.avoids
         # On the way back, the failed revision's Pods are still there, and say nothing of the earlier one.
-        if found.has_failed and (outcome.failed or not avoided):
-            self._was_unhealthy = outcome.health is Health.FAILED
-            which: object = found.revision.id if found.revision else outcome.revision
-            rows = [row for row in outcome.objects if row.action is Action.FAILED or row.health is Health.FAILED]
-            notice = self._notice("failed", found.reason, outcome.message, rows, lasts=True)
-        elif outcome.progressing or found.blocked:
+        if found.has_failed and (status.failed or not avoided):
+            self._was_unhealthy = status.health is Health.FAILED
+            which: object = found.revision.id if found.revision else status.revision
+            entries = [
+                entry for entry in status.objects if entry.action is Action.FAILED or entry.health is Health.FAILED
+            ]
+            notice = self._notice("failed", found.reason, status.message, entries, lasts=True)
+        elif status.progressing or found.blocked:
             return []
         elif avoided and found.pin:
             message = f"rolled back to {found.pin.to.commit[:12]}, as this revision failed: {avoided.message}"
@@ -121,7 +123,7 @@ class Tracker:
             notice = replace(notice, commit=avoided.commit, subject=avoided.subject, author=avoided.author)
         else:
             # A crashing Pod looks as if it were in progress each time that it starts.
-            if not (self._was_unhealthy and outcome.health is Health.IN_PROGRESS):
+            if not (self._was_unhealthy and status.health is Health.IN_PROGRESS):
                 self._pass_failure, self._was_unhealthy, self._told = None, False, set()
             return []
         if (notice.reason, which) in self._told:
@@ -130,56 +132,70 @@ class Tracker:
         self._pass_failure = notice
         return [notice]
 
-    def _sync(self, found: Pass) -> list[Notice]:
-        rows = [row for row in found.outcome.objects if row.action in WRITES and not (row.drifted or row.hook)]
-        if not rows or found.outcome.failed or found.revision is None or found.revision.id == self._synced:
+    def _sync(self, found: Reconciled) -> list[Notice]:
+        entries = [
+            entry for entry in found.status.objects if entry.action in WRITES and not (entry.drifted or entry.hook)
+        ]
+        if not entries or found.status.failed or found.revision is None or found.revision.id == self._synced:
             return []
         self._synced = found.revision.id
-        return [self._notice("synced", "Applied", listed(f"{row.action} {row.id}" for row in rows), rows)]
+        return [self._notice("synced", "Applied", listed(f"{entry.action} {entry.id}" for entry in entries), entries)]
 
-    def _fights(self, outcome: AppOutcome) -> list[Notice]:
-        now, rows = time.monotonic(), [row for row in outcome.objects if row.contested]
+    def _fights(self, status: AppStatus) -> list[Notice]:
+        now, entries = time.monotonic(), [entry for entry in status.objects if entry.contested]
         known = {found: at for found, at in self._fought_at.items() if now - at < _FIGHT_IS_OVER_AFTER}
-        self._fought_at = known | {row.id: now for row in rows}
-        is_new = any(row.id not in known for row in rows)
-        return self._condition("fight", "Contested", f"another writer keeps resetting {_blamed(rows)}", rows, is_new)
+        self._fought_at = known | {entry.id: now for entry in entries}
+        is_new = any(entry.id not in known for entry in entries)
+        return self._condition(
+            "fight", "Contested", f"another writer keeps resetting {_blamed(entries)}", entries, is_new
+        )
 
-    def _drift(self, outcome: AppOutcome) -> list[Notice]:
-        rows = [row for row in outcome.objects if row.drifted and row.id not in self._fought_at]
-        repaired = [row for row in rows if row.action in WRITES]
-        left = [row for row in rows if row.action not in WRITES and row.action is not Action.FAILED]
+    def _drift(self, status: AppStatus) -> list[Notice]:
+        entries = [entry for entry in status.objects if entry.drifted and entry.id not in self._fought_at]
+        repaired = [entry for entry in entries if entry.action in WRITES]
+        left = [entry for entry in entries if entry.action not in WRITES and entry.action is not Action.FAILED]
         told = [self._notice("drift", "DriftRepaired", f"restored {_blamed(repaired)}", repaired)] if repaired else []
-        if outcome.failed or outcome.progressing:
+        if status.failed or status.progressing:
             return told
-        known, self._left_drifted = self._left_drifted, {row.id for row in left}
+        known, self._left_drifted = self._left_drifted, {entry.id for entry in left}
         is_new = not self._left_drifted <= known
         return told + self._condition("drift", "Drifted", f"left different from Git: {_blamed(left)}", left, is_new)
 
-    def _held(self, found: Pass) -> list[Notice]:
-        rows = [row for row in found.outcome.objects if row.action is Action.HELD]
-        if not rows and (found.outcome.failed or found.outcome.progressing):
+    def _held(self, found: Reconciled) -> list[Notice]:
+        entries = [entry for entry in found.status.objects if entry.action is Action.HELD]
+        if not entries and (found.status.failed or found.status.progressing):
             return []
-        message = f"held: {listed(row.id for row in rows)}; {rows[0].message}" if rows else ""
-        return self._condition("pruneHeld", "PruneHeld", message, rows, found.newly_held)
+        message = f"held: {listed(entry.id for entry in entries)}; {entries[0].message}" if entries else ""
+        return self._condition("pruneHeld", "PruneHeld", message, entries, found.newly_held)
 
     def _condition(
-        self, event: Event, reason: str, message: str, rows: list[ObjectOutcome], is_new: bool
+        self, event: Event, reason: str, message: str, entries: list[ChangeSetEntry], is_new: bool
     ) -> list[Notice]:
-        if not rows:
+        if not entries:
             self._conditions.pop(event, None)
         elif is_new or event not in self._conditions:
-            self._conditions[event] = self._notice(event, reason, message, rows, lasts=True)
-        return [self._conditions[event]] if rows and is_new else []
+            self._conditions[event] = self._notice(event, reason, message, entries, lasts=True)
+        return [self._conditions[event]] if entries and is_new else []
 
     def _notice(
-        self, event: Event, reason: str, message: str, rows: list[ObjectOutcome] | None = None, *, lasts: bool = False
+        self,
+        event: Event,
+        reason: str,
+        message: str,
+        entries: list[ChangeSetEntry] | None = None,
+        *,
+        lasts: bool = False,
     ) -> Notice:
-        commit = next((known for known in self._commits if known.hash == self._commit), Commit(self._commit))
+        commit = next((known for known in self._commits if known.id == self._commit), RevisionInfo(self._commit))
         # Without the values, which a queue would keep in memory and no receiver is sent.
-        objects = tuple(replace(row, changes=(), stripped=(), reported=()) for row in (rows or [])[:_MOST_OBJECTS])
+        objects = tuple(
+            replace(entry, changes=(), stripped=(), reported=()) for entry in (entries or [])[:_MOST_OBJECTS]
+        )
         subject, author = shorten(commit.subject, 200), shorten(commit.author, 200)
-        return Notice(event, self.app, reason, shorten(message), commit.hash, subject, author, objects, lasts)
+        return Notice(event, self.app, reason, shorten(message), commit.id, subject, author, objects, lasts)
 
 
-def _blamed(rows: list[ObjectOutcome]) -> str:
-    return listed(f"{row.id} (changed by {', '.join(row.drifted_by)})" if row.drifted_by else row.id for row in rows)
+def _blamed(entries: list[ChangeSetEntry]) -> str:
+    return listed(
+        f"{entry.id} (changed by {', '.join(entry.drifted_by)})" if entry.drifted_by else entry.id for entry in entries
+    )

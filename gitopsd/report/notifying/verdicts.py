@@ -4,7 +4,7 @@ from gitopsd.core.health.status import Health
 from gitopsd.core.spec.app import App
 from gitopsd.core.syntax.git_url import is_full_hash
 from gitopsd.report.notifying.notices import CommitStatus, State
-from gitopsd.report.notifying.tracking import Pass
+from gitopsd.report.notifying.tracking import Reconciled
 
 _HEALTHY = "live and healthy"
 
@@ -14,8 +14,8 @@ class Verdicts:
         self._commit = ""
         self._state: State | None = None
 
-    def passed(self, app: App, found: Pass) -> list[CommitStatus]:
-        if found.outcome.suspended or app.spec.source_ref is None:
+    def passed(self, app: App, found: Reconciled) -> list[CommitStatus]:
+        if found.status.suspended or app.spec.source_ref is None:
             return []
         statuses = []
         for commit, state, description in self._earned(found):
@@ -27,8 +27,8 @@ class Verdicts:
             statuses.append(CommitStatus(app, commit, state, description))
         return statuses
 
-    def _earned(self, found: Pass) -> list[tuple[str, State, str]]:
-        outcome, revision, deployed = found.outcome, found.revision, found.deployed
+    def _earned(self, found: Reconciled) -> list[tuple[str, State, str]]:
+        status, revision, deployed = found.status, found.revision, found.deployed
         if found.pin is not None:
             # The commit that it went back to keeps the status of its own rollout.
             if bad := found.pin.avoids:
@@ -39,11 +39,11 @@ class Verdicts:
             return [(found.commit, "success", _HEALTHY)]
         if revision is not None and revision.was_healthy:
             # A revert of what never went live is no new revision, and neither is the end of a passing fault.
-            is_mended = self._state == "failure" and outcome.ready and outcome.health is Health.CURRENT
-            return [(outcome.revision, "success", _HEALTHY)] if is_mended else []
+            is_mended = self._state == "failure" and status.ready and status.health is Health.CURRENT
+            return [(status.revision, "success", _HEALTHY)] if is_mended else []
         if found.has_failed:
             has_passed = deployed is not None and deployed.was_healthy and deployed.commit == found.commit
-            return [] if has_passed else [(found.commit, "failure", f"{found.reason}: {outcome.message}")]
+            return [] if has_passed else [(found.commit, "failure", f"{found.reason}: {status.message}")]
         if revision is None or (self._commit, self._state) == (revision.commit, "failure"):
             return []
         return [(revision.commit, "pending", "applied, and not healthy yet")]

@@ -8,10 +8,10 @@ from gitopsd.core.objects.digest import Digester
 from gitopsd.core.objects.identity import Json, Key, ObjectId, group_kind_of
 from gitopsd.core.objects.resource import AUTOSCALERS, Resource
 from gitopsd.core.objects.workloads import scaled_by
-from gitopsd.core.plan.live_object import Sighting, sight
-from gitopsd.kube.cluster_client import Target
+from gitopsd.core.plan.live_object import LiveObject, summarize
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
-from gitopsd.kube.informer import Name, Subscriptions, version_of
+from gitopsd.kube.informer import InformerFactory, Name, version_of
 
 
 class Unknown(Enum):
@@ -19,54 +19,54 @@ class Unknown(Enum):
 
 
 UNKNOWN = Unknown.UNKNOWN
-Changed = Callable[[ObjectId, Sighting | None, Sighting | None], None]
+Changed = Callable[[ObjectId, LiveObject | None, LiveObject | None], None]
 
 
-class Live:
+class LiveCache:
     """The objects that carry our labels. None stands for one that is absent or lacks them."""
 
     def __init__(
-        self, target: Target, digest: Digester, selector: str, silence_limit: float | None, changed: Changed
+        self, client: ClusterClient, digest: Digester, selector: str, watch_timeout: float | None, changed: Changed
     ) -> None:
         """With no silence limit, each kind is listed once and not watched."""
         self._digest, self._changed = digest, changed
         self._apps_seen: set[Key] = set()
         self._last_writes: dict[tuple[str, str, str], int] = {}
         self._lock = threading.Lock()
-        self._objects = Subscriptions(target.transport, selector, self._project, self._announce, silence_limit)
+        self._objects = InformerFactory(client.transport, selector, self._project, self._announce, watch_timeout)
 
-    def subscribe(self, target: Target, resource: Resource, namespace: str) -> bool:
+    def subscribe(self, client: ClusterClient, resource: Resource, namespace: str) -> bool:
         """False if it is worth another try. The kind stays unknown till then, and reading its objects may say why."""
         try:
-            self._objects.covering(resource, namespace, target.permit)
+            self._objects.covering(resource, namespace, client.ctx)
         except ApiError as error:
             if error.status == 404:
-                target.discovery.forget(resource.api_version)
-            return not (error.status == 410 or error.refusal.is_transient)
+                client.discovery.forget(resource.api_version)
+            return not (error.status == 410 or error.api_status.is_transient)
         return True
 
-    def peek(self, api_version: str, object_id: ObjectId) -> Sighting | Unknown | None:
-        subscription = self._objects.existing(api_version, object_id.kind, object_id.namespace)
-        if subscription is None or not subscription.current:
+    def get(self, api_version: str, object_id: ObjectId) -> LiveObject | Unknown | None:
+        informer = self._objects.existing(api_version, object_id.kind, object_id.namespace)
+        if informer is None or not informer.current:
             return UNKNOWN
-        return subscription.get((object_id.namespace, object_id.name))
+        return informer.get((object_id.namespace, object_id.name))
 
-    def note(self, obj: Json) -> Sighting:
+    def note(self, obj: Json) -> LiveObject:
         """Takes in the reply to our own write."""
         namespace = obj["metadata"].get("namespace", "")
-        subscription = self._objects.existing(obj["apiVersion"], obj["kind"], namespace)
-        seen = sight(obj, self._digest) if subscription is None else subscription.projection_of(obj)
-        if subscription is not None and seen.owner is not None:
+        informer = self._objects.existing(obj["apiVersion"], obj["kind"], namespace)
+        live = summarize(obj, self._digest) if informer is None else informer.projection_of(obj)
+        if informer is not None and live.owner is not None:
             name = obj["metadata"]["name"]
-            before = subscription.get((namespace, name))
-            subscription.note_write(obj, seen)
+            before = informer.get((namespace, name))
+            informer.note_write(obj, live)
             # The watch will find nothing new in this write, so the App that lost the object hears of it here.
-            if before is not None and before.owner != seen.owner:
+            if before is not None and before.owner != live.owner:
                 self._changed(ObjectId(*group_kind_of(obj), namespace, name), before, None)
         scope = (*group_kind_of(obj), namespace)
         with self._lock:
             self._last_writes[scope] = max(version_of(obj), self._last_writes.get(scope, 0))
-        return seen
+        return live
 
     def last_write(self, object_id: ObjectId) -> int:
         """The resourceVersion that a watch of this kind and namespace must reach to have seen our writes."""
@@ -75,38 +75,38 @@ class Live:
     def has_seen_objects_of(self, app: Key) -> bool:
         return app in self._apps_seen
 
-    def follow(self, silence_limit: float) -> None:
-        self._objects.follow(silence_limit)
+    def follow(self, watch_timeout: float) -> None:
+        self._objects.follow(watch_timeout)
 
     def keep_only(self, kinds: set[tuple[str, str]]) -> None:
         self._objects.keep_only(kinds)
 
-    def _project(self, obj: Json) -> Sighting:
-        seen = sight(obj, self._digest)
-        if seen.owner is not None:
-            self._apps_seen.add(seen.owner.app)
-        return seen
+    def _project(self, obj: Json) -> LiveObject:
+        live = summarize(obj, self._digest)
+        if live.owner is not None:
+            self._apps_seen.add(live.owner.app)
+        return live
 
-    def _announce(self, resource: Resource, name: Name, old: Sighting | None, new: Sighting | None) -> None:
+    def _announce(self, resource: Resource, name: Name, old: LiveObject | None, new: LiveObject | None) -> None:
         self._changed(ObjectId(resource.group, resource.kind, *name), old, new)
 
 
 class Autoscalers:
     """The targets of every HorizontalPodAutoscaler, whoever made it."""
 
-    def __init__(self, target: Target, silence_limit: float | None, changed: Callable[[ObjectId], None]) -> None:
+    def __init__(self, client: ClusterClient, watch_timeout: float | None, changed: Callable[[ObjectId], None]) -> None:
         self._changed = changed
         self._targets: dict[str, set[ObjectId]] = {}
-        self._autoscalers = Subscriptions(target.transport, "", scaled_by, self._announce, silence_limit)
+        self._autoscalers = InformerFactory(client.transport, "", scaled_by, self._announce, watch_timeout)
 
-    def target(self, target: Target, workload: ObjectId) -> bool:
+    def scale(self, client: ClusterClient, workload: ObjectId) -> bool:
         """False where RBAC hides the autoscalers. Raises ApiError if they cannot be listed for another reason."""
-        subscription = self._autoscalers.covering(AUTOSCALERS, workload.namespace, target.permit)
-        if subscription is None:
+        informer = self._autoscalers.covering(AUTOSCALERS, workload.namespace, client.ctx)
+        if informer is None:
             return False
-        scope, targets = subscription.topic.namespace, self._targets
+        scope, targets = informer.list_watch.namespace, self._targets
         if scope not in targets:
-            targets[scope] = {scaled for _, scaled in subscription.items()}
+            targets[scope] = {scaled for _, scaled in informer.items()}
         return workload in targets[scope]
 
     def close(self) -> None:

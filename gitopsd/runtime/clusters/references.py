@@ -8,9 +8,9 @@ from gitopsd.core.errors import ClusterError
 from gitopsd.core.objects.digest import Digester
 from gitopsd.core.objects.identity import Json, ObjectId
 from gitopsd.core.objects.resource import CONFIG_MAPS, SECRETS, Resource
-from gitopsd.kube.cluster_client import Target
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
-from gitopsd.kube.informer import Name, Subscriptions
+from gitopsd.kube.informer import InformerFactory, Name
 
 HOLDERS = {"ConfigMap": CONFIG_MAPS, "Secret": SECRETS}
 _BOOKKEEPING = ("resourceVersion", "managedFields")
@@ -21,9 +21,9 @@ class Digests(NamedTuple):
     whole: str
 
 
-def read_holder(target: Target, kind: str, namespace: str, name: str) -> Json | None:
+def read_holder(client: ClusterClient, kind: str, namespace: str, name: str) -> Json | None:
     try:
-        return target.reader.get(HOLDERS[kind], namespace, name)
+        return client.reader.get(HOLDERS[kind], namespace, name)
     except ApiError as error:
         raise ClusterError(f"cannot read the {kind} {namespace}/{name}: {error.message}") from None
 
@@ -36,27 +36,29 @@ def data_of(holder: Json) -> dict[str, bytes]:
 
 class References:
     def __init__(
-        self, target: Target, digest: Digester, silence_limit: float | None, changed: Callable[[ObjectId], None]
+        self, client: ClusterClient, digest: Digester, watch_timeout: float | None, changed: Callable[[ObjectId], None]
     ) -> None:
         """With no silence limit nothing is watched, and each object is read when it is asked about."""
-        self._digest, self._changed, self._watches = digest, changed, silence_limit is not None
-        self._objects = Subscriptions(target.transport, "", self._project, self._announce, silence_limit)
+        self._digest, self._changed, self._watches = digest, changed, watch_timeout is not None
+        self._objects = InformerFactory(client.transport, "", self._project, self._announce, watch_timeout)
 
-    def follow(self, target: Target, resource: Resource, namespace: str) -> None:
+    def follow(self, client: ClusterClient, resource: Resource, namespace: str) -> None:
         """From now on changes are announced, where RBAC allows a watch."""
         if self._watches:
-            self._objects.within(resource, namespace, target.permit)
+            self._objects.within(resource, namespace, client.ctx)
 
-    def current(self, target: Target, resource: Resource, namespace: str, name: str, *, watched: bool) -> Digests:
+    def current(
+        self, client: ClusterClient, resource: Resource, namespace: str, name: str, *, watched: bool
+    ) -> Digests:
         """Of one object, or with no name of all. `watched`: what the watch has delivered so far will do."""
-        subscription = self._objects.within(resource, namespace, target.permit) if self._watches else None
-        if watched and subscription is not None and subscription.current:
+        informer = self._objects.within(resource, namespace, client.ctx) if self._watches else None
+        if watched and informer is not None and informer.current:
             if name:
-                return self._combined(filter(None, [subscription.get((namespace, name))]))
-            return self._combined(digests for _, digests in subscription.items())
+                return self._combined(filter(None, [informer.get((namespace, name))]))
+            return self._combined(digests for _, digests in informer.items())
         if name:
-            return self.of(filter(None, [target.reader.get(resource, namespace, name)]))
-        return self.of(target.reader.items(resource, namespace))
+            return self.of(filter(None, [client.reader.get(resource, namespace, name)]))
+        return self.of(client.reader.items(resource, namespace))
 
     def of(self, objects: Iterable[Json]) -> Digests:
         return self._combined(map(self._project, objects))

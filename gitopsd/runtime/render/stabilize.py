@@ -5,41 +5,41 @@ from dataclasses import dataclass, replace
 
 from gitopsd.core.fields.fieldset import fields
 from gitopsd.core.fields.managed_fields import entries_of, owners_by_path
-from gitopsd.core.fields.ownership.managers import Treatment, stance_on
+from gitopsd.core.fields.ownership.managers import Treatment, policy_for
 from gitopsd.core.inventory.inventory import Record
 from gitopsd.core.objects.digest import Digester
 from gitopsd.core.objects.identity import Json, ObjectId
-from gitopsd.core.random_values.keeper import Holding, random_fields
+from gitopsd.core.random_values.keeper import RandomValueKeeper, random_fields
 from gitopsd.core.render import restarts
 from gitopsd.core.render.desired import Desired, DesiredSet
 from gitopsd.core.spec.app import AppSpec
-from gitopsd.kube.cluster_client import Target
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
-from gitopsd.runtime.clusters.live_cache import UNKNOWN, Live
-from gitopsd.runtime.pool import Fanout
-from gitopsd.runtime.render.inputs import Consulting
+from gitopsd.runtime.clusters.live_cache import UNKNOWN, LiveCache
+from gitopsd.runtime.pool import Pool
+from gitopsd.runtime.render.inputs import InputRecorder
 
 
 @dataclass(frozen=True)
-class Settling:
+class Stabilizer:
     spec: AppSpec
-    target: Target
-    live: Live
-    outside: Consulting
+    client: ClusterClient
+    live: LiveCache
+    inputs: InputRecorder
     digest: Digester
-    fanout: Fanout
+    pool: Pool
 
     def hold_random_values(
-        self, built: DesiredSet, twins: Sequence[DesiredSet], records: Mapping[ObjectId, Record]
+        self, built: DesiredSet, rerenders: Sequence[DesiredSet], records: Mapping[ObjectId, Record]
     ) -> DesiredSet:
-        if not twins:
+        if not rerenders:
             return built
-        if unsteady := sorted(built.objects.keys() - twins[0].objects.keys()):
+        if unsteady := sorted(built.objects.keys() - rerenders[0].objects.keys()):
             note = f"{unsteady[0].kind} objects get random names, so each new build replaces them"
             built = replace(built, notes=(*built.notes, note))
-        found = random_fields(built, twins[0], twins[1:])
+        found = random_fields(built, rerenders[0], rerenders[1:])
         live = self._read([built.objects[object_id] for object_id in {item.object for item in found}])
-        return Holding(built, found, live, records, self.digest).result()
+        return RandomValueKeeper(built, found, live, records, self.digest).result()
 
     def stamp_workloads(self, built: DesiredSet) -> DesiredSet:
         undecided = (item for item in built.objects.values() if restarts.may_be_asked_by_hand(item, self.spec))
@@ -66,11 +66,11 @@ class Settling:
         """From the watch, so that a build costs no request for each workload."""
         if workload.resource is None:
             return False
-        self.live.subscribe(self.target, workload.resource, workload.id.namespace)
-        if (seen := self.live.peek(workload.api_version, workload.id)) is not UNKNOWN:
-            return seen is not None and seen.asks_for_restarts
+        self.live.subscribe(self.client, workload.resource, workload.id.namespace)
+        if (live := self.live.get(workload.api_version, workload.id)) is not UNKNOWN:
+            return live is not None and live.asks_for_restarts
         try:
-            found = self.target.reader.get(workload.resource, workload.id.namespace, workload.id.name)
+            found = self.client.reader.get(workload.resource, workload.id.namespace, workload.id.name)
         except ApiError as error:
             if error.status != 403:
                 raise
@@ -80,7 +80,7 @@ class Settling:
     def _content(self, object_id: ObjectId, config: Desired | None) -> Json | None:
         if config is not None and not restarts.others_may_write(config, self.spec):
             return restarts.content_after_apply(config, None, self.spec, set())
-        live = self.outside.used(object_id)
+        live = self.inputs.used(object_id)
         strips = config is not None and not config.markers.merge
         return restarts.content_after_apply(config, live, self.spec, self._leaving(live, strips) if live else set())
 
@@ -95,7 +95,7 @@ class Settling:
             for key in live.get(section) or ()
             if (entries := owners.get(fields(section, key)))
             and all(
-                entry.is_ours or (strips and stance_on(entry, self.spec.field_managers).treatment is Treatment.STRIP)
+                entry.is_ours or (strips and policy_for(entry, self.spec.field_managers).treatment is Treatment.STRIP)
                 for entry in entries
             )
         }
@@ -105,7 +105,7 @@ class Settling:
 
         def read(desired: Desired) -> None:
             _, _, namespace, name = desired.id
-            live[desired.id] = self.target.reader.get(desired.resource, namespace, name) if desired.resource else None
+            live[desired.id] = self.client.reader.get(desired.resource, namespace, name) if desired.resource else None
 
-        self.fanout.each(read, objects)
+        self.pool.each(read, objects)
         return live

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, TypeVar
 
 from gitopsd.core.errors import SourceError
-from gitopsd.core.render.artifact import Commit, Entry
+from gitopsd.core.render.artifact import RevisionInfo, TreeEntry
 from gitopsd.source.git.cache import Cache
 from gitopsd.source.git.objects import GitObject, ObjectReader
 
@@ -76,7 +76,7 @@ class ObjectStore:
         raise SourceError(f"the Git cache is damaged ({cause}); the next fetch repairs it")
 
 
-class CommitSnapshot:
+class CommitArtifact:
     def __init__(self, store: ObjectStore, commit: GitObject) -> None:
         self._store = store
         self._commit = _describe(commit)
@@ -84,31 +84,31 @@ class CommitSnapshot:
         self._trees: dict[str, _Tree] = {}
 
     @property
-    def commit(self) -> Commit:
+    def revision(self) -> RevisionInfo:
         return self._commit
 
-    def entry(self, path: str) -> Entry | None:
+    def entry(self, path: str) -> TreeEntry | None:
         if not path:
-            return Entry("directory", self._root, 0)
+            return TreeEntry("directory", self._root, 0)
         tree, name = self._parent(path)
         if tree is None or name not in tree.items:
             return None
         kind, digest = tree.items[name]
         if kind in ("file", "link") and name not in tree.sizes:
             tree.sizes[name] = self._store.size(digest)
-        return Entry(kind, digest, tree.sizes.get(name, 0))
+        return TreeEntry(kind, digest, tree.sizes.get(name, 0))
 
     def children(self, directory: str) -> Sequence[str]:
         tree = self._tree(directory)
         if tree is None:
-            raise SourceError(f"commit {self._commit.hash[:12]} has no directory {directory!r}")
+            raise SourceError(f"commit {self._commit.id[:12]} has no directory {directory!r}")
         return tree.names
 
     def read(self, path: str) -> bytes:
         tree, name = self._parent(path)
         item = tree.items.get(name) if tree else None
         if item is None or item[0] not in ("file", "link"):
-            raise SourceError(f"commit {self._commit.hash[:12]} has no file {path!r}")
+            raise SourceError(f"commit {self._commit.id[:12]} has no file {path!r}")
         try:
             return self._store.content(item[1])
         except SourceError as error:
@@ -139,7 +139,7 @@ class CommitSnapshot:
         return tree
 
 
-def _describe(commit: GitObject) -> Commit:
+def _describe(commit: GitObject) -> RevisionInfo:
     raw_headers, _, raw_message = commit.content.partition(b"\n\n")
     declared = re.search(rb"^encoding ([\w.-]+)$", raw_headers, re.MULTILINE)
     encoding = declared[1].decode() if declared else "utf-8"
@@ -149,7 +149,7 @@ def _describe(commit: GitObject) -> Commit:
         headers, message = raw_headers.decode(errors="replace"), raw_message.decode(errors="replace")
     author = re.search(r"^author ([^<\n]*)<", headers, re.MULTILINE)
     committed = re.search(r"^committer .*> ([0-9]{1,11}) ", headers, re.MULTILINE)
-    return Commit(
+    return RevisionInfo(
         commit.digest,
         subject=message.strip().partition("\n")[0].strip(),
         author=author[1].strip() if author else "",

@@ -13,7 +13,7 @@ from urllib.parse import quote
 from gitopsd.core.errors import ClusterError, SourceError
 from gitopsd.core.spec.source import Source
 from gitopsd.core.syntax.git_url import Login, is_ssh, login_of, origin_of_url
-from gitopsd.source.git.git_program import NO_ACCESS, Access, Deadline
+from gitopsd.source.git.git_program import NO_ACCESS, Deadline, RemoteAccess
 
 if TYPE_CHECKING:
     from gitopsd.source.git.github_app import Token
@@ -43,15 +43,15 @@ class Credentials:
         self._token: tuple[Secret, Token] | None = None
         self._renewing = threading.Lock()
 
-    def access(self, deadline: Deadline) -> Access:
+    def access(self, deadline: Deadline) -> RemoteAccess:
         """Reads the Secret each time, so that a new value counts at once."""
         return self._confined(self._url, self._for_source(deadline))
 
-    def for_submodule(self, url: str, ours: Access) -> Access:
+    def for_submodule(self, url: str, ours: RemoteAccess) -> RemoteAccess:
         """`.gitmodules` may name any server, so our credentials go only to the Source's own."""
         return ours if origin_of_url(url) == origin_of_url(self._url) else self._confined(url, self._abroad(url, ours))
 
-    def _confined(self, url: str, access: Access) -> Access:
+    def _confined(self, url: str, access: RemoteAccess) -> RemoteAccess:
         if not self._is_tenant:
             return access
         if is_ssh(url) and self._name is None:
@@ -63,7 +63,7 @@ class Credentials:
             when_redirected=access.when_redirected and self._confined(url, access.when_redirected),
         )
 
-    def _for_source(self, deadline: Deadline) -> Access:
+    def _for_source(self, deadline: Deadline) -> RemoteAccess:
         if self._name is None:
             return _from_url(self._url)
         secret = self._read_secret(self._namespace, self._name, deadline.left("the API server"))
@@ -80,7 +80,7 @@ class Credentials:
             raise SourceError(f"{where}: {error}") from None
         return _adding(access, {}, f"the remote does not accept the credentials in {where}")
 
-    def _abroad(self, url: str, ours: Access) -> Access:
+    def _abroad(self, url: str, ours: RemoteAccess) -> RemoteAccess:
         if self._name is None:
             return _from_url(url)
         if is_ssh(url):
@@ -97,7 +97,7 @@ class Credentials:
         """A token can be revoked before it expires."""
         self._token = None
 
-    def _over_http(self, secret: Secret, deadline: Deadline) -> Access:
+    def _over_http(self, secret: Secret, deadline: Deadline) -> RemoteAccess:
         origin, files = str(origin_of_url(self._url)), _tls_files(secret)
         has_login, has_app = (
             "username" in secret or "password" in secret,
@@ -133,7 +133,7 @@ class Credentials:
             return known[1].value
 
 
-def _adding(access: Access, files: Mapping[str, bytes], when_refused: str) -> Access:
+def _adding(access: RemoteAccess, files: Mapping[str, bytes], when_refused: str) -> RemoteAccess:
     redirected = access.when_redirected and _adding(access.when_redirected, files, when_refused)
     return replace(access, files={**access.files, **files}, when_refused=when_refused, when_redirected=redirected)
 
@@ -161,7 +161,7 @@ def _tls_files(secret: Secret) -> dict[str, bytes]:
     return files
 
 
-def _basic(login: Login) -> Access:
+def _basic(login: Login) -> RemoteAccess:
     """A header spares each poll a refused first request. If the remote redirects, the helper takes over."""
     helped = _through_helper(login)
     helped = replace(helped, settings=[_NO_HELPERS, *helped.settings])
@@ -169,18 +169,18 @@ def _basic(login: Login) -> Access:
     return replace(_with_header(login.origin, header, list(helped.secrets)), when_redirected=helped)
 
 
-def _with_header(origin: str, authorization: str, secrets: list[str]) -> Access:
+def _with_header(origin: str, authorization: str, secrets: list[str]) -> RemoteAccess:
     # After a redirect, git would send the header to the new host.
     header = [(f"http.{origin}.extraHeader", value) for value in ("", f"Authorization: {authorization}")]
-    return Access([_NO_HELPERS, (f"http.{origin}.followRedirects", "false"), *header], secrets=secrets)
+    return RemoteAccess([_NO_HELPERS, (f"http.{origin}.followRedirects", "false"), *header], secrets=secrets)
 
 
-def _from_url(url: str) -> Access:
+def _from_url(url: str) -> RemoteAccess:
     login = login_of(url)
     return NO_ACCESS if login is None else _through_helper(login)
 
 
-def _through_helper(login: Login) -> Access:
+def _through_helper(login: Login) -> RemoteAccess:
     """Hands a login to git through a helper that is bound to its host."""
     scope = f"credential.{login.origin}"
     # A lone name is a token, or one whose password the user's own helpers know, so they are asked first. With a
@@ -189,7 +189,7 @@ def _through_helper(login: Login) -> Access:
     settings += [(f"{scope}.helper", _HELPER), (f"http.{login.origin}.proactiveAuth", "basic")]
     password = login.password or ""
     secret = password if password not in ("", "x-oauth-basic") else login.username
-    return Access(
+    return RemoteAccess(
         settings,
         {"GITOPSD_GIT_USERNAME": login.username, "GITOPSD_GIT_PASSWORD": password},
         (secret, quote(secret, safe=""), base64.b64encode(f"{login.username}:{password}".encode()).decode()),

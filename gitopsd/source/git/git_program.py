@@ -50,7 +50,7 @@ _NOBODY = {
 
 
 @dataclass(frozen=True)
-class Access:
+class RemoteAccess:
     """How to reach a remote. All of it travels in the environment, which other users cannot read as they can argv."""
 
     settings: Sequence[tuple[str, str]] = field(default=(), repr=False)
@@ -61,13 +61,13 @@ class Access:
     """Contents, by the variable that is to hold the file's path."""
     when_refused: str = ""
     """Said in place of git's complaint that it cannot prompt."""
-    when_redirected: "Access | None" = None
+    when_redirected: "RemoteAccess | None" = None
     """For an access that follows no redirect, one that may."""
     is_isolated: bool = False
     """Nothing of the user that we run as is used: no configuration, helper, netrc, key or agent."""
 
 
-NO_ACCESS = Access()
+NO_ACCESS = RemoteAccess()
 
 
 class Deadline:
@@ -105,7 +105,7 @@ def run(
     git_dir: Path | None,
     arguments: Sequence[str],
     deadline: Deadline,
-    access: Access = NO_ACCESS,
+    access: RemoteAccess = NO_ACCESS,
     settings: Sequence[tuple[str, str]] = (),
     stdin: bytes = b"",
 ) -> bytes:
@@ -133,7 +133,7 @@ def _run(
     git_dir: Path | None,
     arguments: Sequence[str],
     deadline: Deadline,
-    access: Access,
+    access: RemoteAccess,
     settings: Sequence[tuple[str, str]],
     stdin: bytes,
 ) -> bytes:
@@ -157,7 +157,7 @@ def _run(
 def start(
     git_dir: Path | None,
     arguments: Sequence[str],
-    access: Access = NO_ACCESS,
+    access: RemoteAccess = NO_ACCESS,
     settings: Sequence[tuple[str, str]] = (),
 ) -> process.Child:
     """Starts git as the leader of a new session, where nothing can reach a terminal. The caller must reap it."""

@@ -6,14 +6,14 @@ import os
 from pathlib import Path
 
 from gitopsd.core.errors import SourceError
-from gitopsd.core.render.artifact import Commit
+from gitopsd.core.render.artifact import RevisionInfo
 from gitopsd.core.syntax.git_url import is_full_hash
 from gitopsd.source.git import git_program
 from gitopsd.source.git.cache import Cache
-from gitopsd.source.git.commit_artifact import CommitSnapshot, ObjectStore
+from gitopsd.source.git.commit_artifact import CommitArtifact, ObjectStore
 from gitopsd.source.git.git_program import Deadline, GitFailedError
 from gitopsd.source.git.objects import GitObject
-from gitopsd.source.git.remote import Remote, Target
+from gitopsd.source.git.remote import RefTarget, Remote
 
 _ALL_REFS = ("+refs/heads/*:refs/all/heads/*", "+refs/tags/*:refs/all/tags/*")
 
@@ -33,7 +33,9 @@ class Mirror:
         self.cache = Cache(cache_dir.absolute() / "git" / f"{short_digest(f'{namespace} {url}')}.git")
         self._store = ObjectStore(self.cache)
 
-    def obtain(self, remote: Remote, target: Target, local_ref: str, hash_length: int, deadline: Deadline) -> GitObject:
+    def obtain(
+        self, remote: Remote, target: RefTarget, local_ref: str, hash_length: int, deadline: Deadline
+    ) -> GitObject:
         """The target's commit, which `local_ref` then keeps in the cache."""
         with self.cache.locked(deadline):
             self.cache.prepare(hash_length, deadline)
@@ -70,8 +72,8 @@ class Mirror:
     def commit(self, name: str) -> GitObject | None:
         return self.read(f"{name}^{{commit}}")
 
-    def snapshot(self, commit: GitObject) -> CommitSnapshot:
-        return CommitSnapshot(self._store, commit)
+    def artifact(self, commit: GitObject) -> CommitArtifact:
+        return CommitArtifact(self._store, commit)
 
     def is_ancestor(self, old: GitObject, new: GitObject, deadline: Deadline) -> bool:
         try:
@@ -83,7 +85,7 @@ class Mirror:
             raise
         return True
 
-    def log(self, head: str, limit: int, deadline: Deadline) -> list[Commit]:
+    def log(self, head: str, limit: int, deadline: Deadline) -> list[RevisionInfo]:
         arguments = [
             "rev-list",
             f"--max-count={limit}",
@@ -94,12 +96,12 @@ class Mirror:
         # Git puts a line of its own before each commit.
         lines = git_program.run(self.cache.path, arguments, deadline).decode(errors="replace").split("\n")
         records = (line.split("\0", 4) for line in lines if line.startswith("\0"))
-        return [Commit(digest, subject, author, _seconds(time)) for _, digest, time, author, subject in records]
+        return [RevisionInfo(digest, subject, author, _seconds(time)) for _, digest, time, author, subject in records]
 
     def close(self) -> None:
         self._store.reader.reset()
 
-    def _download(self, remote: Remote, target: Target, local_ref: str, deadline: Deadline) -> GitObject:
+    def _download(self, remote: Remote, target: RefTarget, local_ref: str, deadline: Deadline) -> GitObject:
         self._store.reader.reset()
         commit = self.commit(target.commit)
         if commit is None and target.name != target.commit:

@@ -11,10 +11,10 @@ from gitopsd.core.spec.source import Ref
 from gitopsd.core.syntax.git_url import is_local, local_path, without_credentials
 from gitopsd.core.syntax.semver import newest
 from gitopsd.source.git import git_program
-from gitopsd.source.git.git_program import Access, Deadline
+from gitopsd.source.git.git_program import Deadline, RemoteAccess
 
 
-class Target(NamedTuple):
+class RefTarget(NamedTuple):
     name: str
     """What to ask the remote for: a fully qualified ref, HEAD, or a commit's hash."""
     commit: str
@@ -36,7 +36,7 @@ def address_of(url: str) -> str:
 class Remote:
     url: str
     """Holds no credentials."""
-    access: Access
+    access: RemoteAccess
 
     def list_refs(self, deadline: Deadline) -> Refs:
         """Needs no cache and writes nothing."""
@@ -54,7 +54,7 @@ class Remote:
         return refs
 
 
-def followed_target(ref: Ref, refs: Mapping[str, str]) -> Target:
+def followed_target(ref: Ref, refs: Mapping[str, str]) -> RefTarget:
     if ref.name is not None:
         return _named("ref", "", ref.name, refs)
     if ref.semver is not None:
@@ -68,25 +68,25 @@ def followed_target(ref: Ref, refs: Mapping[str, str]) -> Target:
     if ref.branch is not None:
         return _named("branch", "refs/heads/", ref.branch, refs)
     if "HEAD" in refs:
-        return Target("HEAD", refs["HEAD"])
+        return RefTarget("HEAD", refs["HEAD"])
     if not refs:
         raise SourceError("the repository has no commits")
     branches = ", ".join(_names_under("refs/heads/", refs)[:5]) or "none"
     raise SourceError(f"the remote's HEAD points to no commit; set ref.branch (branches: {branches})")
 
 
-def revision_target(revision: str, refs: Mapping[str, str]) -> Target | None:
+def revision_target(revision: str, refs: Mapping[str, str]) -> RefTarget | None:
     if revision in refs:
-        return Target(revision, refs[revision])
+        return RefTarget(revision, refs[revision])
     names = [name for prefix in ("refs/heads/", "refs/tags/", "refs/") if (name := prefix + revision) in refs]
     if len({refs[name] for name in names}) > 1:
         raise SourceError(f"{revision!r} is ambiguous; write {' or '.join(names)}")
-    return Target(names[0], refs[names[0]]) if names else None
+    return RefTarget(names[0], refs[names[0]]) if names else None
 
 
-def _named(kind: str, prefix: str, name: str, refs: Mapping[str, str]) -> Target:
+def _named(kind: str, prefix: str, name: str, refs: Mapping[str, str]) -> RefTarget:
     if prefix + name in refs:
-        return Target(prefix + name, refs[prefix + name])
+        return RefTarget(prefix + name, refs[prefix + name])
     nearest = difflib.get_close_matches(name.removeprefix(prefix), _names_under(prefix, refs), n=1)
     raise SourceError(f"the remote has no {kind} {name!r}" + (f"; the nearest is {nearest[0]!r}" if nearest else ""))
 

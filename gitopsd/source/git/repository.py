@@ -8,24 +8,24 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gitopsd.core.errors import SourceError
-from gitopsd.core.render.artifact import Commit, Snapshot
+from gitopsd.core.render.artifact import Artifact, RevisionInfo
 from gitopsd.core.spec.source import Source
 from gitopsd.core.syntax.git_url import is_full_hash, is_hash, validate_ref, without_credentials
-from gitopsd.source.filtered import FilteredSnapshot
+from gitopsd.source.filtered import FilteredArtifact
 from gitopsd.source.git.credentials import Credentials, ReadSecret, no_secrets
 from gitopsd.source.git.git_program import Deadline, GitFailedError
 from gitopsd.source.git.mirror import Mirror, short_digest
 from gitopsd.source.git.objects import GitObject
-from gitopsd.source.git.remote import Refs, Remote, Target, address_of, followed_target, revision_target
+from gitopsd.source.git.remote import Refs, RefTarget, Remote, address_of, followed_target, revision_target
 from gitopsd.source.git.signatures import Signers, UnverifiedError
 from gitopsd.source.git.submodules import with_submodules
 from gitopsd.source.git.verification import Verifier
 
-_SNAPSHOTS_KEPT = 16
+_ARTIFACTS_KEPT = 16
 
 
 class _Current(NamedTuple):
-    snapshot: Snapshot
+    artifact: Artifact
     signers: Signers | None
     tags: Mapping[str, str]
     seals: Mapping[Mirror, str | None]
@@ -55,11 +55,11 @@ class Repository:
         self._submodules: dict[str, Mirror] = {}
         verify = source.spec.verify
         self._verifier = verify and Verifier(verify, self._namespace, read_secret, self._mirror, self._owner)
-        self._earlier = functools.lru_cache(_SNAPSHOTS_KEPT)(self._load_earlier)
+        self._earlier = functools.lru_cache(_ARTIFACTS_KEPT)(self._load_earlier)
         self._fetching = threading.Lock()
         self._current: _Current | None = None
 
-    def fetch(self) -> Snapshot:
+    def fetch(self) -> Artifact:
         """The commit that the Source's ref points to now; the same object for as long as that is the same commit."""
         with self._explained("fetch"), self._fetching:
             deadline = Deadline(self._spec.timeout)
@@ -67,14 +67,14 @@ class Repository:
             remote = Remote(self._url, self._credentials.access(deadline))
             ref, current, tags = self._spec.ref, self._current, dict[str, str]()
             if ref.commit is not None:
-                target = Target(ref.commit, ref.commit)
+                target = RefTarget(ref.commit, ref.commit)
             else:
                 refs = remote.list_refs(deadline)
                 target = followed_target(ref, refs.commits)
                 tags = self._vouching(target, refs)
-            known = current and (current.snapshot.commit.hash, current.signers, current.tags)
+            known = current and (current.artifact.revision.id, current.signers, current.tags)
             if current and known == (target.commit, signers, tags) and current.is_intact():
-                return current.snapshot
+                return current.artifact
             followed = f"refs/followed/{self._owner}"
             # A commit that fails must not take the ref which keeps the last good one in the cache.
             arriving = f"refs/arriving/{self._owner}" if self._verifier else followed
@@ -82,14 +82,14 @@ class Repository:
             if self._verifier and signers:
                 self._verifier.check(signers, commit, tags, remote, deadline)
                 self._mirror.keep(followed, commit.digest, deadline)
-            snapshot, mirrors = self._assemble(commit, remote, followed, deadline)
-            if current and current.snapshot.commit.hash == commit.digest:
-                snapshot = current.snapshot
+            artifact, mirrors = self._assemble(commit, remote, followed, deadline)
+            if current and current.artifact.revision.id == commit.digest:
+                artifact = current.artifact
             seals = {mirror: mirror.cache.compact(deadline) for mirror in mirrors}
-            self._current = _Current(snapshot, signers, tags, seals)
-            return snapshot
+            self._current = _Current(artifact, signers, tags, seals)
+            return artifact
 
-    def fetch_revision(self, revision: str) -> Snapshot:
+    def fetch_revision(self, revision: str) -> Artifact:
         """Any branch, tag, full ref or commit, which may be abbreviated. What `fetch` follows is left alone."""
         with self._explained("fetch"):
             try:
@@ -102,30 +102,30 @@ class Repository:
             needs_refs = not is_full_hash(revision) or (verifier and verifier.needs_tag)
             refs = remote.list_refs(deadline) if needs_refs else Refs({}, {})
             if is_full_hash(revision):
-                target, hash_length = Target(revision.lower(), revision.lower()), len(revision)
+                target, hash_length = RefTarget(revision.lower(), revision.lower()), len(revision)
             else:
                 named = revision_target(revision, refs.commits)
                 if named is None and not (refs.commits and is_hash(revision)):
                     raise SourceError(f"the remote has no branch, tag or commit {revision!r}")
-                target = named or Target(revision.lower(), revision.lower())
+                target = named or RefTarget(revision.lower(), revision.lower())
                 hash_length = len(max(refs.commits.values()))
             requested = f"refs/requested/{self._owner}"
             commit = self._obtain(remote, target, requested, hash_length, deadline)
             if verifier and signers:
-                tags = self._vouching(Target(target.name, commit.digest), refs)
+                tags = self._vouching(RefTarget(target.name, commit.digest), refs)
                 verifier.check(signers, commit, tags, remote, deadline)
-            snapshot, mirrors = self._assemble(commit, remote, requested, deadline)
+            artifact, mirrors = self._assemble(commit, remote, requested, deadline)
             for mirror in mirrors:
                 mirror.cache.compact(deadline)
-            return snapshot
+            return artifact
 
-    def snapshot(self, commit: str) -> Snapshot | None:
+    def cached(self, commit: str) -> Artifact | None:
         """A commit that the cache holds, or None. Raises if it fails verification. Does not ask the remote."""
         with self._explained("read"):
             deadline, current = Deadline(self._spec.timeout), self._current
             signers = self._verifier.signers(deadline, or_last_read=True) if self._verifier else None
-            if current and (current.snapshot.commit.hash, current.signers) == (commit, signers):
-                return current.snapshot
+            if current and (current.artifact.revision.id, current.signers) == (commit, signers):
+                return current.artifact
             try:
                 return self._earlier(commit, signers)
             except KeyError:
@@ -139,7 +139,7 @@ class Repository:
                 return False
             return first == second or self._mirror.is_ancestor(first, second, Deadline(self._spec.timeout))
 
-    def log(self, head: str, limit: int) -> list[Commit]:
+    def log(self, head: str, limit: int) -> list[RevisionInfo]:
         """`head` and its ancestors, newest first. Empty if the cache lacks it. Uses no network."""
         with self._explained("read"):
             found = self._mirror.commit(head) if is_hash(head) else None
@@ -151,42 +151,42 @@ class Repository:
         for mirror in (self._mirror, *self._submodules.values()):
             mirror.close()
 
-    def _vouching(self, target: Target, refs: Refs) -> dict[str, str]:
+    def _vouching(self, target: RefTarget, refs: Refs) -> dict[str, str]:
         if not (self._verifier and self._verifier.needs_tag):
             return {}
         if target.name in refs.tags:
             return {target.name: refs.tags[target.name]}
         return {name: digest for name, digest in refs.tags.items() if refs.commits[name] == target.commit}
 
-    def _obtain(self, remote: Remote, target: Target, ref: str, hash_length: int, deadline: Deadline) -> GitObject:
+    def _obtain(self, remote: Remote, target: RefTarget, ref: str, hash_length: int, deadline: Deadline) -> GitObject:
         self._earlier.cache_clear()
         return self._mirror.obtain(remote, target, ref, hash_length, deadline)
 
     def _assemble(
         self, commit: GitObject, remote: Remote | None, ref: str, deadline: Deadline
-    ) -> tuple[Snapshot, list[Mirror]]:
+    ) -> tuple[Artifact, list[Mirror]]:
         """With no remote, raises KeyError for a submodule that the cache lacks."""
-        root, mirrors = self._mirror.snapshot(commit), [self._mirror]
+        root, mirrors = self._mirror.artifact(commit), [self._mirror]
         if self._whole:
             return root, mirrors
         if not self._spec.recurse_submodules:
-            return FilteredSnapshot(root, self._spec.ignore), mirrors
+            return FilteredArtifact(root, self._spec.ignore), mirrors
 
-        def obtain(path: str, url: str, digest: str) -> Snapshot:
+        def obtain(path: str, url: str, digest: str) -> Artifact:
             address = without_credentials(url)
             mirror = self._submodules.setdefault(address, Mirror(self._cache_dir, self._realm, address))
             mirrors.append(mirror)
             if remote is not None:
                 theirs = Remote(address, self._credentials.for_submodule(url, remote.access))
                 kept_by = f"refs/submodules/{short_digest(f'{ref} {path}')}"
-                return mirror.snapshot(mirror.obtain(theirs, Target(digest, digest), kept_by, len(digest), deadline))
+                return mirror.artifact(mirror.obtain(theirs, RefTarget(digest, digest), kept_by, len(digest), deadline))
             if (found := mirror.commit(digest)) is None:
                 raise KeyError(digest)
-            return mirror.snapshot(found)
+            return mirror.artifact(found)
 
         return with_submodules(root, self._url, self._spec.ignore, obtain, deadline), mirrors
 
-    def _load_earlier(self, digest: str, signers: Signers | None) -> Snapshot:
+    def _load_earlier(self, digest: str, signers: Signers | None) -> Artifact:
         """Raises KeyError rather than return None, so that an absence is not remembered."""
         commit, deadline = self._mirror.commit(digest) if is_hash(digest) else None, Deadline(self._spec.timeout)
         if commit is None:

@@ -9,7 +9,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 
 from gitopsd.core.syntax.git_url import has_ssh_user
-from gitopsd.source.git.git_program import Access
+from gitopsd.source.git.git_program import RemoteAccess
 
 _OPTIONS = (
     *("BatchMode=yes", "PreferredAuthentications=publickey", "IdentitiesOnly=yes", "IdentityAgent=none"),
@@ -17,7 +17,7 @@ _OPTIONS = (
 )
 
 
-def ssh_access(url: str, secret: Mapping[str, bytes]) -> Access:
+def ssh_access(url: str, secret: Mapping[str, bytes]) -> RemoteAccess:
     """Raises ValueError for a fault in the Secret."""
     if missing := [key for key in ("identity", "known_hosts") if not secret.get(key, b"").strip()]:
         raise ValueError(f"an SSH URL needs {' and '.join(missing)}")
@@ -29,7 +29,7 @@ def ssh_access(url: str, secret: Mapping[str, bytes]) -> Access:
         "GITOPSD_SSH_IDENTITY": _openssh_form(secret["identity"], secret.get("password", b"").rstrip(b"\r\n")),
         "GITOPSD_SSH_KNOWN_HOSTS": secret["known_hosts"] + b"\n",
     }
-    return Access(environment={"GIT_SSH_COMMAND": command, "GIT_SSH_VARIANT": "ssh"}, files=files)
+    return RemoteAccess(environment={"GIT_SSH_COMMAND": command, "GIT_SSH_VARIANT": "ssh"}, files=files)
 
 
 @functools.lru_cache(maxsize=256)  # Unlocking a key is slow by design.

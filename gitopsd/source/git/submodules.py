@@ -4,23 +4,23 @@ import os
 from collections.abc import Callable, Sequence
 
 from gitopsd.core.errors import SourceError
-from gitopsd.core.render.artifact import Commit, Entry, Snapshot
+from gitopsd.core.render.artifact import Artifact, RevisionInfo, TreeEntry
 from gitopsd.core.syntax.git_url import submodule_url
-from gitopsd.source.filtered import FilteredSnapshot
+from gitopsd.source.filtered import FilteredArtifact
 from gitopsd.source.git import git_program
 from gitopsd.source.git.git_program import Deadline, GitFailedError
 
 MAX_SUBMODULES = 100
 _MAX_LIST_BYTES = 1 << 20
 
-Obtain = Callable[[str, str, str], Snapshot]
+Obtain = Callable[[str, str, str], Artifact]
 """Takes a submodule's path, URL and commit."""
 
 
-def with_submodules(root: Snapshot, url: str, ignore: str, obtain: Obtain, deadline: Deadline) -> Snapshot:
+def with_submodules(root: Artifact, url: str, ignore: str, obtain: Obtain, deadline: Deadline) -> Artifact:
     """A submodule that is ignored, unlisted or marked `update = none` is not fetched."""
     joined = _Joined(root)
-    shown = FilteredSnapshot(joined, ignore)
+    shown = FilteredArtifact(joined, ignore)
     pending = [("", root, url)]
     while pending:
         prefix, parent, parent_url = pending.pop()
@@ -41,16 +41,16 @@ def with_submodules(root: Snapshot, url: str, ignore: str, obtain: Obtain, deadl
     return shown
 
 
-def _listed(snapshot: Snapshot, prefix: str, deadline: Deadline) -> dict[str, str]:
+def _listed(artifact: Artifact, prefix: str, deadline: Deadline) -> dict[str, str]:
     """Each submodule's URL by its path."""
-    entry, name = snapshot.entry(".gitmodules"), f"{prefix}.gitmodules"
+    entry, name = artifact.entry(".gitmodules"), f"{prefix}.gitmodules"
     if entry is None:
         return {}
     if entry.kind != "file" or entry.size > _MAX_LIST_BYTES:
         raise SourceError(f"{name!r} must be a regular file of at most {_MAX_LIST_BYTES:,} bytes")
     arguments = ["config", "--file", "-", "--no-includes", "--null", "--list"]
     try:
-        output = git_program.run(None, arguments, deadline, stdin=snapshot.read(".gitmodules"))
+        output = git_program.run(None, arguments, deadline, stdin=artifact.read(".gitmodules"))
     except GitFailedError as error:
         raise SourceError(f"{name!r}: {error.message}") from None
     values = {key: value for key, _, value in (item.partition("\n") for item in os.fsdecode(output).split("\0"))}
@@ -65,15 +65,15 @@ def _listed(snapshot: Snapshot, prefix: str, deadline: Deadline) -> dict[str, st
 class _Joined:
     """A directory's digest covers its submodules already, by their commits."""
 
-    def __init__(self, root: Snapshot) -> None:
+    def __init__(self, root: Artifact) -> None:
         self._root = root
-        self.parts: dict[str, Snapshot] = {}
+        self.parts: dict[str, Artifact] = {}
 
     @property
-    def commit(self) -> Commit:
-        return self._root.commit
+    def revision(self) -> RevisionInfo:
+        return self._root.revision
 
-    def entry(self, path: str) -> Entry | None:
+    def entry(self, path: str) -> TreeEntry | None:
         part, inner_path = self._locate(path)
         return part.entry(inner_path)
 
@@ -85,7 +85,7 @@ class _Joined:
         part, inner_path = self._locate(path)
         return part.read(inner_path)
 
-    def _locate(self, path: str) -> tuple[Snapshot, str]:
+    def _locate(self, path: str) -> tuple[Artifact, str]:
         mount = path
         while mount and mount not in self.parts:
             mount = mount.rpartition("/")[0]

@@ -106,7 +106,9 @@ class Prober:
 
     def _is_blamed(self, path: Path, error: ApiError) -> bool:
         spelt = fieldset.dotted(self.merged, path)
-        return any(spelt.startswith(cause.dotted) or cause.dotted.startswith(spelt) for cause in error.refusal.causes)
+        return any(
+            spelt.startswith(cause.dotted) or cause.dotted.startswith(spelt) for cause in error.api_status.causes
+        )
 
     def _orphans(self, suspects: set[Path], bare: Json) -> tuple[set[Path], bool]:
         """Less what admission sets only at creation. False where that could not be found out."""

@@ -4,10 +4,10 @@ import random
 from dataclasses import replace
 
 from gitopsd.core.objects.identity import SECRET, Json
-from gitopsd.core.plan.object_plan import ObjectPlan, failure, row_for
+from gitopsd.core.plan.object_plan import ObjectPlan, entry_for, failure
 from gitopsd.core.status import Action
 from gitopsd.kube.errors import ApiError
-from gitopsd.ssa.diff.context import Context, Subject
+from gitopsd.ssa.diff.context import DiffContext, DiffSubject
 from gitopsd.ssa.diff.create import plan_creation
 from gitopsd.ssa.diff.offline import NO_READ
 from gitopsd.ssa.diff.update import plan_existing
@@ -15,11 +15,13 @@ from gitopsd.ssa.diff.update import plan_existing
 _ATTEMPTS = 10
 
 
-def examine(context: Context, subject: Subject, *, probably_absent: bool = False, validate: bool = True) -> ObjectPlan:
+def diff_object(
+    context: DiffContext, subject: DiffSubject, *, probably_absent: bool = False, validate: bool = True
+) -> ObjectPlan:
     """A probably absent object is not read first: a creation is guarded, and says so if the object exists."""
     desired = subject.desired
     if desired.markers.hands_off:
-        return ObjectPlan(desired, row_for(desired, Action.SKIPPED, "a marker in Git says to leave it alone"))
+        return ObjectPlan(desired, entry_for(desired, Action.SKIPPED, "a marker in Git says to leave it alone"))
     live: Json | None = None
     for attempt in range(_ATTEMPTS):
         guessing = probably_absent and not attempt
@@ -30,19 +32,21 @@ def examine(context: Context, subject: Subject, *, probably_absent: bool = False
                 return plan_creation(context, subject, validate=validate, confirmed_absent=not guessing)
             return plan_discreetly(context, subject, live)
         except ApiError as error:
-            refusal = error.refusal
-            if guessing and not refusal.is_transient and not refusal.lacks_namespace(desired.id.namespace):
+            api_status = error.api_status
+            if guessing and not api_status.is_transient and not api_status.lacks_namespace(desired.id.namespace):
                 continue
-            if live is None and context.may_guess(refusal):
-                return ObjectPlan(desired, row_for(desired, Action.SKIPPED, NO_READ), look_again=True, warning=NO_READ)
-            if refusal.status != 409:
-                message = subject.mask(context, *filter(None, [live])).message(refusal.message)
-                return failure(desired, message, refusal=refusal)
-            context.reader.permit.pause(random.uniform(0, 0.01 * attempt))
+            if live is None and context.may_guess(api_status):
+                return ObjectPlan(
+                    desired, entry_for(desired, Action.SKIPPED, NO_READ), look_again=True, warning=NO_READ
+                )
+            if api_status.status != 409:
+                message = subject.mask(context, *filter(None, [live])).message(api_status.message)
+                return failure(desired, message, api_status=api_status)
+            context.reader.ctx.pause(random.uniform(0, 0.01 * attempt))
     return failure(desired, "it keeps changing while it is being read")
 
 
-def plan_discreetly(context: Context, subject: Subject, live: Json) -> ObjectPlan:
+def plan_discreetly(context: DiffContext, subject: DiffSubject, live: Json) -> ObjectPlan:
     """Admission sees the live object too, and may quote it in a warning or a refusal."""
     if subject.desired.id.group_kind != SECRET and not (subject.record and subject.record.sensitive):
         return plan_existing(context, subject, live)

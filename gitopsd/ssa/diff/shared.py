@@ -6,7 +6,7 @@ from typing import Any
 from gitopsd.core.fields import fieldset
 from gitopsd.core.fields.fieldset import MISSING, Path, Shape
 from gitopsd.core.fields.managed_fields import Entries, entries_of
-from gitopsd.core.fields.ownership.managers import Treatment, stance_on
+from gitopsd.core.fields.ownership.managers import Treatment, policy_for
 from gitopsd.core.fields.ownership.sharing import SharedMemory, merge_shared
 from gitopsd.core.fields.ownership.spots import Spot, pointers_for, spots
 from gitopsd.core.masking import Mask
@@ -17,7 +17,7 @@ from gitopsd.core.syntax.pointer import Pointer
 from gitopsd.core.text import counted
 from gitopsd.kube.client import Guard
 from gitopsd.kube.errors import ApiError
-from gitopsd.ssa.diff.context import Context, Subject
+from gitopsd.ssa.diff.context import DiffContext, DiffSubject
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Sharing:
                 spot.put(self.values[spot.path])
 
 
-def shared_pointers(context: Context, desired: Desired) -> list[Pointer]:
+def shared_pointers(context: DiffContext, desired: Desired) -> list[Pointer]:
     return pointers_for(context.spec.shared_lists, desired.id, desired.api_version)
 
 
@@ -51,7 +51,7 @@ def _kind_of(spot: Spot) -> type | None:
     return type(value) if isinstance(value, list | dict) else None
 
 
-def memories_at_creation(context: Context, created: Json, pointers: list[Pointer]) -> dict[str, SharedMemory]:
+def memories_at_creation(context: DiffContext, created: Json, pointers: list[Pointer]) -> dict[str, SharedMemory]:
     shape = fieldset.shape_of(*(entry.paths for entry in entries_of(created)))
     return {
         context.digest(spot.path): merge_shared(
@@ -62,7 +62,14 @@ def memories_at_creation(context: Context, created: Json, pointers: list[Pointer
 
 
 def share(
-    context: Context, subject: Subject, live: Json, entries: Entries, bodies: list[Json], mask: Mask, *, strips: bool
+    context: DiffContext,
+    subject: DiffSubject,
+    live: Json,
+    entries: Entries,
+    bodies: list[Json],
+    mask: Mask,
+    *,
+    strips: bool,
 ) -> Sharing:
     """Changes each of `bodies`. The first is the one that can be dry-run."""
     sharing, pointers = Sharing(), shared_pointers(context, subject.desired)
@@ -72,7 +79,7 @@ def share(
         defaulted = context.reader.dry_run_apply(subject.resource, bodies[0], Guard.of(live))
         shape = fieldset.shape_of(*(entry.paths for entry in (*entries, *entries_of(defaulted))))
     except ApiError as error:
-        if not (error.refusal.is_invalid or context.may_guess(error.refusal)):
+        if not (error.api_status.is_invalid or context.may_guess(error.api_status)):
             raise
         defaulted, shape = bodies[0], fieldset.shape_of(*(entry.paths for entry in entries))
     remembered = subject.record.shared if subject.record else {}
@@ -82,7 +89,7 @@ def share(
         git = MISSING if spot.declared is MISSING else fieldset.value_at(defaulted, spot.path)
         root = spot.atomic_root or spot.path
         writers = [entry for entry in entries if root in entry.paths]
-        treatments = {stance_on(entry, context.spec.field_managers).treatment for entry in writers}
+        treatments = {policy_for(entry, context.spec.field_managers).treatment for entry in writers}
         key = context.digest(spot.path)
         merged = merge_shared(
             git if type(git) is type(empty) else empty,

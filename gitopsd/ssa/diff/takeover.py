@@ -12,10 +12,10 @@ from gitopsd.core.fields.ownership.survey import Surveyor
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.plan.object_plan import ObjectPlan
 from gitopsd.core.text import listed
-from gitopsd.ssa.diff.context import Context, Subject
+from gitopsd.ssa.diff.context import DiffContext, DiffSubject
 
 
-def legacy_of(context: Context, subject: Subject, manifest: Json, live: Json, entries: Entries) -> Legacy:
+def legacy_of(context: DiffContext, subject: DiffSubject, manifest: Json, live: Json, entries: Entries) -> Legacy:
     record = subject.record
     if record is not None and record.uid and record.manifest:
         return record.legacy.given(manifest, context.digest)
@@ -31,7 +31,12 @@ def only_adopts(entries: Entries, body: Json, found: Iterable[Difference], surve
 
 
 def unless_contested(
-    context: Context, subject: Subject, plan: ObjectPlan, entries: Entries, legacy: Legacy, overwritten: Iterable[str]
+    context: DiffContext,
+    subject: DiffSubject,
+    plan: ObjectPlan,
+    entries: Entries,
+    legacy: Legacy,
+    overwritten: Iterable[str],
 ) -> ObjectPlan:
     """Calls a repair off if the old deployer is still at work. `overwritten` are the managers that it would undo."""
     record, desired = subject.record, subject.desired
@@ -40,7 +45,7 @@ def unless_contested(
     if record is None or not was_taken_over or context.spec.mode == "observe" or not last_writes(entries):
         return settled
     is_repair = record.manifest == desired.digest
-    took = overwritten if is_repair and record.basis == subject.basis else ()
+    took = overwritten if is_repair and record.policy_digest == subject.policy_digest else ()
     rivals = returned(legacy, desired.body(), entries, context.spec.field_managers, took)
     # Only a write that has been reported can be overruled: a script that always names the App must hear of it too.
     if not rivals or (context.retakes and rivals == legacy.announced):
@@ -51,6 +56,6 @@ def unless_contested(
             settled, warning=f"{news}; Git's change goes ahead, but that tool may undo it until it is retired"
         )
     message = f"{news}, so it is left as it is; retire that tool, then sync or trigger the App by name"
-    named = replace(plan, row=replace(plan.row, drifted_by=tuple(sorted(rivals))))
-    left = named.left_undone(message, drifted=plan.row.drifted, contested=True)
+    named = replace(plan, entry=replace(plan.entry, drifted_by=tuple(sorted(rivals))))
+    left = named.left_undone(message, drifted=plan.entry.drifted, contested=True)
     return replace(left, legacy=replace(legacy, announced=rivals))

@@ -15,7 +15,7 @@ from gitopsd.web.backend import Backend
 from gitopsd.web.hooks.delivery import Delivery, Intake
 from gitopsd.web.hooks.forges import FORGES, Forge
 from gitopsd.web.hooks.secret_file import SecretFile
-from gitopsd.web.replies import Refusal, bad_request, json_reply
+from gitopsd.web.replies import HttpError, bad_request, json_reply
 from gitopsd.web.waiting import Lane
 
 _SECONDS_BETWEEN_WARNINGS = 10
@@ -53,10 +53,10 @@ class _Hook:
 
     async def answer(self, request: Request) -> Response:
         if self._secrets is None:
-            raise Refusal(404, "NotFound", "webhooks are off; start the daemon with --webhook-secret-file")
+            raise HttpError(404, "NotFound", "webhooks are off; start the daemon with --webhook-secret-file")
         try:
             return await self._accept(request, self._secrets)
-        except Refusal as refusal:
+        except HttpError as refusal:
             return self._refuse(refusal)
 
     async def _accept(self, request: Request, secrets: SecretFile) -> Response:
@@ -66,7 +66,7 @@ class _Hook:
             if event == forge.unsigned_ping:
                 return _reply("reachable; this test was not signed, so the secret was not checked")
             missing = " or ".join(forge.proof_headers)
-            raise Refusal(401, "Unauthorized", f"there is no {missing} header; give the webhook its secret")
+            raise HttpError(401, "Unauthorized", f"there is no {missing} header; give the webhook its secret")
         async with self._intake.receive(request) as delivery:
             # Not called off by a hang-up: a forge that has tired of waiting may never send this push again.
             return await self._lane.run(lambda: self._handle(event, delivery, secrets))
@@ -74,14 +74,14 @@ class _Hook:
     def _handle(self, event: str, delivery: Delivery, secrets: SecretFile) -> Response:
         try:
             return self._check_and_queue(event, delivery, secrets)
-        except Refusal as refusal:
+        except HttpError as refusal:
             # Raised through a future, it would keep the body in memory until the next garbage collection.
             return self._refuse(refusal)
 
     def _check_and_queue(self, event: str, delivery: Delivery, secrets: SecretFile) -> Response:
         forge = self._forge
         if not any(forge.is_authentic(delivery, secret) for secret in secrets.current()):
-            raise Refusal(401, "Unauthorized", "the signature or token is wrong, or has expired")
+            raise HttpError(401, "Unauthorized", "the signature or token is wrong, or has expired")
         if not event:
             raise bad_request(f"there is no {' or '.join(forge.event_headers)} header")
         push = forge.push_in(event, delivery)
@@ -93,7 +93,7 @@ class _Hook:
         log.info("push received", forge=forge.name, repository=repository, sources=[str(key) for key in sources])
         return _reply("fetching" if sources else "no active Source follows this repository", sources)
 
-    def _refuse(self, refusal: Refusal) -> Response:
+    def _refuse(self, refusal: HttpError) -> Response:
         # Anyone can be refused, and must not be able to flood the log that way.
         now = time.monotonic()
         if now >= self._quiet_until.get(refusal.reason, now):

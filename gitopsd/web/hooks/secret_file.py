@@ -6,7 +6,7 @@ import structlog
 
 from gitopsd.core.errors import ConfigError
 from gitopsd.web.access import read_credential
-from gitopsd.web.replies import Refusal
+from gitopsd.web.replies import HttpError
 
 _MOST_SECRETS = 8
 _SHORTEST_OF_SEVERAL = 16
@@ -30,7 +30,9 @@ class SecretFile:
             if error.message != self._problem:
                 log.error("webhooks are refused until their secret can be read", error=error.message)
             self._problem = error.message
-            raise Refusal(503, "SecretUnavailable", "the daemon cannot read its webhook secret; see its log") from None
+            raise HttpError(
+                503, "SecretUnavailable", "the daemon cannot read its webhook secret; see its log"
+            ) from None
         self._problem = None
         return secrets
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gitopsd.core.fields.ownership.managers import stance_on
+from gitopsd.core.fields.ownership.managers import policy_for
 from gitopsd.core.spec.app import FieldManagers
 from tests.core.support import entry
 
@@ -9,7 +9,7 @@ HANDS = ("kubectl", "kubectl-edit", "oc", "k9s", "node-fetch", "Mozilla", "dashb
 
 
 def treatments(writer, **lists):
-    return " ".join(stance_on(writer, FieldManagers(mode=mode, **lists)).treatment.value for mode in MODES)
+    return " ".join(policy_for(writer, FieldManagers(mode=mode, **lists)).treatment.value for mode in MODES)
 
 
 @pytest.mark.parametrize("name", [*HANDS, "oc.exe", "script-1"])
@@ -48,7 +48,7 @@ def test_allow_wins_over_everything():
 @pytest.mark.parametrize("mode", MODES)
 def test_only_hand_tools_and_earlier_deployers_yield_a_field_that_leaves_git(mode):
     def yields(name, **lists):
-        return stance_on(entry(name, operation="Apply"), FieldManagers(mode=mode, **lists)).yields
+        return policy_for(entry(name, operation="Apply"), FieldManagers(mode=mode, **lists)).yields
 
     assert all(map(yields, ("kubectl", "helm", "kustomize-controller", "argocd-controller")))
     assert not yields("operator")

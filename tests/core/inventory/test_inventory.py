@@ -35,7 +35,7 @@ def test_an_approval_given_meanwhile_holds_only_while_the_object_is_out_of_git()
     held = Record("v1", "uid", left_at=1, held=True)
     base = updated(EMPTY, {A: held, B: held})
     theirs = updated(base, dict.fromkeys((A, B), replace(held, approved=True)))
-    merged = rebase(base, updated(base, {A: replace(held, live="x"), B: Record("v1", "uid")}), theirs)
+    merged = rebase(base, updated(base, {A: replace(held, live_digest="x"), B: Record("v1", "uid")}), theirs)
     assert (merged.records[A].approved, merged.records[B].approved) == (True, False)
 
 
@@ -45,7 +45,7 @@ def test_header_fields_merge_one_by_one():
 
 
 def test_a_mixture_of_two_builds_stands_for_neither():
-    mine = updated(EMPTY, {A: Record("v1")}, build_key="mine")
-    assert rebase(EMPTY, mine, mine).build_key == "mine"
-    assert rebase(EMPTY, mine, updated(EMPTY, {B: Record("v1")})).build_key == ""
-    assert rebase(EMPTY, mine, replace(mine, build_key="theirs")).build_key == ""
+    mine = updated(EMPTY, {A: Record("v1")}, render_key="mine")
+    assert rebase(EMPTY, mine, mine).render_key == "mine"
+    assert rebase(EMPTY, mine, updated(EMPTY, {B: Record("v1")})).render_key == ""
+    assert rebase(EMPTY, mine, replace(mine, render_key="theirs")).render_key == ""

@@ -1,6 +1,6 @@
 import pytest
 
-from gitopsd.core.objects.api_status import Cause, Refusal
+from gitopsd.core.objects.api_status import ApiStatus, StatusCause
 
 IMMUTABLE = 'Invalid value: {"a":"say \\"x"}: field is immutable'
 
@@ -18,9 +18,9 @@ IMMUTABLE = 'Invalid value: {"a":"say \\"x"}: field is immutable'
     ],
 )
 def test_a_refusal_leads_to_one_conclusion_at_most(status, message, conclusions):
-    refusal = Refusal(status, message)
+    api_status = ApiStatus(status, message)
     assert [
-        name for name in ("is_invalid", "is_version_clash", "is_transient") if getattr(refusal, name)
+        name for name in ("is_invalid", "is_version_clash", "is_transient") if getattr(api_status, name)
     ] == conclusions
 
 
@@ -34,4 +34,4 @@ def test_a_refusal_leads_to_one_conclusion_at_most(status, message, conclusions)
     ],
 )
 def test_only_immutable_needs_every_cause_to_say_so(reasons, expected):
-    assert Refusal(422, "", tuple(Cause("spec.a", reason) for reason in reasons)).only_immutable is expected
+    assert ApiStatus(422, "", tuple(StatusCause("spec.a", reason) for reason in reasons)).only_immutable is expected

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from gitopsd.core.fields.fieldset import Path, fields, holds
-from gitopsd.core.fields.managed_fields import Entries, Entry, our_paths
+from gitopsd.core.fields.managed_fields import Entries, ManagedFieldsEntry, our_paths
 from gitopsd.core.fields.ownership.managers import PREVIOUS_DEPLOYERS, is_deployer, may_have_deployed
 from gitopsd.core.objects.digest import Digester
 from gitopsd.core.objects.identity import Json, dig, group_kind_of
@@ -113,7 +113,7 @@ def injected(manifest: Json, live: Json, entries: Entries, digest: Digester) -> 
     return Legacy(selector=selector, pod_labels=pod_labels, beside=digest(in_git) if selector else "")
 
 
-def last_writes(entries: Iterable[Entry]) -> Labels:
+def last_writes(entries: Iterable[ManagedFieldsEntry]) -> Labels:
     found = (entry for entry in entries if entry.manager in PREVIOUS_DEPLOYERS and not entry.subresource)
     return {entry.manager: entry.time for entry in sorted(found, key=lambda entry: entry.time)}
 

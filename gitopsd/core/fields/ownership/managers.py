@@ -5,7 +5,7 @@ from enum import Enum
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from gitopsd.core.fields.managed_fields import Entry
+from gitopsd.core.fields.managed_fields import ManagedFieldsEntry
 from gitopsd.core.objects.identity import FIELD_MANAGER
 from gitopsd.core.spec.app import FieldManagers
 
@@ -61,7 +61,7 @@ class Treatment(Enum):
     STRIP = "strip"
 
 
-class Stance(NamedTuple):
+class ManagerPolicy(NamedTuple):
     treatment: Treatment
     why: str
     yields: bool = False
@@ -72,34 +72,34 @@ def matches(name: str, globs: Iterable[str]) -> bool:
     return any(name == glob or fnmatchcase(name, glob) for glob in globs)
 
 
-def is_deployer(entry: Entry, policy: FieldManagers) -> bool:
+def is_deployer(entry: ManagedFieldsEntry, policy: FieldManagers) -> bool:
     """One that the policy names is a controller or a hand tool instead."""
     is_named = matches(entry.manager, (*policy.allow, *policy.deny))
     return entry.manager in PREVIOUS_DEPLOYERS and not entry.subresource and not is_named
 
 
-def may_have_deployed(entry: Entry) -> bool:
+def may_have_deployed(entry: ManagedFieldsEntry) -> bool:
     """Before a takeover, `kubectl apply` is a way to deploy. Afterwards it is a hand edit."""
     return entry.manager in (*PREVIOUS_DEPLOYERS, *_KUBECTL_APPLY) and not entry.subresource
 
 
-def stance_on(entry: Entry, policy: FieldManagers) -> Stance:
+def policy_for(entry: ManagedFieldsEntry, policy: FieldManagers) -> ManagerPolicy:
     name = entry.manager
     if entry.subresource:
-        return Stance(Treatment.KEEP, f"written through the {entry.subresource} subresource")
+        return ManagerPolicy(Treatment.KEEP, f"written through the {entry.subresource} subresource")
     if matches(name, policy.allow):
-        return Stance(Treatment.KEEP, f"{name} is on fieldManagers.allow")
+        return ManagerPolicy(Treatment.KEEP, f"{name} is on fieldManagers.allow")
     if name == FIELD_MANAGER or matches(name, CONTROL_PLANE):
-        return Stance(Treatment.KEEP, f"{name} is part of the control plane")
+        return ManagerPolicy(Treatment.KEEP, f"{name} is part of the control plane")
     if matches(name, HAND_TOOLS) or matches(name, policy.deny):
         why = f"{name} is a hand tool" if matches(name, HAND_TOOLS) else f"{name} is on fieldManagers.deny"
-        return Stance(Treatment.REPORT if policy.mode == "report" else Treatment.STRIP, why, yields=True)
+        return ManagerPolicy(Treatment.REPORT if policy.mode == "report" else Treatment.STRIP, why, yields=True)
     deployed_before = name in PREVIOUS_DEPLOYERS
     if entry.operation == "Apply" and deployed_before:
-        return Stance(Treatment.REPORT, f"{name} deployed it before", yields=True)
+        return ManagerPolicy(Treatment.REPORT, f"{name} deployed it before", yields=True)
     if entry.operation == "Apply":
-        return Stance(Treatment.KEEP, f"{name} applies server-side, so it counts as a controller")
+        return ManagerPolicy(Treatment.KEEP, f"{name} applies server-side, so it counts as a controller")
     why = f"{name} is a client-side manager that is not on fieldManagers.allow"
     if policy.mode == "allowlist":
-        return Stance(Treatment.STRIP, why, yields=True)
-    return Stance(Treatment.REPORT, why, deployed_before)
+        return ManagerPolicy(Treatment.STRIP, why, yields=True)
+    return ManagerPolicy(Treatment.REPORT, why, deployed_before)

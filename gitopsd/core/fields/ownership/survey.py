@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from gitopsd.core.fields import fieldset
 from gitopsd.core.fields.diff import content
 from gitopsd.core.fields.fieldset import FieldSet, Path, holds, is_item, prefixes, value_at, within
-from gitopsd.core.fields.managed_fields import Entries, Entry, our_paths, owners_by_path
+from gitopsd.core.fields.managed_fields import Entries, ManagedFieldsEntry, our_paths, owners_by_path
 from gitopsd.core.fields.ownership.legacy import TRACKING_MARKS
-from gitopsd.core.fields.ownership.managers import Stance, Treatment, is_deployer, stance_on
+from gitopsd.core.fields.ownership.managers import ManagerPolicy, Treatment, is_deployer, policy_for
 from gitopsd.core.fields.ownership.untouchable import Untouchable
-from gitopsd.core.objects.api_status import Cause
+from gitopsd.core.objects.api_status import StatusCause
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.spec.app import FieldManagers
 
@@ -35,16 +35,16 @@ class Surveyor:
         self._live, self._body, self._shielded = live, body, shielded
         self._ours = our_paths(entries)
         self._owners = owners_by_path(entry for entry in entries if not entry.is_ours)
-        self._stances = {entry.identity: stance_on(entry, policy) for entry in entries}
+        self._stances = {entry.identity: policy_for(entry, policy) for entry in entries}
         self._untouchable = Untouchable(live)
         deployers = (entry for entry in entries if is_deployer(entry, policy))
         self._marks = {path for entry in deployers for path in entry.paths & TRACKING_MARKS} - self._ours
         self.shape = fieldset.shape_of(self._ours, self._owners)
 
-    def stance(self, entry: Entry) -> Stance:
+    def policy(self, entry: ManagedFieldsEntry) -> ManagerPolicy:
         return self._stances[entry.identity]
 
-    def others(self, path: Path) -> list[Entry]:
+    def others(self, path: Path) -> list[ManagedFieldsEntry]:
         return self._owners.get(path, [])
 
     def why_kept(self, path: Path) -> str | None:
@@ -77,7 +77,7 @@ class Surveyor:
             else:
                 staying.add(path)
                 if path not in self._ours and all(
-                    self.stance(owner).treatment is not Treatment.KEEP for owner in owners
+                    self.policy(owner).treatment is not Treatment.KEEP for owner in owners
                 ):
                     report[path] = owners[0].manager
         # Half of a list item is of no use to anyone: one that somebody else still has a part in stays whole.
@@ -109,11 +109,11 @@ class Surveyor:
                     leaving.setdefault(root, set()).update(owner.manager for owner in self.others(path))
         return leaving
 
-    def _gives_up(self, owner: Entry, path: Path, leaving: Mapping[Path, set[str]]) -> bool:
-        stance = self.stance(owner)
-        if stance.treatment is Treatment.STRIP:
+    def _gives_up(self, owner: ManagedFieldsEntry, path: Path, leaving: Mapping[Path, set[str]]) -> bool:
+        policy = self.policy(owner)
+        if policy.treatment is Treatment.STRIP:
             return True
-        return stance.yields and any(owner.manager in leaving.get(part, ()) for part in prefixes(path))
+        return policy.yields and any(owner.manager in leaving.get(part, ()) for part in prefixes(path))
 
     def _with_aliases(self, strip: dict[Path, str]) -> dict[Path, str]:
         """A pod's `serviceAccount` mirrors `serviceAccountName`, and would bring it back."""
@@ -130,7 +130,7 @@ class Surveyor:
             grouped.setdefault(self._item_made_by(manager, path) or path, manager)
         return grouped
 
-    def leftovers(self, causes: Iterable[Cause]) -> dict[Path, str]:
+    def leftovers(self, causes: Iterable[StatusCause]) -> dict[Path, str]:
         """Undeclared fields that the server names as the reason why Git's object is invalid."""
         named = tuple(cause.dotted for cause in causes)
         found = []
@@ -145,7 +145,7 @@ class Surveyor:
         return {
             path: next((owner.manager for owner in self.others(path)), "")
             for path in found
-            if all(self.stance(owner).yields for owner in self.others(path))
+            if all(self.policy(owner).yields for owner in self.others(path))
         }
 
     def _stands_in_for_gits(self, item: Path, named: Iterable[str]) -> bool:
@@ -160,7 +160,7 @@ class Surveyor:
         clashing = [match[1] for field in named if (match := re.fullmatch(in_list, field))]
         return any(each.get(name) == live.get(name) for each in missing for name in clashing)
 
-    def writers_of(self, path: Path) -> list[Entry]:
+    def writers_of(self, path: Path) -> list[ManagedFieldsEntry]:
         """The other managers of a value, of the piece that it lies in, or else of its parts."""
         for part in reversed(list(prefixes(path))):
             if self.others(part) and (part == path or not fieldset.shape_at(self.shape, part)):
@@ -176,6 +176,6 @@ class Surveyor:
         remainder = fieldset.without(self._live, [*roots, *leaving], self._body)
         above = {part for root in roots for part in prefixes(root[:-1])}
         emptied = {part for part in above if not holds(remainder, part)}
-        yielded = {part for part in emptied if all(self.stance(owner).yields for owner in self.others(part))}
+        yielded = {part for part in emptied if all(self.policy(owner).yields for owner in self.others(part))}
         below = {path for path in self._owners if any(part in roots for part in prefixes(path))}
         return roots | below | yielded

@@ -76,7 +76,7 @@ class ValueBuilder:
         if kind is ScalarEvent and not event.value.isascii():
             tally.count += extra_weight(event.value)
         if tally.count > tally.limit:
-            raise tally.refusal(_line(event))
+            raise tally.api_status(_line(event))
         if kind is ScalarEvent:
             if event.anchor is not None:
                 self._anchor(event.anchor, event)

@@ -24,7 +24,7 @@ def read_json_stream(text: str, tally: Tally) -> list[Document] | None:
         return None
     if json_has_more_than(text, max(tally.limit - tally.count, 0)):
         tally.count = tally.limit + 1
-        raise tally.refusal(1)
+        raise tally.api_status(1)
     documents, reading = [], _Reading()
     decoder = json.JSONDecoder(object_pairs_hook=reading.mapping, parse_int=_integer)
     line, counted, position = 1, 0, 0
@@ -44,7 +44,7 @@ def read_json_stream(text: str, tally: Tally) -> list[Document] | None:
         reading.duplicates.clear()
     tally.count += reading.values
     if tally.is_exceeded:
-        raise tally.refusal(line)
+        raise tally.api_status(line)
     return documents
 
 

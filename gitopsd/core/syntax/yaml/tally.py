@@ -23,7 +23,7 @@ class Tally:
     def is_exceeded(self) -> bool:
         return self.count > self.limit
 
-    def refusal(self, line: int) -> YamlError:
+    def api_status(self, line: int) -> YamlError:
         return YamlError(f"what is read up to here has more than the limit of {self.limit:,} keys and values", line)
 
 

@@ -34,9 +34,14 @@ def _payload(receiver: Receiver, notice: Notice) -> Json:
         "reason": notice.reason,
         "message": notice.message,
         "objects": [
-            {"apiVersion": row.api_version, "kind": row.id.kind, "namespace": row.id.namespace, "name": row.id.name}
-            | {"action": row.action.value, "message": shorten(row.message, 300)}
-            for row in notice.objects
+            {
+                "apiVersion": entry.api_version,
+                "kind": entry.id.kind,
+                "namespace": entry.id.namespace,
+                "name": entry.id.name,
+            }
+            | {"action": entry.action.value, "message": shorten(entry.message, 300)}
+            for entry in notice.objects
         ],
         "metadata": dict(receiver.metadata),
     }

@@ -4,7 +4,7 @@ import logging
 import threading
 
 from gitopsd.core.health.rules import unsettled
-from gitopsd.core.health.status import CURRENT, Health, Reading, in_progress
+from gitopsd.core.health.status import CURRENT, Health, HealthStatus, in_progress
 from gitopsd.core.objects.identity import Json, ObjectId, group_of
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.rollouts import HealthCheckExpr
@@ -20,15 +20,15 @@ def rule_for(app: App, object_id: ObjectId) -> HealthCheckExpr | None:
     return next((rule for rule in rules if (group_of(rule.api_version), rule.kind) == object_id.group_kind), None)
 
 
-def read_by(rule: HealthCheckExpr, obj: Json) -> Reading:
+def read_by(rule: HealthCheckExpr, obj: Json) -> HealthStatus:
     from celpy.adapter import json_to_cel
     from celpy.celtypes import BoolType
 
-    if (reading := unsettled(obj)) is not None:
-        return reading
+    if (health_status := unsettled(obj)) is not None:
+        return health_status
     in_order = (
         ("inProgress", rule.in_progress, in_progress("the inProgress expression is true")),
-        ("failed", rule.failed, Reading(Health.FAILED, "the failed expression is true")),
+        ("failed", rule.failed, HealthStatus(Health.FAILED, "the failed expression is true")),
         ("current", rule.current, CURRENT),
     )
     fields = {**obj, "metadata": {key: value for key, value in obj["metadata"].items() if key != "managedFields"}}

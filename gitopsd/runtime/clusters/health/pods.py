@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gitopsd.core.health.pods import template_of, trouble_of
-from gitopsd.core.health.status import Reading, Template, Trouble
+from gitopsd.core.health.status import HealthStatus, PodTemplate, Trouble
 from gitopsd.core.objects.identity import JOB, Json, Key
 from gitopsd.core.objects.resource import Resource
-from gitopsd.kube.cluster_client import Target
-from gitopsd.runtime.clusters.health.watches import Interests, Need
+from gitopsd.kube.cluster_client import ClusterClient
+from gitopsd.runtime.clusters.health.watches import HealthWatches, Need
 
 SCHEDULING_GRACE = 15.0
 """As in kstatus. A new Pod is often unschedulable for a moment, such as until its volume is bound."""
@@ -20,7 +20,7 @@ _REPLICA_SETS = Resource("apps/v1", "ReplicaSet", "replicasets", namespaced=True
 
 
 class _TroubledPod(NamedTuple):
-    template: Template
+    template: PodTemplate
     trouble: Trouble
 
 
@@ -29,32 +29,38 @@ def _if_troubled(pod: Json) -> _TroubledPod | None:
     return _TroubledPod(template, trouble) if template and trouble else None
 
 
-def _lineage(replica_set: Json) -> tuple[Template | None, Template]:
-    return template_of(replica_set), Template(replica_set["metadata"]["uid"])
+def _lineage(replica_set: Json) -> tuple[PodTemplate | None, PodTemplate]:
+    return template_of(replica_set), PodTemplate(replica_set["metadata"]["uid"])
 
 
 class PodTroubles:
-    def __init__(self, home: Target, silence_limit: float | None, changed: Callable[[Key], None]) -> None:
+    def __init__(self, home: ClusterClient, watch_timeout: float | None, changed: Callable[[Key], None]) -> None:
         self._changed = changed
-        self.pods = Interests(home, _if_troubled, silence_limit, changed)
-        self.replica_sets = Interests(home, _lineage, silence_limit, changed)
+        self.pods = HealthWatches(home, _if_troubled, watch_timeout, changed)
+        self.replica_sets = HealthWatches(home, _lineage, watch_timeout, changed)
         self._alarms: dict[Key, tuple[float, threading.Timer]] = {}
         self._lock = threading.Lock()
 
-    def failure(self, need: Need, reading: Reading, target: Target | None) -> str:
+    def failure(self, need: Need, health_status: HealthStatus, client: ClusterClient | None) -> str:
         """Empty if there is none, or if RBAC hides the Pods."""
-        if reading.template is None:
-            if target is not None:
+        if health_status.template is None:
+            if client is not None:
                 self.pods.drop(need)
                 self.replica_sets.drop(need)
-            return reading.trouble.message if reading.trouble and self._counts(need, reading.trouble) else ""
+            return (
+                health_status.trouble.message
+                if health_status.trouble and self._counts(need, health_status.trouble)
+                else ""
+            )
         workload = need.check.id
-        pods = self.pods.open(need, _PODS, workload.namespace, target)
+        pods = self.pods.open(need, _PODS, workload.namespace, client)
         troubled = sorted((name, pod) for (_, name), pod in pods.items() if pod) if pods else []
-        templates = {reading.template}
+        templates = {health_status.template}
         if troubled and workload.kind == "Deployment":
-            sets = self.replica_sets.open(need, _REPLICA_SETS, workload.namespace, target)
-            templates = {own for _, (parent, own) in sets.items() if parent == reading.template} if sets else set()
+            sets = self.replica_sets.open(need, _REPLICA_SETS, workload.namespace, client)
+            templates = (
+                {own for _, (parent, own) in sets.items() if parent == health_status.template} if sets else set()
+            )
         for name, pod in troubled:
             # A Job's backoffLimit says how often it may crash.
             may_retry = pod.trouble.is_crash and workload.group_kind == JOB

@@ -6,9 +6,9 @@ from typing import Generic, NamedTuple
 
 from gitopsd.core.objects.identity import Json, Key, ObjectId
 from gitopsd.core.objects.resource import Resource
-from gitopsd.kube.cluster_client import Target
+from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
-from gitopsd.kube.informer import Name, Subscription, Subscriptions, T, Topic
+from gitopsd.kube.informer import Informer, InformerFactory, ListWatch, Name, T
 
 
 class Check(NamedTuple):
@@ -21,57 +21,61 @@ class Need(NamedTuple):
     check: Check
 
 
-class Interests(Generic[T]):
+class HealthWatches(Generic[T]):
     def __init__(
-        self, home: Target, project: Callable[[Json], T], silence_limit: float | None, changed: Callable[[Key], None]
+        self,
+        home: ClusterClient,
+        project: Callable[[Json], T],
+        watch_timeout: float | None,
+        changed: Callable[[Key], None],
     ) -> None:
         self._changed = changed
-        self._subscriptions = Subscriptions(home.transport, "", project, self._announce, silence_limit, self._wake)
-        self._topics: dict[Need, Topic] = {}
-        self._needs: dict[Topic, dict[Need, str]] = {}
+        self._informers = InformerFactory(home.transport, "", project, self._announce, watch_timeout, self._wake)
+        self._list_watches: dict[Need, ListWatch] = {}
+        self._needs: dict[ListWatch, dict[Need, str]] = {}
         self._lock = threading.Lock()
 
     def open(
-        self, need: Need, resource: Resource, namespace: str, target: Target | None, name: str = ""
-    ) -> Subscription[T] | None:
+        self, need: Need, resource: Resource, namespace: str, client: ClusterClient | None, name: str = ""
+    ) -> Informer[T] | None:
         """The App is told of changes to the object of that name, or to any. None if the kind cannot be listed.
 
         With no target, it only finds what is open.
         """
-        if target is None:
-            return self._subscriptions.existing(resource.api_version, resource.kind, namespace)
-        topic = Topic(resource, namespace)
-        if self._topics.get(need) != topic:
+        if client is None:
+            return self._informers.existing(resource.api_version, resource.kind, namespace)
+        list_watch = ListWatch(resource, namespace)
+        if self._list_watches.get(need) != list_watch:
             self.drop(need)
         with self._lock:
-            self._topics[need] = topic
-            self._needs.setdefault(topic, {})[need] = name
+            self._list_watches[need] = list_watch
+            self._needs.setdefault(list_watch, {})[need] = name
         try:
-            return self._subscriptions.within(resource, namespace, target.permit)
+            return self._informers.within(resource, namespace, client.ctx)
         except ApiError:
             return None
 
     def drop(self, need: Need) -> None:
         with self._lock:
-            if (topic := self._topics.pop(need, None)) is not None:
-                del self._needs[topic][need]
-                if not self._needs[topic]:
-                    del self._needs[topic]
-                    self._subscriptions.close(topic.resource, topic.namespace)
+            if (list_watch := self._list_watches.pop(need, None)) is not None:
+                del self._needs[list_watch][need]
+                if not self._needs[list_watch]:
+                    del self._needs[list_watch]
+                    self._informers.close(list_watch.resource, list_watch.namespace)
 
     def needs(self) -> list[Need]:
         with self._lock:
-            return list(self._topics)
+            return list(self._list_watches)
 
-    def follow(self, silence_limit: float) -> None:
-        self._subscriptions.follow(silence_limit)
+    def follow(self, watch_timeout: float) -> None:
+        self._informers.follow(watch_timeout)
 
     def _announce(self, resource: Resource, name: Name, _old: T | None, _new: T | None) -> None:
-        self._wake(Topic(resource, name[0]), name[1])
+        self._wake(ListWatch(resource, name[0]), name[1])
 
-    def _wake(self, topic: Topic, name: str = "") -> None:
+    def _wake(self, list_watch: ListWatch, name: str = "") -> None:
         with self._lock:
-            needs = self._needs.get(topic, {})
+            needs = self._needs.get(list_watch, {})
             apps = {need.app for need, wanted in needs.items() if not (name and wanted) or name == wanted}
         for app in apps:
             self._changed(app)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from gitopsd.core.objects.identity import Json, Key, dig, group_of
 from gitopsd.importers.fields import Fields
-from gitopsd.importers.original import Original
+from gitopsd.importers.input_object import InputObject
 
 KINDS = {
     "source.toolkit.fluxcd.io": (
@@ -51,24 +51,24 @@ class Contents:
 
 
 @dataclass
-class Estate:
-    originals: list[Original]
+class FluxInstallation:
+    originals: list[InputObject]
     controllers: list[Json] = field(default_factory=list)
     """Flux's Deployments, where the input has them."""
     contents: dict[Key, Contents] = field(default_factory=dict)
     """For the Kustomizations whose path could be seen."""
-    unfinished: set[Original] = field(default_factory=set)
+    unfinished: set[InputObject] = field(default_factory=set)
     """Those that have a ${VARIABLE} in place of a value."""
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._by_name = {(one.kind, one.key): one for one in self.originals}
 
-    def add(self, original: Original) -> None:
+    def add(self, original: InputObject) -> None:
         self.originals.append(original)
         self._by_name[original.kind, original.key] = original
 
-    def leave_unfinished(self, one: Original, variables: Iterable[str], holder: str) -> None:
+    def leave_unfinished(self, one: InputObject, variables: Iterable[str], holder: str) -> None:
         self.unfinished.add(one)
         names = ", ".join(f"${{{name}}}" for name in variables)
         one.fields.object_to(
@@ -76,24 +76,24 @@ class Estate:
             "is suspended: fill it in, or use helm.valuesFrom"
         )
 
-    def of_kind(self, *kinds: str) -> list[Original]:
+    def of_kind(self, *kinds: str) -> list[InputObject]:
         return [one for kind in kinds for one in self.originals if one.kind == kind]
 
-    def find(self, kind: str, key: Key) -> Original | None:
+    def find(self, kind: str, key: Key) -> InputObject | None:
         return self._by_name.get((kind, key))
 
-    def parent_of(self, child: Original) -> Original | None:
+    def parent_of(self, child: InputObject) -> InputObject | None:
         """The Kustomization that applies it."""
         labels = child.metadata("labels")
         parent = self.find("Kustomization", Key(labels.get(PARENT_NAMESPACE, ""), labels.get(PARENT_NAME, "")))
         return None if parent is child else parent
 
-    def has_objects_from(self, release: Original) -> bool:
+    def has_objects_from(self, release: InputObject) -> bool:
         """Whether the release's chart made any of these objects."""
         marks = {"helm.toolkit.fluxcd.io/name": release.name, "helm.toolkit.fluxcd.io/namespace": release.namespace}
         return any(marks.items() <= one.metadata("labels").items() for one in self.originals)
 
-    def ancestors_of(self, child: Original) -> list[Original]:
+    def ancestors_of(self, child: InputObject) -> list[InputObject]:
         found = [child]
         while (parent := self.parent_of(found[-1])) and parent not in found:
             found.append(parent)

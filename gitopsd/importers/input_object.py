@@ -19,7 +19,7 @@ def pass_over_annotations(metadata: Fields) -> None:
         metadata.skip("annotations")
 
 
-class Original:
+class InputObject:
     def __init__(self, body: Json, where: str = "", default_namespace: str = "") -> None:
         self.body = body
         self.where = where
