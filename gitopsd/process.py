@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from gitopsd.core.errors import ProgramError
+from gitopsd.core.reason import Reason
 from gitopsd.core.syntax.duration import format_duration
 
 Child = subprocess.Popen[bytes]
@@ -36,7 +37,7 @@ class Finished:
 def find_program(name: str, how_to_get: str) -> str:
     path = shutil.which(name)
     if path is None:
-        raise ProgramError(f"{name} is not on PATH; {how_to_get}", reason="ProgramMissing")
+        raise ProgramError(f"{name} is not on PATH; {how_to_get}", reason=Reason.PROGRAM_MISSING)
     return path
 
 
@@ -74,11 +75,13 @@ def finish(child: Child, name: str, *, timeout: float, max_output: int, stdin: b
             stdout, stderr = _exchange(child, stdin, deadline, max_output)
             if len(stdout) > max_output:
                 raise ProgramError(
-                    f"{name} printed more than the limit of {max_output:,} bytes", reason="LimitExceeded"
+                    f"{name} printed more than the limit of {max_output:,} bytes", reason=Reason.LIMIT_EXCEEDED
                 )
             status = child.wait(max(deadline - time.monotonic(), 0.001))
         except subprocess.TimeoutExpired:
-            raise ProgramError(f"{name} did not finish within {format_duration(timeout)}", reason="Timeout") from None
+            raise ProgramError(
+                f"{name} did not finish within {format_duration(timeout)}", reason=Reason.TIMEOUT
+            ) from None
     return Finished(status, bytes(stdout), stderr.decode(errors="replace"))
 
 

@@ -14,6 +14,7 @@ from typing import Any, Protocol
 from gitopsd.build.tree import Found, Tree, limit_exceeded, shown
 from gitopsd.core.errors import BuildError
 from gitopsd.core.limits import MAX_BUILD_BYTES, MAX_BUILD_OBJECTS, format_size
+from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import BuildInputs
 from gitopsd.core.render.manifest import Build
 from gitopsd.core.spec.app import App, AppSpec
@@ -43,7 +44,7 @@ class Budget:
         left = self._deadline - time.monotonic()
         if left <= 0:
             message = f"{shown(path)}: the build did not finish within {format_duration(self._timeout)}"
-            raise BuildError(message, reason="Timeout")
+            raise BuildError(message, reason=Reason.TIMEOUT)
         return left
 
     def spend(self, path: str, *, size: int = 0, printed: int = 0, objects: int = 0) -> None:

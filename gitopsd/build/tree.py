@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gitopsd.core.errors import BuildError
 from gitopsd.core.limits import MAX_BUILD_FILES, MAX_FILE_BYTES, MAX_LINK_HOPS, format_size
+from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, TreeEntry
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
@@ -32,7 +33,7 @@ def shown(path: str) -> str:
 
 
 def limit_exceeded(message: str) -> BuildError:
-    return BuildError(message, reason="LimitExceeded")
+    return BuildError(message, reason=Reason.LIMIT_EXCEEDED)
 
 
 def join(directory: str, relative: str) -> str:

@@ -13,12 +13,13 @@ import urllib3
 
 from gitopsd.core.errors import ConfigError, GitopsdError, NotFoundError
 from gitopsd.core.objects.identity import Json
+from gitopsd.core.reason import Reason
 from gitopsd.core.syntax.duration import format_duration
 
 _CONNECT_SECONDS = 10
 _REPLY_SECONDS = 60
 _LONGEST_TOKEN = 8192
-_FAILOVER = ("Stopped", "LeaderLost", "LeaderUnreachable")
+_FAILOVER = (Reason.STOPPED, Reason.LEADER_LOST, Reason.LEADER_UNREACHABLE)
 
 
 def read_token(file: str | None) -> str | None:
@@ -79,7 +80,7 @@ class Client:
                 seconds = int(deadline - time.monotonic()) - 1
                 if error.reason not in passing or seconds < 1:
                     raise
-            passing.add("Unreachable")  # It was there a moment ago, so the address is right.
+            passing.add(Reason.UNREACHABLE)  # It was there a moment ago, so the address is right.
             time.sleep(1)
 
     def approve(self, name: str) -> Json:
@@ -121,7 +122,7 @@ class Client:
             problem = (
                 f"no answer from the daemon at {self._server}: {_cause(error)}; is it running, and --server right?"
             )
-            raise GitopsdError(problem, reason="Unreachable") from None
+            raise GitopsdError(problem, reason=Reason.UNREACHABLE) from None
         try:
             reply = orjson.loads(response.data)
         except orjson.JSONDecodeError:
@@ -132,8 +133,10 @@ class Client:
 
     def _refusal(self, status: int, reply: object) -> GitopsdError:
         if not (isinstance(reply, dict) and status >= 400 and "message" in reply and "reason" in reply):
-            return GitopsdError(f"{self._server} answered {status}, and not as gitopsd does", reason="UnexpectedReply")
-        message, reason = str(reply["message"]), str(reply["reason"])
+            return GitopsdError(
+                f"{self._server} answered {status}, and not as gitopsd does", reason=Reason.UNEXPECTED_REPLY
+            )
+        message, reason = str(reply["message"]), Reason(reply["reason"])
         if status == 401:
             message = "the daemon refused the token" if self._headers else "the daemon needs a token"
             message += "; give it with --api-token-file or in GITOPSD_API_TOKEN"

@@ -10,6 +10,7 @@ from gitopsd.cli.invocation import Invocation
 from gitopsd.cli.options import Command
 from gitopsd.cli.signals import Interrupted, raise_on_interrupt
 from gitopsd.core.errors import ConfigError, GitopsdError
+from gitopsd.core.reason import Reason
 
 
 @click.command(cls=Command, short_help="Take a tour on a local control plane.")
@@ -23,7 +24,7 @@ def demo(invocation: Invocation, once: bool) -> int:
     if foreign := sorted(invocation.typed - {"output", "log_level", "log_format"}):
         raise click.UsageError(f"The demo brings its own cluster and settings; drop --{foreign[0].replace('_', '-')}.")
     if not all(importlib.util.find_spec(module) for module in ("rattler", "cryptography")):
-        raise ConfigError("the demo needs its extra: pip install 'gitopsd[demo]'", reason="ExtraMissing")
+        raise ConfigError("the demo needs its extra: pip install 'gitopsd[demo]'", reason=Reason.EXTRA_MISSING)
 
     from gitopsd.cli.view.narration import Narration
     from gitopsd.demo import stage as stages

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from gitopsd.core.health.status import Health
+from gitopsd.core.reason import Reason
 from gitopsd.core.status import AppStatus
 
 
@@ -34,23 +35,23 @@ ATTENTION = {
 """From 5 up, it will not mend itself."""
 
 _BY_REASON = {
-    "Contested": State.DRIFTED,
-    "OutOfSync": State.DRIFTED,
-    "DependencyNotReady": State.BLOCKED,
-    "Frozen": State.BLOCKED,
-    "HandoverPending": State.BLOCKED,
-    "PruneWaiting": State.BLOCKED,
+    Reason.CONTESTED: State.DRIFTED,
+    Reason.OUT_OF_SYNC: State.DRIFTED,
+    Reason.DEPENDENCY_NOT_READY: State.BLOCKED,
+    Reason.FROZEN: State.BLOCKED,
+    Reason.HANDOVER_PENDING: State.BLOCKED,
+    Reason.PRUNE_WAITING: State.BLOCKED,
 }
 
 
 def state_of(status: AppStatus) -> State:
     if status.suspended:
         return State.SUSPENDED
-    if status.failed or status.reason == "RolledBack":
+    if status.failed or status.reason is Reason.ROLLED_BACK:
         return State.FAILED
-    if status.reason == "PruneHeld":
+    if status.reason is Reason.PRUNE_HELD:
         return State.HELD
-    if status.health is Health.FAILED or status.reason == "Unhealthy":
+    if status.health is Health.FAILED or status.reason is Reason.UNHEALTHY:
         return State.UNHEALTHY
     if status.reason in _BY_REASON:
         return _BY_REASON[status.reason]
@@ -61,3 +62,9 @@ def state_of(status: AppStatus) -> State:
     if not status.ready:
         return State.PENDING
     return State.PROGRESSING if status.health is Health.IN_PROGRESS else State.READY
+
+
+def advice_for(status: AppStatus) -> str:
+    reason = Reason.UNHEALTHY if status.reason is Reason.SYNCED and status.health is Health.FAILED else status.reason
+    advice = Reason.FAILED.advice if reason.advice is None else reason.advice
+    return str(advice).replace("{app}", str(status.app))

@@ -2,13 +2,15 @@
 
 from typing import Self
 
+from gitopsd.core.reason import Reason
+
 
 class GitopsdError(Exception):
     """`reason` is a stable code for scripts; the message is for people and holds no secret value."""
 
-    reason = "Failed"
+    reason = Reason.FAILED
 
-    def __init__(self, message: str, *, reason: str | None = None) -> None:
+    def __init__(self, message: str, *, reason: Reason | None = None) -> None:
         super().__init__(message)
         self.message = message
         if reason is not None:
@@ -20,44 +22,44 @@ class GitopsdError(Exception):
 
 
 class ConfigError(GitopsdError):
-    reason = "InvalidConfiguration"
+    reason = Reason.INVALID_CONFIGURATION
 
 
 class NotFoundError(GitopsdError):
     """A name that is not configured."""
 
-    reason = "NotFound"
+    reason = Reason.NOT_FOUND
 
 
 class ConflictError(GitopsdError):
     """What the caller had seen is no longer so."""
 
-    reason = "Conflict"
+    reason = Reason.CONFLICT
 
 
 class SourceError(GitopsdError):
-    reason = "FetchFailed"
+    reason = Reason.FETCH_FAILED
 
 
 class BuildError(GitopsdError):
-    reason = "BuildFailed"
+    reason = Reason.BUILD_FAILED
 
 
 class ClusterError(GitopsdError):
-    reason = "ClusterError"
+    reason = Reason.CLUSTER_ERROR
 
 
 class StateError(GitopsdError):
-    reason = "StateUnreadable"
+    reason = Reason.STATE_UNREADABLE
 
 
 class ProgramError(GitopsdError):
     """A child program is missing, ran out of time, or printed too much."""
 
-    reason = "ProgramFailed"
+    reason = Reason.PROGRAM_FAILED
 
 
 class StoppedError(GitopsdError):
     """The permit to work ran out: a shutdown or a deadline."""
 
-    reason = "Stopped"
+    reason = Reason.STOPPED

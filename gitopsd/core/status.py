@@ -10,6 +10,7 @@ from gitopsd.core.errors import GitopsdError
 from gitopsd.core.health.rules import worst
 from gitopsd.core.health.status import Health
 from gitopsd.core.objects.identity import Json, Key, ObjectId
+from gitopsd.core.reason import Reason
 from gitopsd.core.text import counted, in_full, listed, shorten
 
 
@@ -102,7 +103,7 @@ class AppStatus:
     revision: str = ""
     ready: bool = False
     health: Health = Health.UNKNOWN
-    reason: str = "Pending"
+    reason: Reason = Reason.PENDING
     message: str = ""
     objects: tuple[ChangeSetEntry, ...] = ()
     notes: tuple[str, ...] = ()
@@ -221,35 +222,35 @@ def conclude(status: AppStatus, circumstances: Circumstances) -> AppStatus:
     reason, message = _reason(status.objects, circumstances)
     return replace(
         status,
-        ready=reason == "Synced",
+        ready=reason is Reason.SYNCED,
         health=health_of_app(status.objects),
         reason=reason,
         message=message,
-        failed=reason.endswith("Failed"),
+        failed=reason.is_about_objects,
     )
 
 
-def _reason(entries: Sequence[ChangeSetEntry], circumstances: Circumstances) -> tuple[str, str]:
+def _reason(entries: Sequence[ChangeSetEntry], circumstances: Circumstances) -> tuple[Reason, str]:
     if failed := [entry for entry in entries if entry.action is Action.FAILED]:
         message = _first_of(failed, "failed")
         if circumstances.awaiting_pruning:
             message += f"; not pruned until that is mended: {listed(circumstances.awaiting_pruning)}"
         if circumstances.stopped_before_writing:
-            return "ValidationFailed", message
-        return "PruneFailed" if failed[0].stale else "ApplyFailed", message
+            return Reason.VALIDATION_FAILED, message
+        return Reason.PRUNE_FAILED if failed[0].stale else Reason.APPLY_FAILED, message
     if held := [entry.id for entry in entries if entry.action is Action.HELD]:
         amount = counted(len(held), "deletion")
         message = f"{amount} held: {listed(held)}; to go ahead, run: {circumstances.approve_command}"
-        return "PruneHeld", message
+        return Reason.PRUNE_HELD, message
     if circumstances.blocked:
-        return "PruneWaiting", circumstances.blocked
+        return Reason.PRUNE_WAITING, circumstances.blocked
     if contested := [entry for entry in entries if entry.contested]:
-        return "Contested", _first_of(contested, "are contested")
+        return Reason.CONTESTED, _first_of(contested, "are contested")
     if differing := [entry.id for entry in entries if entry.drifted and entry.action is Action.SKIPPED]:
         if len(differing) == 1:
-            return "OutOfSync", f"{differing[0]} differs from Git and was left so"
-        return "OutOfSync", f"{len(differing)} objects differ from Git and were left so: {listed(differing)}"
-    return "Synced", ""
+            return Reason.OUT_OF_SYNC, f"{differing[0]} differs from Git and was left so"
+        return Reason.OUT_OF_SYNC, f"{len(differing)} objects differ from Git and were left so: {listed(differing)}"
+    return Reason.SYNCED, ""
 
 
 def failed_with(status: AppStatus, error: GitopsdError) -> AppStatus:
@@ -264,9 +265,7 @@ def error_in_full(status: AppStatus) -> str:
     entries = [
         f"{entry.id}: {entry.detail or entry.message}" for entry in status.objects if entry.action is Action.FAILED
     ]
-    is_about_rows = (
-        entries and not status.detail and status.reason in ("ValidationFailed", "ApplyFailed", "PruneFailed")
-    )
+    is_about_rows = entries and not status.detail and status.reason.is_about_objects
     return in_full("\n\n".join(entries if is_about_rows else [status.detail or status.message, *entries]))
 
 

@@ -8,7 +8,7 @@ from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.render.artifact import RevisionInfo
 from gitopsd.core.syntax.git_url import is_hash
 from gitopsd.daemon.views import ViewContext, commit_json
-from gitopsd.source.git.repository import Repository
+from gitopsd.source.driver import HasHistory
 
 _SEARCHED = 2000
 _MOST_FOUND = 5
@@ -17,25 +17,25 @@ _MOST_FOUND = 5
 def search_commits(scene: ViewContext, rows: Sequence[Json], text: str) -> Json:
     """`rows` are the fleet's. Reads the Git cache, and asks neither a remote nor the cluster."""
     matching: dict[str, list[RevisionInfo]] = {}
-    found: dict[RevisionInfo, list[tuple[Repository, list[Json]]]] = defaultdict(list)
-    for repository, head, apps in _by_source(scene, rows):
+    found: dict[RevisionInfo, list[tuple[HasHistory, list[Json]]]] = defaultdict(list)
+    for driver, head, apps in _by_source(scene, rows):
         if head not in matching:
-            matching[head] = [commit for commit in repository.log(head, _SEARCHED) if _matches(commit, text.lower())]
+            matching[head] = [commit for commit in driver.log(head, _SEARCHED) if _matches(commit, text.lower())]
         for commit in matching[head][: _MOST_FOUND + 1]:
-            found[commit].append((repository, apps))
+            found[commit].append((driver, apps))
     newest = sorted(found, key=lambda commit: -commit.time)[:_MOST_FOUND]
     return {"commits": [_reach(commit, found[commit]) for commit in newest], "more": len(found) > len(newest)}
 
 
-def _by_source(scene: ViewContext, rows: Sequence[Json]) -> Iterator[tuple[Repository, str, list[Json]]]:
+def _by_source(scene: ViewContext, rows: Sequence[Json]) -> Iterator[tuple[HasHistory, str, list[Json]]]:
     grouped: dict[Key, list[Json]] = defaultdict(list)
     for row in rows:
         if row["source"]:
             grouped[Key(**row["source"])].append(row)
     for apps in grouped.values():
         source_state = scene.source_state(scene.configuration.app(Key(apps[0]["namespace"], apps[0]["name"])))
-        if source_state and (head := source_state.artifact) and isinstance(source_state.repository, Repository):
-            yield source_state.repository, head.revision.id, apps
+        if source_state and (head := source_state.artifact) and isinstance(source_state.driver, HasHistory):
+            yield source_state.driver, head.revision.id, apps
 
 
 def _matches(commit: RevisionInfo, text: str) -> bool:
@@ -45,10 +45,10 @@ def _matches(commit: RevisionInfo, text: str) -> bool:
     return all(word in subject for word in text.split())
 
 
-def _reach(commit: RevisionInfo, sources: Sequence[tuple[Repository, list[Json]]]) -> Json:
+def _reach(commit: RevisionInfo, sources: Sequence[tuple[HasHistory, list[Json]]]) -> Json:
     reach: Json = {"commit": commit_json(commit), "live": [], "behind": []}
-    for repository, apps in sources:
-        is_in = functools.cache(functools.partial(repository.is_ancestor, commit.id))
+    for driver, apps in sources:
+        is_in = functools.cache(functools.partial(driver.is_ancestor, commit.id))
         for app in apps:
             side = "live" if app["commit"] and is_in(app["commit"]["hash"]) else "behind"
             reach[side].append(f"{app['namespace']}/{app['name']}")

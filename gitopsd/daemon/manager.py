@@ -14,6 +14,7 @@ from gitopsd.core.errors import GitopsdError, StoppedError
 from gitopsd.core.fleet import shards
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.objects.identity import Key
+from gitopsd.core.reason import Reason
 from gitopsd.core.release.wait_condition import WaitCondition, WaitResult
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
@@ -178,7 +179,7 @@ class Manager:
             services = Services(self._settings, self.configuration, self._home, role)
         except Exception as raised:
             # Whatever it was, try again: nothing else would, and the daemon would stay alive and idle.
-            bug = GitopsdError("an unexpected error; see the log", reason="InternalError")
+            bug = GitopsdError("an unexpected error; see the log", reason=Reason.INTERNAL_ERROR)
             error = raised if isinstance(raised, GitopsdError) else bug
             if str(error) != str(self.services):
                 log.error("cannot start yet", reason=error.reason, message=error.message, exc_info=error is bug)

@@ -101,9 +101,9 @@ class Operations:
         # Straight from the repository: what the daemon follows stays where it is, since a plan must set off no write.
         source_state = services.sources.of(source)
         if revision is not None:
-            artifact = source_state.repository.fetch_revision(revision)
+            artifact = source_state.driver.fetch_revision(revision)
         else:
-            artifact = services.sources.current(source) if source.spec.suspend else source_state.repository.fetch()
+            artifact = services.sources.current(source) if source.spec.suspend else source_state.driver.fetch()
         # Resuming ends a pin along with the suspension, so neither has a say in what it would do.
         suspension = services.inventories.cached(planned.key).inventory.suspension
         is_paused = suspension is not None and suspension.holds_at(time.time())

@@ -10,6 +10,7 @@ from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.plan.live_object import LiveObject
+from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import WRITES, Action, AppStatus, ChangeSetEntry, failed_with
 from gitopsd.reconcile.result import ReconcileResult, failed, suspended
@@ -100,7 +101,7 @@ def _as_decided(app: App, result: ReconcileResult, stored: Inventory) -> AppStat
     status, pin = result.status, stored.pin
     if stored.suspension is not None and stored.suspension.holds_at(time.time()):
         return replace(suspended(app, stored.revision, stored.suspension).status, pinned=pin is not None)
-    if status.reason == "InternalError":  # Such a pass cannot say which pin it went by.
+    if status.reason is Reason.INTERNAL_ERROR:  # Such a pass cannot say which pin it went by.
         return replace(status, pinned=pin is not None)
     is_followed = (pin and pin.since) == (result.pin and result.pin.since)
     # The failure that set off an automatic rollback stays in view.

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gitopsd.core import graph
-from gitopsd.core.advice import advice_for
-from gitopsd.core.attention import ATTENTION, state_of
+from gitopsd.core.attention import ATTENTION, advice_for, state_of
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet.conditions import unusable_apps
 from gitopsd.core.fleet.configuration import Configuration

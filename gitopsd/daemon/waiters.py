@@ -10,6 +10,7 @@ from functools import partial
 from gitopsd.core.errors import GitopsdError, NotFoundError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.objects.identity import Key
+from gitopsd.core.reason import Reason
 from gitopsd.core.release.wait_condition import WaitCondition, WaitResult, judge
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.source import NO_SOURCE
@@ -18,7 +19,7 @@ from gitopsd.daemon.queue.timers import Timers, back_off
 from gitopsd.daemon.queue.workqueue import WorkQueue
 from gitopsd.daemon.status_cache import StatusCache
 from gitopsd.runtime.services import Services
-from gitopsd.source.git.repository import Repository
+from gitopsd.source.driver import HasHistory
 
 _LONGEST_PAUSE_BETWEEN_FETCHES = 10.0
 
@@ -101,7 +102,7 @@ class Waiters:
         for app in apps:
             if (verdict := self._verdict(wait, app)) is None:
                 return None
-            if verdict.failure_reason == "OutOfSync" and app.spec.mode == "manual" and wait.trigger_again:
+            if verdict.failure_reason == Reason.OUT_OF_SYNC and app.spec.mode == "manual" and wait.trigger_again:
                 wait.passes, wait.trigger_again = wait.trigger_again(), None
                 wait.passes.add_done_callback(lambda _: self._look_soon(wait))
                 return None
@@ -130,7 +131,7 @@ class Waiters:
             key: services.sources.of(source).artifact for key, source in source_state.items() if source is not NO_SOURCE
         }
         if not heads:
-            raise GitopsdError("none of these Apps follows a Git repository", reason="NoSource")
+            raise GitopsdError("none of these Apps follows a Git repository", reason=Reason.NO_SOURCE)
         having = {key for key, head in heads.items() if head and self._has_commit(wait, key, head.revision.id)}
         if not having:
             pause = back_off(wait.fetches + 1, _LONGEST_PAUSE_BETWEEN_FETCHES)
@@ -149,7 +150,7 @@ class Waiters:
         # In this order, the outcome is never older than the commit that it is taken to be about.
         latest, status = self._status_cache.latest.get(app.key), self._status_cache.summary(app, services)
         pin = services.inventories.cached(app.key).inventory.pin
-        is_held = status.suspended or status.reason == "Frozen" or (pin is not None and pin.avoids is None)
+        is_held = status.suspended or status.reason is Reason.FROZEN or (pin is not None and pin.avoids is None)
         is_stuck = is_held or services.sources.error_of(app.source_key) is not None
         has_commit = partial(self._has_commit, wait, app.source_key)
         verdict = judge(wait.goal, status, latest.commit if latest else "", has_commit, is_stuck=is_stuck)
@@ -161,7 +162,7 @@ class Waiters:
         if (source, commit) not in wait.descendants:
             if (source_state := self._services.configuration.all_sources.get(source)) is None:
                 raise NotFoundError(f"the Source {source} is no longer configured")
-            repository = self._services.sources.of(source_state).repository
-            descends = isinstance(repository, Repository) and repository.is_ancestor(wait.goal.revision, commit)
+            driver = self._services.sources.of(source_state).driver
+            descends = isinstance(driver, HasHistory) and driver.is_ancestor(wait.goal.revision, commit)
             wait.descendants[source, commit] = descends
         return wait.descendants[source, commit]

@@ -15,6 +15,7 @@ import urllib3
 from gitopsd import process
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.objects.identity import Json
+from gitopsd.core.reason import Reason
 from gitopsd.demo import sample
 from gitopsd.sandbox import tools
 from gitopsd.sandbox.cluster import Sandbox
@@ -28,7 +29,7 @@ _INHERITED = ("PYTHONPATH", "LD_LIBRARY_PATH", "TMPDIR", "LANG", "LC_ALL")
 
 
 class DemoError(GitopsdError):
-    reason = "DemoFailed"
+    reason = Reason.DEMO_FAILED
 
 
 def install_programs() -> None:

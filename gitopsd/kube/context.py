@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass, field, replace
 
 from gitopsd.core.errors import StoppedError
+from gitopsd.core.reason import Reason
 from gitopsd.core.syntax.duration import format_duration
 
 
@@ -45,11 +46,11 @@ class Context:
         if self.cancelled.is_set():
             raise StoppedError("gitopsd is shutting down")
         if not self.fence.is_open or self.lapses not in (None, self.fence.lapses):
-            raise StoppedError("the Lease could not be renewed, so this daemon does nothing", reason="LeaseLost")
+            raise StoppedError("the Lease could not be renewed, so this daemon does nothing", reason=Reason.LEASE_LOST)
         left = self.deadline - time.monotonic()
         if left <= 0:
             raise StoppedError(
-                f"did not finish within the timeout of {format_duration(self.allowance)}", reason="Timeout"
+                f"did not finish within the timeout of {format_duration(self.allowance)}", reason=Reason.TIMEOUT
             )
         return left
 

@@ -13,6 +13,7 @@ from kubernetes.config.kube_config import FileOrData, KubeConfigLoader
 from gitopsd import process
 from gitopsd.core.errors import ProgramError
 from gitopsd.core.objects.identity import Json, dig
+from gitopsd.core.reason import Reason
 from gitopsd.core.text import shorten
 from gitopsd.kube.errors import UnreachableError
 
@@ -31,10 +32,10 @@ class PluginLoader(KubeConfigLoader):  # type: ignore[misc]
             # At a terminal it may ask for a login, which takes as long as it takes.
             self._take(provider.run() if os.isatty(0) else _run_unattended(provider))
         except (ProgramError, ConfigException, OSError) as error:
-            raise UnreachableError(f"{failure}: {shorten(str(error))}", reason="Unauthorized") from None
+            raise UnreachableError(f"{failure}: {shorten(str(error))}", reason=Reason.UNAUTHORIZED) from None
         except (ValueError, TypeError, AttributeError):
             message = f"{failure}: it printed no ExecCredential with a token or a certificate"
-            raise UnreachableError(message, reason="Unauthorized") from None
+            raise UnreachableError(message, reason=Reason.UNAUTHORIZED) from None
         return True
 
     def _take(self, status: Json) -> None:

@@ -7,12 +7,13 @@ import orjson
 from gitopsd.core.errors import ClusterError
 from gitopsd.core.objects.api_status import ApiStatus, StatusCause
 from gitopsd.core.objects.identity import dig
+from gitopsd.core.reason import Reason
 
 
 class UnreachableError(ClusterError):
     """No request can succeed right now, so the whole pass ends."""
 
-    reason = "ClusterUnreachable"
+    reason = Reason.CLUSTER_UNREACHABLE
 
 
 class ApiError(ClusterError):

@@ -16,6 +16,7 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProxyError, ReadT
 
 from gitopsd.core.objects.api_status import ApiStatus
 from gitopsd.core.objects.identity import Json
+from gitopsd.core.reason import Reason
 from gitopsd.core.text import shorten
 from gitopsd.kube.connection import Connection
 from gitopsd.kube.context import Context
@@ -128,7 +129,9 @@ class Transport:
                 return response
             if response.status == 401:
                 if reloaded:
-                    raise UnreachableError(f"{self._connection.host} rejected our credentials", reason="Unauthorized")
+                    raise UnreachableError(
+                        f"{self._connection.host} rejected our credentials", reason=Reason.UNAUTHORIZED
+                    )
                 self._connection.reload()
                 reloaded = True
                 continue

@@ -11,6 +11,7 @@ from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.fleet.shards import shard_of
 from gitopsd.core.inventory.inventory import RELEASED
 from gitopsd.core.objects.identity import APP_LABEL, APP_NAMESPACE_LABEL
+from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
 from gitopsd.core.status import AppStatus
@@ -130,4 +131,4 @@ def _refuse_beside_a_daemon(home: ClusterClient, namespace: str, shard: str) -> 
     if lease.looks_held():
         leads = f"leads the shard {shard}" if shard else "leads"
         message = f"the daemon {lease.holder} {leads} in the namespace {namespace}, so nothing was done"
-        raise GitopsdError(f"{message}; have it sync with `gitopsd trigger --wait`", reason="DaemonLeads")
+        raise GitopsdError(f"{message}; have it sync with `gitopsd trigger --wait`", reason=Reason.DAEMON_LEADS)

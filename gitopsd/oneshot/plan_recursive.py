@@ -8,6 +8,7 @@ from gitopsd.config.schema import API_VERSION
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.reason import Reason
 from gitopsd.core.spec import trust
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import WRITES, Action, AppStatus
@@ -53,7 +54,7 @@ class RecursivePlan:
             due = [app for app in due if app.key in changed or self._may_have_other_files(app, after)]
             if depth == MAX_DEPTH:
                 message = f"not planned, as Apps are nested more than {MAX_DEPTH} deep"
-                level = [AppStatus(app.key, reason="LimitExceeded", message=message, failed=True) for app in due]
+                level = [AppStatus(app.key, reason=Reason.LIMIT_EXCEEDED, message=message, failed=True) for app in due]
             else:
                 level = Runner(services, due, self._override.artifact_of, ask, lambda *_: None).once()
             self._statuses |= {status.app: status for status in level}
@@ -139,7 +140,7 @@ class RecursivePlan:
     def _refused(self) -> Iterator[AppStatus]:
         for (kind, key), problem in self._services.configuration.unusable.items():
             if (kind, key) in self._children:
-                reason = "AppSetFailed" if kind == "AppSet" else f"Invalid{kind}"
+                reason = Reason.APP_SET_FAILED if kind == "AppSet" else Reason(f"Invalid{kind}")
                 yield AppStatus(key, reason=reason, message=problem, failed=True)
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.health.status import Health
 from gitopsd.core.objects.identity import CRD, NAMESPACE, Key
+from gitopsd.core.reason import Reason
 from gitopsd.core.release import dependencies
 from gitopsd.core.release.dependencies import Blocker
 from gitopsd.core.render.artifact import Artifact
@@ -96,7 +97,7 @@ class Runner:
         is_behind = any(entry.action in WRITES and not entry.drifted for entry in status.objects)
         is_unhealthy = (app.spec.waits or app.spec.health_checks) and status.health is not Health.CURRENT
         if status.ready and (is_behind or is_unhealthy):
-            status = replace(status, ready=False, reason="OutOfSync" if is_behind else "Unhealthy")
+            status = replace(status, ready=False, reason=Reason.OUT_OF_SYNC if is_behind else Reason.UNHEALTHY)
         self._results[app.key] = ReconcileResult(status)
 
     def _reconcile(self, apps: Sequence[App]) -> None:

@@ -88,7 +88,7 @@ class SourceOverride:
         if self.local is not None:
             return working_copy(source, self.local)
         assert self.revision is not None
-        return self.sources.of(source).repository.fetch_revision(self.revision)
+        return self.sources.of(source).driver.fetch_revision(self.revision)
 
 
 def expand(configuration: Configuration, artifact_of: Callable[[Source], Artifact | None]) -> Configuration:

@@ -250,8 +250,8 @@ class Claims:
             return True  # A removed App may live on as this one, under a new name.
         if wants.artifact is None or (self._source_revision is not None and not shared):
             return False
-        repository, renders = self._services.sources.of(source).repository, self._services.renders
+        driver, renders = self._services.sources.of(source).driver, self._services.renders
         with contextlib.suppress(GitopsdError):
-            before = repository.cached(commit) or (repository.fetch_revision(commit) if shared else None)
+            before = driver.cached(commit) or (driver.fetch_revision(commit) if shared else None)
             return before is not None and renders.key_at(wants.app, before) != renders.key(wants.app, wants.artifact)
         return True

@@ -9,7 +9,7 @@ from gitopsd.core.status import AppStatus
 from gitopsd.reconcile import concluding, recording
 from gitopsd.reconcile.journal import HistoryRecorder
 from gitopsd.reconcile.prune.pruner import Pruning
-from gitopsd.reconcile.result import REFUSALS, ReconcileResult
+from gitopsd.reconcile.result import ReconcileResult
 from gitopsd.reconcile.stance import Stance
 from gitopsd.reconcile.wait import Awaiting
 from gitopsd.reconcile.work import Work
@@ -49,7 +49,7 @@ class Finishing:
         # Without another pass, nothing would start a watch whose list failed, and drift would go unseen.
         unresolved = work.lacks_a_watch or (work.desired is not None and not work.desired.is_resolved)
         is_held_up = halt is not None and (halt.state == "waiting" or isinstance(progress.halted_at, rollout.RunHooks))
-        is_refused = status.reason in REFUSALS or (work.desired is None and isinstance(error, BuildFailure))
+        is_refused = status.reason.is_invalid_revision or (work.desired is None and isinstance(error, BuildFailure))
         return ReconcileResult(
             status,
             retry=error is not None or may_pass or unresolved or work.hook_refused or bool(pruning and pruning.retry),
@@ -83,5 +83,5 @@ class Finishing:
                 recording.store(work, recorder, self._pruning, is_applied=is_applied, is_pruned=is_pruned)
             elif self._ask.repairs:
                 recording.store_only_strips(work)
-            elif status.reason in REFUSALS and work.services.role.is_daemon and self._stance.may_finish:
+            elif status.reason.is_invalid_revision and work.services.role.is_daemon and self._stance.may_finish:
                 recorder.store_refusal(status.message)

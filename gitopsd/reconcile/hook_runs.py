@@ -13,6 +13,7 @@ from gitopsd.core.objects import hooks
 from gitopsd.core.objects.hooks import Phase
 from gitopsd.core.objects.identity import JOB, Json, ObjectId, dig, owner_of
 from gitopsd.core.objects.resource import Resource
+from gitopsd.core.reason import Reason
 from gitopsd.core.release.rollout import Halt, RunHooks
 from gitopsd.core.render.desired import Desired, DesiredSet
 from gitopsd.core.spec.app import PROTECTED_KINDS
@@ -73,7 +74,7 @@ class HookRuns:
                 except _NotStartedError as problem:
                     self._work.hook_refused = True
                     self._row(hook, check.id, group.phase, Action.FAILED, message=str(problem))
-                    return Halt("HookFailed", f"the {group.phase} hook {check.id}: {problem}", "failed")
+                    return Halt(Reason.HOOK_FAILED, f"the {group.phase} hook {check.id}: {problem}", "failed")
             if (run := self._run_of(group.phase, hook)).state == "failed":
                 return self._failure(group.phase, hook, run)
             if run.state != "succeeded":
@@ -161,7 +162,7 @@ class HookRuns:
             late = f"it did not end within the App's timeout{f' ({found[check].message})' * bool(found[check].message)}"
             self._note(phase, hook, self._run_of(phase, hook).but(state="failed", message=late))
             return self._failure(phase, hook, self._run_of(phase, hook))
-        return self._awaiting.halt_unless_healthy(found, f"the {phase} hook", "HookFailed")
+        return self._awaiting.halt_unless_healthy(found, f"the {phase} hook", Reason.HOOK_FAILED)
 
     def _failure(self, phase: Phase, hook: Desired, run: HookRun) -> Halt:
         instance = _instance(hook, run.id)
@@ -169,7 +170,7 @@ class HookRuns:
         if hook.hook is not None and hook.hook.delete_on_failure:
             self._remove(phase, hook, run)
         advice = "to run it again, trigger the App by name"
-        return Halt("HookFailed", f"the {phase} hook {instance} failed: {run.message}; {advice}", "failed")
+        return Halt(Reason.HOOK_FAILED, f"the {phase} hook {instance} failed: {run.message}; {advice}", "failed")
 
     def _remove(self, phase: Phase, hook: Desired, run: HookRun) -> None:
         if run.tidied:

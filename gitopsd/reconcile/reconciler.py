@@ -10,6 +10,7 @@ from gitopsd.core.inventory import history
 from gitopsd.core.inventory.prune import PruneRules
 from gitopsd.core.objects.identity import ObjectId
 from gitopsd.core.plan.live_object import LiveObject
+from gitopsd.core.reason import Reason
 from gitopsd.core.release import rollout
 from gitopsd.core.release.dependencies import Blocker
 from gitopsd.core.release.rollout import Halt
@@ -129,11 +130,11 @@ class _Pass:
                     entry for entry in concluding.rows_of(work) if (work.desired.objects[entry.id].wave or 0) == wave
                 )
                 found = self._awaiting.assess(concluding.checks_of(entries))
-                return self._awaiting.halt_unless_healthy(found, f"wave {wave}", "HealthCheckFailed")
+                return self._awaiting.halt_unless_healthy(found, f"wave {wave}", Reason.HEALTH_CHECK_FAILED)
             case rollout.AwaitHealth(of_everything):
                 own = concluding.checks_of(concluding.rows_of(work)) if of_everything else []
                 found = self._awaiting.assess([*own, *self._work.cluster.health.named_by(work.app, work.client)])
-                return self._awaiting.halt_unless_healthy(found, "health", "HealthCheckFailed")
+                return self._awaiting.halt_unless_healthy(found, "health", Reason.HEALTH_CHECK_FAILED)
             case rollout.Prune():
                 with work.timed("prune"):
                     self._prune()
@@ -193,7 +194,7 @@ class _Pass:
         has_only_hooks = desired.hooks and all(record.hook for record in work.txn.records.values())
         if desired.is_empty and not (has_only_hooks or self._spec.prune_guard.allow_empty):
             message = f"{self._spec.path} yields no objects, so nothing is deleted; "
-            raise BuildError(f"{message}if that is meant, set pruneGuard.allowEmpty", reason="EmptyBuild")
+            raise BuildError(f"{message}if that is meant, set pruneGuard.allowEmpty", reason=Reason.EMPTY_BUILD)
         return desired
 
     def _was_deleted(self, desired: Desired) -> bool:

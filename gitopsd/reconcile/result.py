@@ -7,15 +7,13 @@ from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.history import Pin, Revision, Suspension
 from gitopsd.core.objects.hooks import Phase
 from gitopsd.core.objects.identity import Key
+from gitopsd.core.reason import Reason
 from gitopsd.core.release import sync_windows
 from gitopsd.core.release.dependencies import Blocker
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import WRITES, Action, AppStatus, ChangeSetEntry, failed_with
 from gitopsd.runtime.clusters.health.tracker import Gate
 from gitopsd.runtime.services import STATE_TIMEOUT, Services
-
-REFUSALS = ("BuildFailed", "EmptyBuild", "LimitExceeded", "ValidationFailed")
-"""The revision itself is at fault, and nothing of it was written."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ def failed(app: App, error: GitopsdError, revision: str = "") -> ReconcileResult
 
 def failed_by_key(app: Key, error: GitopsdError, revision: str = "") -> ReconcileResult:
     return ReconcileResult(
-        failed_with(AppStatus(app, revision), error), retry=True, stopped_short=error.reason in REFUSALS
+        failed_with(AppStatus(app, revision), error), retry=True, stopped_short=error.reason.is_invalid_revision
     )
 
 
@@ -64,7 +62,7 @@ def suspended(app: App, revision: str = "", by: Suspension | None = None) -> Rec
     message = "the App is suspended"
     if by is not None:
         message += (sync_windows.until(by.until) if by.until else "") + (f": {by.reason}" if by.reason else "")
-    return ReconcileResult(AppStatus(app.key, revision, reason="Suspended", message=message, suspended=True))
+    return ReconcileResult(AppStatus(app.key, revision, reason=Reason.SUSPENDED, message=message, suspended=True))
 
 
 def blocked(app: App, revision: str, render_key: str, blocker: Blocker) -> ReconcileResult:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from gitopsd.core.errors import BuildError, GitopsdError
 from gitopsd.core.inventory import history
 from gitopsd.core.inventory.history import Pin, Revision
+from gitopsd.core.reason import Reason
 from gitopsd.core.release import sync_windows
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import WRITES, Action, ChangeSetEntry
@@ -129,7 +130,7 @@ def _pinned(services: Services, app: App, source_revision: SourceRevision, ask: 
         said = f"rolled back to {where} until Git changes, as {bad} failed: {pin.avoids.message}"
     status = replace(result.status, pinned=True, notes=(said, *result.status.notes))
     if status.ready:
-        reason = "RolledBack" if pin.avoids else "Pinned"
+        reason = Reason.ROLLED_BACK if pin.avoids else Reason.PINNED
         status = replace(status, ready=not pin.avoids, reason=reason, message=said, notes=result.status.notes)
     return replace(result, status=status, steered=True, pin=pin)
 
@@ -143,11 +144,11 @@ def _frozen(services: Services, app: App, source_revision: SourceRevision, ask: 
     current = history.deployed(services.inventories.cached(app.key).inventory.history)
     if current is None or not _differs(services, app, source_revision, ask, current):
         result = reconciler.reconcile(services, app, source_revision, ask)
-        is_held = result.status.reason == "OutOfSync" and (current is None or result.is_held_back)
+        is_held = result.status.reason is Reason.OUT_OF_SYNC and (current is None or result.is_held_back)
         if not is_held:
             return result
         waiting = tuple(map(_as_pending, result.status.objects))
-        return replace(result, status=replace(result.status, reason="Frozen", message=why, objects=waiting))
+        return replace(result, status=replace(result.status, reason=Reason.FROZEN, message=why, objects=waiting))
     kept = _at(services, app, source_revision, replace(ask, blocker=None), current)
     app_cache, key = services.app_caches[app.key], services.renders.key(app, source_revision.artifact)
     if app_cache.preview is None or app_cache.preview[0] != key or not ask.only_drift:
@@ -165,7 +166,7 @@ def _frozen(services: Services, app: App, source_revision: SourceRevision, ask: 
     if status.ready:
         amount = counted(len(pending), "object")
         waits = f"would fail: {preview.message}" if preview.failed else f"changes {amount}"
-        status = replace(status, ready=False, reason="Frozen", message=f"{why}; {preview.revision[:12]} {waits}")
+        status = replace(status, ready=False, reason=Reason.FROZEN, message=f"{why}; {preview.revision[:12]} {waits}")
     return replace(kept, status=status)
 
 

@@ -129,13 +129,13 @@ class Triage:
         work, inventory = self._work, self._work.txn.stored
         source = self._services.configuration.all_sources.get(work.app.source_key)
         if source is not None and inventory.render_key:
-            repository = self._services.sources.of(source).repository
+            driver = self._services.sources.of(source).driver
             for commit in self._services.commits_of(source):
                 if commit == inventory.revision:
                     break
                 with contextlib.suppress(GitopsdError):
                     if commit != work.artifact.revision.id:
-                        artifact = repository.cached(commit) or repository.fetch_revision(commit)
+                        artifact = driver.cached(commit) or driver.fetch_revision(commit)
                         if self._services.renders.key_at(work.app, artifact) == inventory.render_key:
                             return commit
         return inventory.revision

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 
 from gitopsd.core.health.status import Health
+from gitopsd.core.reason import Reason
 from gitopsd.core.release.rollout import Halt
 from gitopsd.core.syntax.duration import format_duration
 from gitopsd.core.text import listed, shorten
@@ -27,7 +28,7 @@ class Awaiting:
         self.gates.append(Gate.of(found))
         return found
 
-    def halt_unless_healthy(self, found: dict[Check, Assessment], what: str, failure: str) -> Halt | None:
+    def halt_unless_healthy(self, found: dict[Check, Assessment], what: str, failure: Reason) -> Halt | None:
         """`failure` is the reason to give for one."""
         unready = {
             check.id: assessment for check, assessment in found.items() if assessment.health is not Health.CURRENT
@@ -43,12 +44,12 @@ class Awaiting:
                 return Halt(failure, shorten(f"{object_id}: {assessment.message or 'it has failed'}"), "failed")
         names = listed(f"{found} ({why.message})" if why.message else found for found, why in unready.items())
         if left is None:
-            return Halt("Unhealthy", shorten(f"not healthy: {names}"), "unhealthy")
+            return Halt(Reason.UNHEALTHY, shorten(f"not healthy: {names}"), "unhealthy")
         if left <= 0:
             timeout = format_duration(self._work.app.spec.timeout)
             return Halt(failure, shorten(f"gave up waiting for {what} after {timeout}: {names}"), "failed")
         self._work.wake(time.monotonic() + left)
-        return Halt("Progressing", shorten(f"waiting for {what}: {names}"))
+        return Halt(Reason.PROGRESSING, shorten(f"waiting for {what}: {names}"))
 
     def seconds_left(self) -> float | None:
         """None if no rollout is under way."""

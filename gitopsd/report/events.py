@@ -12,6 +12,7 @@ import structlog
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.objects.resource import EVENTS
+from gitopsd.core.reason import Reason
 from gitopsd.core.status import Action, ChangeSetEntry, ForeignField
 from gitopsd.core.text import listed, shorten, timestamp
 from gitopsd.kube.cluster_client import ClusterClient
@@ -45,11 +46,13 @@ class Events:
                 about, where = (_reference(entry), "") if is_at_home else (app, f" from {entry.id}")
                 self._add(about, "Normal", "FieldStripped", f"App {status.app} stripped{where} {fields}")
         for entry in transition.newly_contested():
-            self._add(app, "Warning", "Contested", f"{entry.id}: {entry.message}")
+            self._add(app, "Warning", Reason.CONTESTED, f"{entry.id}: {entry.message}")
             if is_at_home:
-                self._add(_reference(entry), "Warning", "Contested", entry.message)
+                self._add(_reference(entry), "Warning", Reason.CONTESTED, entry.message)
         if transition.newly_held and (held := [entry for entry in status.objects if entry.action is Action.HELD]):
-            self._add(app, "Warning", "PruneHeld", f"held: {listed(entry.id for entry in held)}; {held[0].message}")
+            self._add(
+                app, "Warning", Reason.PRUNE_HELD, f"held: {listed(entry.id for entry in held)}; {held[0].message}"
+            )
         if of_failures and status.failed and transition.state_changed:
             self._add(app, "Warning", status.reason, status.message)
 

@@ -11,15 +11,15 @@ from pathlib import Path
 
 from gitopsd.core.errors import ClusterError, GitopsdError, SourceError
 from gitopsd.core.objects.identity import Key
+from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo
-from gitopsd.core.spec.source import NO_SOURCE, Source, SourceSpec
+from gitopsd.core.spec.source import Source, SourceSpec
 from gitopsd.core.syntax.git_url import without_credentials
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.runtime.clusters.references import data_of, read_holder
-from gitopsd.source.empty import EmptyDriver
+from gitopsd.source.driver import SourceDriver, open_driver
 from gitopsd.source.git import cache
 from gitopsd.source.git.credentials import Secret
-from gitopsd.source.git.repository import Repository
 
 _RECENT_COMMITS = 20
 
@@ -46,7 +46,7 @@ def view_of(source: Source) -> object:
 @dataclass
 class SourceState:
     source: Source
-    repository: Repository | EmptyDriver
+    driver: SourceDriver
     artifact: Artifact | None = None
     """The last commit fetched. It stays in force while fetches fail, for as long as its signer is trusted."""
     error: GitopsdError | None = None
@@ -78,10 +78,10 @@ class Sources:
             known = self._followed.get(source.key)
             if known is not None and (known.source is source or known.source == source):
                 return known
-            repository = EmptyDriver() if source is NO_SOURCE else Repository(source, self._cache_dir, self._secret)
-            source_state = self._followed[source.key] = SourceState(source, repository)
+            driver = open_driver(source, self._cache_dir, self._secret)
+            source_state = self._followed[source.key] = SourceState(source, driver)
         if known is not None:
-            known.repository.close()
+            known.driver.close()
             if view_of(known.source) == view_of(source):
                 source_state.artifact, source_state.recent = known.artifact, known.recent
         return source_state
@@ -95,7 +95,7 @@ class Sources:
             began, before = time.monotonic(), source_state.artifact
             artifact: Artifact | None
             try:
-                artifact = self._resume(source_state) if source.spec.suspend else source_state.repository.fetch()
+                artifact = self._resume(source_state) if source.spec.suspend else source_state.driver.fetch()
                 source_state.error = None
             except GitopsdError as error:
                 artifact, source_state.error = self._last_good(source_state), error
@@ -117,8 +117,8 @@ class Sources:
 
     def at(self, source: Source, commit: str) -> Artifact:
         """An earlier commit, from the cache if it is there."""
-        repository = self.of(source).repository
-        return repository.cached(commit) or repository.fetch_revision(commit)
+        driver = self.of(source).driver
+        return driver.cached(commit) or driver.fetch_revision(commit)
 
     def known(self, source: Key) -> SourceState | None:
         """Does no I/O."""
@@ -132,7 +132,7 @@ class Sources:
         with self._lock:
             dropped = [self._followed.pop(key) for key in list(self._followed) if key not in keys]
         for source_state in dropped:
-            source_state.repository.close()
+            source_state.driver.close()
 
     def delete_unused_caches(self) -> None:
         cache.delete_unused(self._cache_dir)
@@ -150,9 +150,9 @@ class Sources:
         if artifact := self._last_good(source_state):
             return artifact
         if commit := self._last_commit(source_state.source):
-            return source_state.repository.fetch_revision(commit)
+            return source_state.driver.fetch_revision(commit)
         raise SourceError(
-            f"the Source {source_state.source.key} is suspended, and was never fetched", reason="Suspended"
+            f"the Source {source_state.source.key} is suspended, and was never fetched", reason=Reason.SUSPENDED
         )
 
     def _last_good(self, source_state: SourceState) -> Artifact | None:
@@ -162,6 +162,6 @@ class Sources:
         with contextlib.suppress(GitopsdError):
             # The repository verifies it again, since the trusted keys may have changed.
             commit = held.revision.id if held else self._last_commit(source_state.source)
-            if commit and (found := source_state.repository.cached(commit)):
+            if commit and (found := source_state.driver.cached(commit)):
                 return held or found
         return None

@@ -1,8 +1,9 @@
 from gitopsd.core.errors import GitopsdError
+from gitopsd.core.reason import Reason
 
 
 class SandboxError(GitopsdError):
-    reason = "SandboxFailed"
+    reason = Reason.SANDBOX_FAILED
 
 
 def missing_extra(error: ImportError) -> SandboxError:

@@ -12,6 +12,7 @@ import urllib3
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.limits import MAX_FILE_BYTES, format_size
+from gitopsd.core.reason import Reason
 from gitopsd.core.syntax.duration import format_duration
 from gitopsd.core.syntax.kustomize_url import check_allowed, displayed
 
@@ -35,7 +36,7 @@ def download(url: str, timeout: float, allowed: Sequence[str]) -> bytes:
         return result.result(timeout)
     except (TimeoutError, urllib3.exceptions.ReadTimeoutError):
         message = f"cannot download {displayed(url)}: it took longer than {format_duration(timeout)}"
-        raise SourceError(message, reason="Timeout") from None
+        raise SourceError(message, reason=Reason.TIMEOUT) from None
     except SourceError as error:
         raise SourceError(f"cannot download {displayed(url)}: {error.message}", reason=error.reason) from None
     except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
@@ -67,7 +68,9 @@ def _body(reply: urllib3.BaseHTTPResponse, deadline: float) -> bytes:
         _left(deadline)
         body += chunk
         if len(body) > MAX_FILE_BYTES:
-            raise SourceError(f"it is larger than the limit of {format_size(MAX_FILE_BYTES)}", reason="LimitExceeded")
+            raise SourceError(
+                f"it is larger than the limit of {format_size(MAX_FILE_BYTES)}", reason=Reason.LIMIT_EXCEEDED
+            )
     return bytes(body)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.limits import MAX_BUILD_FILES, MAX_DIRECTORY_DEPTH, MIB, format_size
+from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo, TreeEntry
 from gitopsd.core.syntax import ignore_rules
 from gitopsd.core.syntax.ignore_rules import Rule
@@ -87,7 +88,9 @@ class FilteredArtifact:
         if entry.kind != "file":
             raise SourceError(f"{path!r} must be a regular file")
         if entry.size > _MAX_FILE_BYTES:
-            raise SourceError(f"{path!r} is over the limit of {format_size(_MAX_FILE_BYTES)}", reason="LimitExceeded")
+            raise SourceError(
+                f"{path!r} is over the limit of {format_size(_MAX_FILE_BYTES)}", reason=Reason.LIMIT_EXCEEDED
+            )
         try:
             return ignore_rules.parse(self._whole.read(path).decode("utf-8-sig", "surrogateescape"), directory)
         except ValueError as error:
@@ -114,4 +117,6 @@ def _below(directory: str, name: str) -> str:
 def _check_size(directory: str, visited: int) -> None:
     # Above the builder's limit on depth, whose error says more.
     if directory.count("/") > MAX_DIRECTORY_DEPTH + 10 or visited > MAX_BUILD_FILES:
-        raise SourceError(f"the directories at {directory[:200]!r} are too many or too deep", reason="LimitExceeded")
+        raise SourceError(
+            f"the directories at {directory[:200]!r} are too many or too deep", reason=Reason.LIMIT_EXCEEDED
+        )

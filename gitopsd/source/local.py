@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.limits import MAX_FILE_BYTES, format_size
+from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo, TreeEntry
 from gitopsd.core.spec.source import Source
 from gitopsd.source.filtered import FilteredArtifact
@@ -57,7 +58,9 @@ class LocalArtifact:
         if status is None or stat.S_ISDIR(status.st_mode):
             raise SourceError(f"{self._root} has no file {path!r}")
         if status.st_size > MAX_FILE_BYTES:
-            raise SourceError(f"{path!r} is over the limit of {format_size(MAX_FILE_BYTES)}", reason="LimitExceeded")
+            raise SourceError(
+                f"{path!r} is over the limit of {format_size(MAX_FILE_BYTES)}", reason=Reason.LIMIT_EXCEEDED
+            )
         with self._reading(path) as location:
             return os.readlink(bytes(location)) if stat.S_ISLNK(status.st_mode) else location.read_bytes()
 

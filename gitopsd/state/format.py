@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from gitopsd.core.errors import StateError
 from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.reason import Reason
 
 VERSION = 1
 ROLE_LABEL = "gitopsd.dev/state"
@@ -26,5 +27,5 @@ def check_version(text: str | None, stored: Json) -> None:
         where = f"{stored['kind']} {stored['metadata']['namespace']}/{stored['metadata']['name']}"
         raise StateError(
             f"{where} is in format {text} and is left untouched; upgrade gitopsd, which reads up to {VERSION}",
-            reason="NewerStateFormat",
+            reason=Reason.NEWER_STATE_FORMAT,
         )

@@ -18,6 +18,7 @@ from gitopsd.core.errors import ClusterError, StateError
 from gitopsd.core.inventory.inventory import RELEASED, Inventory, rebase
 from gitopsd.core.objects.identity import Json, Key, shard_title
 from gitopsd.core.objects.resource import CONFIG_MAPS
+from gitopsd.core.reason import Reason
 from gitopsd.kube.client import Guard
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
@@ -118,7 +119,9 @@ class Inventories:
                 written = self._known[app] = self._write(home, stored, replace(stored.inventory, shard=shard))
             except ApiError as error:
                 if error.status not in (404, 409):
-                    raise StateError(f"cannot store the inventory: {error.message}", reason="StateUnwritable") from None
+                    raise StateError(
+                        f"cannot store the inventory: {error.message}", reason=Reason.STATE_UNWRITABLE
+                    ) from None
                 self._reload(home, app)
                 return None
         return written
@@ -127,7 +130,9 @@ class Inventories:
         if not self.is_ours(app):
             holder = self.cached(app).inventory.holder
             where = "is between two shards" if holder == RELEASED else f"is held by {shard_title(holder)}"
-            raise StateError(f"the App {app} {where}, so nothing is written for it here", reason="HandoverPending")
+            raise StateError(
+                f"the App {app} {where}, so nothing is written for it here", reason=Reason.HANDOVER_PENDING
+            )
 
     def save(self, home: ClusterClient, base: Inventory, changed: Inventory) -> Inventory:
         """Stores the changes from `base` to `changed` on top of whatever is stored now, and returns the result."""
@@ -149,11 +154,13 @@ class Inventories:
                         create_namespace(home, self._namespace)
                     elif error.status != 409 and (error.status != 404 or stored.guard is None):
                         raise StateError(
-                            f"cannot store the inventory: {error.message}", reason="StateUnwritable"
+                            f"cannot store the inventory: {error.message}", reason=Reason.STATE_UNWRITABLE
                         ) from None
                 home.ctx.pause(random.uniform(0, 0.02 * attempt))
                 stored = self._reload(home, base.app)
-        raise StateError("cannot store the inventory: another process keeps changing it", reason="StateUnwritable")
+        raise StateError(
+            "cannot store the inventory: another process keeps changing it", reason=Reason.STATE_UNWRITABLE
+        )
 
     def remove(self, home: ClusterClient, app: Key) -> None:
         """Raises ApiError if the inventory changed since it was read."""

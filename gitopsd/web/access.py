@@ -13,6 +13,7 @@ from starlette.datastructures import Headers, QueryParams
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gitopsd.core.errors import ConfigError
+from gitopsd.core.reason import Reason
 from gitopsd.core.syntax.yaml.reader import YamlError, decode_text
 from gitopsd.web.replies import HttpError, error_reply
 
@@ -53,7 +54,9 @@ class TokenFile:
             self._problem = error.message
             if self._is_optional:
                 return None
-            raise HttpError(503, "TokenUnavailable", "the daemon cannot read its API token; see its log") from None
+            raise HttpError(
+                503, Reason.TOKEN_UNAVAILABLE, "the daemon cannot read its API token; see its log"
+            ) from None
         self._problem = None
         return token
 
@@ -77,16 +80,16 @@ class Tokens:
         full, read = (file.current() if file else None for file in (self._full, self._read))
         # Origin is not compared with Host, which an ingress may have rewritten.
         if _is_from_another_site(headers):
-            raise HttpError(403, "Forbidden", "requests that another site's page sent are refused")
+            raise HttpError(403, Reason.FORBIDDEN, "requests that another site's page sent are refused")
         scheme, _, given = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
-            raise HttpError(401, "Unauthorized", "send the API token as 'Authorization: Bearer TOKEN'")
+            raise HttpError(401, Reason.UNAUTHORIZED, "send the API token as 'Authorization: Bearer TOKEN'")
         # If a rotation has made the two equal, readers must not gain by it.
         for expected, may_write in ((read, False), (full, True)):
             # Digests are all one size, so the time taken does not give away the token's length either.
             if expected is not None and hmac.compare_digest(_digest(given.strip()), _digest(expected)):
                 return Grant(may_write, by_token=True)
-        raise HttpError(401, "Unauthorized", "the bearer token is wrong")
+        raise HttpError(401, Reason.UNAUTHORIZED, "the bearer token is wrong")
 
 
 def read_credential(path: Path, subject: str) -> str:
@@ -118,21 +121,23 @@ def _is_from_another_site(headers: Headers) -> bool:
 
 def _check_reading(scope: Scope) -> None:
     if scope["method"] != "GET":
-        raise HttpError(403, "ReadOnly", "this token only reads")
+        raise HttpError(403, Reason.READ_ONLY, "this token only reads")
     # That would fetch any ref, such as a stranger's pull request, and build it with the App's keys and rights.
     if "revision" in QueryParams(scope["query_string"]):
-        raise HttpError(403, "ReadOnly", "this token only reads, and cannot have another revision built")
+        raise HttpError(403, Reason.READ_ONLY, "this token only reads, and cannot have another revision built")
 
 
 def _check_local(headers: Headers) -> Grant:
     """A browser reaches loopback too, on behalf of any page that it shows."""
     host = headers.get("host", "").lower()
     if not _is_loopback(host):
-        raise HttpError(403, "Forbidden", "with no API token, the Host header must be localhost or a loopback address")
+        raise HttpError(
+            403, Reason.FORBIDDEN, "with no API token, the Host header must be localhost or a loopback address"
+        )
     if _is_from_another_site(headers) or any(
         origin.lower() != f"http://{host}" for origin in headers.getlist("origin")
     ):
-        raise HttpError(403, "Forbidden", "with no API token, requests from another Origin are refused")
+        raise HttpError(403, Reason.FORBIDDEN, "with no API token, requests from another Origin are refused")
     return Grant(may_write=True, by_token=False)
 
 

@@ -9,6 +9,7 @@ from fastapi.security import HTTPBearer
 
 from gitopsd.core.errors import NotFoundError
 from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.reason import Reason
 from gitopsd.core.release.wait_condition import WaitCondition, WaitResult
 from gitopsd.core.status import AppStatus
 from gitopsd.core.syntax.git_url import is_hash
@@ -93,7 +94,7 @@ def api_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
             await wait_for(asyncio.wrap_future(passes), request, stopping, seconds)
         except TimeoutError:
             what = f"not {_words(goal)}" if goal else "the sync did not finish"
-            late = {"reason": "Timeout", "message": f"{what} within {timeout}; the work goes on"}
+            late = {"reason": Reason.TIMEOUT, "message": f"{what} within {timeout}; the work goes on"}
             if goal and goal.revision:
                 late["message"] += "; if no App is at that commit, check that its Source's ref leads to it"
             return await reply_from(reports, request, lambda: json_reply(late | _report(statuses()), 504))
@@ -182,5 +183,5 @@ def _verdict(verdicts: Sequence[WaitResult], goal: WaitCondition) -> Response:
     if not unready:
         return json_reply(_report(statuses))
     more = f" and {len(unready) - 5} more" if len(unready) > 5 else ""
-    problem = {"reason": "NotReady", "message": f"not {_words(goal)}: {', '.join(unready[:5])}{more}"}
+    problem = {"reason": Reason.NOT_READY, "message": f"not {_words(goal)}: {', '.join(unready[:5])}{more}"}
     return json_reply(problem | _report(statuses), 409)

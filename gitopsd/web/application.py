@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 
 from gitopsd import __version__
 from gitopsd.core.errors import GitopsdError
+from gitopsd.core.reason import Reason
 from gitopsd.web import schemas
 from gitopsd.web.access import AccessGuard, Tokens
 from gitopsd.web.api import api_routes
@@ -54,13 +55,13 @@ def _open_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
     @router.get("/healthz", responses={503: failure})
     async def liveness() -> Response:
         """Whether the process should be left running."""
-        return _probe_reply(backend.liveness_problem(), "NotLive")
+        return _probe_reply(backend.liveness_problem(), Reason.NOT_LIVE)
 
     @router.head("/readyz", include_in_schema=False)
     @router.get("/readyz", responses={503: failure})
     async def readiness() -> Response:
         """Whether the daemon can take requests."""
-        return _probe_reply(backend.readiness_problem(), "NotReady")
+        return _probe_reply(backend.readiness_problem(), Reason.NOT_READY)
 
     @router.get("/metrics")
     async def metrics(request: Request) -> Response:
@@ -71,7 +72,7 @@ def _open_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
     return router
 
 
-def _probe_reply(problem: str | None, reason: str) -> Response:
+def _probe_reply(problem: str | None, reason: Reason) -> Response:
     if problem is None:
         return PlainTextResponse("ok\n", headers=HEADERS)
     return error_reply(HttpError(503, reason, problem))
@@ -87,4 +88,4 @@ async def _explain(request: Request, error: Exception) -> Response:
         message = f"there is no route for {request.method} {request.scope['path'][:200]}; see /openapi.json"
         return json_reply({"reason": reason, "message": message}, error.status_code, error.headers)
     # A bug's text has not been masked. Starlette raises it again after this, and the server logs it.
-    return error_reply(HttpError(500, "InternalError", "an unexpected error; see the daemon's log"))
+    return error_reply(HttpError(500, Reason.INTERNAL_ERROR, "an unexpected error; see the daemon's log"))

@@ -8,6 +8,7 @@ from fastapi import Request, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gitopsd.core.errors import StoppedError
+from gitopsd.core.reason import Reason
 from gitopsd.web.backend import Backend
 from gitopsd.web.replies import HEADERS, HttpError, error_reply
 from gitopsd.web.waiting import wait_for
@@ -17,7 +18,7 @@ _PASSED_ON = ("authorization", "accept-encoding", "if-none-match")
 _PASSED_BACK = ("content-type", "content-encoding", "etag", "vary", "www-authenticate")
 _CONNECT_TIMEOUT = 2.0
 _LOOK_EVERY = 0.25
-_LEADER_LOST = HttpError(503, "LeaderLost", "the leader went away before it answered; try again")
+_LEADER_LOST = HttpError(503, Reason.LEADER_LOST, "the leader went away before it answered; try again")
 
 
 class Forwarding:

@@ -16,6 +16,7 @@ from gitopsd.core.errors import (
     StoppedError,
 )
 from gitopsd.core.objects.identity import Json
+from gitopsd.core.reason import Reason
 
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
@@ -32,13 +33,13 @@ _STATUSES = {
 class HttpError(GitopsdError):
     """A request that the HTTP layer turns down by itself."""
 
-    def __init__(self, status: int, reason: str, message: str) -> None:
+    def __init__(self, status: int, reason: Reason, message: str) -> None:
         super().__init__(message, reason=reason)
         self.status = status
 
 
 def bad_request(message: str) -> HttpError:
-    return HttpError(400, "BadRequest", message)
+    return HttpError(400, Reason.BAD_REQUEST, message)
 
 
 def json_reply(body: Json, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

@@ -10,6 +10,7 @@ import pytest
 from gitopsd.core.errors import NotFoundError
 from gitopsd.core.inventory.history import Pin, Revision
 from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.core.reason import Reason
 from gitopsd.core.status import Action, AppStatus, Change, ChangeSetEntry, ForeignField, RemovedApp
 from gitopsd.web.server import WebServer
 
@@ -29,8 +30,8 @@ class SmallBackend:
             unverified=True,
             hook="PreSync",
         )
-        self.web = AppStatus(Key("ops", "web"), "a" * 40, ready=True, reason="Synced", objects=(row,))
-        self.db = AppStatus(Key("ops", "db"), reason="BuildFailed", failed=True)
+        self.web = AppStatus(Key("ops", "web"), "a" * 40, ready=True, reason=Reason.SYNCED, objects=(row,))
+        self.db = AppStatus(Key("ops", "db"), reason=Reason.BUILD_FAILED, failed=True)
         self.liveness = self.readiness = self.plan_error = None
         self.passes_end = True
         self.triggers, self.plans = queue.Queue(), queue.Queue()

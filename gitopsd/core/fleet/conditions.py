@@ -5,16 +5,15 @@ from typing import Literal, NamedTuple
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.health.status import condition
 from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.reason import Reason
 from gitopsd.core.spec.common import Document
 from gitopsd.core.status import AppStatus
 from gitopsd.core.text import shorten
 
-INVALID = "Invalid"
-
 
 class ReadyCondition(NamedTuple):
     state: Literal["Ready", "Reconciling", "Stalled", "Unready"]
-    reason: str
+    reason: Reason
     message: str = ""
     revision: str = ""
     health: str = ""
@@ -36,7 +35,7 @@ def resource_uid(document: Document) -> str:
 
 def unusable_apps(configuration: Configuration) -> dict[Key, AppStatus]:
     return {
-        key: AppStatus(key, reason=INVALID, message=problem, failed=True)
+        key: AppStatus(key, reason=Reason.INVALID, message=problem, failed=True)
         for (kind, key), problem in configuration.unusable.items()
         if kind == "App" and key not in configuration.every_app
     }

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from gitopsd.core.errors import NotFoundError
 from gitopsd.core.objects.identity import SHARD_LABEL, Json, Key, shard_title
+from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.app_set import AppSet
 from gitopsd.core.spec.notifier import Notifier
@@ -36,7 +37,7 @@ class Expansion:
         return source is None or any(source in (key.name, str(key)) for key in self.commits)
 
     def as_failure(self) -> AppStatus:
-        return AppStatus(self.app_set, reason="AppSetFailed", message=self.problem, failed=True)
+        return AppStatus(self.app_set, reason=Reason.APP_SET_FAILED, message=self.problem, failed=True)
 
     def to_json(self) -> Json:
         return {

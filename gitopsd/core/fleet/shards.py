@@ -7,6 +7,7 @@ from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.inventory import history
 from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.identity import SHARD_LABEL
+from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus
 
@@ -43,15 +44,15 @@ def status_from_afar(app: App, stored: Inventory, commit: str, key: str | None, 
     None while its shard has yet to get there.
     """
     if app.spec.suspend or (stored.suspension is not None and stored.suspension.holds_at(now)):
-        return AppStatus(app.key, reason="Suspended")
+        return AppStatus(app.key, reason=Reason.SUSPENDED)
     if stored.pin is not None:
-        return AppStatus(app.key, reason="RolledBack" if stored.pin.avoids else "Pinned")
+        return AppStatus(app.key, reason=Reason.ROLLED_BACK if stored.pin.avoids else Reason.PINNED)
     if app.spec.mode == "observe":
-        return AppStatus(app.key, reason="it only observes, which another shard cannot follow")
+        return AppStatus(app.key, reason=Reason.OBSERVED_BY_ANOTHER_SHARD)
     deployed = history.deployed(stored.history)
     if deployed is None or key not in (None, deployed.key):
         is_refused = bool(stored.history) and stored.history[0].key == key
-        return AppStatus(app.key, reason="Failed") if is_refused else None
+        return AppStatus(app.key, reason=Reason.FAILED) if is_refused else None
     if deployed.finished and (deployed.was_healthy or not app.spec.waits):
         return AppStatus(app.key, commit, ready=True)
-    return AppStatus(app.key, reason="Failed") if deployed.result == "Failed" else None
+    return AppStatus(app.key, reason=Reason.FAILED) if deployed.result == "Failed" else None

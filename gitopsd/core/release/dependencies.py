@@ -4,24 +4,25 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from gitopsd.core.objects.identity import Key
+from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus
 
 
 class Blocker(NamedTuple):
-    reason: str
+    reason: Reason
     message: str
     passes: bool = False
     """It is expected to go away by itself, so it is worth waiting for."""
 
     @property
     def is_mistake(self) -> bool:
-        return self.reason != "DependencyNotReady"
+        return self.reason is not Reason.DEPENDENCY_NOT_READY
 
 
 def mistake(app: App, apps: Mapping[Key, App]) -> Blocker | None:
     if missing := [key for key in app.dependency_keys if key not in apps]:
-        return Blocker("DependencyNotFound", f"it depends on the App {missing[0]}, which is not configured")
+        return Blocker(Reason.DEPENDENCY_NOT_FOUND, f"it depends on the App {missing[0]}, which is not configured")
     came_from, queue = dict[Key, Key](), [app.key]
     for key in queue:
         for needed in apps[key].dependency_keys:
@@ -33,7 +34,9 @@ def mistake(app: App, apps: Mapping[Key, App]) -> Blocker | None:
     cycle = [app.key, came_from[app.key]]
     while cycle[-1] != app.key:
         cycle.append(came_from[cycle[-1]])
-    return Blocker("DependencyCycle", f"dependsOn forms a cycle: {' -> '.join(key.name for key in reversed(cycle))}")
+    return Blocker(
+        Reason.DEPENDENCY_CYCLE, f"dependsOn forms a cycle: {' -> '.join(key.name for key in reversed(cycle))}"
+    )
 
 
 def blocker(
@@ -51,9 +54,9 @@ def _held_by(
 ) -> Blocker | None:
     status = status_of(key) if key in apps else None
     if status is None:
-        return Blocker("DependencyNotReady", f"waiting for the App {key}", passes=True)
+        return Blocker(Reason.DEPENDENCY_NOT_READY, f"waiting for the App {key}", passes=True)
     if not status.ready:
-        return Blocker("DependencyNotReady", f"the App {key} is not ready ({status.reason})", status.progressing)
+        return Blocker(Reason.DEPENDENCY_NOT_READY, f"the App {key} is not ready ({status.reason})", status.progressing)
     if apps[key].source_key == app.source_key and status.revision != commit:
-        return Blocker("DependencyNotReady", f"the App {key} is at another commit ({status.reason})")
+        return Blocker(Reason.DEPENDENCY_NOT_READY, f"the App {key} is at another commit ({status.reason})")
     return None

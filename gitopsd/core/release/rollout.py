@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from gitopsd.core.objects.hooks import Phase
+from gitopsd.core.reason import Reason
 
 FIRST_WAVE = -(10**10)
 """For new Namespaces and CRDs that name no wave: everything may need them, hooks too."""
@@ -65,7 +66,7 @@ Step = Examine | RecordIntent | WriteStage | RunHooks | TidyHooks | AwaitWave | 
 class Halt(NamedTuple):
     """Why a pass ends before its last step. The next one starts over, and finds the earlier steps done."""
 
-    reason: str
+    reason: Reason
     message: str
     state: Literal["waiting", "failed", "unhealthy"] = "waiting"
 

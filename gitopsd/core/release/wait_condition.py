@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gitopsd.core.health.status import Health
+from gitopsd.core.reason import Reason
 from gitopsd.core.status import AppStatus, counts_for_health
 
 
@@ -29,7 +30,7 @@ def judge(
     if status.ready and has_commit(status.revision):
         if not goal.healthy or status.health is Health.CURRENT or not any(map(counts_for_health, status.objects)):
             return WaitResult(status)
-        return WaitResult(status, "Unhealthy") if status.health is Health.FAILED else None
+        return WaitResult(status, Reason.UNHEALTHY) if status.health is Health.FAILED else None
     # What went wrong at an earlier commit says nothing: the awaited one may be the fix.
     if status.progressing or not (is_stuck or has_commit(tried)):
         return None

@@ -14,6 +14,7 @@ from gitopsd.core.objects.hooks import Hook, hook_of, is_hook, wave_of
 from gitopsd.core.objects.identity import CRD, HPA, Json, ObjectId, Owner, group_kind_of, group_of, id_of
 from gitopsd.core.objects.resource import Resource
 from gitopsd.core.objects.workloads import configuration_used_by, scaled_by
+from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import InputDigests
 from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.render.normalize import clean, drop_forbidden_nulls, has_null, schema_in
@@ -212,7 +213,7 @@ class _Kinds:
             resource = self._catalogue.resource(api_version, kind)
             missing = "" if resource else _not_served(api_version, kind)
         except GitopsdError as error:
-            if error.reason != "ClusterError":
+            if error.reason is not Reason.CLUSTER_ERROR:
                 raise
             resource, missing = None, f"the API group {api_version} does not answer: {error.message}"
         group, _, version = api_version.rpartition("/")

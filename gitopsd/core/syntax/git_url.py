@@ -33,6 +33,12 @@ class _Address:
     path: str
 
 
+def scheme_of(url: str) -> str:
+    """In lower case. Empty for a local path and for `user@host:path`."""
+    match = _SCHEME.fullmatch(url)
+    return match[1].lower() if match else ""
+
+
 def is_local(url: str) -> bool:
     """As in git: a `file://` URL, or text with no colon before its first slash."""
     return url.lower().startswith("file://") or ":" not in url.partition("/")[0]

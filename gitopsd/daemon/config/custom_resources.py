@@ -15,6 +15,7 @@ from gitopsd.core.errors import ClusterError, GitopsdError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.objects.resource import CRDS
+from gitopsd.core.reason import Reason
 from gitopsd.core.spec import trust
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
@@ -49,7 +50,7 @@ class Resources:
     def __init__(self, settings: Settings, home: ClusterClient, changed: Callable[[], None]) -> None:
         self._settings, self._home, self._changed = settings, home, changed
         self.listing = Listing()
-        unlisted = ClusterError("the custom resources are not listed yet", reason="Starting")
+        unlisted = ClusterError("the custom resources are not listed yet", reason=Reason.STARTING)
         self.problem: GitopsdError | None = unlisted if settings.crds else None
         """Until every kind has been listed once."""
         self._informers: dict[str, Informer[Seen]] = {}

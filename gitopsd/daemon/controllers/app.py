@@ -12,6 +12,7 @@ from gitopsd.core.fleet.conditions import resource_uid
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.plan.live_object import LiveObject
+from gitopsd.core.reason import Reason
 from gitopsd.core.spec.access import Access
 from gitopsd.core.spec.app import App
 from gitopsd.daemon.controllers.finalizer import FinalizerController
@@ -134,7 +135,7 @@ class AppController:
                 result = failed_by_key(key, error)
             except Exception:
                 log.exception("unexpected error", app=str(key))
-                result = failed_by_key(key, GitopsdError("a bug; see the log", reason="InternalError"))
+                result = failed_by_key(key, GitopsdError("a bug; see the log", reason=Reason.INTERNAL_ERROR))
             if result is not None and not self._services.home.ctx.cancelled.is_set():
                 self._publish(key, app, result, item, time.monotonic() - began)
                 self._follow_up(key, app, result, item)

@@ -14,6 +14,7 @@ from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.prune import is_too_many
 from gitopsd.core.objects.identity import Key
+from gitopsd.core.reason import Reason
 from gitopsd.core.release import dependencies
 from gitopsd.core.spec.app import App, PruneGuard
 from gitopsd.core.status import AppStatus, RemovedApp
@@ -106,7 +107,7 @@ class FinalizerController:
             return None
         if dependents := self._dependents_to_go_first(services, key):
             message = f"its objects are deleted after those of {listed(dependents)}, which depended on it"
-            return ReconcileResult(AppStatus(key, reason="PruneWaiting", message=message), waiting=True)
+            return ReconcileResult(AppStatus(key, reason=Reason.PRUNE_WAITING, message=message), waiting=True)
         result = finalize.carry_on(services, key, self._changed_at)
         is_terminating = any(entry.health is Health.TERMINATING for entry in result.status.objects)
         if not (result.retry or is_terminating or key in self._finished):

@@ -2,6 +2,7 @@
 
 from gitopsd.core.errors import StoppedError
 from gitopsd.core.inventory import history
+from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import RevisionInfo
 from gitopsd.core.spec.app import App
 from gitopsd.reconcile.result import ReconcileResult
@@ -13,7 +14,7 @@ from gitopsd.runtime.sources import SourceState
 
 def tell_of_pass(notifications: Notifications, services: Services, app: App, result: ReconcileResult) -> None:
     # Neither says anything of the App, and another leader would never follow it with a recovery.
-    if result.status.reason in (StoppedError.reason, "LeaseLost"):
+    if result.status.reason in (StoppedError.reason, Reason.LEASE_LOST):
         return
     inventory, revision = services.inventories.cached(app.key).inventory, result.revision
     commits = [RevisionInfo(revision.commit, revision.subject, revision.author)] if revision else []

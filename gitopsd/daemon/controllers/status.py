@@ -11,7 +11,6 @@ from gitopsd.config.resources import Listing, Name, documents_of
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet import shards
 from gitopsd.core.fleet.conditions import (
-    INVALID,
     ReadyCondition,
     ready_condition_of,
     ready_in,
@@ -20,6 +19,7 @@ from gitopsd.core.fleet.conditions import (
 )
 from gitopsd.core.fleet.configuration import Configuration, Expansion
 from gitopsd.core.objects.identity import SHARD_LABEL, Key
+from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.common import Document
 from gitopsd.core.spec.source import Source
@@ -76,7 +76,9 @@ class StatusController:
         if (error := source_state.error) is not None:
             standing = ReadyCondition("Stalled", error.reason, error.message, revision)
         else:
-            standing = ReadyCondition("Ready", "Suspended" if source.spec.suspend else "Fetched", revision=revision)
+            standing = ReadyCondition(
+                "Ready", Reason.SUSPENDED if source.spec.suspend else Reason.FETCHED, revision=revision
+            )
         with self._lock:
             before, self._fetches[source.key] = self._fetches.get(source.key), (source, standing)
         if before != (source, standing):
@@ -150,9 +152,11 @@ class StatusController:
         if document is None and kind == "App":
             document = configuration.other_shards.get(key)
         if document is not None and resource_uid(document) != uid:
-            return ReadyCondition("Stalled", "Shadowed", f"a configuration file has a {kind} of this name, which wins")
+            return ReadyCondition(
+                "Stalled", Reason.SHADOWED, f"a configuration file has a {kind} of this name, which wins"
+            )
         if name in configuration.unusable and document is None:
-            return ReadyCondition("Stalled", INVALID, configuration.unusable[name])
+            return ReadyCondition("Stalled", Reason.INVALID, configuration.unusable[name])
         if isinstance(document, App):
             return self._of_app(document)
         if isinstance(document, Source):
@@ -160,7 +164,7 @@ class StatusController:
             return standing if fetched == document else None
         if kind == "AppSet":
             return _of_app_set(configuration.expansions.get(key))
-        return None if document is None else ReadyCondition("Ready", "Accepted")
+        return None if document is None else ReadyCondition("Ready", Reason.ACCEPTED)
 
     def _of_app(self, app: App) -> ReadyCondition | None:
         latest, services = self._status_cache.latest.get(app.key), self._services
@@ -174,4 +178,4 @@ def _of_app_set(expansion: Expansion | None) -> ReadyCondition | None:
         return None
     if expansion.problem:
         return ReadyCondition("Stalled", expansion.as_failure().reason, expansion.problem)
-    return ReadyCondition("Ready", "Generated", counted(expansion.apps, "App"))
+    return ReadyCondition("Ready", Reason.GENERATED, counted(expansion.apps, "App"))

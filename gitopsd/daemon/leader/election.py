@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import structlog
 
 from gitopsd.core.errors import GitopsdError, StoppedError
+from gitopsd.core.reason import Reason
 from gitopsd.core.spec.settings import Settings
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.context import Fence
@@ -62,7 +63,7 @@ class Election:
         fence, problem = self._fence, self.problem
         if fence is not None and not fence.is_open:
             message = "the Lease could not be renewed, so this daemon does nothing"
-            return StoppedError(f"{message}: {problem.message}" if problem else message, reason="LeaseLost")
+            return StoppedError(f"{message}: {problem.message}" if problem else message, reason=Reason.LEASE_LOST)
         is_lasting = time.monotonic() > self._succeeded_at + self._settings.lease_duration * _WRITES_FOR
         return problem if fence is None and self.other_leader and is_lasting else None
 
@@ -118,7 +119,7 @@ class Election:
                     self.problem, self._succeeded_at = None, time.monotonic()
                 except GitopsdError as raised:
                     silence = UnreachableError(f"no timely reply from the cluster at {self._home.transport.host}")
-                    error = silence if raised.reason == "Timeout" else raised
+                    error = silence if raised.reason is Reason.TIMEOUT else raised
                     if str(error) != str(self.problem):
                         log.error("cannot use the Lease", reason=error.reason, message=error.message)
                     self.problem = error

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from gitopsd.core.errors import NotFoundError, StoppedError
 from gitopsd.core.objects.identity import Key
+from gitopsd.core.reason import Reason
 from gitopsd.core.release.wait_condition import WaitCondition, WaitResult
 from gitopsd.core.spec.settings import Settings
 from gitopsd.daemon.leader.election import Candidate, Election
@@ -63,7 +64,7 @@ class Leadership:
     def not_leading(self) -> StoppedError:
         if lease := self.election.other_leader:
             message = f"this daemon stands by, and cannot reach the leader {lease.holder} at {lease.address}"
-            return StoppedError(f"{message}; triggers are still passed on", reason="LeaderUnreachable")
+            return StoppedError(f"{message}; triggers are still passed on", reason=Reason.LEADER_UNREACHABLE)
         return StoppedError(f"the daemon is not ready: {self.election.problem or 'it is starting'}")
 
     def leader_address(self) -> str | None:

@@ -13,6 +13,7 @@ import structlog
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.inventory.inventory import CHALLENGED, RELEASED
 from gitopsd.core.objects.identity import Key, shard_title
+from gitopsd.core.reason import Reason
 from gitopsd.core.release.dependencies import Blocker
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus
@@ -57,7 +58,7 @@ class ShardHandover:
         """None once this shard may reconcile the App."""
         if (holder := self.take(app.key)) is not None:
             message = f"waiting for {shard_title(holder)} to release it, or for that shard's Lease to run out"
-            status = AppStatus(app.key, reason="HandoverPending", message=message, progressing=True)
+            status = AppStatus(app.key, reason=Reason.HANDOVER_PENDING, message=message, progressing=True)
             return ReconcileResult(
                 status, waiting=True, wake_in=self._pause, blocker=Blocker(status.reason, message, True)
             )

@@ -7,6 +7,7 @@ from gitopsd.core.errors import GitopsdError
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.history import Pin, Revision
 from gitopsd.core.objects.identity import ObjectId
+from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import RevisionInfo
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.notifier import Event
@@ -39,7 +40,7 @@ class Reconciled:
     @property
     def reason(self) -> str:
         """Without `wait`, an App is Synced although its rollout has failed."""
-        return "Unhealthy" if self.has_failed and not self.status.failed else self.status.reason
+        return Reason.UNHEALTHY if self.has_failed and not self.status.failed else self.status.reason
 
     @property
     def commit(self) -> str:
@@ -71,7 +72,11 @@ class Tracker:
         elif self._fetch_failure is None and not (self._suspended or self.app.spec.suspend):
             self._fetch_failure = self._notice("failed", error.reason, error.message, lasts=True)
             told.append(self._fetch_failure)
-        return [*told, *self._recovery(was_failing, "Fetched", "the Source can be fetched again"), *self.new_alerts()]
+        return [
+            *told,
+            *self._recovery(was_failing, Reason.FETCHED, "the Source can be fetched again"),
+            *self.new_alerts(),
+        ]
 
     def passed(self, found: Reconciled) -> list[Item]:
         status, was_failing = found.status, self._is_failing
@@ -119,7 +124,7 @@ class Tracker:
             return []
         elif avoided and found.pin:
             message = f"rolled back to {found.pin.to.commit[:12]}, as this revision failed: {avoided.message}"
-            which, notice = avoided.id, self._notice("failed", "RolledBack", message, lasts=True)
+            which, notice = avoided.id, self._notice("failed", Reason.ROLLED_BACK, message, lasts=True)
             notice = replace(notice, commit=avoided.commit, subject=avoided.subject, author=avoided.author)
         else:
             # A crashing Pod looks as if it were in progress each time that it starts.
@@ -147,7 +152,7 @@ class Tracker:
         self._fought_at = known | {entry.id: now for entry in entries}
         is_new = any(entry.id not in known for entry in entries)
         return self._condition(
-            "fight", "Contested", f"another writer keeps resetting {_blamed(entries)}", entries, is_new
+            "fight", Reason.CONTESTED, f"another writer keeps resetting {_blamed(entries)}", entries, is_new
         )
 
     def _drift(self, status: AppStatus) -> list[Notice]:
@@ -166,7 +171,7 @@ class Tracker:
         if not entries and (found.status.failed or found.status.progressing):
             return []
         message = f"held: {listed(entry.id for entry in entries)}; {entries[0].message}" if entries else ""
-        return self._condition("pruneHeld", "PruneHeld", message, entries, found.newly_held)
+        return self._condition("pruneHeld", Reason.PRUNE_HELD, message, entries, found.newly_held)
 
     def _condition(
         self, event: Event, reason: str, message: str, entries: list[ChangeSetEntry], is_new: bool

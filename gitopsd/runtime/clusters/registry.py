@@ -10,6 +10,7 @@ from gitopsd.core.errors import ClusterError, ConfigError, GitopsdError, Stopped
 from gitopsd.core.objects.digest import Digester
 from gitopsd.core.objects.identity import APP_NAMESPACE_LABEL
 from gitopsd.core.objects.resource import SECRETS
+from gitopsd.core.reason import Reason
 from gitopsd.core.spec.access import OWN, Access
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.context import Context
@@ -103,12 +104,12 @@ class ClusterRegistry:
             try:
                 return self._connect(access)
             except GitopsdError as raised:
-                is_ours = isinstance(raised, StoppedError) and raised.reason != "Timeout"
+                is_ours = isinstance(raised, StoppedError) and raised.reason is not Reason.TIMEOUT
                 if is_ours:
                     raise
                 error = raised
                 self._failures[access] = (time.monotonic() + _FAILURE_REMEMBERED, version, error)
-        reason = {ConfigError.reason: "InvalidKubeConfig", "Timeout": "ClusterUnreachable"}.get(
+        reason = {ConfigError.reason: Reason.INVALID_KUBE_CONFIG, Reason.TIMEOUT: Reason.CLUSTER_UNREACHABLE}.get(
             error.reason, error.reason
         )
         raise ClusterError(

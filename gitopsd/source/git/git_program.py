@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gitopsd import process
 from gitopsd.core.errors import ProgramError, SourceError
+from gitopsd.core.reason import Reason
 from gitopsd.core.syntax.duration import format_duration
 from gitopsd.source.memory_files import memory_file
 
@@ -143,7 +144,7 @@ def _run(
     try:
         finished = process.finish(child, name, timeout=timeout, max_output=_MAX_OUTPUT, stdin=stdin)
     except ProgramError as error:
-        raise (deadline.missed(name) if error.reason == "Timeout" else SourceError(error.message)) from None
+        raise (deadline.missed(name) if error.reason is Reason.TIMEOUT else SourceError(error.message)) from None
     finally:
         _reap_group(child)
     if finished.status != 0:
@@ -179,7 +180,7 @@ def start(
     try:
         import git  # Here, because importing it runs git, and fails without it.
     except ImportError:
-        raise SourceError(f"{program} does not work as git", reason="ProgramMissing") from None
+        raise SourceError(f"{program} does not work as git", reason=Reason.PROGRAM_MISSING) from None
     try:
         handle = git.Git("/").execute(command, as_process=True, istream=_PIPE, env=environment, start_new_session=True)
     except (OSError, git.GitCommandNotFound) as error:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from gitopsd import process
 from gitopsd.core.errors import SourceError
 from gitopsd.core.limits import MAX_FILE_BYTES, format_size
+from gitopsd.core.reason import Reason
 from gitopsd.source.git import git_program
 from gitopsd.source.git.git_program import Deadline
 
@@ -151,7 +152,7 @@ class _Session:
             return GitObject(digest, type_, size, b"")
         if size > MAX_FILE_BYTES:
             message = f"the {type_} {digest} is larger than the limit of {format_size(MAX_FILE_BYTES)}"
-            raise SourceError(message, reason="LimitExceeded")
+            raise SourceError(message, reason=Reason.LIMIT_EXCEEDED)
         while len(self._received) <= size:
             self._receive(deadline)
         return GitObject(digest, type_, size, self._take(size))

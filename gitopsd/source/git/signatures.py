@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from gitopsd import process
 from gitopsd.core.errors import ProgramError, SourceError
+from gitopsd.core.reason import Reason
 from gitopsd.source.git.git_program import Deadline, cause
 from gitopsd.source.git.objects import GitObject
 from gitopsd.source.memory_files import memory_file
@@ -25,7 +26,7 @@ _PGP_FAULTS = {
 
 
 class UnverifiedError(SourceError):
-    reason = "VerificationFailed"
+    reason = Reason.VERIFICATION_FAILED
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 
 from gitopsd.core.errors import SourceError
+from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo, TreeEntry
 from gitopsd.core.syntax.git_url import submodule_url
 from gitopsd.source.filtered import FilteredArtifact
@@ -29,7 +30,7 @@ def with_submodules(root: Artifact, url: str, ignore: str, obtain: Obtain, deadl
             if entry is None or entry.kind != "submodule" or shown.hides_all_of(path):
                 continue
             if len(joined.parts) >= MAX_SUBMODULES:
-                raise SourceError(f"there are more than {MAX_SUBMODULES} submodules", reason="LimitExceeded")
+                raise SourceError(f"there are more than {MAX_SUBMODULES} submodules", reason=Reason.LIMIT_EXCEEDED)
             try:
                 own_url = submodule_url(parent_url, written_url)
                 joined.parts[path] = obtain(path, own_url, entry.digest)

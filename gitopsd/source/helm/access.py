@@ -8,6 +8,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from gitopsd.core.errors import SourceError
+from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import ChartRequest
 from gitopsd.source.memory_files import memory_file
 
@@ -87,4 +88,4 @@ def _basic(username: bytes, password: bytes) -> str:
 
 
 def _unusable(secret: str, cause: str) -> SourceError:
-    return SourceError(f"the Secret {secret} {cause}", reason="AuthenticationFailed")
+    return SourceError(f"the Secret {secret} {cause}", reason=Reason.AUTHENTICATION_FAILED)

@@ -16,6 +16,7 @@ from urllib3.util import Url, make_headers, parse_url
 from gitopsd import __version__
 from gitopsd.core.errors import SourceError
 from gitopsd.core.limits import format_size
+from gitopsd.core.reason import Reason
 from gitopsd.core.syntax.duration import format_duration
 from gitopsd.source.helm.access import Tls
 
@@ -42,7 +43,7 @@ class Answer(NamedTuple):
             return self.body
         if self.status in (401, 403):
             message = f"{shown_url(self.url)} refused access ({self.status}); check the name and secretRef"
-            raise SourceError(message, reason="AuthenticationFailed")
+            raise SourceError(message, reason=Reason.AUTHENTICATION_FAILED)
         raise SourceError(f"{shown_url(self.url)} answered {self.status}")
 
 
@@ -109,7 +110,9 @@ class Client:
         return left
 
     def _too_late(self) -> SourceError:
-        return SourceError(f"it was not fetched within {format_duration(round(self._timeout, 1))}", reason="Timeout")
+        return SourceError(
+            f"it was not fetched within {format_duration(round(self._timeout, 1))}", reason=Reason.TIMEOUT
+        )
 
     def _once(self, url: str, headers: Mapping[str, str], limit: int) -> Answer:
         timeout, body = urllib3.Timeout(total=self.seconds_left()), bytearray()
@@ -124,7 +127,7 @@ class Client:
                     body += chunk
                     if len(body) > limit:
                         message = f"{shown_url(url)} is larger than the limit of {format_size(limit)}"
-                        raise SourceError(message, reason="LimitExceeded")
+                        raise SourceError(message, reason=Reason.LIMIT_EXCEEDED)
                 return Answer(url, response.status, response.headers, bytes(body))
         except (HTTPError, OSError) as error:
             self.seconds_left()

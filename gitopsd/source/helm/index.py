@@ -8,6 +8,7 @@ import yaml
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.limits import MAX_FILE_BYTES, MAX_NESTING, MIB
+from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import ChartRequest
 from gitopsd.source.helm import registry
 from gitopsd.source.helm.client import Client, origin_of, resolved
@@ -48,7 +49,7 @@ def _choose(request: ChartRequest, entries: list[dict[str, str]]) -> dict[str, s
     if request.digest:
         entries = [entry for entry in entries if entry.get("digest", request.digest) == request.digest]
         if not entries:
-            raise SourceError(f"no version has the digest {request.digest}", reason="DigestMismatch")
+            raise SourceError(f"no version has the digest {request.digest}", reason=Reason.DIGEST_MISMATCH)
         if pinned := next((entry for entry in entries if "digest" in entry), None):
             return pinned
     by_version = {entry["version"]: entry for entry in reversed(entries)}
@@ -69,7 +70,7 @@ def _entries(listing: bytes, name: str, client: Client) -> list[dict[str, str]]:
                 entries[path[2]][str(path[3])] = f"sha256:{text.lower().removeprefix('sha256:')}" if is_digest else text
                 if len(entries) > _MOST_VERSIONS:
                     message = f"index.yaml lists more than the limit of {_MOST_VERSIONS:,} versions of the chart"
-                    raise SourceError(message, reason="LimitExceeded")
+                    raise SourceError(message, reason=Reason.LIMIT_EXCEEDED)
     except yaml.YAMLError:
         is_index = False
     if not is_index:

@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from gitopsd.core.errors import SourceError
 from gitopsd.core.limits import MAX_FILE_BYTES, MIB
 from gitopsd.core.objects.identity import dig
+from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import ChartRequest
 from gitopsd.source.helm.client import Answer, Client, NoTlsError, is_loopback, origin_of, resolved
 from gitopsd.source.helm.store import Store, digest_of
@@ -70,7 +71,7 @@ class _Registry:
             if link is None:
                 return tags
             page = resolved(answer.url, link[1])
-        raise SourceError(f"its tags fill more than the limit of {_MOST_PAGES:,} pages", reason="LimitExceeded")
+        raise SourceError(f"its tags fill more than the limit of {_MOST_PAGES:,} pages", reason=Reason.LIMIT_EXCEEDED)
 
     def _get(self, path: str, limit: int, headers: Mapping[str, str] | None = None) -> Answer:
         def ask() -> Answer:
@@ -104,13 +105,13 @@ class _Registry:
         realm = fields.get("realm", "")
         scheme, host, _ = origin_of(realm)
         if scheme != "https" and not (self._root.startswith("http://") and is_loopback(host)):
-            raise SourceError("the registry's token service does not use HTTPS", reason="AuthenticationFailed")
+            raise SourceError("the registry's token service does not use HTTPS", reason=Reason.AUTHENTICATION_FAILED)
         query = {"scope": f"repository:{self._name}:pull"} | {key: fields[key] for key in fields.keys() & {"service"}}
         url = f"{realm}{'&' if '?' in realm else '?'}{urlencode(query)}"
         granted = _json(self._client.get(url, limit=_MAX_DOCUMENT_BYTES, authorization=self._login).content())
         token = dig(granted, "token") or dig(granted, "access_token")
         if not isinstance(token, str) or not re.fullmatch(r"[!-~]+", token):
-            raise SourceError("the registry's token service gave no token", reason="AuthenticationFailed")
+            raise SourceError("the registry's token service gave no token", reason=Reason.AUTHENTICATION_FAILED)
         return f"Bearer {token}"
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.limits import MIB
+from gitopsd.core.reason import Reason
 
 MAX_CACHE_BYTES = 512 * MIB
 _UNUSED_SECONDS = 30 * 24 * 3600
@@ -41,7 +42,7 @@ class Store:
     def add(self, data: bytes, expected: str = "") -> Path:
         digest = digest_of(data)
         if expected not in ("", digest):
-            raise SourceError(f"the download has the digest {digest}, not {expected}", reason="DigestMismatch")
+            raise SourceError(f"the download has the digest {digest}, not {expected}", reason=Reason.DIGEST_MISMATCH)
         if known := self.find(digest):
             return known
         path = self._path(digest)

@@ -14,6 +14,7 @@ from starlette.requests import ClientDisconnect
 from gitopsd.core.errors import StoppedError
 from gitopsd.core.limits import format_size
 from gitopsd.core.objects.identity import Json
+from gitopsd.core.reason import Reason
 from gitopsd.core.syntax.yaml.tally import json_has_more_than
 from gitopsd.web.replies import HttpError, bad_request
 
@@ -49,7 +50,9 @@ class Delivery:
         # A commit message in some other encoding must not cost the push.
         text = self.document().decode(errors="replace")
         if json_has_more_than(text, MOST_VALUES):
-            raise HttpError(413, "TooLarge", f"the body has more than the limit of {MOST_VALUES:,} keys and values")
+            raise HttpError(
+                413, Reason.TOO_LARGE, f"the body has more than the limit of {MOST_VALUES:,} keys and values"
+            )
         try:
             payload = json.loads(text, strict=False)
         except (ValueError, RecursionError):
@@ -88,7 +91,7 @@ class Intake:
             if self._stopping.is_set() and not reading.done():
                 raise StoppedError("the daemon is shutting down")
             if not reading.done():
-                raise HttpError(408, "RequestTimeout", f"the body did not arrive within {READ_SECONDS:g} seconds")
+                raise HttpError(408, Reason.REQUEST_TIMEOUT, f"the body did not arrive within {READ_SECONDS:g} seconds")
             yield Delivery(request.headers, reading.result())
         finally:
             reading.cancel()
@@ -104,7 +107,7 @@ class Intake:
                 if size > _SMALL_BODY:
                     self._large[id(request)] = size
                     if sum(self._large.values()) > SHARED_BYTES:
-                        raise HttpError(503, "Busy", "too many large deliveries are arriving at once; try again")
+                        raise HttpError(503, Reason.BUSY, "too many large deliveries are arriving at once; try again")
                 body += chunk
             return bytes(body)
         except ClientDisconnect:
@@ -115,4 +118,4 @@ class Intake:
 
 def _check_size(size: int) -> None:
     if size > LARGEST_BODY:
-        raise HttpError(413, "TooLarge", f"the body is larger than the limit of {format_size(LARGEST_BODY)}")
+        raise HttpError(413, Reason.TOO_LARGE, f"the body is larger than the limit of {format_size(LARGEST_BODY)}")

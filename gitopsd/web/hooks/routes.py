@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 from starlette.datastructures import Headers
 
 from gitopsd.core.objects.identity import Key
+from gitopsd.core.reason import Reason
 from gitopsd.core.syntax.git_url import without_credentials
 from gitopsd.web import schemas
 from gitopsd.web.backend import Backend
@@ -53,7 +54,7 @@ class _Hook:
 
     async def answer(self, request: Request) -> Response:
         if self._secrets is None:
-            raise HttpError(404, "NotFound", "webhooks are off; start the daemon with --webhook-secret-file")
+            raise HttpError(404, Reason.NOT_FOUND, "webhooks are off; start the daemon with --webhook-secret-file")
         try:
             return await self._accept(request, self._secrets)
         except HttpError as refusal:
@@ -66,7 +67,7 @@ class _Hook:
             if event == forge.unsigned_ping:
                 return _reply("reachable; this test was not signed, so the secret was not checked")
             missing = " or ".join(forge.proof_headers)
-            raise HttpError(401, "Unauthorized", f"there is no {missing} header; give the webhook its secret")
+            raise HttpError(401, Reason.UNAUTHORIZED, f"there is no {missing} header; give the webhook its secret")
         async with self._intake.receive(request) as delivery:
             # Not called off by a hang-up: a forge that has tired of waiting may never send this push again.
             return await self._lane.run(lambda: self._handle(event, delivery, secrets))
@@ -81,7 +82,7 @@ class _Hook:
     def _check_and_queue(self, event: str, delivery: Delivery, secrets: SecretFile) -> Response:
         forge = self._forge
         if not any(forge.is_authentic(delivery, secret) for secret in secrets.current()):
-            raise HttpError(401, "Unauthorized", "the signature or token is wrong, or has expired")
+            raise HttpError(401, Reason.UNAUTHORIZED, "the signature or token is wrong, or has expired")
         if not event:
             raise bad_request(f"there is no {' or '.join(forge.event_headers)} header")
         push = forge.push_in(event, delivery)

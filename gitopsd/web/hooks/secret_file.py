@@ -5,6 +5,7 @@ from pathlib import Path
 import structlog
 
 from gitopsd.core.errors import ConfigError
+from gitopsd.core.reason import Reason
 from gitopsd.web.access import read_credential
 from gitopsd.web.replies import HttpError
 
@@ -31,7 +32,7 @@ class SecretFile:
                 log.error("webhooks are refused until their secret can be read", error=error.message)
             self._problem = error.message
             raise HttpError(
-                503, "SecretUnavailable", "the daemon cannot read its webhook secret; see its log"
+                503, Reason.SECRET_UNAVAILABLE, "the daemon cannot read its webhook secret; see its log"
             ) from None
         self._problem = None
         return secrets

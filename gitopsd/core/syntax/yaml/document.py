@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.limits import MAX_NESTING
+from gitopsd.core.reason import Reason
 
 
 class YamlError(GitopsdError):
     """The message never quotes the file, since any part of it may be a Secret's value. Lines count from 1."""
 
-    reason = "InvalidYaml"
+    reason = Reason.INVALID_YAML
 
     def __init__(self, message: str, line: int) -> None:
         super().__init__(message)

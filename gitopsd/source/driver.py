@@ -1,0 +1,49 @@
+"""What every kind of Source can do, and the table that picks a driver by the scheme of the Source's URL."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol, runtime_checkable
+
+from gitopsd.core.render.artifact import Artifact, RevisionInfo
+from gitopsd.core.spec.source import NO_SOURCE, Source
+from gitopsd.core.syntax.git_url import scheme_of
+from gitopsd.source.empty import EmptyDriver
+from gitopsd.source.git.credentials import ReadSecret
+from gitopsd.source.git.repository import Repository
+
+
+class SourceDriver(Protocol):
+    """Turns one Source into artifacts. Threads share it, opening it does no I/O, and its failures are SourceErrors."""
+
+    def fetch(self) -> Artifact:
+        """Asks the remote what the Source points to now. The same object comes back while that stays the same."""
+
+    def fetch_revision(self, revision: str) -> Artifact:
+        """Asks the remote for a revision that a person or the history names. What `fetch` follows is left alone."""
+
+    def cached(self, revision: str, /) -> Artifact | None:
+        """A revision that was fetched before, or None. It never asks the remote."""
+
+    def close(self) -> None:
+        """Ends the driver's processes and threads."""
+
+
+@runtime_checkable
+class HasHistory(Protocol):
+    """A driver whose revisions descend from each other, as commits do. Neither method asks the remote."""
+
+    def is_ancestor(self, old: str, new: str) -> bool: ...
+
+    def log(self, head: str, limit: int) -> list[RevisionInfo]: ...
+
+
+# The scheme "" stands for local paths and for `user@host:path`.
+_DRIVERS: dict[str, Callable[[Source, Path, ReadSecret], SourceDriver]] = dict.fromkeys(
+    ("https", "http", "ssh", "file", ""), Repository
+)
+
+
+def open_driver(source: Source, cache_dir: Path, read_secret: ReadSecret) -> SourceDriver:
+    if source is NO_SOURCE:
+        return EmptyDriver()
+    return _DRIVERS[scheme_of(source.spec.url)](source, cache_dir, read_secret)
