@@ -34,7 +34,7 @@ def test_an_idle_poll_is_one_request_and_writes_nothing(server, follow, cache_di
     started.clear()
     assert repository.fetch() is snapshot
     assert (len(server.requests), len(started)) == (1, 1)
-    assert follow(server.url).fetch().commit == snapshot.commit
+    assert follow(server.url).fetch().revision == snapshot.revision
     assert on_disk() == before
 
 
