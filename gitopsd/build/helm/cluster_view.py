@@ -20,7 +20,7 @@ _PATH = re.compile(
     r"(?P<root>/api/v1|/apis/[a-z0-9][-a-z0-9.]*/[a-z0-9][-a-z0-9]*)"
     rf"(?:(?:/namespaces/(?P<namespace>{_NAME}))?/(?P<plural>[a-z0-9][-a-z0-9]*)(?:/(?P<name>{_NAME}))?)?"
 )
-_NOT_FOUND = Reply(404, b'{"apiVersion":"v1","kind":"Status","status":"Failure","reason":Reason.NOT_FOUND,"code":404}')
+_NOT_FOUND = Reply(404, b'{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"NotFound","code":404}')
 
 
 class ClusterView:
