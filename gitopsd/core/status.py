@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.health.rules import worst
@@ -135,6 +135,16 @@ class AppStatus:
             "notes": list(self.notes),
             "objects": [entry.to_json() for entry in self.objects],
         }
+
+
+class LastReconcile(NamedTuple):
+    """When an App's latest reconcile ended, and what it went by."""
+
+    time: float
+    source_revision: str
+    """The revision that the App's Source stood at."""
+    render_key: str
+    """It equals the `key` of a history entry that deployed the same content."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,21 +10,20 @@ from gitopsd.core.fleet import shards
 from gitopsd.core.fleet.conditions import unusable_apps
 from gitopsd.core.fleet.configuration import Configuration, Expansion
 from gitopsd.core.inventory.history import Pin, Revision
-from gitopsd.core.objects.identity import Json, Key, ObjectId
+from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.core.principal import Principal
 from gitopsd.core.release.wait_condition import WaitCondition, WaitResult
 from gitopsd.core.spec.settings import Settings
 from gitopsd.core.status import AppStatus, RemovedApp, failed_with
 from gitopsd.core.syntax.push_event import Push
-from gitopsd.daemon.commit_search import search_commits
 from gitopsd.daemon.config.custom_resources import Resources
 from gitopsd.daemon.config.files import Reloading
+from gitopsd.daemon.fleet_state import DaemonState
 from gitopsd.daemon.leader.leadership import Leadership
 from gitopsd.daemon.manager import Manager
-from gitopsd.daemon.object_view import object_fields
 from gitopsd.daemon.operations import concerned
 from gitopsd.daemon.queue.debounce import PushPacer
 from gitopsd.daemon.status_cache import StatusCache
-from gitopsd.daemon.views import ViewContext, Views
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.report.metrics import Metrics
 from gitopsd.runtime.services import connect
@@ -114,7 +113,7 @@ class Daemon:
     def expansions(self) -> list[Expansion]:
         return [expansion for _, expansion in sorted(self._configuration().expansions.items())]
 
-    def concerned(self, app: str | None, source: str | None) -> list[Key]:
+    def apps_of_trigger(self, app: str | None, source: str | None) -> list[Key]:
         try:
             return sorted(found.key for found in concerned(self._configuration(), Trigger(app, source))[1])
         except NotFoundError:
@@ -122,72 +121,54 @@ class Daemon:
                 raise
             raise StoppedError(f"the daemon is not ready: {problem.message}") from None
 
-    def trigger(self, app: str | None, source: str | None) -> tuple[list[Key], "Future[None]"]:
-        return self.concerned(app, source), self._leadership.trigger(Trigger(app, source))
+    def trigger(self, principal: Principal, app: str | None, source: str | None) -> tuple[list[Key], "Future[None]"]:
+        return self.apps_of_trigger(app, source), self._leadership.trigger(Trigger(app, source))
 
-    def arrival(
-        self, apps: Sequence[Key], passes: "Future[None]", goal: WaitCondition, *, manual: bool
+    def wait_for(
+        self, apps: Sequence[Key], reconciled: "Future[None]", condition: WaitCondition, *, manual: bool
     ) -> "Future[list[WaitResult]]":
-        return self._leadership.arrival(apps, passes, goal, manual=manual)
+        return self._leadership.arrival(apps, reconciled, condition, manual=manual)
 
-    def pushed(self, push: Push) -> list[Key]:
+    def handle_push(self, push: Push) -> list[Key]:
         configuration = self._configuration()
         sources = [source for key, source in configuration.sources.items() if key not in configuration.unpolled]
         keys = sorted(source.key for source in sources if not source.spec.suspend and push.went_to(source.spec.url))
         self._pushes.pushed(keys)
         return keys
 
-    def plan(self, app: Key, revision: str | None) -> AppStatus:
-        return self._leadership.leading().operations.plan(app, revision)
+    def plan(self, principal: Principal, app: Key, revision: str | None) -> AppStatus:
+        return self._leadership.leading().operations.plan(principal, app, revision)
 
-    def approve(self, app: Key, digest: str | None) -> list[ObjectId]:
-        return self._leadership.leading().operations.approve(app, digest)
+    def approve(self, principal: Principal, app: Key, digest: str | None) -> list[ObjectId]:
+        return self._leadership.leading().operations.approve(principal, app, digest)
 
-    def fleet(self) -> Json:
-        views, scene = self._scene()
+    def fleet_state(self) -> DaemonState:
         invalid = self._reloading.problem and f"the last valid configuration stays in force: {self._reloading.problem}"
-        return {
-            "apps": views.rows(scene),
-            "removed": [app.to_json() for app in self.removed_apps()],
-            "appSets": [expansion.to_json() for expansion in self.expansions()],
-            "problems": scene.problems(invalid, self._resources.problem),
-        }
-
-    def overview(self, app: Key) -> Json:
-        views, scene = self._scene()
-        return views.overview(scene, app)
-
-    def object_fields(self, app: Key, object_id: ObjectId) -> Json:
-        return object_fields(self._scene()[1], app, object_id)
-
-    def commits(self, search: str) -> Json:
-        views, scene = self._scene()
-        return search_commits(scene, views.rows(scene), search)
+        problems = (invalid, self._resources.problem)
+        if (manager := self._leadership.manager) is not None:
+            services = self._election.lapse() or manager.services
+            return DaemonState(manager.configuration, services, problems, manager.status_cache, manager.row_cache)
+        if self._election.other_leader:
+            raise self._leadership.not_leading()
+        return DaemonState(self._configuration(), self._election.problem, problems)
 
     def history(self, app: Key) -> tuple[Sequence[Revision], Pin | None]:
         return self._leadership.leading().operations.history(app)
 
-    def suspend(self, app: Key, reason: str, seconds: float | None) -> AppStatus:
-        return self._leadership.leading().operations.suspend(app, reason, seconds)
+    def suspend(self, principal: Principal, app: Key, reason: str, seconds: float | None) -> AppStatus:
+        return self._leadership.leading().operations.suspend(principal, app, reason, seconds)
 
-    def resume(self, app: Key) -> AppStatus:
-        return self._leadership.leading().operations.resume(app)
+    def resume(self, principal: Principal, app: Key) -> AppStatus:
+        return self._leadership.leading().operations.resume(principal, app)
 
-    def roll_back(self, app: Key, to: int | None) -> Revision:
-        return self._leadership.leading().operations.roll_back(app, to)
+    def roll_back(self, principal: Principal, app: Key, to: int | None) -> Revision:
+        return self._leadership.leading().operations.roll_back(principal, app, to)
 
     def _configuration(self) -> Configuration:
         if manager := self._leadership.manager:
             return manager.configuration
         configuration = self._resources.beside(self._reloading.configuration, self._resources.listing)
         return shards.split(configuration, self._settings.shard)
-
-    def _scene(self) -> tuple[Views, ViewContext]:
-        if (manager := self._leadership.manager) is not None:
-            return manager.views, ViewContext(manager.configuration, self._election.lapse() or manager.services)
-        if self._election.other_leader:
-            raise self._leadership.not_leading()
-        return Views(StatusCache()), ViewContext(self._configuration(), self._election.problem)
 
     def _own_statuses(self) -> list[AppStatus]:
         """Only the leader has series for the Apps, so that a sum over all replicas is right."""

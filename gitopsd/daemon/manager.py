@@ -29,7 +29,6 @@ from gitopsd.daemon.queue.requests import SourceItem
 from gitopsd.daemon.queue.timers import Timers, back_off
 from gitopsd.daemon.queue.workqueue import Priority, WorkQueue
 from gitopsd.daemon.status_cache import StatusCache
-from gitopsd.daemon.views import Views
 from gitopsd.daemon.waiters import Wait, Waiters
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.report.events import Events
@@ -68,22 +67,22 @@ class Manager:
             shards.split(resources.beside(configuration, self._listing), settings.shard),
         )
         self.services: Services | GitopsdError | None = None
-        self.timers, self._status_cache = Timers(), StatusCache()
-        self.views = Views(self._status_cache)
+        self.timers, self.status_cache = Timers(), StatusCache()
+        self.row_cache: dict[Key, Any] = {}
         self._events = Events(home, settings.state_namespace)
         self._notifications = Notifications(home, metrics.count_notification)
         self._workers = max(settings.concurrency // 2, 1)
         self.passes = AppController(
-            self._workers, self.timers, self._status_cache, metrics, self._events, self._notifications
+            self._workers, self.timers, self.status_cache, metrics, self._events, self._notifications
         )
         self._expanding, self._composing = Expanding(), threading.RLock()
         self._source_controller = SourceController(
             self.timers, self.passes, metrics, self._notifications, self._take_configuration
         )
         self._triggering = Triggering(lambda: self.configuration, self._source_controller, self.passes)
-        self.operations = Operations(lambda: self.configuration, self._opened, self._status_cache, self.passes)
-        self._arrivals = Waiters(self._status_cache, self.timers, self.fetch)
-        self._statuses = StatusController(resources, home, self._status_cache, self._events)
+        self.operations = Operations(lambda: self.configuration, self._opened, self.status_cache, self.passes)
+        self._arrivals = Waiters(self.status_cache, self.timers, self.fetch)
+        self._statuses = StatusController(resources, home, self.status_cache, self._events)
         self._chores: WorkQueue[Callable[[], None], SourceItem] = WorkQueue("chore", 1, lambda chore, _: chore())
         self._awaited: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
         self._failures_to_open = 0
@@ -130,7 +129,7 @@ class Manager:
         return f"the fetch of {stuck[0]} is stuck" if stuck else self.timers.problem()
 
     def status(self, app: App) -> AppStatus:
-        return self._status_cache.status(app, self.services)
+        return self.status_cache.status(app, self.services)
 
     def removed_apps(self) -> list[RemovedApp]:
         return self.passes.removals.listing(self.services) if isinstance(self.services, Services) else []

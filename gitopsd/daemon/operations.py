@@ -10,6 +10,7 @@ from gitopsd.core.errors import NotFoundError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.inventory.history import Pin, Revision
 from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.core.principal import Principal
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus
 from gitopsd.daemon.controllers.app import AppController
@@ -94,7 +95,7 @@ class Operations:
             passes,
         )
 
-    def plan(self, app: Key, revision: str | None) -> AppStatus:
+    def plan(self, principal: Principal, app: Key, revision: str | None) -> AppStatus:
         configuration, services = self._configuration(), self._opened()
         planned = configuration.app_named(str(app))
         source = configuration.all_sources[planned.source_key]
@@ -110,13 +111,13 @@ class Operations:
         ask = Request(dry=True, manual=True, since=time.monotonic(), unsteered=revision is not None or is_paused)
         return steer(services, planned, SourceRevision(source, artifact), ask).status
 
-    def approve(self, app: Key, digest: str | None) -> list[ObjectId]:
+    def approve(self, principal: Principal, app: Key, digest: str | None) -> list[ObjectId]:
         services = self._opened()
         self._configuration().refuse_if_elsewhere(app)
         if app not in self._configuration().apps and app not in services.inventories.apps():
             raise NotFoundError(f"no App named {str(app)!r} is configured")
         approved = finalize.approve(services, app, digest)
-        log.info("deletions approved", app=str(app), count=len(approved))
+        log.info("deletions approved", app=str(app), count=len(approved), actor=principal.name)
         self._app_controller.ask(app, Cause.ASKED)
         return approved
 
@@ -124,22 +125,28 @@ class Operations:
         inventory = self._opened().inventories.cached(self._configuration().app(app).key).usable()
         return inventory.history, inventory.pin
 
-    def suspend(self, key: Key, reason: str, seconds: float | None) -> AppStatus:
+    def suspend(self, principal: Principal, key: Key, reason: str, seconds: float | None) -> AppStatus:
         app = self._configuration().app(key)
         overrides.suspend(self._opened(), app.key, reason, seconds)
-        log.info("suspended", app=str(key), message=reason, seconds=seconds)
+        log.info("suspended", app=str(key), message=reason, seconds=seconds, actor=principal.name)
         self._app_controller.ask(key, Cause.ASKED)
         return self._status_cache.status(app, self._opened())
 
-    def resume(self, key: Key) -> AppStatus:
+    def resume(self, principal: Principal, key: Key) -> AppStatus:
         app = self._configuration().app(key)
         overrides.resume(self._opened(), app)
-        log.info("resumed", app=str(key))
+        log.info("resumed", app=str(key), actor=principal.name)
         self._app_controller.ask(key, Cause.ASKED)
         return self._status_cache.status(app, self._opened())
 
-    def roll_back(self, key: Key, to: int | None) -> Revision:
+    def roll_back(self, principal: Principal, key: Key, to: int | None) -> Revision:
         target = overrides.roll_back(self._opened(), self._configuration().app(key), to)
-        log.warning("pinned by a rollback; Git is not followed", app=str(key), to=target.id, revision=target.commit)
+        log.warning(
+            "pinned by a rollback; Git is not followed",
+            app=str(key),
+            to=target.id,
+            revision=target.commit,
+            actor=principal.name,
+        )
         self._app_controller.ask(key, Cause.ASKED)
         return target

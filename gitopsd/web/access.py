@@ -6,31 +6,21 @@ import ipaddress
 import re
 import stat
 from pathlib import Path
-from typing import NamedTuple
 
 import structlog
-from starlette.datastructures import Headers, QueryParams
+from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gitopsd.core.errors import ConfigError
+from gitopsd.core.principal import ANONYMOUS, READ_TOKEN, TOKEN, Principal
 from gitopsd.core.reason import Reason
 from gitopsd.core.syntax.yaml.reader import YamlError, decode_text
+from gitopsd.web.authorization import screen
 from gitopsd.web.replies import HttpError, error_reply
 
 _LONGEST_FILE = 8192
-_GRANT = "gitopsd.grant"
 
 log = structlog.get_logger()
-
-
-class Grant(NamedTuple):
-    may_write: bool
-    by_token: bool
-
-
-def grant_of(scope: Scope) -> Grant:
-    grant: Grant = scope[_GRANT]
-    return grant
 
 
 class TokenFile:
@@ -76,7 +66,7 @@ class Tokens:
         if self._full and self._read and self._full.current() == self._read.current():
             raise ConfigError("the read token must differ from the API token")
 
-    def check(self, headers: Headers) -> Grant:
+    def check(self, headers: Headers) -> Principal:
         full, read = (file.current() if file else None for file in (self._full, self._read))
         # Origin is not compared with Host, which an ingress may have rewritten.
         if _is_from_another_site(headers):
@@ -85,10 +75,10 @@ class Tokens:
         if scheme.lower() != "bearer":
             raise HttpError(401, Reason.UNAUTHORIZED, "send the API token as 'Authorization: Bearer TOKEN'")
         # If a rotation has made the two equal, readers must not gain by it.
-        for expected, may_write in ((read, False), (full, True)):
+        for expected, principal in ((read, READ_TOKEN), (full, TOKEN)):
             # Digests are all one size, so the time taken does not give away the token's length either.
             if expected is not None and hmac.compare_digest(_digest(given.strip()), _digest(expected)):
-                return Grant(may_write, by_token=True)
+                return principal
         raise HttpError(401, Reason.UNAUTHORIZED, "the bearer token is wrong")
 
 
@@ -119,15 +109,7 @@ def _is_from_another_site(headers: Headers) -> bool:
     return headers.get("sec-fetch-site") in ("cross-site", "same-site")
 
 
-def _check_reading(scope: Scope) -> None:
-    if scope["method"] != "GET":
-        raise HttpError(403, Reason.READ_ONLY, "this token only reads")
-    # That would fetch any ref, such as a stranger's pull request, and build it with the App's keys and rights.
-    if "revision" in QueryParams(scope["query_string"]):
-        raise HttpError(403, Reason.READ_ONLY, "this token only reads, and cannot have another revision built")
-
-
-def _check_local(headers: Headers) -> Grant:
+def _check_local(headers: Headers) -> Principal:
     """A browser reaches loopback too, on behalf of any page that it shows."""
     host = headers.get("host", "").lower()
     if not _is_loopback(host):
@@ -138,7 +120,7 @@ def _check_local(headers: Headers) -> Grant:
         origin.lower() != f"http://{host}" for origin in headers.getlist("origin")
     ):
         raise HttpError(403, Reason.FORBIDDEN, "with no API token, requests from another Origin are refused")
-    return Grant(may_write=True, by_token=False)
+    return ANONYMOUS
 
 
 def _is_loopback(host: str) -> bool:
@@ -162,9 +144,8 @@ class AccessGuard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and scope["path"].startswith("/api"):
             try:
-                grant = scope[_GRANT] = self._check(Headers(scope=scope))
-                if not grant.may_write:
-                    _check_reading(scope)
+                scope["user"] = self._check(Headers(scope=scope))
+                screen(scope["user"], scope)
             except HttpError as refusal:
                 await error_reply(refusal)(scope, receive, send)
                 return

@@ -9,16 +9,18 @@ from fastapi.security import HTTPBearer
 
 from gitopsd.core.errors import NotFoundError
 from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.principal import Principal
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.wait_condition import WaitCondition, WaitResult
 from gitopsd.core.status import AppStatus
 from gitopsd.core.syntax.git_url import is_hash
 from gitopsd.web import schemas
+from gitopsd.web.authorization import Verb, allowed_to
 from gitopsd.web.backend import Backend
 from gitopsd.web.controls import control_routes
 from gitopsd.web.parameters import takes, timeout_seconds
 from gitopsd.web.replies import bad_request, json_reply
-from gitopsd.web.views import view_routes
+from gitopsd.web.routes.views import view_routes
 from gitopsd.web.waiting import Lane, wait_for
 
 _DEFAULT_TIMEOUT = "5m"
@@ -54,6 +56,7 @@ def api_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
     )
     async def sync(
         request: Request,
+        principal: Annotated[Principal, allowed_to(Verb.SYNC)],
         app: Annotated[str | None, Query(description="Only this App: NAME or NAMESPACE/NAME")] = None,
         source: Annotated[str | None, Query(description="Only this Source's Apps")] = None,
         wait: Annotated[bool | None, Query(description="Reply once each App has had its pass")] = None,
@@ -74,13 +77,13 @@ def api_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
             raise bad_request("'timeout' needs wait=true")
         timeout = timeout or _DEFAULT_TIMEOUT
         seconds = timeout_seconds(timeout)
-        keys, passes = backend.trigger(app, source)
+        keys, passes = backend.trigger(principal, app, source)
         if not wait:
             passes.cancel()
             return json_reply({"queued": [{"name": key.name, "namespace": key.namespace} for key in keys]}, 202)
 
         def statuses() -> list[AppStatus]:
-            return backend.statuses(backend.concerned(app, source) if app is None else keys)
+            return backend.statuses(backend.apps_of_trigger(app, source) if app is None else keys)
 
         def judged(verdicts: Sequence[WaitResult]) -> Response:
             failing = [one for one in backend.expansions() if one.problem and not app and one.reads(source)]
@@ -88,7 +91,7 @@ def api_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
 
         try:
             if goal:
-                arrival = backend.arrival(keys, passes, goal, manual=app is not None)
+                arrival = backend.wait_for(keys, passes, goal, manual=app is not None)
                 verdicts = await wait_for(asyncio.wrap_future(arrival), request, stopping, seconds)
                 return await reply_from(reports, request, lambda: judged(verdicts))
             await wait_for(asyncio.wrap_future(passes), request, stopping, seconds)
@@ -100,7 +103,7 @@ def api_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
             return await reply_from(reports, request, lambda: json_reply(late | _report(statuses()), 504))
         return await reply_from(reports, request, lambda: judged(_by_readiness(statuses())))
 
-    @router.get("/apps", dependencies=[takes()], response_model=schemas.Status)
+    @router.get("/apps", dependencies=[allowed_to(Verb.GET), takes()], response_model=schemas.Status)
     async def list_apps(request: Request) -> Response:
         """Every App's latest outcome."""
 
@@ -112,7 +115,9 @@ def api_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
 
         return await reply_from(reports, request, reply)
 
-    @router.get("/apps/{namespace}/{name}", dependencies=[takes()], response_model=schemas.AppReport)
+    @router.get(
+        "/apps/{namespace}/{name}", dependencies=[allowed_to(Verb.GET), takes()], response_model=schemas.AppReport
+    )
     async def get_app(request: Request, namespace: str, name: str) -> Response:
         """One App's latest outcome."""
 
@@ -128,6 +133,7 @@ def api_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
     @router.get("/apps/{namespace}/{name}/plan", dependencies=[takes("revision")], response_model=schemas.Report)
     async def plan(
         request: Request,
+        principal: Annotated[Principal, allowed_to(Verb.GET)],
         namespace: str,
         name: str,
         revision: Annotated[str | None, Query(description="A branch, tag or commit; default: the Source's")] = None,
@@ -136,7 +142,7 @@ def api_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
         if revision and revision.startswith("-"):
             raise bad_request("a revision cannot start with '-'")
         key = Key(namespace, name)
-        return await reply_from(plans, request, lambda: json_reply(_report([backend.plan(key, revision)])))
+        return await reply_from(plans, request, lambda: json_reply(_report([backend.plan(principal, key, revision)])))
 
     @router.post(
         "/apps/{namespace}/{name}/approve",
@@ -146,6 +152,7 @@ def api_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
     )
     async def approve(
         request: Request,
+        principal: Annotated[Principal, allowed_to(Verb.APPROVE)],
         namespace: str,
         name: str,
         digest: Annotated[
@@ -155,7 +162,7 @@ def api_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
         """Approves the deletions that are held right now, and queues a pass."""
 
         def reply() -> Response:
-            ids = backend.approve(Key(namespace, name), digest)
+            ids = backend.approve(principal, Key(namespace, name), digest)
             return json_reply({"approved": [{"kind": i.kind, "namespace": i.namespace, "name": i.name} for i in ids]})
 
         return await reply_from(actions, request, reply)

@@ -1,86 +1,125 @@
-"""What the HTTP API asks of the daemon."""
+"""What the HTTP API asks of the daemon. The daemon implements these protocols without importing them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from typing import Protocol
+from typing import Any, Protocol
 
-from gitopsd.core.fleet.configuration import Expansion
+from gitopsd.core.fleet.configuration import Configuration, Expansion
 from gitopsd.core.inventory.history import Pin, Revision
-from gitopsd.core.objects.identity import Json, Key, ObjectId
+from gitopsd.core.inventory.inventory import Inventory
+from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.core.principal import Principal
 from gitopsd.core.release.wait_condition import WaitCondition, WaitResult
-from gitopsd.core.status import AppStatus, RemovedApp
+from gitopsd.core.spec.app import App
+from gitopsd.core.status import Action, AppStatus, LastReconcile, RemovedApp
 from gitopsd.core.syntax.push_event import Push
+from gitopsd.reconcile.inspect import Inspection
+from gitopsd.runtime.sources import SourceState
+
+
+class FleetState(Protocol):
+    """What the views read for one reply. It works before the daemon has started, and only `inspect` does I/O."""
+
+    @property
+    def configuration(self) -> Configuration:
+        """It stays the same for the life of this object."""
+
+    @property
+    def unusable(self) -> Mapping[Key, AppStatus]:
+        """The status of each App whose document cannot be used, with the objects that it still has."""
+
+    @property
+    def row_cache(self) -> dict[Key, Any]:
+        """The views keep the fleet's rows here between replies. The daemon drops it when it stops leading."""
+
+    def problems(self) -> list[str]:
+        """Says why the configuration cannot be reloaded or listed, and why the daemon cannot work."""
+
+    def inventory(self, app: Key) -> Inventory:
+        """Returns the App's stored inventory, or an empty one while the daemon cannot read its state."""
+
+    def source_state(self, app: App) -> SourceState | None:
+        """Returns the state of the App's Source, or None if the daemon has not opened that Source."""
+
+    def status(self, app: App) -> AppStatus:
+        """Returns the App's status, with each object's health as it is at this moment."""
+
+    def summary(self, app: App) -> AppStatus:
+        """Is cheaper than `status`, because each object's health is that of the last reconcile."""
+
+    def summary_inputs(self, app: App) -> tuple[object, ...]:
+        """While each item stays the same object, the App's summary, inventory, last reconcile and Source hold still."""
+
+    def last_reconcile(self, app: Key) -> LastReconcile | None:
+        """Returns None until the App has been reconciled by this leader."""
+
+    def last_writes(self, app: Key) -> Mapping[ObjectId, tuple[Action, float]]:
+        """Returns the action and the time of this leader's latest write to each of the App's objects."""
+
+    def inspect(self, app: App, object_id: ObjectId) -> Inspection:
+        """Reads the live object and judges each of its fields. It blocks."""
 
 
 class Backend(Protocol):
-    """Unknown names raise NotFoundError; other failures are GitopsdErrors."""
+    """Unknown names raise NotFoundError, and other failures are GitopsdErrors.
 
-    def liveness_problem(self) -> str | None:
-        """Never blocks."""
+    An operation takes the principal that asked for it, whom the web layer has already authorized.
+    """
 
-    def readiness_problem(self) -> str | None:
-        """Never blocks."""
+    # The event loop calls these, so they must never block.
 
-    def metrics(self) -> bytes:
-        """The Prometheus text format. Does no I/O."""
+    def liveness_problem(self) -> str | None: ...
+
+    def readiness_problem(self) -> str | None: ...
 
     def leader_address(self) -> str | None:
-        """HOST:PORT of the leader's API, while another daemon leads. Never blocks."""
+        """Returns HOST:PORT of the leader's API, while another daemon leads."""
 
-    def statuses(self, apps: Sequence[Key] | None = None) -> list[AppStatus]:
-        """The latest outcome of these Apps, or of all. Does no I/O."""
+    def trigger(self, principal: Principal, app: str | None, source: str | None) -> tuple[list[Key], "Future[None]"]:
+        """Queues a fetch and then a reconcile.
 
-    def removed_apps(self) -> list[RemovedApp]:
-        """Does no I/O."""
-
-    def expansions(self) -> list[Expansion]:
-        """Of every AppSet. Does no I/O."""
-
-    def concerned(self, app: str | None, source: str | None) -> list[Key]:
-        """The Apps that such a trigger is about now. A fetch can change that, through an AppSet. Does no I/O."""
-
-    def trigger(self, app: str | None, source: str | None) -> tuple[list[Key], "Future[None]"]:
-        """Queues a fetch and then a pass, and never blocks.
-
-        Returns the Apps concerned, and a future that ends once each has had a pass that began after the fetch.
+        Returns the Apps concerned, and a future that ends once each has had a reconcile that began after the fetch.
         The caller may cancel the future to stop waiting; the work goes on.
         """
 
-    def arrival(
-        self, apps: Sequence[Key], passes: "Future[None]", goal: WaitCondition, *, manual: bool
+    def wait_for(
+        self, apps: Sequence[Key], reconciled: "Future[None]", condition: WaitCondition, *, manual: bool
     ) -> "Future[list[WaitResult]]":
-        """Takes what `trigger` returned. Ends once each App has reached the goal or will not. Never blocks."""
+        """Takes what `trigger` returned. The future ends once each App meets the condition, or never will."""
 
-    def pushed(self, push: Push) -> list[Key]:
-        """Sees to a fetch of the Sources that follow this repository, and returns them. Does no I/O."""
+    def handle_push(self, push: Push) -> list[Key]:
+        """Schedules a fetch of the Sources that follow the pushed repository, and returns them."""
 
-    def plan(self, app: Key, revision: str | None) -> AppStatus:
-        """Blocks."""
+    # These do no I/O, but can take long for a large fleet.
 
-    def approve(self, app: Key, digest: str | None) -> list[ObjectId]:
-        """Approves the deletions held right now, queues a pass and returns them. Blocks.
+    def metrics(self) -> bytes:
+        """Returns the Prometheus text format."""
 
-        Raises ConflictError if they are not those that the digest names.
-        """
+    def statuses(self, apps: Sequence[Key] | None = None) -> list[AppStatus]:
+        """Returns the status of these Apps, or of all."""
 
-    def fleet(self) -> Json:
-        """As in `view_schemas`, like the next two. Does no I/O."""
+    def removed_apps(self) -> list[RemovedApp]: ...
 
-    def overview(self, app: Key) -> Json:
-        """Does no I/O."""
+    def expansions(self) -> list[Expansion]:
+        """Returns the latest expansion of every AppSet."""
 
-    def object_fields(self, app: Key, object_id: ObjectId) -> Json:
-        """Blocks."""
+    def apps_of_trigger(self, app: str | None, source: str | None) -> list[Key]:
+        """Returns the Apps that such a trigger would cover now. A fetch can change them, through an AppSet."""
 
-    def commits(self, search: str) -> Json:
-        """As in `view_schemas`. Blocks, but only on the Git cache."""
+    def fleet_state(self) -> FleetState: ...
 
     def history(self, app: Key) -> tuple[Sequence[Revision], Pin | None]:
-        """Newest first. Does no I/O."""
+        """Returns the App's revisions, newest first, and the pin that a rollback set."""
 
-    def suspend(self, app: Key, reason: str, seconds: float | None) -> AppStatus:
-        """Blocks until it is stored, and queues a pass. So do `resume` and `roll_back`."""
+    # These block. All but `plan` store a decision and then queue a reconcile.
 
-    def resume(self, app: Key) -> AppStatus: ...
+    def plan(self, principal: Principal, app: Key, revision: str | None) -> AppStatus: ...
 
-    def roll_back(self, app: Key, to: int | None) -> Revision: ...
+    def approve(self, principal: Principal, app: Key, digest: str | None) -> list[ObjectId]:
+        """Approves and returns the deletions that are held. Raises ConflictError if the digest names others."""
+
+    def suspend(self, principal: Principal, app: Key, reason: str, seconds: float | None) -> AppStatus: ...
+
+    def resume(self, principal: Principal, app: Key) -> AppStatus: ...
+
+    def roll_back(self, principal: Principal, app: Key, to: int | None) -> Revision: ...

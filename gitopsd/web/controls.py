@@ -7,8 +7,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.principal import Principal
 from gitopsd.core.syntax.duration import parse_duration
 from gitopsd.web import schemas
+from gitopsd.web.authorization import Verb, allowed_to
 from gitopsd.web.backend import Backend
 from gitopsd.web.parameters import takes
 from gitopsd.web.replies import bad_request, json_reply
@@ -21,7 +23,7 @@ def control_routes(backend: Backend, stopping: asyncio.Event, lane: Lane) -> API
     async def reply(request: Request, body: Callable[[], Json]) -> Response:
         return await wait_for(lane.run(lambda: json_reply(body())), request, stopping)
 
-    @router.get("/history", dependencies=[takes()], response_model=schemas.History)
+    @router.get("/history", dependencies=[allowed_to(Verb.GET), takes()], response_model=schemas.History)
     async def history(request: Request, namespace: str, name: str) -> Response:
         """The App's latest revisions, newest first."""
 
@@ -34,6 +36,7 @@ def control_routes(backend: Backend, stopping: asyncio.Event, lane: Lane) -> API
     @router.post("/suspend", dependencies=[takes("for", "reason")], response_model=schemas.AppReport)
     async def suspend(
         request: Request,
+        principal: Annotated[Principal, allowed_to(Verb.SUSPEND)],
         namespace: str,
         name: str,
         duration: Annotated[str | None, Query(alias="for", description="Like 2h; default: until resumed")] = None,
@@ -46,21 +49,24 @@ def control_routes(backend: Backend, stopping: asyncio.Event, lane: Lane) -> API
             raise bad_request(f"for: {error}") from None
         if seconds == 0:
             raise bad_request("for: the duration must be longer than zero")
-        return await reply(request, lambda: backend.suspend(Key(namespace, name), reason, seconds).to_json())
+        return await reply(request, lambda: backend.suspend(principal, Key(namespace, name), reason, seconds).to_json())
 
     @router.post("/resume", dependencies=[takes()], response_model=schemas.AppReport)
-    async def resume(request: Request, namespace: str, name: str) -> Response:
+    async def resume(
+        request: Request, principal: Annotated[Principal, allowed_to(Verb.SUSPEND)], namespace: str, name: str
+    ) -> Response:
         """Ends a suspension and a rollback's pin, and queues a pass."""
-        return await reply(request, lambda: backend.resume(Key(namespace, name)).to_json())
+        return await reply(request, lambda: backend.resume(principal, Key(namespace, name)).to_json())
 
     @router.post("/rollback", dependencies=[takes("to")], response_model=schemas.RolledBack)
     async def rollback(
         request: Request,
+        principal: Annotated[Principal, allowed_to(Verb.ROLLBACK)],
         namespace: str,
         name: str,
         to: Annotated[int | None, Query(ge=1, description="An id from the history; default: the last good one")] = None,
     ) -> Response:
         """Pins the App to an earlier revision until it is resumed, and queues a pass."""
-        return await reply(request, lambda: {"to": backend.roll_back(Key(namespace, name), to).to_json()})
+        return await reply(request, lambda: {"to": backend.roll_back(principal, Key(namespace, name), to).to_json()})
 
     return router

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 import pytest
 
 from gitopsd.core.errors import NotFoundError
+from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.inventory.history import Pin, Revision
 from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.reason import Reason
 from gitopsd.core.status import Action, AppStatus, Change, ChangeSetEntry, ForeignField, RemovedApp
+from gitopsd.daemon.fleet_state import DaemonState
 from gitopsd.web.server import WebServer
 
 
@@ -35,7 +37,7 @@ class SmallBackend:
         self.liveness = self.readiness = self.plan_error = None
         self.passes_end = True
         self.triggers, self.plans = queue.Queue(), queue.Queue()
-        self.pushes = []
+        self.pushes, self.actors = [], []
         self.plans_return = threading.Event()
         self.plans_return.set()
 
@@ -63,46 +65,56 @@ class SmallBackend:
     def expansions(self):
         return []
 
-    def concerned(self, app, source):
+    def apps_of_trigger(self, app, source):
         return [status.app for status in self.statuses([Key("ops", app.removeprefix("ops/"))] if app else None)]
 
-    def trigger(self, app, source):
-        keys = self.concerned(app, source)
+    def trigger(self, principal, app, source):
+        self.actors.append(principal.name)
+        keys = self.apps_of_trigger(app, source)
         future = Future()
         if self.passes_end:
             future.set_result(None)
         self.triggers.put((app, source, future))
         return keys, future
 
-    def pushed(self, push):
+    def handle_push(self, push):
         self.pushes.append(push)
         return [Key("ops", "fleet")]
 
-    def plan(self, app, revision):
+    def plan(self, principal, app, revision):
+        self.actors.append(principal.name)
         self.plans.put(revision)
         self.plans_return.wait()
         if self.plan_error:
             raise self.plan_error
         return self.statuses([app])[0]
 
-    def approve(self, app, digest):
+    def approve(self, principal, app, digest):
+        self.actors.append(principal.name)
         self.statuses([app])
         return [ObjectId("", "Namespace", "", "legacy")]
 
-    def fleet(self):
-        return {"apps": [], "removed": [], "appSets": [], "problems": [self.web.message * 1000]}
+    def fleet_state(self):
+        return DaemonState(Configuration({}, {}), None, [self.web.message * 1000])
 
     def history(self, app):
-        return [self.roll_back(app, 1)], Pin(to=self.roll_back(app, 1), since=0)
+        return [revision(1)], Pin(to=revision(1), since=0)
 
-    def suspend(self, app, reason, seconds):
+    def suspend(self, principal, app, reason, seconds):
+        self.actors.append(principal.name)
         return self.statuses([app])[0]
 
-    def resume(self, app):
+    def resume(self, principal, app):
+        self.actors.append(principal.name)
         return self.statuses([app])[0]
 
-    def roll_back(self, app, to):
-        return Revision(id=to, commit="a" * 40, changes=("created ConfigMap/web/settings",), changed=1)
+    def roll_back(self, principal, app, to):
+        self.actors.append(principal.name)
+        return revision(to)
+
+
+def revision(number):
+    return Revision(id=number, commit="a" * 40, changes=("created ConfigMap/web/settings",), changed=1)
 
 
 @dataclass

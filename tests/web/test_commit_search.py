@@ -29,7 +29,7 @@ def test_a_commit_is_found_by_hash_or_subject_with_the_apps_that_have_it(gitops)
     assert reach(first[:7].upper()) == [["paused", "web"], []]
     assert reach("ÄNDERN größe") == reach("--all") == reach(".*") == [["web"], ["paused"]]
     later = search("later")
-    assert ([found.revision.subject for found in later.commits], later.more) == (
+    assert ([found.commit.subject for found in later.commits], later.more) == (
         [f"Later {n}" for n in range(5, 0, -1)],
         True,
     )

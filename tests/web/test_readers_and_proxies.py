@@ -72,7 +72,11 @@ def test_a_standby_under_a_prefix_passes_on_tokens_tags_and_compression(serve, t
     try:
         plain = call("GET", "/ops/cd/api/v1/fleet", bearer("read"))
         packed = call("GET", "/ops/cd/api/v1/fleet", bearer("read") | {"Accept-Encoding": "br, gzip"})
-        assert plain.json == json.loads(gzip.decompress(packed.body)) == backend.fleet()
+        assert (
+            plain.json
+            == json.loads(gzip.decompress(packed.body))
+            == leader("GET", "/api/v1/fleet", bearer("read")).json
+        )
         polling = bearer("read") | {"If-None-Match": packed.headers["etag"]}
         assert call("GET", "/ops/cd/api/v1/fleet", polling).status == 304
         backend.web = replace(backend.web, message="changed")
@@ -94,3 +98,13 @@ def test_the_command_line_reaches_a_daemon_under_a_prefix(serve):
 def test_a_bad_prefix_is_refused(prefix):
     with pytest.raises(ConfigError, match="--path-prefix"):
         parse_prefix(prefix)
+
+
+def test_each_operation_is_told_who_asked(serve, tokens, backend):
+    call = serve(tokens[0], read_token_file=tokens[1])
+    for action in ("approve", "suspend", "resume", "rollback?to=1"):
+        call("POST", f"/api/v1/apps/ops/web/{action}", bearer("full"))
+    call("POST", "/api/v1/sync", bearer("full"))
+    call("GET", "/api/v1/apps/ops/web/plan", bearer("read"))
+    serve()("POST", "/api/v1/sync")
+    assert backend.actors == [*["token"] * 5, "read-token", "anonymous"]

@@ -89,7 +89,7 @@ class _Hook:
         if push is None:
             log.debug("webhook ignored", forge=forge.name, kind=event[:64])
             return _reply("not a push, so there is nothing to do")
-        sources = self._backend.pushed(push)
+        sources = self._backend.handle_push(push)
         repository = (without_credentials(push.urls[0]) if push.urls else push.data_center_name)[:200]
         log.info("push received", forge=forge.name, repository=repository, sources=[str(key) for key in sources])
         return _reply("fetching" if sources else "no active Source follows this repository", sources)

@@ -1,18 +1,12 @@
 """An object's fields, as the API gives them."""
 
-from gitopsd.core.errors import StoppedError
 from gitopsd.core.objects.identity import Json, Key, ObjectId
 from gitopsd.core.status import FieldVerdict
-from gitopsd.daemon.views import ViewContext
-from gitopsd.reconcile.inspect import Inspector
-from gitopsd.runtime.services import Services
+from gitopsd.web.backend import FleetState
 
 
-def object_fields(scene: ViewContext, key: Key, object_id: ObjectId) -> Json:
-    app, services = scene.configuration.app(key), scene.services
-    if not isinstance(services, Services):
-        raise StoppedError(f"the daemon is not ready: {services.message if services else 'it is starting'}")
-    found = Inspector(services, app, object_id).inspect()
+def object_fields(fleet: FleetState, key: Key, object_id: ObjectId) -> Json:
+    found = fleet.inspect(fleet.configuration.app(key), object_id)
     return {
         **object_id._asdict(),
         "apiVersion": found.api_version,
@@ -20,7 +14,7 @@ def object_fields(scene: ViewContext, key: Key, object_id: ObjectId) -> Json:
         "revision": found.revision,
         "exists": found.exists,
         "fields": [_field(verdict) for verdict in found.fields],
-        "stripped": [strip.to_json() for strip in scene.stored(key).strips if strip.id == object_id],
+        "stripped": [strip.to_json() for strip in fleet.inventory(key).strips if strip.id == object_id],
         "notes": list(found.notes),
     }
 

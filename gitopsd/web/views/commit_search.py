@@ -7,18 +7,19 @@ from collections.abc import Iterator, Sequence
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.render.artifact import RevisionInfo
 from gitopsd.core.syntax.git_url import is_hash
-from gitopsd.daemon.views import ViewContext, commit_json
 from gitopsd.source.driver import HasHistory
+from gitopsd.web.backend import FleetState
+from gitopsd.web.views.fleet import commit_json, fleet_rows
 
 _SEARCHED = 2000
 _MOST_FOUND = 5
 
 
-def search_commits(scene: ViewContext, rows: Sequence[Json], text: str) -> Json:
-    """`rows` are the fleet's. Reads the Git cache, and asks neither a remote nor the cluster."""
+def search_commits(fleet: FleetState, text: str) -> Json:
+    """Reads the Git cache, and asks neither a remote nor the cluster."""
     matching: dict[str, list[RevisionInfo]] = {}
     found: dict[RevisionInfo, list[tuple[HasHistory, list[Json]]]] = defaultdict(list)
-    for driver, head, apps in _by_source(scene, rows):
+    for driver, head, apps in _by_source(fleet):
         if head not in matching:
             matching[head] = [commit for commit in driver.log(head, _SEARCHED) if _matches(commit, text.lower())]
         for commit in matching[head][: _MOST_FOUND + 1]:
@@ -27,13 +28,13 @@ def search_commits(scene: ViewContext, rows: Sequence[Json], text: str) -> Json:
     return {"commits": [_reach(commit, found[commit]) for commit in newest], "more": len(found) > len(newest)}
 
 
-def _by_source(scene: ViewContext, rows: Sequence[Json]) -> Iterator[tuple[HasHistory, str, list[Json]]]:
+def _by_source(fleet: FleetState) -> Iterator[tuple[HasHistory, str, list[Json]]]:
     grouped: dict[Key, list[Json]] = defaultdict(list)
-    for row in rows:
+    for row in fleet_rows(fleet):
         if row["source"]:
             grouped[Key(**row["source"])].append(row)
     for apps in grouped.values():
-        source_state = scene.source_state(scene.configuration.app(Key(apps[0]["namespace"], apps[0]["name"])))
+        source_state = fleet.source_state(fleet.configuration.app(Key(apps[0]["namespace"], apps[0]["name"])))
         if source_state and (head := source_state.artifact) and isinstance(source_state.driver, HasHistory):
             yield source_state.driver, head.revision.id, apps
 

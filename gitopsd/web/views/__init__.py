@@ -1,0 +1,1 @@
+"""The replies that the web page reads, each made from a `FleetState`."""
