@@ -1,4 +1,4 @@
-"""Documents to manifests: which ones are meant as Kubernetes objects, and whether those can be identified."""
+"""Decides which YAML documents are meant as Kubernetes objects, and checks that each of those can be identified."""
 
 import re
 from collections.abc import Iterator
@@ -26,7 +26,10 @@ _NAMESPACE = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
 
 
 def resembles_manifest(value: Any) -> bool:
-    """Errs towards yes: a damaged manifest that was skipped would have its object pruned."""
+    """Returns whether a document was probably meant as a manifest, even if it is damaged.
+
+    It errs towards yes, because skipping a damaged manifest would get its object pruned.
+    """
     if isinstance(value, str):
         return _HEADER_IN_TEXT.search(value) is not None
     if isinstance(value, list):
@@ -39,12 +42,13 @@ def resembles_manifest(value: Any) -> bool:
         return True
     if _KUBERNETES_VERSION.fullmatch(str(fields.get("apiversion"))):
         return True
-    # A whole object that slipped under a stray line.
+    # A stray first line can leave a whole object nested under one key.
     inner = next(iter(value.values()))
     return len(value) == 1 and isinstance(inner, dict) and inner.keys() >= {"apiVersion", "kind", "metadata"}
 
 
 def _loosely(value: Json) -> Json:
+    """Returns the map with its keys in lower case and without punctuation, so that near misses match."""
     return {re.sub(r"[\W_]", "", key.lower()): item for key, item in value.items()}
 
 
@@ -53,7 +57,7 @@ def is_list(value: Any) -> bool:
 
 
 def objects_in(value: Any, where: str) -> Iterator[tuple[Json, str]]:
-    """The document itself or a List's items, each with its place for messages."""
+    """Yields the document itself, or a List's items, each with its place for messages."""
     if not isinstance(value, dict):
         hint = "; separate objects with --- or put them in a List" if isinstance(value, list) else ""
         raise BuildError(f"{where}: expected a Kubernetes object, but found {_type_name(value)}{hint}")
@@ -70,6 +74,7 @@ def objects_in(value: Any, where: str) -> Iterator[tuple[Json, str]]:
 
 
 def manifests_in(value: Any, origin: str) -> Iterator[Manifest]:
+    """Yields the checked objects of one document. A hook with only a generateName takes that as its name."""
     for body, where in objects_in(value, origin):
         if is_hook(body) and body["metadata"].get("generateName"):
             body["metadata"].setdefault("name", body["metadata"]["generateName"])
@@ -87,7 +92,7 @@ def check_size(body: Json, where: str) -> None:
 
 
 def check_header(body: Json, where: str) -> None:
-    """That the identifying fields are there, whatever their values."""
+    """Checks that apiVersion, kind and metadata.name are present, whatever their values."""
     for field in ("apiVersion", "kind"):
         _require(body, field, field, where)
     if group_of(str(body["apiVersion"])) == "kustomize.config.k8s.io":
@@ -104,7 +109,10 @@ def check_header(body: Json, where: str) -> None:
 
 
 def check_object(body: Json, where: str, *, variables_pending: bool = False) -> None:
-    """`variables_pending`: text with a variable in it passes, and is checked after substitution."""
+    """Checks that the object's identity is valid, and that its labels and annotations are maps.
+
+    With `variables_pending`, text that holds a variable is accepted, to be checked after substitution.
+    """
 
     def check_text(value: Any, pattern: re.Pattern[str], field: str, rule: str, where: str) -> None:
         if not (isinstance(value, str) and "${" in value):

@@ -1,4 +1,4 @@
-"""Directories of YAML and JSON files."""
+"""Walks an App's path. It reads YAML and JSON files as manifests, and hands other directories to their builders."""
 
 import posixpath
 from collections.abc import Sequence
@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from gitopsd.build.manifests import manifests_in, resembles_manifest
-from gitopsd.build.recipe import Builder, Recipe, Rendering, duplicate_notes, read_input
+from gitopsd.build.recipe import Builder, Directory, Recipes, Rendering, duplicate_notes, read_input
 from gitopsd.build.sops.decrypt import decrypted_documents
 from gitopsd.build.tree import Found, OutsideError, Tree, limit_exceeded, shown
 from gitopsd.core.errors import BuildError
 from gitopsd.core.limits import MAX_DIRECTORY_DEPTH
-from gitopsd.core.render.manifest import Build
+from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.spec.app import AppSpec
 
 _EXTENSIONS = (".yaml", ".yml", ".json")
@@ -21,6 +21,8 @@ _TOOL_DIRECTORIES = frozenset({".git", ".github", ".circleci", ".devcontainer", 
 
 @dataclass(frozen=True)
 class _File:
+    """The recipe for one YAML or JSON file."""
+
     tree: Tree
     file: Found
 
@@ -31,18 +33,17 @@ class _File:
             cause = "it is not a Kubernetes manifest" if documents else "it is empty"
             return _Skipped(path, cause).render(rendering)
         # Beside a manifest, any other document is most likely a piece of one.
-        name = shown(path)
-        manifests = tuple(
-            manifest
-            for document in documents
-            if document.value != {}
-            for manifest in manifests_in(document.value, f"{name}:{document.line}")
-        )
-        return Build(manifests, tuple(duplicate_notes(path, documents)), secrets)
+        manifests: list[Manifest] = []
+        for document in documents:
+            if document.value != {}:
+                manifests += manifests_in(document.value, f"{shown(path)}:{document.line}")
+        return Build(tuple(manifests), tuple(duplicate_notes(path, documents)), secrets)
 
 
 @dataclass(frozen=True)
 class _Skipped:
+    """The recipe for a path that is left out. It yields only a note for the user."""
+
     path: str
     cause: str
 
@@ -51,23 +52,23 @@ class _Skipped:
 
 
 class Walk:
-    """Surveys a directory and those below it, handing each that has a builder's marker to that builder."""
+    """Collects the recipes for a directory and those below it."""
 
     def __init__(self, tree: Tree, spec: AppSpec, builders: Sequence[Builder]) -> None:
         self._tree = tree
         self._spec = spec
         self._builders = builders
         self._visited: set[str] = set()
-        self.recipes: list[tuple[str, Recipe]] = []
+        self.recipes: Recipes = []
 
-    def directory(self, path: str, depth: int = 0, below: str = "") -> None:
-        """`below` is the way from the App's path, with links as they are named."""
+    def visit(self, path: str, depth: int = 0, below: str = "") -> None:
+        """Scans one directory. `below` is its path from the App's, with links unresolved, as the globs see it."""
         if depth > MAX_DIRECTORY_DEPTH:
             raise limit_exceeded(f"{shown(path)}: directories nest deeper than the limit of {MAX_DIRECTORY_DEPTH}")
+        directory = Directory(path, lambda name: self._is_wanted(below + name) and self._is_file(path, name))
         for builder in self._builders:
-            markers = (marker for marker in builder.markers if self._is_wanted(below + marker))
-            if any(self._has_marker(posixpath.join(path, marker)) for marker in markers):
-                self.recipes.append((path, builder.survey(self._tree, path, self._spec)))
+            if builder.matches(directory, self._spec):
+                self.recipes.append((path, builder.scan(self._tree, path, self._spec)))
                 return
         for name in self._tree.children(path):
             is_wanted = self._is_wanted(below + name)
@@ -77,27 +78,29 @@ class Walk:
                 continue
             if found.is_directory and self._spec.directory.recurse:
                 self._visited.add(found.path)
-                self.directory(found.path, depth + 1, f"{below}{name}/")
+                self.visit(found.path, depth + 1, f"{below}{name}/")
             elif is_wanted and not found.is_directory:
                 self._visited.add(found.path)
                 self.recipes.append((found.path, _File(self._tree, found)))
 
     def _is_wanted(self, relative: str) -> bool:
+        """Applies the App's `directory.include` and `directory.exclude`."""
         rules = self._spec.directory
         is_included = not rules.include or any(fnmatchcase(relative, glob) for glob in rules.include)
         return is_included and not any(fnmatchcase(relative, glob) for glob in rules.exclude)
 
     def _may_matter(self, path: str, is_wanted: bool) -> bool:
-        """Decided without a look-up, so that what is left out neither fails the build nor changes its key."""
+        """Decides without a recorded look-up, so that a path that is left out changes no key and fails no build."""
         if not self._spec.directory.recurse:
             return is_wanted and path.lower().endswith(_EXTENSIONS)
         return is_wanted or self._tree.kind_of(path) != "file"
 
-    def _has_marker(self, path: str) -> bool:
-        kind = self._tree.kind_of(path)
-        return kind in ("file", "link") and not self._follow(path).is_directory
+    def _is_file(self, directory: str, name: str) -> bool:
+        path = posixpath.join(directory, name)
+        return self._tree.kind_of(path) in ("file", "link") and not self._follow(path).is_directory
 
     def _child(self, directory: str, name: str) -> Found | None:
+        """Returns the entry if it is a manifest file or a directory that may hold some."""
         path = posixpath.join(directory, name)
         if name.lower().endswith(_EXTENSIONS):
             return self._follow(path)
@@ -116,6 +119,7 @@ class Walk:
         return found if found is not None and found.is_directory else None
 
     def _follow(self, path: str) -> Found:
+        """Resolves a path that must exist, and refuses a link that would make the walk loop."""
         found = self._tree.find(path)
         if found is None:
             raise BuildError(f"{shown(path)}: the link's target does not exist")

@@ -1,18 +1,17 @@
-"""What every builder has in common.
+"""What a builder must provide (`Builder` and `Recipe`), and what it is given for a render (`Rendering`)."""
 
-A build has two steps. Surveying finds the inputs through the Tree and runs no program; it alone yields the build's key.
-Rendering turns those inputs, and what it asks of the Outside, into manifests.
-"""
-
+import contextlib
+import tempfile
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from enum import Flag, auto
 from itertools import islice
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from gitopsd.build.tree import Found, Tree, limit_exceeded, shown
-from gitopsd.core.errors import BuildError
+from gitopsd.core.errors import BuildError, ProgramError
 from gitopsd.core.limits import MAX_BUILD_BYTES, MAX_BUILD_OBJECTS, format_size
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import BuildInputs
@@ -22,11 +21,16 @@ from gitopsd.core.syntax.duration import format_duration
 from gitopsd.core.syntax.yaml.reader import Document, YamlError, read_documents
 from gitopsd.core.syntax.yaml.tally import Tally
 
+T = TypeVar("T")
+
 _MOST_DUPLICATES_NOTED = 20
 
 
 class Budget:
-    """The time, bytes, values and objects that one build has left. Each method names the file at which they ran out."""
+    """Counts the time, bytes, values and objects that one render uses, and raises BuildError past a limit.
+
+    Each method takes the path to name in that error.
+    """
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
@@ -35,7 +39,7 @@ class Budget:
         self.values = Tally()
 
     def refilled(self) -> "Budget":
-        """For another render, with the same deadline."""
+        """Returns a budget for another render, with fresh counts and the same deadline."""
         budget = Budget(self._timeout)
         budget._deadline = self._deadline
         return budget
@@ -48,6 +52,7 @@ class Budget:
         return left
 
     def spend(self, path: str, *, size: int = 0, printed: int = 0, objects: int = 0) -> None:
+        """Counts bytes that were read (`size`), bytes that a program printed, and objects."""
         self.seconds_left(path)
         self._bytes += size
         self._printed += printed
@@ -59,7 +64,7 @@ class Budget:
 
 
 class Variation(Flag):
-    """Why two renders of the same inputs may differ."""
+    """The reasons why two renders of the same inputs may differ."""
 
     NOTHING = 0
     CHANCE = auto()
@@ -69,7 +74,7 @@ class Variation(Flag):
 
 @dataclass
 class Rendering:
-    """One run through a build's recipes."""
+    """The state of one run through a build's recipes."""
 
     app: App
     inputs: BuildInputs
@@ -77,31 +82,74 @@ class Rendering:
     lookups: bool = True
     """If false, a chart's `lookup` finds nothing."""
     varies_by: Variation = Variation.NOTHING
-    """Whoever runs helm adds to it. The build is then rendered again, to find its random values."""
+    """Recipes that run helm add to this. The builder then knows whether rerenders are needed."""
     memo: dict[Hashable, Any] = field(default_factory=dict)
-    """Shared by the renders of one build, for results that are costly and cannot differ."""
+    """The results of `once`. A build's first render and its rerenders share them."""
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Calls `compute` only the first time that any render of this build asks for the key."""
+        if key not in self.memo:
+            self.memo[key] = compute()
+        return cast(T, self.memo[key])
 
 
 class Recipe(Protocol):
-    """The result of a survey."""
+    """What a scan found for one file or directory, ready to be rendered."""
 
-    def render(self, rendering: Rendering) -> Build: ...
+    def render(self, rendering: Rendering) -> Build:
+        """Returns this part's manifests, or raises BuildError. It may be called several times in one build."""
 
 
-@dataclass(frozen=True)
-class Builder:
-    markers: tuple[str, ...]
-    """A directory that has a file with one of these names is this builder's, with all that is below it."""
-    survey: Callable[[Tree, str, AppSpec], Recipe]
+Recipes = list[tuple[str, Recipe]]
+"""A build's recipes in order, each with the path that messages name."""
+
+
+class Directory(NamedTuple):
+    """A directory of the artifact, as a builder sees it while deciding whether to take it."""
+
+    path: str
+    has_file: Callable[[str], bool]
+    """Tells whether it has a file of this name that the App's `directory.include` and `exclude` admit."""
+
+
+class Builder(NamedTuple):
+    """One way to turn a directory into manifests, such as kustomize or Helm."""
+
+    matches: Callable[[Directory, AppSpec], bool]
+    """Decides by the directory's files or by the App's spec whether to take it, with all that is below it.
+
+    The App's own path is offered first, so a builder that goes by the spec alone takes the whole App.
+    """
+    scan: Callable[[Tree, str, AppSpec], Recipe]
+    """Finds, through the Tree, every file that the render will read. It runs no program."""
+
+
+@contextlib.contextmanager
+def build_directory(name: str) -> Iterator[Path]:
+    """Yields a temporary directory to run a program in. A failure to write or to run becomes a BuildError."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="gitopsd-build-") as temporary:
+            yield Path(temporary).resolve()
+    except ProgramError as error:
+        raise BuildError(f"{name}: {error.message}", reason=error.reason) from None
+    except OSError as error:
+        raise BuildError(f"{name}: cannot write the build's temporary files: {error.strerror}") from None
+
+
+def isolated_environment(home: Path) -> dict[str, str]:
+    """Returns an environment in which a program finds no plugin, login, kubeconfig or other program."""
+    return {"HOME": str(home), "TMPDIR": str(home), "PATH": str(home / "no-programs")}
 
 
 def read_input(tree: Tree, file: Found, budget: Budget) -> bytes:
+    """Reads a file, and counts it against the budget."""
     data = tree.read(file)
     budget.spend(file.path, size=len(data))
     return data
 
 
 def parse(path: str, data: bytes, budget: Budget | None = None) -> list[Document]:
+    """Reads YAML or JSON documents. Raises BuildError with the file and the line."""
     try:
         documents = read_documents(data, tally=None if budget is None else budget.values)
     except YamlError as error:
@@ -116,6 +164,7 @@ def unreadable(path: str, error: YamlError) -> BuildError:
 
 
 def duplicate_notes(path: str, documents: list[Document]) -> list[str]:
+    """Returns warnings about keys that a map has twice."""
     duplicates = (duplicate for document in documents for duplicate in document.duplicates)
     return [
         f"{shown(path)}:{duplicate.line}: the key {duplicate.key!r} is given twice; the last value counts"

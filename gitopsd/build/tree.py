@@ -1,4 +1,4 @@
-"""A build's view of a snapshot: links are followed, nothing leads outside, and every look-up is remembered."""
+"""A build's view of an artifact: links are followed, nothing leads outside, and every look-up is recorded."""
 
 import posixpath
 from collections.abc import Sequence
@@ -14,12 +14,14 @@ _ROOT = TreeEntry("directory", "", 0)
 
 
 class OutsideError(BuildError):
-    """A path or link that leaves the repository."""
+    """A path or a link leaves the repository."""
 
 
 class Found(NamedTuple):
+    """A file or directory that a path led to."""
+
     path: str
-    """With every link resolved."""
+    """Its path from the artifact's root, with every link resolved."""
     entry: TreeEntry
 
     @property
@@ -28,7 +30,7 @@ class Found(NamedTuple):
 
 
 def shown(path: str) -> str:
-    """A path for a message. Git allows names that are not valid text."""
+    """Makes a path fit for a message, since Git allows names that are not valid text."""
     return path.encode(errors="backslashreplace").decode() or "."
 
 
@@ -37,7 +39,7 @@ def limit_exceeded(message: str) -> BuildError:
 
 
 def join(directory: str, relative: str) -> str:
-    """Drops `..` by name alone, before any link is followed, as kustomize does."""
+    """Joins two paths, or raises OutsideError. Like kustomize, it drops `..` before any link is followed."""
     path = posixpath.normpath(posixpath.join(directory, relative))
     if path.startswith(("/", "../")) or path == "..":
         raise OutsideError(f"{shown(relative)} is outside the repository")
@@ -47,12 +49,14 @@ def join(directory: str, relative: str) -> str:
 class Tree:
     def __init__(self, artifact: Artifact) -> None:
         self._artifact = artifact
-        self.seen: dict[str, TreeEntry | None] = {}
-        """Every path that decided something, including those that were missing."""
+        self.recorded: dict[str, TreeEntry | None] = {}
+        """Every path that `find` looked at, in order, with None for a missing one. The build's key hashes this."""
 
     def find(self, path: str) -> Found | None:
-        """The file or directory that a path leads to."""
-        current, ahead, links = Found("", _ROOT), path.split("/")[::-1], list[str]()
+        """Returns the file or directory that a path leads to, and records each step on the way."""
+        current = Found("", _ROOT)
+        ahead = path.split("/")[::-1]
+        links: list[str] = []
         while ahead:
             name = ahead.pop()
             if not current.is_directory:
@@ -79,10 +83,10 @@ class Tree:
         return current
 
     def steps_of(self, path: str) -> dict[str, TreeEntry | None]:
-        """Everything on the way to a path, each directory before what is in it."""
+        """Returns every entry on the way to a path, each directory before what is in it. Records nothing."""
         tree = Tree(self._artifact)
         tree.find(path)
-        return tree.seen
+        return tree.recorded
 
     def link_target(self, path: str) -> str:
         return self._artifact.read(path).decode(errors="surrogateescape")
@@ -91,7 +95,7 @@ class Tree:
         return self._artifact.children(directory)
 
     def kind_of(self, path: str) -> str | None:
-        """Is not remembered, so that a file which the build passes over can change freely."""
+        """Returns the entry's kind without recording it, so that a file which the build skips can change freely."""
         entry = self._artifact.entry(path)
         return entry.kind if entry else None
 
@@ -106,11 +110,11 @@ class Tree:
         return data
 
     def _look_up(self, path: str) -> TreeEntry | None:
-        if path not in self.seen:
-            if len(self.seen) >= MAX_BUILD_FILES:
+        if path not in self.recorded:
+            if len(self.recorded) >= MAX_BUILD_FILES:
                 raise limit_exceeded(f"{shown(path)}: the build reads more than the limit of {MAX_BUILD_FILES:,} paths")
-            self.seen[path] = None if "\0" in path else self._artifact.entry(path)
-        entry = self.seen[path]
+            self.recorded[path] = None if "\0" in path else self._artifact.entry(path)
+        entry = self.recorded[path]
         if entry is not None and entry.kind == "submodule":
             raise BuildError(f"{shown(path)}: this is a Git submodule that was not fetched; see recurseSubmodules")
         return entry

@@ -6,9 +6,7 @@ import re
 from functools import reduce
 from operator import getitem
 
-from gitopsd.build.substitution.expansion import expand
-from gitopsd.build.substitution.syntax import SubstitutionError
-from gitopsd.build.substitution.variables import Variable
+from gitopsd.build.substitution.expressions import SubstitutionError, Variable, expand
 from gitopsd.core.appset import templates
 from gitopsd.core.errors import ConfigError
 from gitopsd.core.syntax import git_url, semver

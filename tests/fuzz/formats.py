@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 import orjson
 from starlette.datastructures import Headers
 
-from gitopsd.build.helm.archives import files_in
+from gitopsd.build.helm.chart import files_in
 from gitopsd.core.errors import BuildError
 from gitopsd.core.fields import fieldset
 from gitopsd.core.syntax.yaml.reader import YamlError, decode_text, read_documents

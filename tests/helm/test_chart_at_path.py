@@ -4,8 +4,7 @@ import tempfile
 
 import pytest
 
-from gitopsd.build.helm.chart import LoadedChart
-from gitopsd.build.helm.variation import variation_of
+from gitopsd.build.helm.chart import LoadedChart, variation_of
 from gitopsd.build.recipe import Variation
 from tests.build.support import config_map as plain_config_map
 from tests.build.support import origins
@@ -197,6 +196,6 @@ def test_a_missing_helm_is_named(checkout, monkeypatch, tmp_path):
     ],
 )
 def test_what_makes_renders_differ_is_found_in_texts_and_in_nested_archives(text, variation):
-    assert variation_of([text.encode()]) == variation
+    assert variation_of(text.encode()) == variation
     packed = archive(files={"charts/a.tgz": archive(files={"values.yaml": text})})
     assert LoadedChart("web", packed).traits.variation == variation

@@ -4,7 +4,7 @@ import urllib.request
 
 import pytest
 
-from gitopsd.build.helm.loopback import Reply, serving
+from gitopsd.build.helm.cluster_view import Reply, serving
 from tests.helm.charts import chart, config_map
 from tests.support import objects
 from tests.support.waiting import eventually

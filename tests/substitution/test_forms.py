@@ -5,10 +5,7 @@ import subprocess
 import pytest
 import yaml
 
-from gitopsd.build.substitution.expansion import expand
-from gitopsd.build.substitution.syntax import SubstitutionError
-from gitopsd.build.substitution.trimming import trim
-from gitopsd.build.substitution.variables import Variable
+from gitopsd.build.substitution.expressions import SubstitutionError, Variable, expand, trim
 from gitopsd.core.syntax.yaml.reader import read_documents
 from tests.support import objects
 

@@ -1,1 +1,6 @@
-"""Helm charts, rendered by the real helm."""
+"""Builds Helm charts, by running the real `helm template`.
+
+`render` has the builder and its recipe. `scan` finds a chart's files in a repository, `loading` reads or fetches them
+into a `LoadedChart`, and `values` merges the values. `template` runs helm, which sees the cluster only through
+`cluster_view`. The builder calls `render`, and the kustomize package uses the other modules for `helmCharts`.
+"""

@@ -1,15 +1,36 @@
-"""A chart's files as helm is given them, and what can be told from them before it runs."""
+"""A chart's files in memory, and what can be told from them before helm runs.
 
+Packaged charts are read in memory, within limits on their size and nesting.
+"""
+
+import gzip
+import io
 import re
+import tarfile
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from gitopsd.build.helm.archives import files_in, is_packaged_subchart
-from gitopsd.build.helm.variation import is_documentation, variation_of
 from gitopsd.build.recipe import Variation
+from gitopsd.build.tree import limit_exceeded
+from gitopsd.core.errors import BuildError
+from gitopsd.core.limits import MAX_BUILD_BYTES, format_size
 
+_DEEPEST = 10
+
+_FUNCTIONS = {
+    Variation.CHANCE: rb"rand[A-Z]\w*|uuidv\d|shuffle|gen(?:PrivateKey|CA|(?:Self)?SignedCert)\w*"
+    rb"|htpasswd|bcrypt|encryptAES",
+    Variation.CLOCK: rb"now|ago|date|dateInZone|date_in_zone|htmlDate\w*",
+    Variation.LOOKUP: rb"lookup",
+}
+# A template inside a quoted value may have an escaped line break before the name.
+_CALLS = {
+    cause: re.compile(rb"(?:(?<![\w.$])|(?<=\\[nrt]))(?:" + names + rb")(?!\w)") for cause, names in _FUNCTIONS.items()
+}
+_COMMENT = re.compile(rb"-?\s*/\*")
 # helm follows such a reference to any URL or local file.
 _FOREIGN_REFERENCE = re.compile(
     rb""" "\$(?:ref|dynamicRef|recursiveRef)"\s*:\s*"(?!\#)
@@ -20,22 +41,98 @@ _FOREIGN_REFERENCE = re.compile(
 )
 
 
+class _TooLarge(Exception):
+    pass
+
+
+class _Inflated(gzip.GzipFile):
+    """A gzip stream that refuses a read past the limit before making it. tarfile reads a long name or an extended
+    header whole, whatever its size.
+    """
+
+    def __init__(self, data: bytes, room: int) -> None:
+        super().__init__(fileobj=io.BytesIO(data), mode="rb")
+        self._room = room
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or size < 0 or self.tell() + size > self._room:
+            raise _TooLarge
+        return super().read(size)
+
+
+def _is_packaged_subchart(path: str) -> bool:
+    return path.endswith(".tgz") and path.split("/")[-2:-1] == ["charts"]
+
+
+def files_in(archive: bytes, name: str) -> Iterator[tuple[str, bytes]]:
+    """Yields each file of a packaged chart with its path below the chart's root, packaged subcharts included."""
+    size = 0
+    ahead = [("", archive, 0)]
+    while ahead:
+        prefix, data, depth = ahead.pop()
+        if depth > _DEEPEST:
+            raise limit_exceeded(f"{name}: packaged charts nest deeper than the limit of {_DEEPEST}")
+        try:
+            with _Inflated(data, MAX_BUILD_BYTES - size) as stream, tarfile.open(fileobj=stream, mode="r:") as opened:
+                before = size
+                for member in opened:
+                    if member.size < 0:  # tarfile would go back to an earlier header, for ever.
+                        raise tarfile.ReadError
+                    # A sparse file is larger than its share of the stream.
+                    size = max(size, before + member.offset_data) + member.size
+                    if size > MAX_BUILD_BYTES:
+                        raise _TooLarge
+                    if not member.isfile() or (file := opened.extractfile(member)) is None:
+                        continue
+                    path = prefix + member.name.replace("\\", "/").partition("/")[2]
+                    if _is_packaged_subchart(path):
+                        ahead.append((f"{path}/", file.read(), depth + 1))
+                    else:
+                        yield path, file.read()
+        except _TooLarge:
+            limit = format_size(MAX_BUILD_BYTES)
+            raise limit_exceeded(f"{name}: the chart unpacks to more than the limit of {limit}") from None
+        except (tarfile.TarError, zlib.error, EOFError, OSError):
+            raise BuildError(f"{name}: {prefix.rstrip('/') or 'this'} is not a gzipped tar archive") from None
+
+
+def variation_of(text: bytes) -> Variation:
+    """Returns why two renders of a text may differ. It errs towards yes, which only costs another render.
+
+    The text may be a template, values or any other file, since `tpl` can make a template of each.
+    """
+    actions = b" ".join(map(_action, text.split(b"{{")[1:]))
+    found = Variation.NOTHING
+    for cause, call in _CALLS.items():
+        if call.search(actions):
+            found |= cause
+    return found
+
+
+def _action(after_braces: bytes) -> bytes:
+    """Returns a template action's text, up to the last closing braces, since a string in it may hold some."""
+    action = after_braces.rpartition(b"}}")[0] or after_braces
+    return b"" if _COMMENT.match(action) else action
+
+
 @dataclass(frozen=True)
 class LoadedChart:
+    """A chart as it is handed to helm."""
+
     label: str
-    """Stands for the chart's root in messages and origins."""
+    """What messages and origins call the chart's root."""
     content: Mapping[str, bytes] | bytes
-    """Files by their path below the root, or one archive."""
+    """Either the files by their path below the root, or one archive."""
     secrets: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
 
     def files(self) -> Iterator[tuple[str, bytes]]:
-        """Those of packaged subcharts too."""
+        """Yields every file with its path, those inside packaged subcharts included."""
         if isinstance(self.content, bytes):
             yield from files_in(self.content, self.label)
             return
         for path, data in self.content.items():
-            if is_packaged_subchart(path):
+            if _is_packaged_subchart(path):
                 yield from ((f"{path}/{inner}", text) for inner, text in files_in(data, f"{self.label}/{path}"))
             else:
                 yield path, data
@@ -44,16 +141,25 @@ class LoadedChart:
     def traits(self) -> "Traits":
         traits = Traits()
         for path, data in self.files():
-            if is_documentation(path):
+            name = path.rpartition("/")[2]
+            if name in ("README.md", "CHANGELOG.md"):
                 continue
-            traits.variation |= variation_of([data])
+            traits.variation |= variation_of(data)
             traits.asks_capabilities |= b"Capabilities" in data
             traits.limits_version |= path == "Chart.yaml" and b"kubeVersion" in data
-            if path.rpartition("/")[2] == "values.schema.json" and _FOREIGN_REFERENCE.search(data):
+            if name == "values.schema.json" and _FOREIGN_REFERENCE.search(data):
                 traits.foreign_schema = path
         return traits
 
+    @property
+    def schema_notes(self) -> list[str]:
+        """A warning for the user if the chart's values schema is not applied."""
+        if schema := self.traits.foreign_schema:
+            return [f"{self.label}/{schema}: the values were not checked, as the schema refers to other files"]
+        return []
+
     def write(self, directory: Path) -> Path:
+        """Writes the chart below a directory, and returns the path to give to helm."""
         if isinstance(self.content, bytes):
             (directory / "chart.tgz").write_bytes(self.content)
             return directory / "chart.tgz"
@@ -65,8 +171,11 @@ class LoadedChart:
 
 @dataclass
 class Traits:
+    """What a search of a chart's text suggests that it needs."""
+
     variation: Variation = Variation.NOTHING
     asks_capabilities: bool = False
     limits_version: bool = False
+    """Chart.yaml has a `kubeVersion`, so helm must be told the cluster's version."""
     foreign_schema: str = ""
-    """The path of a values schema that refers to something outside itself."""
+    """The path of a values schema that refers to something outside itself, if there is one."""

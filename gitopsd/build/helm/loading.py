@@ -1,8 +1,7 @@
 """Reads a chart from where it is kept: a directory, another Source, or a chart repository."""
 
 from gitopsd.build.helm.chart import LoadedChart
-from gitopsd.build.helm.dependencies import Dependency
-from gitopsd.build.helm.survey import HELMS_OWN_TEXT, VALUES, ChartSurvey
+from gitopsd.build.helm.scan import HELMS_OWN_TEXT, VALUES, ChartScan, Dependency
 from gitopsd.build.recipe import Rendering, read_input
 from gitopsd.build.sops.decrypt import decrypted
 from gitopsd.build.tree import Tree, join, shown
@@ -14,62 +13,71 @@ from gitopsd.core.syntax.kustomize_url import check_allowed
 from gitopsd.core.syntax.yaml.reader import YamlError, decode_text
 
 
-def from_directory(survey: ChartSurvey, label: str, rendering: Rendering) -> LoadedChart:
+def from_directory(scan: ChartScan, label: str, rendering: Rendering) -> LoadedChart:
+    """Reads the scanned files, decrypts the chart's own values, and fetches the remote dependencies."""
     files: dict[str, bytes] = {}
     secrets: set[str] = set()
-    for path, file in survey.files.items():
-        files[path] = read_input(survey.tree, file, rendering.budget)
+    for path, file in scan.files.items():
+        files[path] = read_input(scan.tree, file, rendering.budget)
         if HELMS_OWN_TEXT.fullmatch(path):
             files[path] = _as_clean_text(files[path])
         if VALUES.fullmatch(path):
             files[path], found = decrypted(file.path, files[path], rendering)
             secrets |= found
     # helm gives a template an empty text for a file that is not there.
-    if survey.dead_links and any(b".Files" in data for path, data in files.items() if HELMS_OWN_TEXT.fullmatch(path)):
-        raise BuildError(f"{survey.dead_links[0].message}; if the chart does not read it, list it in .helmignore")
-    for charts, dependency in survey.remote:
+    if scan.dead_links and any(b".Files" in data for path, data in files.items() if HELMS_OWN_TEXT.fullmatch(path)):
+        raise BuildError(f"{scan.dead_links[0].message}; if the chart does not read it, list it in .helmignore")
+    for charts, dependency in scan.remote:
         name, archive = _fetched(_request_for(dependency, rendering), rendering)
         files[f"{charts}{name.replace('/', '-')}.tgz"] = archive
-    notes = tuple(f"{problem.message}; it is left out of the chart" for problem in survey.dead_links)
+    notes = tuple(f"{problem.message}; it is left out of the chart" for problem in scan.dead_links)
     return LoadedChart(label, files, frozenset(secrets), notes)
 
 
-def from_source(source: Key, path: str, rendering: Rendering) -> LoadedChart:
-    artifact = rendering.inputs.source(source, [join("", path)])
-    while True:
-        survey, failure, archive = ChartSurvey(Tree(artifact)), None, None
-        try:
-            found = survey.tree.find(join("", path))
-            if found is None:
-                raise BuildError(f"the path {shown(path)} does not exist")
-            if found.is_directory:
-                survey.add_chart(found.path)
-            else:
-                archive = read_input(survey.tree, found, rendering.budget)
-        except BuildError as error:
-            failure = error
-        # Links and file:// dependencies lead elsewhere, and a change there counts too, also after a failure.
-        surveyed, artifact = artifact, rendering.inputs.source(source, _deciding_paths(survey))
-        if artifact.revision.id == surveyed.revision.id:
-            break
-    if failure is not None:
-        raise BuildError(f"helm.chart: in the Source {source.name}: {failure.message}", reason=failure.reason)
-    label = f"{source.name}:{shown(path)}"
-    return from_directory(survey, label, rendering) if archive is None else LoadedChart(label, archive)
-
-
-def from_repository(chart: ChartSpec, rendering: Rendering) -> LoadedChart:
+def from_spec(chart: ChartSpec, rendering: Rendering) -> LoadedChart:
+    """Reads the chart that `helm.chart` names, from another Source or a chart repository."""
+    if source := rendering.app.chart_source_key:
+        return _from_source(source, chart.path, rendering)
     secrets = (reference.name if reference else "" for reference in (chart.secret_ref, chart.cert_secret_ref))
     request = ChartRequest(chart.repo or "", chart.name or "", chart.version, chart.digest, *secrets)
     return LoadedChart(*_fetched(request, rendering))
 
 
-def _deciding_paths(survey: ChartSurvey) -> list[str]:
-    def is_covered(path: str) -> bool:
-        return any(path[:end] in survey.directories for end, mark in enumerate(path) if mark == "/" or not end)
+def _from_source(source: Key, path: str, rendering: Rendering) -> LoadedChart:
+    """Reads a chart directory or archive of another Source. Scans again if the Source moved on meanwhile."""
+    artifact = rendering.inputs.source(source, [join("", path)])
+    while True:
+        scan = ChartScan(Tree(artifact))
+        failure = archive = None
+        try:
+            found = scan.tree.find(join("", path))
+            if found is None:
+                raise BuildError(f"the path {shown(path)} does not exist")
+            if found.is_directory:
+                scan.add_chart(found.path)
+            else:
+                archive = read_input(scan.tree, found, rendering.budget)
+        except BuildError as error:
+            failure = error
+        # Links and file:// dependencies lead elsewhere, and a change there counts too, also after a failure.
+        scanned = artifact
+        artifact = rendering.inputs.source(source, _deciding_paths(scan))
+        if artifact.revision.id == scanned.revision.id:
+            break
+    if failure is not None:
+        raise BuildError(f"helm.chart: in the Source {source.name}: {failure.message}", reason=failure.reason)
+    label = f"{source.name}:{shown(path)}"
+    return from_directory(scan, label, rendering) if archive is None else LoadedChart(label, archive)
 
-    others = {path for path, entry in survey.tree.seen.items() if entry is None or entry.kind != "directory"}
-    return sorted(path for path in survey.directories | others if not is_covered(path))
+
+def _deciding_paths(scan: ChartScan) -> list[str]:
+    """Returns the paths whose change must cause a new build, less those inside another such path."""
+
+    def is_covered(path: str) -> bool:
+        return any(path[:end] in scan.directories for end, mark in enumerate(path) if mark == "/" or not end)
+
+    others = {path for path, entry in scan.tree.recorded.items() if entry is None or entry.kind != "directory"}
+    return sorted(path for path in scan.directories | others if not is_covered(path))
 
 
 def _request_for(dependency: Dependency, rendering: Rendering) -> ChartRequest:
@@ -85,6 +93,7 @@ def _request_for(dependency: Dependency, rendering: Rendering) -> ChartRequest:
 
 
 def _fetched(request: ChartRequest, rendering: Rendering) -> tuple[str, bytes]:
+    """Returns the chart's name with its version, and its archive."""
     chart = rendering.inputs.chart(request)
     name = f"{request.name}-{chart.version}"
     try:
@@ -99,4 +108,4 @@ def _as_clean_text(data: bytes) -> bytes:
     try:
         return decode_text(data).encode()
     except YamlError:
-        return data  # Not text, so helm is the judge of it.
+        return data  # It is not text, so helm is left to judge it.

@@ -1,4 +1,4 @@
-"""The recipe for a chart, wherever it is kept."""
+"""The Helm builder, and the recipe for a chart wherever it is kept."""
 
 import posixpath
 from collections.abc import Callable, Iterator
@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from gitopsd.build.helm import loading
-from gitopsd.build.helm.chart import LoadedChart
+from gitopsd.build.helm.chart import LoadedChart, variation_of
 from gitopsd.build.helm.cluster_view import ClusterView
-from gitopsd.build.helm.output import Rendered, build_of, definitions_in
-from gitopsd.build.helm.program import Output, Template
-from gitopsd.build.helm.survey import ChartSurvey
+from gitopsd.build.helm.scan import ChartScan
+from gitopsd.build.helm.template import Output, RenderedFile, TemplateCommand, build_of, definitions_in
 from gitopsd.build.helm.values import Values
-from gitopsd.build.helm.variation import variation_of
-from gitopsd.build.recipe import Builder, Recipe, Rendering, Variation, read_input
+from gitopsd.build.recipe import Builder, Recipe, Recipes, Rendering, Variation, read_input
 from gitopsd.build.tree import Found, OutsideError, Tree, join, shown
 from gitopsd.core.errors import BuildError
 from gitopsd.core.masking import Mask, encodings
@@ -24,21 +22,20 @@ from gitopsd.core.spec.building import Helm
 
 @dataclass(frozen=True, eq=False)
 class _Release:
+    """The recipe for one chart with its settings."""
+
     load: Callable[[Rendering], LoadedChart]
     settings: Helm
     tree: Tree
     values_files: list[Found] | None
-    """None: the App has no repository, so they are the chart's own files."""
+    """None if the App has no Source. `helm.valuesFiles` then names files of the chart itself."""
 
     def render(self, rendering: Rendering) -> Build:
-        if self not in rendering.memo:
-            chart = self.load(rendering)
-            rendering.memo[self] = chart, Values(self.settings, self._read_values(chart, rendering), rendering)
-        chart, values = rendering.memo[self]
-        app, secrets = rendering.app, chart.secrets | values.secrets
-        release, include_crds = self.settings.release_name or app.key.name, not self.settings.skip_crds
-        template = Template(chart, release, app.spec.namespace, values.json, secrets, include_crds, rendering.budget)
-        output, looked_up = _run(template, rendering)
+        chart, values = rendering.once(self, lambda: self._load_with_values(rendering))
+        secrets = chart.secrets | values.secrets
+        release = self.settings.release_name or rendering.app.key.name
+        command = TemplateCommand(chart, release, values.json, secrets, not self.settings.skip_crds, rendering)
+        output, looked_up = _run(command, rendering)
         secrets |= looked_up
         if secrets:
             rendered = b"".join(piece.text for piece in output.pieces)
@@ -49,10 +46,12 @@ class _Release:
             built = build_of(output.pieces, chart.label, rendering.budget, disable_hooks=self.settings.disable_hooks)
         except BuildError as error:
             raise BuildError(mask.text(error.message), reason=error.reason) from None
-        notes = [*chart.notes, *values.notes, *output.warnings, *map(mask.text, built.notes)]
-        if schema := chart.traits.foreign_schema:
-            notes.append(f"{chart.label}/{schema}: the values were not checked, as the schema refers to other files")
-        return replace(built, notes=tuple(notes), secrets=frozenset(secrets))
+        notes = (*chart.notes, *values.notes, *output.warnings, *map(mask.text, built.notes), *chart.schema_notes)
+        return replace(built, notes=notes, secrets=frozenset(secrets))
+
+    def _load_with_values(self, rendering: Rendering) -> tuple[LoadedChart, Values]:
+        chart = self.load(rendering)
+        return chart, Values(self.settings, self._read_values(chart, rendering), rendering)
 
     def _read_values(self, chart: LoadedChart, rendering: Rendering) -> Iterator[tuple[str, bytes]]:
         if self.values_files is not None:
@@ -67,32 +66,39 @@ class _Release:
             yield f"{chart.label}/{name}", data
 
 
-def _run(template: Template, rendering: Rendering) -> tuple[Output, set[str]]:
-    """Also returns the values of the Secrets that the chart looked up."""
-    traits, inputs = template.chart.traits, rendering.inputs
-    variation = traits.variation | variation_of([template.values])
+def _run(command: TemplateCommand, rendering: Rendering) -> tuple[Output, set[str]]:
+    """Runs helm, with a view of the cluster if the chart may ask about it.
+
+    Returns helm's output, and the values of the Secrets that the chart looked up.
+    """
+    traits, inputs = command.chart.traits, rendering.inputs
+    variation = traits.variation | variation_of(command.values)
     rendering.varies_by |= variation
     # Left to itself, helm claims every API that it has ever known.
-    asks = traits.asks_capabilities or b"Capabilities" in template.values or Variation.LOOKUP in variation
+    asks = traits.asks_capabilities or b"Capabilities" in command.values or Variation.LOOKUP in variation
     if not (asks and inputs.has_cluster):
-        return template.run(inputs.capabilities().kube_version if asks or traits.limits_version else ""), set()
+        kube_version = inputs.capabilities().kube_version if asks or traits.limits_version else ""
+        return command.run(None, kube_version), set()
     view = ClusterView(rendering)
-    if template.include_crds:
-        view.expect(definitions_in(Rendered(*file) for file in template.chart.files() if file[0].startswith("crds/")))
-    output = template.run(view)
+    if command.include_crds:
+        own_crds = (RenderedFile(path, text) for path, text in command.chart.files() if path.startswith("crds/"))
+        view.expect(definitions_in(own_crds))
+    output = command.run(view)
     # Only a render tells which subcharts are enabled.
     if view.expect(definitions_in(piece for piece in output.pieces if piece.path.startswith("charts/"))):
-        output = template.run(view)
+        output = command.run(view)
     return output, view.secrets
 
 
 def _values_files(tree: Tree, spec: AppSpec) -> list[Found]:
     if spec.helm is None or not spec.helm.values_files or spec.source_ref is None:
         return []
-    root, files = tree.find(join("", spec.path)), []
+    root = tree.find(join("", spec.path))
+    files = []
     for name in spec.helm.values_files:
         try:
-            found = tree.find(path := join(root.path if root else "", name))
+            path = join(root.path if root else "", name)
+            found = tree.find(path)
         except OutsideError as error:
             raise BuildError(f"helm.valuesFiles: {error.message}") from None
         if found is None and spec.helm.ignore_missing_values_files:
@@ -103,8 +109,11 @@ def _values_files(tree: Tree, spec: AppSpec) -> list[Found]:
     return files
 
 
-def claim_values_files(recipes: list[tuple[str, Recipe]], tree: Tree, spec: AppSpec) -> list[tuple[str, Recipe]]:
-    """A build's recipes, less those that would take a values file for a manifest."""
+def without_values_files(recipes: Recipes, tree: Tree, spec: AppSpec) -> Recipes:
+    """Drops the recipes that would read a values file as a manifest.
+
+    Raises BuildError if the App has Helm settings but no chart.
+    """
     if spec.helm is None:
         return recipes
     # disableHooks also serves a kustomization's helmCharts.
@@ -115,26 +124,21 @@ def claim_values_files(recipes: list[tuple[str, Recipe]], tree: Tree, spec: AppS
     return [(path, recipe) for path, recipe in recipes if path not in claimed]
 
 
-def _survey(tree: Tree, directory: str, spec: AppSpec) -> Recipe:
-    survey = ChartSurvey(tree)
-    survey.add_chart(directory)
-    load = partial(loading.from_directory, survey, shown(directory))
-    if spec.helm is None or spec.chart is not None:  # The settings are then those of the chart from elsewhere.
+def _scan(tree: Tree, directory: str, spec: AppSpec) -> Recipe:
+    scan = ChartScan(tree)
+    scan.add_chart(directory)
+    load = partial(loading.from_directory, scan, shown(directory))
+    # With `helm.chart`, the App's settings belong to that chart, and not to this one.
+    if spec.helm is None or spec.chart is not None:
         return _Release(load, Helm(), tree, [])
     return _Release(load, spec.helm, tree, _values_files(tree, spec))
 
 
-BUILDER = Builder(markers=("Chart.yaml",), survey=_survey)
+BUILDER = Builder(matches=lambda directory, spec: directory.has_file("Chart.yaml"), scan=_scan)
 
 
-def survey_chart_from_elsewhere(tree: Tree, directory: str, spec: AppSpec) -> Recipe:
+def scan_chart_from_elsewhere(tree: Tree, spec: AppSpec) -> Recipe:
+    """Returns the recipe for the chart that `helm.chart` names, which is not in the App's own path."""
     assert spec.helm is not None and spec.helm.chart is not None
-    chart = spec.helm.chart
-
-    def load(rendering: Rendering) -> LoadedChart:
-        source = rendering.app.chart_source_key
-        return (
-            loading.from_source(source, chart.path, rendering) if source else loading.from_repository(chart, rendering)
-        )
-
+    load = partial(loading.from_spec, spec.helm.chart)
     return _Release(load, spec.helm, tree, _values_files(tree, spec) if spec.source_ref else None)

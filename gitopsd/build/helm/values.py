@@ -1,23 +1,29 @@
-"""The values that a chart is given, merged in order: valuesFiles, valuesFrom, values."""
+"""Merges the values that a chart is given, in this order: `valuesFiles`, `valuesFrom`, `values`."""
 
 import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from gitopsd.build.helm.target_path import placed, typed
 from gitopsd.build.recipe import Rendering, duplicate_notes, parse
 from gitopsd.build.sops.decrypt import decrypted
 from gitopsd.build.tree import shown
 from gitopsd.core.errors import BuildError
 from gitopsd.core.spec.building import Helm, ValuesReference
+from gitopsd.core.syntax.helm_set_path import parse_value_path
 
 _SHORTEST_SECRET = 4
 # helm reads JSON as YAML, which refuses these characters or takes them for line breaks.
 _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
+_WORDS = {"true": True, "false": False, "null": None}
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_LIST = re.compile(r"""\{([^{}"':\n]+)\}""")
+
 
 class Values:
+    """The merged values as JSON, with the secret values among them and any warnings."""
+
     def __init__(self, settings: Helm, files: Iterable[tuple[str, bytes]], rendering: Rendering) -> None:
         self._rendering = rendering
         self._merged: dict[str, Any] = {}
@@ -45,10 +51,10 @@ class Values:
             self._add_text(where, data[key], is_secret=is_secret)
             return
         try:
-            value = typed(data[key].decode())
+            value = _typed(data[key].decode())
         except UnicodeDecodeError:
             raise BuildError(f"{where}: the value is not UTF-8 text") from None
-        self._merged = placed(self._merged, reference.target_path, value)
+        self._merged = placed(self._merged, parse_value_path(reference.target_path), value)
         if is_secret:
             self.secrets.update(secrets_in(value))
 
@@ -64,7 +70,11 @@ class Values:
 
 
 def secrets_in(value: Any) -> Iterator[str]:
-    """Leaves out switches and tiny values: they hide nothing, and masking each `true` or `1` would hide everything."""
+    """Yields the texts to mask for a value from a Secret.
+
+    Booleans and very short values are left out: they hide nothing, and masking each `true` or `1` would hide
+    everything.
+    """
     if isinstance(value, dict | list):
         for inner in value.values() if isinstance(value, dict) else value:
             yield from secrets_in(inner)
@@ -76,9 +86,35 @@ def secrets_in(value: Any) -> Iterator[str]:
 
 
 def _merge(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
-    """Keeps a null, with which helm removes a default of the chart."""
+    """Merges two maps deeply. A null is kept, since helm uses it to remove a default of the chart."""
     merged = dict(lower)
     for key, value in upper.items():
         both_maps = isinstance(value, dict) and isinstance(lower.get(key), dict)
         merged[key] = _merge(lower[key], value) if both_maps else value
     return merged
+
+
+def _typed(text: str) -> Any:
+    """Types the value for a `targetPath` as `helm --set` does.
+
+    Unlike `--set`, it leaves commas and backslashes in a text alone, since that may be a password.
+    """
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        return text[1:-1]
+    if match := _LIST.fullmatch(text):
+        return [_typed(item) for item in match[1].split(",")]
+    return int(text) if _INTEGER.fullmatch(text) else _WORDS.get(text.lower(), text)
+
+
+def placed(parent: Any, steps: tuple[str | int, ...], value: Any) -> Any:
+    """Returns a copy of `parent` with the value at this path, creating maps and lists as `helm --set` does."""
+    if not steps:
+        return value
+    step = steps[0]
+    if isinstance(step, str):
+        fields = parent if isinstance(parent, dict) else {}
+        return fields | {step: placed(fields.get(step), steps[1:], value)}
+    items = list(parent) if isinstance(parent, list) else []
+    items += [None] * (step + 1 - len(items))
+    items[step] = placed(items[step], steps[1:], value)
+    return items

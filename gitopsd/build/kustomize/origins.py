@@ -15,6 +15,8 @@ _CONTENT_HASH = re.compile(r"-[a-z0-9]{10}\Z")
 
 
 class Origins:
+    """Learns the objects of the input files, and then finds the file for each object of the output."""
+
     def __init__(self, fallback: str) -> None:
         self._fallback = fallback
         self._places: dict[tuple[str, str], list[tuple[Any, str]]] = defaultdict(list)
@@ -24,7 +26,7 @@ class Origins:
         self._places[_kind_and_name(body)].append((dig(body, "metadata", "namespace"), origin))
 
     def add_kustomization(self, kustomization: Any, origin: str) -> None:
-        """Outer ones must come first, as their prefixes and suffixes are outermost."""
+        """Learns its name prefix, suffix and generators. Outer kustomizations must be added before their bases."""
         affix = "".join(texts(kustomization, "namePrefix")), "".join(texts(kustomization, "nameSuffix"))
         if any(affix):
             self._affixes.append(affix)
@@ -36,6 +38,7 @@ class Origins:
         self._affixes.insert(0, (prefix, suffix))
 
     def of(self, body: Any) -> str:
+        """Returns the file and line that an object came from, or the fallback if that is unknown or ambiguous."""
         kind, name = _kind_and_name(body)
         names = {name, _CONTENT_HASH.sub("", name)} if kind in _GENERATORS.values() else {name}
         for prefix, suffix in self._affixes:

@@ -26,7 +26,7 @@ _SHORTEST_WORD = 6
 
 
 class Redactor:
-    """Gathers cheaply, and does the work only when there is a message to clean."""
+    """Collects a build's documents and secret files, and searches them only when there is a message to clean."""
 
     def __init__(self) -> None:
         self._documents: list[Any] = []
@@ -54,7 +54,7 @@ class Redactor:
 
 
 def _secrets_in(value: Any) -> Iterator[str]:
-    """Looks through objects, Lists, kustomizations, plugins' configurations and patches alike."""
+    """Yields the secret values in an object, a List, a kustomization, a plugin's configuration or a patch."""
     if isinstance(value, list):
         for item in value:
             yield from _secrets_in(item)
@@ -83,7 +83,7 @@ def _secrets_in_text(text: str) -> Iterator[str]:
 
 
 def _forms(secret: str) -> Iterator[str]:
-    """The value, and the pieces and spellings in which it can be printed."""
+    """Yields the value, and the pieces and spellings in which it can be printed."""
     pieces = {secret, secret.partition("=")[2]}
     for line in secret.splitlines():
         pieces.update((line.strip(), line.partition("=")[2].strip().strip("\"'")))

@@ -1,22 +1,24 @@
-"""Runs kustomize."""
+"""The kustomize builder: runs kustomize in a workspace, and turns its output into manifests."""
 
 import re
-import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import orjson
+
 from gitopsd import process
-from gitopsd.build.kustomize.charts import with_hooks_settled
-from gitopsd.build.kustomize.survey import MARKERS, Survey
+from gitopsd.build.helm.template import HOOK, RenderedFile, build_of
+from gitopsd.build.kustomize.scan import KUSTOMIZATION_FILES, KustomizeScan
 from gitopsd.build.kustomize.workspace import Workspace
 from gitopsd.build.manifests import manifests_in
-from gitopsd.build.recipe import Builder, Recipe, Rendering
+from gitopsd.build.recipe import Builder, Recipe, Rendering, build_directory, isolated_environment
 from gitopsd.build.sops.decrypt import refuse_ciphertext
 from gitopsd.build.tree import Tree, shown
-from gitopsd.core.errors import BuildError, ProgramError
+from gitopsd.core.errors import BuildError
 from gitopsd.core.limits import MAX_BUILD_BYTES
-from gitopsd.core.render.manifest import Build
+from gitopsd.core.objects.identity import dig
+from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.spec.app import AppSpec
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 
@@ -33,90 +35,106 @@ _LONGEST_MESSAGE = 2000
 
 @dataclass(frozen=True)
 class Kustomization:
-    survey: Survey
+    """The recipe for a directory with a kustomization."""
+
+    scan: KustomizeScan
     directory: str
 
     def render(self, rendering: Rendering) -> Build:
-        return build_in_workspace(shown(self.survey.kustomizations[self.directory]), rendering, self._prepare)
+        return build_in_workspace(shown(self.scan.kustomizations[self.directory]), rendering, self._prepare)
 
     def _prepare(self, workspace: Workspace) -> Path:
-        workspace.write(self.survey, workspace.repository)
+        workspace.write(self.scan, workspace.repository)
         return workspace.repository / self.directory
 
 
 def build_in_workspace(name: str, rendering: Rendering, prepare: Callable[[Workspace], Path]) -> Build:
-    """`prepare` writes the files, and returns the directory to build. `name` is for messages."""
-    try:
-        with tempfile.TemporaryDirectory(prefix="gitopsd-build-") as temporary:
-            workspace = Workspace(Path(temporary).resolve(), rendering, name)
-            finished = _run(name, prepare(workspace), workspace, rendering)
-    except ProgramError as error:
-        raise BuildError(f"{name}: {error.message}", reason=error.reason) from None
-    except OSError as error:
-        raise BuildError(f"{name}: cannot write the build's temporary files: {error.strerror}") from None
-    export, said = workspace.export, _without_directories(finished.stderr, workspace).strip()
+    """Runs kustomize once. `prepare` writes the files and returns the directory to build. `name` is for messages."""
+    with build_directory(name) as home:
+        workspace = Workspace(home, rendering, name)
+        finished = _run(name, prepare(workspace), workspace, rendering)
+    stderr = _without_directories(finished.stderr, workspace).strip()
     if finished.status != 0:
-        raise BuildError(f"{name}: {_failure(finished.status, export.redactor.clean(said))}")
-    warnings = export.redactor.clean(said).splitlines() if said else []
-    notes = (*export.notes, *(f"{name}: {_shortened(line.lstrip('# '))}" for line in warnings if line))
+        raise BuildError(f"{name}: {_failure(finished.status, workspace.redactor.clean(stderr))}")
+    warnings = workspace.redactor.clean(stderr).splitlines() if stderr else []
+    notes = (*workspace.notes, *(f"{name}: {_shortened(line.lstrip('# '))}" for line in warnings if line))
     rendering.budget.spend(name, printed=len(finished.stdout))
     try:
         documents = read_documents(finished.stdout, max_bytes=MAX_BUILD_BYTES, tally=rendering.budget.values)
     except YamlError as error:
         raise BuildError(f"{name}: line {error.line} of kustomize's output: {error.message}") from None
     bodies = (document.value for document in documents)
-    manifests = tuple(found for body in bodies for found in manifests_in(body, export.origins.of(body)))
+    manifests = tuple(found for body in bodies for found in manifests_in(body, workspace.origins.of(body)))
     for manifest in manifests:
         refuse_ciphertext(manifest.origin, manifest.body)  # From an inline patch or a chart.
-    build = Build(manifests, notes, frozenset(export.secrets))
+    build = Build(manifests, notes, frozenset(workspace.secrets))
     if not workspace.has_charts:
         return build
-    # Since version 5.8, kustomize's `namespace` passes over what a chart made.
+    # Since version 5.8, kustomize's `namespace` skips the objects that a chart made.
     if target := rendering.app.spec.target_namespace:
         for metadata in (manifest.body["metadata"] for manifest in manifests):
             if metadata.get("namespace"):
                 metadata["namespace"] = target
-    return with_hooks_settled(build, rendering)
+    return _without_unused_hooks(build, rendering)
+
+
+def _without_unused_hooks(build: Build, rendering: Rendering) -> Build:
+    """Keeps and drops the same Helm hooks as the Helm builder would."""
+    helm = rendering.app.spec.helm
+    manifests: list[Manifest] = []
+    for manifest in build.manifests:
+        body = manifest.body
+        if dig(body, "metadata", "annotations", HOOK) is None:
+            manifests.append(manifest)
+        elif body["kind"] == "CustomResourceDefinition":
+            del body["metadata"]["annotations"][HOOK]  # As in crds/, where it means nothing to helm.
+            manifests.append(manifest)
+        else:
+            piece = RenderedFile(manifest.origin, orjson.dumps(body))
+            kept = build_of([piece], ".", rendering.budget, disable_hooks=helm is not None and helm.disable_hooks)
+            manifests += kept.manifests
+    return replace(build, manifests=tuple(manifests))
 
 
 def _run(name: str, directory: Path, workspace: Workspace, rendering: Rendering) -> process.Finished:
-    program, home = Path(process.find_program("kustomize", _HOW_TO_GET)).absolute(), workspace.home
-    # Files may come from anywhere in the repository, as in Flux. The survey has kept them inside it.
+    program = Path(process.find_program("kustomize", _HOW_TO_GET)).absolute()
+    # Files may come from anywhere in the repository, as in Flux. The scan has kept them inside it.
     argv = [str(program), "build", "--load-restrictor=LoadRestrictionsNone", "."]
     # With no program on its PATH, kustomize cannot start git.
-    env = {"HOME": str(home), "TMPDIR": str(home), "PATH": str(home / "no-programs"), **_NO_NETWORK}
+    env = isolated_environment(workspace.home) | _NO_NETWORK
     if workspace.has_charts:
         argv += ["--enable-helm", f"--helm-command={Path(process.find_program('helm', _HOW_TO_GET_HELM)).absolute()}"]
         env["HELM_NAMESPACE"] = rendering.app.spec.namespace
-    return process.run(
-        argv, env=env, cwd=directory, timeout=rendering.budget.seconds_left(name), max_output=MAX_BUILD_BYTES
-    )
+    timeout = rendering.budget.seconds_left(name)
+    return process.run(argv, env=env, cwd=directory, timeout=timeout, max_output=MAX_BUILD_BYTES)
 
 
 def _without_directories(message: str, workspace: Workspace) -> str:
+    """Replaces the workspace's temporary paths in a message with names that the user knows."""
     message = _HELM_COMMAND.sub("", message)
     for root, label in workspace.labels.items():
-        place, escaped = rf"(?:{re.escape(str(root.parent))}|(?:\.\./)*\.\.)/{root.name}", label.replace("\\", r"\\")
+        place = rf"(?:{re.escape(str(root.parent))}|(?:\.\./)*\.\.)/{root.name}"
+        escaped = label.replace("\\", r"\\")
         message = re.sub(rf"{place}(?![\w-])", escaped.rstrip("/") or ".", re.sub(f"{place}/", escaped, message))
     return message.replace(str(workspace.home), "~")
 
 
-def _failure(status: int, said: str) -> str:
+def _failure(status: int, stderr: str) -> str:
     if status < 0:
         return f"kustomize was killed by signal {-status}"
-    lines = [line for line in said.splitlines() if not line.startswith("# Warning:")]
+    lines = [line for line in stderr.splitlines() if not line.startswith("# Warning:")]
     message = " ".join(" ".join(lines).split()).removeprefix("Error: ").removeprefix("Error: ")
     return f"kustomize failed: {_shortened(message)}" if message else f"kustomize failed with status {status}"
 
 
 def _shortened(message: str) -> str:
-    """kustomize puts the place first and the cause last."""
+    """Cuts the middle out of a long message, since kustomize puts the place first and the cause last."""
     half = _LONGEST_MESSAGE // 2
     return message if len(message) <= _LONGEST_MESSAGE else f"{message[:half]} ... {message[-half:]}"
 
 
-def _survey(tree: Tree, directory: str, spec: AppSpec) -> Recipe:
-    return Kustomization(Survey(tree, spec.kustomize, directory), directory)
+def _scan(tree: Tree, directory: str, spec: AppSpec) -> Recipe:
+    return Kustomization(KustomizeScan(tree, spec.kustomize, directory), directory)
 
 
-BUILDER = Builder(markers=MARKERS, survey=_survey)
+BUILDER = Builder(matches=lambda directory, spec: any(map(directory.has_file, KUSTOMIZATION_FILES)), scan=_scan)

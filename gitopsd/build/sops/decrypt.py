@@ -1,4 +1,4 @@
-"""Decrypts SOPS files with the real sops, and keeps ciphertext from replacing live values."""
+"""Recognises and decrypts SOPS files, and keeps ciphertext from being applied in place of live values."""
 
 import base64
 import contextlib
@@ -12,8 +12,7 @@ import orjson
 
 from gitopsd.build.manifests import is_list
 from gitopsd.build.recipe import Rendering, parse, unreadable
-from gitopsd.build.sops import keys
-from gitopsd.build.sops.program import run_sops
+from gitopsd.build.sops.program import key_secret, lines_without_cloud_keys, run_sops, without_cloud_keys
 from gitopsd.build.tree import shown
 from gitopsd.core.errors import BuildError
 from gitopsd.core.masking import FieldSecret, is_commonplace, spelled
@@ -22,7 +21,7 @@ from gitopsd.core.syntax.yaml.reader import Document, YamlError, decode_text
 from gitopsd.core.syntax.yaml.writer import write_documents
 
 _CIPHERTEXT = "ENC[AES256_GCM,"
-# Less the last byte, so that either byte order matches.
+# The trailing zero bytes are dropped, so that either byte order matches.
 _CIPHERTEXT_BYTES = [_CIPHERTEXT.encode(name).rstrip(b"\0") for name in ("utf-8", "utf-16-le", "utf-32-le")]
 _ENCRYPTED_LINE = re.compile(r"""^[^\S\n]*["']?[\w.-]+["']?\s*[:=]\s*["']?ENC\[AES256_GCM,data:""", re.MULTILINE)
 _FLAT_FORMATS = {
@@ -31,37 +30,34 @@ _FLAT_FORMATS = {
 }
 _SOPS_OWN_LINE = re.compile(r"\Asops_|ENC\[AES256_GCM,")
 _DOCUMENT_START = re.compile(r"^(?=---(?:\s|\Z))", re.MULTILINE)
-# Every report shows these, encrypted or not.
+# Every report shows these fields, so they are not masked even if they were encrypted.
 _IDENTITY = {("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")}
 
 Decrypted = tuple[bytes, frozenset[str]]
+"""A file's plain content, and the values in it that must be masked."""
 
 
 def decrypted(path: str, data: bytes, rendering: Rendering) -> Decrypted:
-    """The file's plain content, and the values in it that were encrypted. Other files come back as they are."""
+    """Decrypts a file if it is encrypted. Any other file comes back as it is."""
     if not any(mark in data for mark in _CIPHERTEXT_BYTES):
         return data, frozenset()
-    key = ("sops", path, data)
-    if key not in rendering.memo:
-        rendering.memo[key] = _decrypt(path, data, rendering)
-    result: Decrypted = rendering.memo[key]
-    return result
+    return rendering.once(("sops", path, data), lambda: _decrypt(path, data, rendering))
 
 
 def decrypted_documents(path: str, data: bytes, rendering: Rendering) -> tuple[bytes, list[Document], frozenset[str]]:
-    """The same for a file that must be YAML or JSON. The documents keep the lines that they have in the repository."""
+    """Decrypts and parses a YAML or JSON file. The documents keep the lines that they have in the repository."""
     plain, secrets = decrypted(path, data, rendering)
     documents = parse(path, plain, rendering.budget)
-    if plain != data and len(originals := parse(path, data)) == len(documents):
-        documents = [replace(new, line=old.line) for new, old in zip(documents, originals, strict=True)]
+    if plain != data and len(as_written := parse(path, data)) == len(documents):
+        documents = [replace(new, line=old.line) for new, old in zip(documents, as_written, strict=True)]
     return plain, documents, secrets
 
 
 def refuse_ciphertext(where: str, value: Any) -> None:
-    """For a document that no decryption will follow."""
+    """Raises BuildError if a document that will not be decrypted any further is still encrypted."""
     if _is_encrypted(value):
         cause = "only whole files of manifests, patches, values or generator data, with their sops block, are decrypted"
-        raise BuildError(f"{where}: {_subject(value)} is encrypted with SOPS, but {cause}")
+        raise BuildError(f"{where}: {_title(value)} is encrypted with SOPS, but {cause}")
 
 
 def _decrypt(path: str, data: bytes, rendering: Rendering) -> Decrypted:
@@ -85,9 +81,8 @@ def _decrypt(path: str, data: bytes, rendering: Rendering) -> Decrypted:
             raise BuildError(f"{_place(path, document)} is encrypted with SOPS, but has no sops block of its own")
     if not any(map(_checksum, documents)):
         if _ENCRYPTED_LINE.search(text) and not any(isinstance(document.value, dict) for document in documents):
-            raise BuildError(
-                f"{shown(path)}: the file is encrypted with SOPS, but its sops entries are missing or damaged"
-            )
+            cause = "its sops entries are missing or damaged"
+            raise BuildError(f"{shown(path)}: the file is encrypted with SOPS, but {cause}")
         return data, frozenset()
     if text.lstrip().startswith("{"):
         return _decrypt_json(path, documents, rendering)
@@ -95,13 +90,14 @@ def _decrypt(path: str, data: bytes, rendering: Rendering) -> Decrypted:
 
 
 def _decrypt_flat(path: str, text: str, form: str, rendering: Rendering) -> Decrypted:
+    """Decrypts a dotenv or INI file."""
     # Spaces at the end of a line count only in a variable that is not encrypted.
     lines = [
         line if form == "dotenv" and "=" in line and not _SOPS_OWN_LINE.search(line) else line.rstrip()
         for line in text.split("\n")
     ]
-    if keys.from_secret(rendering):
-        lines = keys.lines_without_cloud_keys(lines, form)
+    if key_secret(rendering):
+        lines = lines_without_cloud_keys(lines, form)
     plain = run_sops(f"{shown(path)}: the file", "\n".join(lines).encode(), form, rendering)
     encrypted = {name for name, value in _assignments(lines) if value.startswith(_CIPHERTEXT)}
     pairs = _assignments(plain.decode(errors="replace").split("\n"))
@@ -125,8 +121,9 @@ def _decrypt_json(path: str, documents: list[Document], rendering: Rendering) ->
         # sops wraps a file of any other type in JSON.
         is_wrapped = value.keys() == {"data", "sops"} and isinstance(value["data"], str)
         form = "binary" if is_wrapped and not path.lower().endswith(".json") else "json"
-        given = orjson.dumps(keys.without_cloud_keys(value) if keys.from_secret(rendering) else value)
-        parts.append(plain := run_sops(_place(path, document), given, form, rendering))
+        given = orjson.dumps(without_cloud_keys(value) if key_secret(rendering) else value)
+        plain = run_sops(_place(path, document), given, form, rendering)
+        parts.append(plain)
         if form == "binary":
             secrets.update(_secrets_in_file(plain.decode(errors="replace")))
         else:
@@ -135,7 +132,7 @@ def _decrypt_json(path: str, documents: list[Document], rendering: Rendering) ->
 
 
 def _secrets_in_file(text: str) -> Iterator[str]:
-    """It may be read as variables or values, and then turn up in pieces."""
+    """Yields the whole text and each assigned value, since the file may be read as variables or Helm values."""
     yield text
     for line in text.splitlines():
         if match := re.fullmatch(r"\s*([\w.-]+)\s*(?:=|: )\s*(\S.*?)\s*", line):
@@ -143,14 +140,17 @@ def _secrets_in_file(text: str) -> Iterator[str]:
 
 
 def _decrypt_yaml(path: str, text: str, documents: list[Document], rendering: Rendering) -> Decrypted:
-    """Documents that were encrypted together share a checksum. A file may join several such runs, and plain ones."""
+    """Decrypts each run of documents that share a checksum, which means that they were encrypted together.
+
+    A file may join several such runs, and plain documents too.
+    """
     parts, secrets = list[bytes](), set[str]()
     for checksum, run in itertools.groupby(_with_texts(text, documents), key=lambda pair: _checksum(pair[0])):
         members, texts = zip(*run, strict=True)
         part = "".join(texts).encode()
         if checksum is not None:
-            if keys.from_secret(rendering):
-                kept = [keys.without_cloud_keys(member.value) for member in members]
+            if key_secret(rendering):
+                kept = [without_cloud_keys(member.value) for member in members]
                 if any(member.duplicates or member.value != value for member, value in zip(members, kept, strict=True)):
                     part = write_documents(kept).encode()
             part = run_sops(_place(path, members[0]), part, "yaml", rendering)
@@ -160,7 +160,7 @@ def _decrypt_yaml(path: str, text: str, documents: list[Document], rendering: Re
 
 
 def _with_texts(text: str, documents: list[Document]) -> Iterator[tuple[Document, str]]:
-    """Leaves out the empty documents."""
+    """Pairs each document with its text. Empty documents are left out."""
     ahead, end = documents[::-1], 1
     for piece in _DOCUMENT_START.split(text if text.endswith("\n") else text + "\n"):
         end += piece.count("\n")
@@ -170,6 +170,7 @@ def _with_texts(text: str, documents: list[Document]) -> Iterator[tuple[Document
 
 
 def _secrets(path: str, encrypted: list[Document], plain: bytes) -> Iterator[str]:
+    """Yields the values to mask, found by comparing the documents before and after decryption."""
     documents = parse(path, plain)
     if len(documents) != len(encrypted):
         raise BuildError(f"{_place(path, encrypted[0])} is encrypted with SOPS together with an empty document")
@@ -187,6 +188,7 @@ def _secrets(path: str, encrypted: list[Document], plain: bytes) -> Iterator[str
 
 
 def _revealed(before: Any, after: Any, steps: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Yields the path and the plain text of each value that decryption changed."""
     if isinstance(after, dict):
         for key, item in after.items():
             yield from _revealed(before.get(key) if isinstance(before, dict) else None, item, (*steps, key))
@@ -200,6 +202,7 @@ def _revealed(before: Any, after: Any, steps: tuple[str, ...]) -> Iterator[tuple
 
 
 def _secret(field: str, value: str) -> str:
+    """Marks a commonplace value to be masked only in a field of this name."""
     return FieldSecret(value, field) if is_commonplace(value) else value
 
 
@@ -209,10 +212,11 @@ def _checksum(document: Document) -> str | None:
 
 
 def _place(path: str, document: Document) -> str:
-    return f"{shown(path)}:{document.line}: {_subject(document.value)}"
+    return f"{shown(path)}:{document.line}: {_title(document.value)}"
 
 
-def _subject(value: Any) -> str:
+def _title(value: Any) -> str:
+    """Names the object for a message, unless its name is encrypted too."""
     names = dig(value, "kind"), dig(value, "metadata", "name")
     readable = all(isinstance(name, str) and not name.startswith(_CIPHERTEXT) for name in names)
     return "/".join(names) if readable else "the document"
@@ -231,7 +235,7 @@ def _is_encrypted(value: object) -> bool:
         return any(map(_is_encrypted, items))
     if dig(value, "kind") != "Secret":
         return False
-    # A Secret that lost its `sops` block.
+    # A Secret may have lost its `sops` block and still hold ciphertext.
     sections = (dig(value, "data"), dig(value, "stringData"))
     return any(
         str(item).startswith(_CIPHERTEXT) for data in sections if isinstance(data, dict) for item in data.values()

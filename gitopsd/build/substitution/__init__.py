@@ -1,1 +1,5 @@
-"""Variables in manifests."""
+"""Replaces `${VARIABLE}` in built manifests, as an App's `postBuild` asks.
+
+`expressions` parses and evaluates one text, `fields` gives the result the type that its field needs, and `objects`
+walks the manifests and tracks what must be masked. The builder calls `objects.substitute` as a render's last step.
+"""

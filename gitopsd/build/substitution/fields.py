@@ -1,10 +1,10 @@
-"""The field decides what a substituted text becomes."""
+"""Gives a substituted text the type that its field needs, going by the kind's schema where there is one."""
 
 import re
 from typing import Any
 
 from gitopsd.build.recipe import Rendering
-from gitopsd.build.substitution.syntax import SubstitutionError
+from gitopsd.build.substitution.expressions import SubstitutionError
 from gitopsd.core.objects import kinds
 from gitopsd.core.objects.identity import Json, dig, group_of
 from gitopsd.core.render.normalize import schema_in
@@ -25,15 +25,17 @@ _NEEDS: dict[str, tuple[str, tuple[type, ...]]] = {
 }
 
 
-class Fields:
+class FieldTypes:
+    """Knows the types of the fields of built-in kinds, of the build's own CRDs, and of the cluster's."""
+
     def __init__(self, rendering: Rendering) -> None:
         self._rendering = rendering
         self._defined: dict[tuple[str, str], Json | None] = {}
         self.guessed: dict[str, None] = {}
-        """Kinds with no schema at hand, in which a text became something else."""
+        """The kinds that had no schema at hand, and in which a text became a number or a boolean."""
 
     def learn(self, definition: Json) -> None:
-        """The build's own CRDs speak before the cluster's, which they are about to replace."""
+        """Adds a CRD of the build. It goes before the cluster's version, which it is about to replace."""
         for resource in kinds.resources_defined_by(definition):
             self._defined[resource.api_version, resource.kind] = schema_in(definition, resource.api_version)
 
@@ -53,11 +55,8 @@ class Fields:
     def _schema(self, api_version: str, kind: str) -> Json | None:
         if (api_version, kind) in self._defined:
             return self._defined[api_version, kind]
-        memo, key = self._rendering.memo, ("schema", api_version, kind)
-        if key not in memo:
-            memo[key] = self._rendering.inputs.schema(api_version, kind)
-        schema: Json | None = memo[key]
-        return schema
+        rendering = self._rendering
+        return rendering.once(("schema", api_version, kind), lambda: rendering.inputs.schema(api_version, kind))
 
 
 def _type_in(schema: Any, path: FieldPath) -> str | None:
@@ -73,8 +72,9 @@ def _type_in(schema: Any, path: FieldPath) -> str | None:
 
 
 def _as(declared: str | None, path: FieldPath, text: str) -> Scalar:
+    """Converts a text to the declared type, or guesses if there is none. Raises SubstitutionError."""
     if declared is None:
-        return text if _is_text_by_custom(path) else _lossless(text)
+        return text if _is_text_by_convention(path) else _lossless(text)
     if declared == "int-or-string":
         return int(text) if _WHOLE_NUMBER.fullmatch(text.strip()) else text or None
     if declared not in _NEEDS:
@@ -91,15 +91,15 @@ def _as(declared: str | None, path: FieldPath, text: str) -> Scalar:
     return value
 
 
-def _is_text_by_custom(path: FieldPath) -> bool:
-    """Free-form values often pass pieces of a Pod along."""
+def _is_text_by_convention(path: FieldPath) -> bool:
+    """Recognises labels, environment values and the like, which free-form fields often hand on to a Pod."""
     if len(path) > 2 and path[-1] == "value" and "env" in str(path[-3]).lower():
         return True
     return len(path) > 1 and _HOLDS_TEXT.fullmatch(str(path[-2])) is not None
 
 
 def _lossless(text: str) -> Scalar:
-    """A number or a boolean only if it prints as the same text again: not 004, 1.10 or yes."""
+    """Returns a number or a boolean only if it prints as the same text again, unlike 004, 1.10 or yes."""
     if text in ("true", "false"):
         return text == "true"
     if _WHOLE_NUMBER.fullmatch(text):

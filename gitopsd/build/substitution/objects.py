@@ -1,32 +1,52 @@
-"""Replaces the variables in a build's objects, within parsed values, so that no value can change their shape."""
+"""Replaces the variables in a build's objects, and works out what must be masked as a result.
 
+Substitution works on parsed values, so no variable can change the shape of an object.
+"""
+
+import re
+from collections.abc import Iterator
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 import orjson
 
 from gitopsd.build.manifests import check_object, check_size
 from gitopsd.build.recipe import Rendering
-from gitopsd.build.substitution.expansion import Expanded, expand
-from gitopsd.build.substitution.fields import FieldPath, Fields
-from gitopsd.build.substitution.secrecy import IDENTITY, is_always_shown, to_mask
-from gitopsd.build.substitution.syntax import SubstitutionError, is_template
-from gitopsd.build.substitution.variables import Variables, gather
+from gitopsd.build.substitution.expressions import (
+    Expanded,
+    SubstitutionError,
+    Variable,
+    Variables,
+    expand,
+    has_variables,
+)
+from gitopsd.build.substitution.fields import FieldPath, FieldTypes
 from gitopsd.core.errors import BuildError
 from gitopsd.core.fields.markers import markers_of
-from gitopsd.core.masking import Mask
+from gitopsd.core.masking import FieldSecret, Mask, is_commonplace, spelled
 from gitopsd.core.objects.identity import CRD, SECRET, Json, group_kind_of
+from gitopsd.core.render.inputs import BuildInputs
 from gitopsd.core.render.manifest import Build, Manifest
+from gitopsd.core.spec.variables import PostBuild
+from gitopsd.core.syntax.yaml.scalars import Scalar
 
 _NOT_MASKED = "a value from a Secret cannot go here, since plans and logs show it; put the variable in a ConfigMap"
-_UNSPEAKABLE = "a secret value holds a ${ that cannot be substituted; set its variable, or write $${ to keep it"
+_FAILED_IN_SECRET = "a secret value holds a ${ that cannot be substituted; set its variable, or write $${ to keep it"
+
+_IDENTITY: tuple[FieldPath, ...] = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
+_FOUND_ANYWHERE = 4  # Masks find a shorter value only as a whole word.
+_DECIMAL_UNITS = {unit: Fraction(1000) ** power for power, unit in enumerate([*"num", "", *"kMGTPE"], -3)}
+_BINARY_UNITS = {unit: Fraction(1024) ** power for power, unit in enumerate(["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"])}
+_QUANTITY = re.compile(r"([-+]?(?:[0-9]{1,20}\.?[0-9]{0,20}|\.[0-9]{1,20}))([numkMGTPE]|[KMGTPE]i|)")
 
 
 def substitute(build: Build, rendering: Rendering) -> Build:
+    """Applies the App's `postBuild`, if it has one, and then checks each object's identity."""
     if (post_build := rendering.app.spec.post_build) is not None:
-        variables = gather(post_build, rendering.inputs, rendering.app.key.namespace)
+        variables = _read_variables(post_build, rendering.inputs, rendering.app.key.namespace)
         build = _Substitution(build, variables, rendering).run()
-    # Until now, a variable could stand for any part of an identity.
+    # Before this point, a variable could stand for any part of an identity.
     for manifest in build.manifests:
         try:
             check_object(manifest.body, manifest.origin)
@@ -38,9 +58,9 @@ def substitute(build: Build, rendering: Rendering) -> Build:
 class _Substitution:
     def __init__(self, build: Build, variables: Variables, rendering: Rendering) -> None:
         self._build, self._variables, self._budget = build, variables, rendering.budget
-        self._fields = Fields(rendering)
+        self._fields = FieldTypes(rendering)
         self._secrets = set(build.secrets)
-        self._secret_templates = [secret for secret in build.secrets if is_template(secret)]
+        self._secrets_with_variables = [secret for secret in build.secrets if has_variables(secret)]
         self._origin = ""
         self._header: Json = {}
 
@@ -48,7 +68,7 @@ class _Substitution:
         manifests = list(self._build.manifests)
         definitions_first = sorted(enumerate(manifests), key=lambda item: group_kind_of(item[1].body) != CRD)
         for index, manifest in definitions_first:
-            if is_template(orjson.dumps(manifest.body).decode()) and markers_of(manifest.body).substitutes:
+            if has_variables(orjson.dumps(manifest.body).decode()) and markers_of(manifest.body).substitutes:
                 manifests[index] = replace(manifest, body=self._object(manifest))
             if group_kind_of(manifest.body) == CRD:
                 self._fields.learn(manifests[index].body)
@@ -75,7 +95,7 @@ class _Substitution:
             return [self._value(item, (*path, index)) for index, item in enumerate(value)]
         if isinstance(value, dict):
             return self._map(value, path)
-        if not isinstance(value, str) or not is_template(value):
+        if not isinstance(value, str) or not has_variables(value):
             return value
         if path[-1] == "description" and group_kind_of(self._header) == CRD:
             return value
@@ -84,27 +104,27 @@ class _Substitution:
     def _map(self, mapping: Json, path: FieldPath) -> Json:
         result: Json = {}
         for written, value in mapping.items():
-            key = self._text(written, (*path, written), is_key=True) if is_template(written) else written
+            key = self._text(written, (*path, written), is_key=True) if has_variables(written) else written
             if key in result:
                 raise _FieldError((*path, written), "after substitution, two keys of this map are the same")
             result[key] = self._value(value, (*path, key))
         return result
 
-    def _text(self, template: str, path: FieldPath, *, is_key: bool) -> Any:
-        # A decrypted value that holds a variable is as secret afterwards, though no mask would know it any more.
-        was_secret = any(secret in template for secret in self._secret_templates)
+    def _text(self, written: str, path: FieldPath, *, is_key: bool) -> Any:
+        # A decrypted value stays secret once its variables are replaced, so the new text must be masked too.
+        was_secret = any(secret in written for secret in self._secrets_with_variables)
         try:
-            expanded = expand(template, self._variables)
+            expanded = expand(written, self._variables)
         except SubstitutionError as error:
-            raise _FieldError(path, _UNSPEAKABLE if was_secret else str(error)) from None
-        self._budget.spend(self._origin, size=max(_memory_of(expanded.text) - len(template), 0))
+            raise _FieldError(path, _FAILED_IN_SECRET if was_secret else str(error)) from None
+        self._budget.spend(self._origin, size=max(_memory_of(expanded.text) - len(written), 0))
         if was_secret:
             expanded = replace(expanded, secrets=expanded.secrets | {expanded.text})
-        value = expanded.text if is_key or expanded.is_quoted or path in IDENTITY else self._typed(expanded, path)
+        value = expanded.text if is_key or expanded.is_quoted or path in _IDENTITY else self._typed(expanded, path)
         if any(expanded.secrets):
-            if is_always_shown(path, is_key=is_key, in_a_secret=group_kind_of(self._header) == SECRET):
+            if _is_always_shown(path, is_key=is_key, in_a_secret=group_kind_of(self._header) == SECRET):
                 raise _FieldError(path, _NOT_MASKED)
-            self._secrets.update(to_mask(expanded, value, path))
+            self._secrets.update(_to_mask(expanded, value, path))
         return value
 
     def _typed(self, expanded: Expanded, path: FieldPath) -> Any:
@@ -115,10 +135,69 @@ class _Substitution:
 
 
 def _memory_of(text: str) -> int:
+    """Returns the most bytes that Python may need to hold the text."""
     return len(text) if text.isascii() else 4 * len(text)
 
 
 class _FieldError(Exception):
+    """Substitution failed at one field of an object."""
+
     def __init__(self, path: FieldPath, cause: str) -> None:
         steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
         super().__init__(f"{steps}: {cause}")
+
+
+class _EmptyIfUnset(dict[str, Variable]):
+    """Indexing gives an empty value for an unset variable. `get` still gives None, as ${V-default} needs."""
+
+    def __missing__(self, name: str) -> Variable:
+        return Variable(b"")
+
+
+def _read_variables(post_build: PostBuild, inputs: BuildInputs, namespace: str) -> Variables:
+    """Reads the variables in Flux's order: a later reference wins, and `substitute` wins over all references."""
+    variables: dict[str, Variable] = {}
+    for reference in post_build.substitute_from:
+        data = inputs.data(reference.kind, reference.name)
+        if data is None and not reference.optional:
+            holder = f"{reference.kind} {namespace}/{reference.name}"
+            raise BuildError(f"postBuild.substituteFrom: the {holder} does not exist; create it, or set optional: true")
+        variables |= {name: Variable(content, reference.kind == "Secret") for name, content in (data or {}).items()}
+    variables |= {name: Variable(text.encode()) for name, text in post_build.substitute.items()}
+    return _EmptyIfUnset(variables) if post_build.unset == "empty" else variables
+
+
+def _is_always_shown(path: FieldPath, *, is_key: bool, in_a_secret: bool) -> bool:
+    """Returns whether plans and logs show this place unmasked, so that no Secret's value may go there.
+
+    Keys count, because a plan names a key that it removes, when the Secret may no longer hold that value.
+    """
+    if is_key or path in _IDENTITY:
+        return True
+    is_free_text = path[:2] in (("metadata", "labels"), ("metadata", "annotations"))
+    return in_a_secret and path[0] in ("metadata", "type", "immutable") and not is_free_text
+
+
+def _to_mask(expanded: Expanded, value: Scalar, path: FieldPath) -> Iterator[str]:
+    """Yields each form in which a Secret's value that went into this field can be printed."""
+    field = next(step for step in reversed(path) if isinstance(step, str))
+    for form in filter(None, _forms(expanded, value)):
+        yield FieldSecret(form, field) if is_commonplace(form) else form
+
+
+def _forms(expanded: Expanded, value: Scalar) -> Iterator[str]:
+    yield from expanded.secrets
+    if any(0 < len(secret) < _FOUND_ANYWHERE or secret.isspace() for secret in expanded.secrets):
+        yield expanded.text
+    if not isinstance(value, str | None):
+        yield spelled(value)
+    if quantity := _QUANTITY.fullmatch(expanded.text.strip()):
+        yield from _as_the_server_writes(*quantity.groups())
+
+
+def _as_the_server_writes(number: str, unit: str) -> Iterator[str]:
+    """Yields a quantity as a plan will show it: the API server turns 0.5 into 500m, and 2048Mi into 2Gi."""
+    amount = Fraction(number) * (_DECIMAL_UNITS | _BINARY_UNITS)[unit]
+    for units in (_DECIMAL_UNITS, _BINARY_UNITS) if unit.endswith("i") else (_DECIMAL_UNITS,):
+        whole = [f"{amount / size}{name}" for name, size in units.items() if (amount / size).denominator == 1]
+        yield from whole[-1:]

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from gitopsd.build.helm.target_path import placed
+from gitopsd.build.helm.values import placed
 from gitopsd.core.appset.templates import look_up
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.syntax.helm_set_path import parse_value_path
@@ -37,7 +37,7 @@ def inline_values(source: Fields, subject: Subject, *, has_files: bool) -> Json:
         first_index = next((place for place, step in enumerate(steps) if isinstance(step, int)), None)
         if has_files and first_index and look_up(values, [str(step) for step in steps[:first_index]]) is None:
             parameter.lose("name", "this would replace a list that a values file may have; write the whole list")
-        values = placed(values, name, value)
+        values = placed(values, steps, value)
     return values
 
 

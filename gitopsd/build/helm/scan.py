@@ -2,45 +2,122 @@
 
 import posixpath
 import re
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
 
-from gitopsd.build.helm.archives import files_in
-from gitopsd.build.helm.dependencies import Dependency, dependencies_in, locked, metadata_in
-from gitopsd.build.helm.ignore import HelmIgnore
+from gitopsd.build.helm.chart import files_in
+from gitopsd.build.recipe import parse
 from gitopsd.build.tree import Found, OutsideError, Tree, join, limit_exceeded, shown
 from gitopsd.core.errors import BuildError
 from gitopsd.core.limits import MAX_BUILD_FILES, MAX_DIRECTORY_DEPTH
+from gitopsd.core.syntax.semver import newest
+
+# helm's negation is unlike Git's, and its escapes and classes are unlike fnmatch's.
+_RARE = re.compile(r"^!|\\|\[[!^]|\*\*")
 
 _SUBCHARTS = r"(?:charts/[^/]+/)*"
 HELMS_OWN_TEXT = re.compile(
     _SUBCHARTS + r"(?:(?:Chart|requirements)\.(?:yaml|lock)|values\.yaml|values\.schema\.json|(?:templates|crds)/.+)"
 )
+"""Matches the files that helm parses itself, as opposed to those that a template may read as data."""
 VALUES = re.compile(_SUBCHARTS + r"values\.yaml")
 _HELMS_OWN_PLACES = re.compile(_SUBCHARTS + r"(?:templates|crds|charts|charts/[^/]+)")
 
 
-class ChartSurvey:
-    """Paths are those below the root of the chart as it is handed to helm."""
+class _HelmIgnore:
+    """Applies the common rules of .helmignore, so that an ignored file is neither read nor part of the build's key."""
+
+    def __init__(self, text: str) -> None:
+        rules = [rule for line in text.splitlines() if (rule := line.strip()) and not rule.startswith("#")]
+        self.is_understood = not any(map(_RARE.search, rules))
+        """False if a rule uses rare syntax. None of the file's rules is applied here then, and helm gets the file."""
+        self._rules = ["templates/.?*", *(rules if self.is_understood else ())]
+
+    def ignores(self, path: str, *, is_directory: bool) -> bool:
+        return any(_matches(rule, path.split("/")) for rule in self._rules if is_directory or not rule.endswith("/"))
+
+
+def _matches(rule: str, names: list[str]) -> bool:
+    rule = rule.removesuffix("/")
+    if "/" not in rule:
+        return fnmatchcase(names[-1], rule)
+    patterns = rule.removeprefix("/").split("/")
+    return len(patterns) == len(names) and all(map(fnmatchcase, names, patterns))
+
+
+class Dependency(NamedTuple):
+    """An entry of `dependencies` in Chart.yaml, requirements.yaml or a lock file."""
+
+    name: str
+    version: str
+    repository: str
+    origin: str
+    """The file that lists it."""
+
+    def admits(self, version: str) -> bool:
+        try:
+            return self.version in ("", version) or newest([version], self.version) is not None
+        except ValueError as error:
+            raise self.error(str(error)) from None
+
+    def error(self, cause: str) -> BuildError:
+        return BuildError(f"{shown(self.origin)}: the dependency {self.name}: {cause}")
+
+
+def _metadata_in(path: str, data: bytes) -> dict[str, Any]:
+    documents = parse(path, data)
+    if documents and not isinstance(documents[0].value, dict):
+        raise BuildError(f"{shown(path)}: expected a map")
+    return documents[0].value if documents else {}
+
+
+def _dependencies_in(path: str, data: bytes) -> list[Dependency]:
+    listed = _metadata_in(path, data).get("dependencies") or []
+    if not isinstance(listed, list) or not all(isinstance(item, dict) and item.get("name") for item in listed):
+        raise BuildError(f"{shown(path)}: dependencies must be a list of maps, each with a name")
+    return [
+        Dependency(str(item["name"]), str(item.get("version") or ""), str(item.get("repository") or "").strip(), path)
+        for item in listed
+    ]
+
+
+def _locked(dependency: Dependency, lock: list[Dependency] | None) -> Dependency:
+    """Returns the dependency at the version in the lock file, if there is a lock file."""
+    if lock is None:
+        return dependency
+    for entry in lock:
+        same = entry.name == dependency.name and entry.repository.rstrip("/") == dependency.repository.rstrip("/")
+        if same and dependency.admits(entry.version):
+            return dependency._replace(version=entry.version)
+    raise dependency.error("the lock file has no version of it that fits; run `helm dependency update` and commit")
+
+
+class ChartScan:
+    """Collects the files of one chart and its dependencies."""
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self.files: dict[str, Found] = {}
+        """The files, by their path below the root of the chart as it is handed to helm."""
         self.remote: list[tuple[str, Dependency]] = []
-        """Each with the charts/ directory that it belongs in."""
+        """The dependencies to fetch, each with the charts/ directory that it belongs in."""
         self.dead_links: list[BuildError] = []
-        """Harmless, unless a template reads files."""
+        """The links that could not be followed. They are harmless unless a template reads files."""
         self.directories: set[str] = set()
-        """In the repository: those that were listed."""
+        """The directories of the repository that were listed."""
 
     def add_chart(self, directory: str, prefix: str = "", within: tuple[str, ...] = ()) -> None:
+        """Adds a chart's files under `prefix`. `within` holds the charts that depend on it, to detect cycles."""
         ignore_file = self.tree.find(posixpath.join(directory, ".helmignore"))
-        has_rules = ignore_file is not None and not ignore_file.is_directory
-        text = self.tree.read(ignore_file).decode("utf-8-sig", errors="replace") if ignore_file and has_rules else ""
-        self._walk(directory, prefix, "", HelmIgnore(text), ())
+        text = ""
+        if ignore_file is not None and not ignore_file.is_directory:
+            text = self.tree.read(ignore_file).decode("utf-8-sig", errors="replace")
+        self._walk(directory, prefix, "", _HelmIgnore(text), ())
         if f"{prefix}Chart.yaml" not in self.files:
             raise BuildError(f"{shown(directory)}: there is no Chart.yaml")
         self._add_dependencies(directory, prefix, (*within, directory))
 
-    def _walk(self, directory: str, prefix: str, below: str, ignore: HelmIgnore, above: tuple[str, ...]) -> None:
+    def _walk(self, directory: str, prefix: str, below: str, ignore: _HelmIgnore, above: tuple[str, ...]) -> None:
         if len(above) > MAX_DIRECTORY_DEPTH:
             raise limit_exceeded(f"{shown(directory)}: directories nest deeper than the limit of {MAX_DIRECTORY_DEPTH}")
         self.directories.add(directory)
@@ -90,7 +167,7 @@ class ChartSurvey:
         added: set[str] = set()
         for dependency in missing:
             if dependency.repository.startswith(("http://", "https://", "oci://")):
-                self.remote.append((charts, locked(dependency, lock)))
+                self.remote.append((charts, _locked(dependency, lock)))
             elif dependency.repository.startswith("file://"):
                 found = self._local(directory, dependency, within)
                 if found not in added:
@@ -102,6 +179,7 @@ class ChartSurvey:
                 raise dependency.error("it is not in charts/, and names no repository")
 
     def _local(self, directory: str, dependency: Dependency, within: tuple[str, ...]) -> str:
+        """Checks a file:// dependency, and returns its directory."""
         relative = dependency.repository.removeprefix("file://")
         try:
             found = self.tree.find(join(directory, relative))
@@ -112,25 +190,25 @@ class ChartSurvey:
             raise dependency.error(f"there is no chart at {shown(relative)}")
         if found.path in within:
             raise dependency.error("the charts depend on each other")
-        version = str(metadata_in(file.path, self.tree.read(file)).get("version"))
+        version = str(_metadata_in(file.path, self.tree.read(file)).get("version"))
         if not dependency.admits(version):
             raise dependency.error(f"{shown(relative)} has version {version}, which is not {dependency.version}")
         return found.path
 
     def _listed(self, *paths: str) -> list[Dependency] | None:
+        """Returns the dependencies in the first of these files that the chart has."""
         file = next((self.files[path] for path in paths if path in self.files), None)
-        return dependencies_in(file.path, self.tree.read(file)) if file else None
+        return _dependencies_in(file.path, self.tree.read(file)) if file else None
 
     def _vendored(self, charts: str) -> dict[str, tuple[str, str]]:
-        """The name and version of each chart in a charts/ directory."""
+        """Returns the name and version of each chart in a charts/ directory, by its path."""
         found = {}
         for path, file in self.files.items():
             if match := re.fullmatch(rf"({re.escape(charts)}[^/_.][^/]*)(/Chart\.yaml|(?<=\.tgz))", path):
                 data = self.tree.read(file)
                 if not match[2]:
-                    data = next(
-                        (text for inner, text in files_in(data, shown(file.path)) if inner == "Chart.yaml"), b""
-                    )
-                metadata = metadata_in(file.path, data)
+                    packaged = files_in(data, shown(file.path))
+                    data = next((text for inner, text in packaged if inner == "Chart.yaml"), b"")
+                metadata = _metadata_in(file.path, data)
                 found[match[1]] = (str(metadata.get("name")), str(metadata.get("version")))
         return found

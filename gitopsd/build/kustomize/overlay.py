@@ -1,4 +1,4 @@
-"""An App's overlay fields, applied over any kind of build in the way that Flux applies them."""
+"""Applies an App's own `patches`, `images`, `targetNamespace` and the like to any kind of build, as Flux does."""
 
 import os
 from dataclasses import dataclass
@@ -6,86 +6,91 @@ from pathlib import Path
 from typing import Any
 
 from gitopsd.build.kustomize.render import Kustomization, build_in_workspace
-from gitopsd.build.kustomize.survey import Survey
+from gitopsd.build.kustomize.scan import KustomizeScan
 from gitopsd.build.kustomize.workspace import Workspace
-from gitopsd.build.recipe import Recipe, Rendering, parse
+from gitopsd.build.recipe import Recipes, Rendering, parse
 from gitopsd.build.tree import Tree, shown
 from gitopsd.core.errors import BuildError
 from gitopsd.core.objects.identity import Json
-from gitopsd.core.render.manifest import Build
+from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.spec.app import AppSpec
 from gitopsd.core.syntax.kustomize_url import RemoteBase
 
 _KUSTOMIZE_FIELDS = {"target_namespace", "name_prefix", "name_suffix", "patches", "images", "components"}
 
-Recipes = list[tuple[str, Recipe]]
 _Component = str | RemoteBase
-"""A directory of the repository, or an address."""
+"""A component is a directory of the repository, or an address."""
 
 
-def survey(tree: Tree, directory: str, spec: AppSpec, recipes: Recipes) -> Recipes:
-    """Puts one run of kustomize in place of the recipes, if the App has a field that needs it."""
+def scan(tree: Tree, directory: str, spec: AppSpec, recipes: Recipes) -> Recipes:
+    """Replaces the recipes with one run of kustomize over them, if the App has a field that needs it."""
     edits = (spec.kustomize.labels, spec.kustomize.common_annotations, spec.kustomize.replicas)
     if not any(edits) and not any(getattr(spec, field) for field in _KUSTOMIZE_FIELDS):
         return recipes
-    inputs = Survey(tree, spec.kustomize)
+    scan = KustomizeScan(tree, spec.kustomize)
     try:
-        components = [inputs.add_component(text, directory) for text in spec.components]
+        components = [scan.add_component(text, directory) for text in spec.components]
     except BuildError as error:
         raise BuildError(f"components: {error.message}", reason=error.reason) from None
     bases = [path for path, recipe in recipes if isinstance(recipe, Kustomization) and path not in components]
     others = [(path, recipe) for path, recipe in recipes if not isinstance(recipe, Kustomization)]
     for base in bases:
-        inputs.add_kustomization(base)
-    return [(directory, _Overlay(inputs, directory, bases, others, components))]
+        scan.add_kustomization(base)
+    return [(directory, _Overlay(scan, directory, bases, others, components))]
 
 
-def with_common_metadata(build: Build, spec: AppSpec) -> Build:
-    """Unlike kustomize's labels, these reach no selector and no pod template."""
-    for section, added in (spec.common_metadata.model_dump() if spec.common_metadata else {}).items():
-        for manifest in build.manifests if added else ():
-            metadata = manifest.body["metadata"]
-            metadata[section] = (metadata.get(section) or {}) | added
-    return build
+def add_common_metadata(manifests: list[Manifest], spec: AppSpec) -> None:
+    """Adds `commonMetadata` to each object. Unlike kustomize's labels, it reaches no selector or Pod template."""
+    if spec.common_metadata is None:
+        return
+    for section, added in spec.common_metadata.model_dump().items():
+        if added:
+            for metadata in (manifest.body["metadata"] for manifest in manifests):
+                metadata[section] = (metadata.get(section) or {}) | added
 
 
 @dataclass(frozen=True)
 class _Overlay:
-    inputs: Survey
+    """The recipe for a build with the App's overlay fields on top."""
+
+    scan: KustomizeScan
     directory: str
     bases: list[str]
-    """kustomize builds these in the same run, as generated names get their hashes only at its end."""
+    """The kustomizations. They are built in the same run, as generated names get their hashes only at its end."""
     others: Recipes
+    """The other recipes. They are rendered first, and their objects are handed to kustomize as a file."""
     components: list[_Component]
 
     def render(self, rendering: Rendering) -> Build:
         merges = self.bases == [self.directory] and not self.others
-        name = self.inputs.kustomizations[self.directory] if merges else self.directory
+        name = self.scan.kustomizations[self.directory] if merges else self.directory
         prepare = self._merge if merges else self._wrap
         return build_in_workspace(shown(name), rendering, lambda workspace: prepare(workspace, rendering))
 
     def _merge(self, workspace: Workspace, rendering: Rendering) -> Path:
-        workspace.write(self.inputs, workspace.repository)
-        path = workspace.repository / self.inputs.kustomizations[self.directory]
+        """Adds the fields to the App's own kustomization, where that is the whole build."""
+        workspace.write(self.scan, workspace.repository)
+        path = workspace.repository / self.scan.kustomizations[self.directory]
         kustomization: Any = next((document.value for document in parse(self.directory, path.read_bytes())), {})
         if isinstance(kustomization, dict):  # kustomize refuses anything else in its own words.
             self._put(path, kustomization, workspace, rendering.app.spec)
         return path.parent
 
     def _wrap(self, workspace: Workspace, rendering: Rendering) -> Path:
-        root, export = workspace.home / "overlay", workspace.export
+        """Writes a new kustomization that has the fields, and everything else as its resources."""
+        root = workspace.home / "overlay"
         bodies = []
         for path, recipe in self.others:
             part = recipe.render(rendering)
             rendering.budget.seconds_left(path)
-            export.notes += part.notes
-            export.add_secrets(part.secrets)
+            workspace.notes += part.notes
+            workspace.add_secrets(part.secrets)
             for manifest in part.manifests:
                 bodies.append(manifest.body)
-                export.origins.add_object(manifest.body, manifest.origin)
-                export.redactor.add_document(manifest.body)
+                workspace.origins.add_object(manifest.body, manifest.origin)
+                workspace.redactor.add_document(manifest.body)
         workspace.put(root / "objects.yaml", bodies)
-        workspace.write(self.inputs, workspace.repository)
+        workspace.write(self.scan, workspace.repository)
         bases = [os.path.relpath(workspace.repository / base, root) for base in self.bases]
         self._put(root / "kustomization.yaml", {"resources": ["objects.yaml", *bases]}, workspace, rendering.app.spec)
         return root
@@ -96,16 +101,17 @@ class _Overlay:
             for component in self.components
         ]
         merged = _merged(kustomization, spec, [os.path.relpath(place, path.parent) for place in places])
-        workspace.export.origins.add_outermost_affixes(spec.name_prefix, spec.name_suffix)
-        workspace.export.redactor.add_document(merged)
+        workspace.origins.add_outermost_affixes(spec.name_prefix, spec.name_suffix)
+        workspace.redactor.add_document(merged)
         workspace.put(path, [merged])
 
 
 def _merged(kustomization: Json, spec: AppSpec, components: list[str]) -> Json:
+    """Returns the kustomization with the App's fields merged into it."""
     merged = dict(kustomization)
 
     def take(field: str) -> list[Any]:
-        """kustomize ignores the case of field names."""
+        """Removes a field in any spelling, as kustomize ignores case, and returns its items."""
         found = [merged.pop(key) for key in list(merged) if key.casefold() == field.casefold()]
         return [item for value in found for item in (value if isinstance(value, list) else [value]) if item is not None]
 
@@ -136,8 +142,5 @@ def _merged(kustomization: Json, spec: AppSpec, components: list[str]) -> Json:
         replaced = {key for entry in spec.kustomize.labels if entry.include_selectors for key in entry.pairs}
         for own in take("commonLabels"):
             merged["commonLabels"] = {key: own[key] for key in own.keys() - replaced} if isinstance(own, dict) else own
-    return merged | {
-        "patches": take("patches") + patches,
-        "components": take("components") + components,
-        "images": images,
-    }
+    added = {"patches": take("patches") + patches, "components": take("components") + components, "images": images}
+    return merged | added

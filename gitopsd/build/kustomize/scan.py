@@ -7,10 +7,9 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from gitopsd.build.helm.survey import ChartSurvey
+from gitopsd.build.helm.scan import ChartScan
 from gitopsd.build.kustomize import references
-from gitopsd.build.kustomize.chart_entries import ChartName
-from gitopsd.build.kustomize.references import Reference, Role
+from gitopsd.build.kustomize.references import ChartName, Reference, Usage
 from gitopsd.build.recipe import parse
 from gitopsd.build.tree import Found, OutsideError, Tree, join, limit_exceeded, shown
 from gitopsd.core.errors import BuildError
@@ -20,17 +19,21 @@ from gitopsd.core.spec.overlays import Kustomize
 from gitopsd.core.syntax.kustomize_url import Remote, RemoteBase, check_allowed, displayed, parse_remote
 from gitopsd.core.syntax.yaml.reader import Document, decode_text
 
-MARKERS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 _URL = re.compile(r"git::|https?:|[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 # kustomize clones these unless they name a file.
 _GIT_SHORTHAND = re.compile(r"github\.com[/:]|[a-z][\w.-]*@|.*\?(?:ref|version)=", re.IGNORECASE)
 
 Finder = Callable[[list[Document]], Iterator[Reference]]
+"""A function of `references` that lists what one kind of file names."""
 
 
 class _ReferenceMemo:
-    """Many Apps share a base, and every commit asks for all their keys. The least recently used entries go first."""
+    """Caches each file's references by its content, for the whole process, and drops the least recently used.
+
+    Many Apps share a base, and every commit asks for the keys of all of them.
+    """
 
     _CAPACITY = 8 * MIB
     _ENTRY_OVERHEAD = 512
@@ -61,45 +64,47 @@ _memo = _ReferenceMemo()
 
 
 @dataclass
-class Input:
+class ScannedFile:
+    """A file that kustomize will read, with every way in which it is used."""
+
     file: Found
-    roles: set[Role] = field(default_factory=set)
+    usages: set[Usage] = field(default_factory=set)
     secret: bool = False
+    """Its content goes into a Secret."""
 
 
 @dataclass
-class Site:
-    """A file that names remotes or charts. kustomize gets a version of it with local paths."""
+class FileToRewrite:
+    """A file that names remotes or charts. kustomize gets a version of it with local paths in their place."""
 
     file: Found
     directory: str
-    """Where its paths start from."""
+    """The directory that its paths start from."""
     is_kustomization: bool
     remotes: dict[Reference, Remote] = field(default_factory=dict)
-    charts: dict[ChartName, ChartSurvey | ChartRequest] = field(default_factory=dict)
+    charts: dict[ChartName, ChartScan | ChartRequest] = field(default_factory=dict)
 
 
-class Survey:
+class KustomizeScan:
+    """Collects everything that one run of kustomize will read from one repository."""
+
     def __init__(self, tree: Tree, options: Kustomize, directory: str | None = None) -> None:
         self.tree, self._options = tree, options
-        self.inputs: dict[str, Input] = {}
-        """By path. A kustomization comes before its bases."""
-        self.routes: set[str] = set()
-        """The paths that reach an input through a link, as kustomize will ask for them."""
+        self.files: dict[str, ScannedFile] = {}
+        """The files by path. A kustomization comes before its bases."""
+        self.linked_paths: set[str] = set()
+        """The paths that reach a file through a link, as kustomize will ask for them."""
         self.kustomizations: dict[str, str] = {}
-        """Each directory's file, which may be a link."""
-        self.sites: dict[str, Site] = {}
+        """The path of each directory's kustomization file, which may be a link."""
+        self.rewrites: dict[str, FileToRewrite] = {}
         self._done: set[tuple[str, str | None]] = set()
         self._open: list[str] = []
         if directory is not None:
             self.add_kustomization(directory)
 
-    def add_kustomization(self, directory: str) -> None:
-        self._kustomization(directory, None)
-
     def add_component(self, text: str, directory: str) -> str | RemoteBase:
-        """For one that no file names."""
-        found = self._locate(Reference("components", text, Role.RESOURCE), directory)
+        """Adds a component that the App's spec names, and returns its directory or its address."""
+        found = self._locate(Reference("components", text, Usage.RESOURCE), directory)
         if isinstance(found, RemoteBase):
             return found
         if not (isinstance(found, Found) and found.is_directory):
@@ -107,19 +112,23 @@ class Survey:
         self.add_kustomization(found.path)
         return found.path
 
-    def _kustomization(self, directory: str, plugins_of: str | None) -> None:
-        """`plugins_of` is the directory that runs this one's output as plugins, and that their paths start from."""
+    def add_kustomization(self, directory: str, plugins_of: str | None = None) -> None:
+        """Adds a directory's kustomization, and all that it refers to.
+
+        If its output configures plugins, `plugins_of` is the directory that runs them, where their paths start.
+        """
         if (directory, plugins_of) in self._done:
             return
         if len(self._open) > MAX_DIRECTORY_DEPTH:
             raise limit_exceeded(f"{shown(directory)}: bases nest deeper than the limit of {MAX_DIRECTORY_DEPTH}")
-        paths = [posixpath.join(directory, name) for name in MARKERS]
+        paths = [posixpath.join(directory, name) for name in KUSTOMIZATION_FILES]
         files = {path: file for path in paths if (file := self._find(path)) and not file.is_directory}
         if len(files) != 1:
             count = "more than one kustomization file" if files else "no kustomization.yaml"
             raise BuildError(f"{shown(directory)}: the directory has {count}")
-        [(self.kustomizations[directory], file)] = files.items()
-        self._add(file, Role.KUSTOMIZATION)
+        [(path, file)] = files.items()
+        self.kustomizations[directory] = path
+        self._add(file, Usage.KUSTOMIZATION)
         self._open.append(directory)
         finder = references.of_kustomization if plugins_of is None else references.of_plugin_kustomization
         self._follow_all(file, finder, directory, plugins_of)
@@ -128,20 +137,20 @@ class Survey:
 
     def _follow_all(self, file: Found, finder: Finder, directory: str, plugins_of: str | None) -> None:
         for reference in _memo.references(self.tree, file, finder):
+            owner = directory if reference.usage is Usage.PLUGIN else plugins_of
             try:
-                found = self._resolve(reference, file, finder, directory, plugins_of)
+                found = self._resolve(reference, file, finder, directory, plugin=owner is not None)
             except BuildError as error:
                 where = filter(None, (self._place(file, reference), reference.field))
                 raise BuildError(": ".join((*where, error.message)), reason=error.reason) from None
             if found is None:
                 continue
-            owner = directory if reference.role is Role.PLUGIN else plugins_of
             if found.is_directory:
-                self._kustomization(found.path, owner)
+                self.add_kustomization(found.path, owner)
             elif owner is None:
-                self._add(found, reference.role, reference.secret)
+                self._add(found, reference.usage, reference.secret)
             else:
-                self._add(found, Role.PLUGIN)
+                self._add(found, Usage.PLUGIN)
                 self._follow_plugins(found, owner)
 
     def _follow_plugins(self, file: Found, directory: str) -> None:
@@ -149,37 +158,40 @@ class Survey:
             self._done.add((file.path, directory))
             self._follow_all(file, references.of_plugins, directory, None)
 
-    def _resolve(
-        self, reference: Reference, file: Found, finder: Finder, directory: str, plugins_of: str | None
-    ) -> Found | None:
-        """The file or directory to follow, if there is one."""
+    def _resolve(self, reference: Reference, file: Found, finder: Finder, directory: str, plugin: bool) -> Found | None:
+        """Returns the file or directory to follow. A chart or a remote is noted for rewriting instead.
+
+        `plugin` says that the reference leads to plugins' configurations.
+        """
         if reference.chart is not None:
-            self._site(file, finder, directory).charts[reference.chart] = self._chart(reference.chart, directory)
+            chart = self._chart(reference.chart, directory)
+            self._rewrite_of(file, finder, directory).charts[reference.chart] = chart
             return None
         found = self._locate(reference, directory)
         if found is None or isinstance(found, Found):
             return found
         # The paths in a remote configuration would start from a directory of another repository.
-        if reference.role is Role.PLUGIN or plugins_of is not None or reference.in_plugin:
+        if plugin or reference.in_plugin:
             raise BuildError("a plugin's configuration can neither be remote nor name a remote file")
-        self._site(file, finder, directory).remotes[reference] = found
+        self._rewrite_of(file, finder, directory).remotes[reference] = found
         return None
 
-    def _site(self, file: Found, finder: Finder, directory: str) -> Site:
+    def _rewrite_of(self, file: Found, finder: Finder, directory: str) -> FileToRewrite:
         is_kustomization = finder is not references.of_plugins
         path = self.kustomizations[directory] if is_kustomization else file.path
-        site = self.sites.setdefault(path, Site(file, directory, is_kustomization))
-        if site.directory != directory:
+        rewrite = self.rewrites.setdefault(path, FileToRewrite(file, directory, is_kustomization))
+        if rewrite.directory != directory:
             raise BuildError("only one kustomization of a build may use this chart's configuration")
-        return site
+        return rewrite
 
-    def _chart(self, chart: ChartName, directory: str) -> ChartSurvey | ChartRequest:
+    def _chart(self, chart: ChartName, directory: str) -> ChartScan | ChartRequest:
+        """Returns the chart's files if it is in the repository, and otherwise the request to fetch it."""
         if not self._options.enable_helm:
             raise BuildError("a Helm chart needs kustomize.enableHelm in the App")
         path = join(directory, chart.path)
         found = self.tree.find(path)
         if found is not None and found.is_directory:
-            local = ChartSurvey(self.tree)
+            local = ChartScan(self.tree)
             local.add_chart(found.path)
             return local
         if not chart.repo:
@@ -194,7 +206,7 @@ class Survey:
 
     def _remote(self, reference: Reference) -> Remote:
         try:
-            remote = parse_remote(reference.text, may_be_base=reference.role in (Role.RESOURCE, Role.PLUGIN))
+            remote = parse_remote(reference.text, may_be_base=reference.usage in (Usage.RESOURCE, Usage.PLUGIN))
         except ValueError as error:
             raise BuildError(f"{shown(displayed(reference.text))} {error}") from None
         try:
@@ -204,10 +216,11 @@ class Survey:
         return remote
 
     def _locate(self, reference: Reference, directory: str) -> Found | Remote | None:
+        """Returns what a reference points at, or None for inline YAML."""
         text = reference.text
-        if reference.role is Role.REFUSED:
+        if reference.usage is Usage.REFUSED:
             raise BuildError(text)
-        if reference.role is Role.INLINE:
+        if reference.usage is Usage.INLINE:
             _check_inline(directory, text)
             return None
         if _URL.match(text):
@@ -217,7 +230,7 @@ class Survey:
             return self._remote(reference)
         if found is None:
             raise BuildError(f"{shown(text)} does not exist")
-        if found.is_directory and reference.role not in (Role.RESOURCE, Role.PLUGIN):
+        if found.is_directory and reference.usage not in (Usage.RESOURCE, Usage.PLUGIN):
             raise BuildError(f"{shown(text)} is a directory; it must be a file")
         if found.path in self._open:
             raise BuildError(f"{shown(text)} leads back to this kustomization, in a cycle")
@@ -226,17 +239,17 @@ class Survey:
     def _find(self, path: str) -> Found | None:
         found = self.tree.find(path)
         if found is not None and found.path != path:
-            self.routes.add(path)
+            self.linked_paths.add(path)
         return found
 
-    def _add(self, file: Found, role: Role, secret: bool = False) -> None:
-        known = self.inputs.setdefault(file.path, Input(file))
-        known.roles.add(role)
+    def _add(self, file: Found, usage: Usage, secret: bool = False) -> None:
+        known = self.files.setdefault(file.path, ScannedFile(file))
+        known.usages.add(usage)
         known.secret |= secret
 
     def _place(self, file: Found, reference: Reference) -> str:
-        """The file, with the first line that mentions the reference."""
-        wanted = reference.field if reference.role in (Role.REFUSED, Role.INLINE) else reference.text
+        """Names the file for a message, with the first line that mentions the reference."""
+        wanted = reference.field if reference.usage in (Usage.REFUSED, Usage.INLINE) else reference.text
         mention = re.compile(rf"(?<![\w./-]){re.escape(wanted)}(?![\w./-])")
         for number, line in enumerate(decode_text(self.tree.read(file)).split("\n"), 1):
             if wanted and not line.lstrip().startswith("#") and mention.search(line):
@@ -245,6 +258,7 @@ class Survey:
 
 
 def _check_inline(directory: str, text: str) -> None:
+    """Refuses inline YAML that kustomize could also read as an outside path or an address."""
     try:
         join(directory, text)
     except OutsideError:
