@@ -1,7 +1,8 @@
 import pytest
 
 from gitopsd.config.generated import generate
-from gitopsd.core.appset.generators import Generating
+from gitopsd.core.appset.generators import generate_parameters
+from gitopsd.core.appset.inputs import GeneratorInputs
 from tests.build.support import LocalArtifact
 from tests.importing.argocd_support import HOME, URL, Imported, application, application_set
 from tests.support.repo import write_files
@@ -25,7 +26,7 @@ def generated(directory, *objects):
     write_files(directory / "repo", TREE)
     assert (imported.losses, imported.specs("App")) == ([], {})
     [app_set] = imported.configuration.app_sets.values()
-    made = generate(app_set, Generating(app_set, lambda _: LocalArtifact(directory / "repo")).parameters())
+    made = generate(app_set, generate_parameters(app_set, GeneratorInputs(lambda _: LocalArtifact(directory / "repo"))))
     assert made.problems == []
     return {key.name: app.spec for key, app in made.apps.items()}
 

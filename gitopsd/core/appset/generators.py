@@ -1,20 +1,32 @@
-"""An AppSet's sets of parameters, from its generators and the trees that they read."""
+"""Runs an AppSet's generators, which give one set of parameters for each App.
+
+To add a kind of generator:
+
+1. Give it a model, and a field of `PlainGenerator`, in `core/spec/app_set.py`.
+2. Write its function here, and list it in `GENERATORS` under that field's name.
+3. If it reads something new, such as a list of clusters, add that to `GeneratorInputs`.
+"""
 
 import json
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import islice
+from typing import Any
 
 from pydantic import ValidationError
 
+from gitopsd.core.appset import inputs as appset_inputs
+from gitopsd.core.appset.inputs import GeneratorDigests, GeneratorInputs
 from gitopsd.core.appset.templates import look_up, render
 from gitopsd.core.errors import ConfigError
 from gitopsd.core.limits import MAX_CONFIG_BYTES, MAX_CONFIG_VALUES, MAX_DIRECTORY_DEPTH, MIB, format_size
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.render.artifact import Artifact
-from gitopsd.core.spec.app_set import AppSet, GitGenerator, InnerMerge, Merge, PathPattern, PlainGenerator
+from gitopsd.core.spec import app_set as specs
+from gitopsd.core.spec.app_set import AppSet, PathPattern, PlainGenerator
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 from gitopsd.core.syntax.yaml.tally import Tally, size_of
 
@@ -22,24 +34,16 @@ MAX_APPS = 10_000
 _MAX_STEPS = 500_000
 _MAX_BYTES = 16 * MIB
 
-Reads = dict[tuple[Key, str], str | None]
-"""By Source and path, the digest of each tree that decided the result."""
 
-
-def digest_at(artifact: Artifact, path: str) -> str | None:
-    entry = artifact.entry(path)
-    return entry and f"{entry.kind} {entry.digest}"
-
-
-class Yield:
-    """How much an AppSet has made of something. A matrix or a template multiplies whatever goes into it."""
+class SizeLimit:
+    """Limits the total size of what an AppSet makes, since a matrix or a template multiplies what goes into it."""
 
     def __init__(self, what: str) -> None:
         self._what = what
         self._values = self._characters = 0
 
     def add(self, made: Json) -> Json:
-        """Raises ConfigError."""
+        """Counts a value and returns it. Raises ConfigError past the limit."""
         values, characters = size_of(made)
         self._values += values
         self._characters += characters
@@ -50,106 +54,124 @@ class Yield:
         return made
 
 
-class Generating:
-    """One run of one AppSet's generators. Raises ConfigError and SourceError."""
+def generate_parameters(app_set: AppSet, inputs: GeneratorInputs) -> list[Json]:
+    """Returns one set of parameters for each App of the AppSet. Raises ConfigError and SourceError."""
+    run = _Run(app_set, inputs)
+    return _bounded(found for generator in app_set.spec.generators for found in run.parameters(generator, {}))
 
-    def __init__(self, app_set: AppSet, artifact_of: Callable[[Key], Artifact]) -> None:
-        self._app_set, self._artifact_of = app_set, artifact_of
+
+class _Run:
+    """What the generators of one AppSet share while they run: their inputs, and the limits on their work."""
+
+    def __init__(self, app_set: AppSet, inputs: GeneratorInputs) -> None:
+        self.app_set, self.inputs = app_set, inputs
+        self.values_read = Tally(MAX_CONFIG_VALUES)
+        self._made = SizeLimit("the parameters")
         self._steps = self._bytes = 0
-        self._read, self._made = Tally(MAX_CONFIG_VALUES), Yield("the parameters")
-        self.reads: Reads = {}
 
-    def parameters(self) -> list[Json]:
-        return _bounded(found for generator in self._app_set.spec.generators for found in self._run(generator, {}))
-
-    def _run(self, generator: PlainGenerator, outer: Json) -> list[Json]:
-        """`outer` holds what the first generator of an enclosing matrix gave."""
-        if generator.listed is not None:
-            sets: Iterable[Json] = (render(element, outer, keeps_unknown=True) for element in generator.listed.elements)
-        elif generator.git is not None:
-            sets = self._git(generator.git, outer)
-        elif (matrix := getattr(generator, "matrix", None)) is not None:
-            first, second = matrix.generators
-            sets = (
-                _overlaid(right, left)
-                for left in self._run(first, outer)
-                for right in self._run(second, _overlaid(left, outer))
-            )
-        else:
-            sets = self._merge(vars(generator)["merge"], outer)
-        found = _bounded(map(self._made.add, sets))
-        self._spend(1 + len(found))
+    def parameters(self, generator: PlainGenerator, outer: Json) -> list[Json]:
+        """Runs one generator of any kind. `outer` holds what the first generator of an enclosing matrix gave."""
+        kind, spec = generator.chosen
+        found = _bounded(map(self._made.add, GENERATORS[kind](self, spec, outer)))
+        self.spend(steps=1 + len(found))
         return found
 
-    def _merge(self, merge: Merge | InnerMerge, outer: Json) -> Iterable[Json]:
-        merged: dict[str, Json] | None = None
-        for generator in merge.generators:
-            keyed: dict[str, Json] = {}
-            for found in self._run(generator, outer):
-                key = json.dumps({name: look_up(found, name.split(".")) for name in merge.merge_keys}, sort_keys=True)
-                if keyed.setdefault(key, found) is not found:
-                    raise ConfigError(f"merge: two sets of parameters of one generator have the keys {key[:200]}")
-            merged = (
-                keyed if merged is None else {key: _overlaid(was, keyed.get(key, {})) for key, was in merged.items()}
-            )
-        return (merged or {}).values()
-
-    def _git(self, git: GitGenerator, outer: Json) -> Iterator[Json]:
-        source = self._app_set.key_of(git.source_ref)
-        artifact, kind = self._artifact_of(source), "file" if git.files else "directory"
-        patterns = [(_segments(pattern, outer), pattern.exclude) for pattern in git.files or git.directories]
-        paths: dict[bool, set[str]] = {False: set(), True: set()}
-        for segments, excludes in patterns:
-            fixed = next((index for index, segment in enumerate(segments) if _is_glob(segment)), len(segments))
-            root = "/".join(segments[:fixed])
-            self.reads[source, root] = digest_at(artifact, root)
-            paths[excludes].update(self._matches(artifact, root, segments[fixed:], kind))
-        for path in sorted(paths[False] - paths[True]):
-            place = {"path": _path_parameters(path, is_file=bool(git.files))}
-            place = {git.path_param_prefix: place} if git.path_param_prefix else place
-            for content in self._maps_in(artifact, path) if git.files else [{}]:
-                found = content | place
-                yield _overlaid(found, {"values": render(git.values, _overlaid(found, outer))} if git.values else {})
-
-    def _matches(self, artifact: Artifact, path: str, segments: Sequence[str], kind: str) -> Iterator[str]:
-        """Links are not followed, and a wildcard does not enter a hidden directory."""
-        self._spend(1)
-        entry = artifact.entry(path)
-        if entry is None or not segments:
-            yield from [path] if entry and path and entry.kind == kind else []
-            return
-        if entry.kind != "directory":
-            return
-        if path.count("/") >= MAX_DIRECTORY_DEPTH:
-            raise ConfigError(f"directories are nested more than {MAX_DIRECTORY_DEPTH} deep")
-        head, rest = segments[0], segments[1:]
-        if head == "**":
-            yield from self._matches(artifact, path, rest or ["*"], kind)
-        names = artifact.children(path)
-        self._spend(len(names))
-        for name in names:
-            is_hidden = name.startswith(".") and not head.startswith(".") and (rest or kind != "file" or head == "**")
-            if not is_hidden and fnmatchcase(name, head.replace("[^", "[!")):
-                yield from self._matches(artifact, posixpath.join(path, name), segments if head == "**" else rest, kind)
-
-    def _maps_in(self, artifact: Artifact, path: str) -> list[Json]:
-        entry = artifact.entry(path)
-        self._bytes += entry.size if entry else 0
-        if self._bytes > _MAX_BYTES:
-            raise ConfigError(f"the generators read more than the limit of {format_size(_MAX_BYTES)} of files")
-        try:
-            values = [document.value for document in read_documents(artifact.read(path), tally=self._read)]
-        except YamlError as error:
-            raise ConfigError(f"{path}:{error.line}: {error.message}") from None
-        maps = [item for value in values for item in (value if isinstance(value, list) else [value])]
-        if not all(isinstance(item, dict) for item in maps):
-            raise ConfigError(f"{path}: parameters must be a map, or a list of maps")
-        return maps if values else [{}]
-
-    def _spend(self, steps: int) -> None:
+    def spend(self, *, steps: int = 0, size: int = 0) -> None:
+        """Counts paths and parameters that were looked at, and bytes that were read."""
         self._steps += steps
+        self._bytes += size
         if self._steps > _MAX_STEPS:
             raise ConfigError(f"the generators look at more than the limit of {_MAX_STEPS:,} paths and parameters")
+        if self._bytes > _MAX_BYTES:
+            raise ConfigError(f"the generators read more than the limit of {format_size(_MAX_BYTES)} of files")
+
+
+def _list(run: _Run, spec: specs.ListGenerator, outer: Json) -> Iterable[Json]:
+    return (render(element, outer, keeps_unknown=True) for element in spec.elements)
+
+
+def _matrix(run: _Run, spec: specs.Matrix | specs.InnerMatrix, outer: Json) -> Iterator[Json]:
+    first, second = spec.generators
+    for left in run.parameters(first, outer):
+        for right in run.parameters(second, _overlaid(left, outer)):
+            yield _overlaid(right, left)
+
+
+def _merge(run: _Run, spec: specs.Merge | specs.InnerMerge, outer: Json) -> Iterable[Json]:
+    def by_merge_keys(generator: PlainGenerator) -> dict[str, Json]:
+        keyed: dict[str, Json] = {}
+        for found in run.parameters(generator, outer):
+            key = json.dumps({name: look_up(found, name.split(".")) for name in spec.merge_keys}, sort_keys=True)
+            if keyed.setdefault(key, found) is not found:
+                raise ConfigError(f"merge: two sets of parameters of one generator have the keys {key[:200]}")
+        return keyed
+
+    merged = by_merge_keys(spec.generators[0])
+    for overrides in map(by_merge_keys, spec.generators[1:]):
+        merged = {key: _overlaid(found, overrides.get(key, {})) for key, found in merged.items()}
+    return merged.values()
+
+
+def _git(run: _Run, spec: specs.GitGenerator, outer: Json) -> Iterator[Json]:
+    kind = "file" if spec.files else "directory"
+    patterns = [(_segments(pattern, outer), pattern.exclude) for pattern in spec.files or spec.directories]
+    included, excluded = set[str](), set[str]()
+    for segments, excludes in patterns:
+        fixed = next((index for index, segment in enumerate(segments) if _is_glob(segment)), len(segments))
+        root = "/".join(segments[:fixed])
+        artifact = run.inputs.source(run.app_set.key_of(spec.source_ref), root)
+        paths = excluded if excludes else included
+        paths.update(_matches(run, artifact, root, segments[fixed:], kind))
+    for path in sorted(included - excluded):
+        place = {"path": _path_parameters(path, is_file=bool(spec.files))}
+        place = {spec.path_param_prefix: place} if spec.path_param_prefix else place
+        contents = _maps_in(run, artifact, path) if spec.files else [{}]
+        for found in (content | place for content in contents):
+            yield _overlaid(found, {"values": render(spec.values, _overlaid(found, outer))} if spec.values else {})
+
+
+GENERATORS: dict[str, Callable[[_Run, Any, Json], Iterable[Json]]] = {
+    "git": _git,
+    "list": _list,
+    "matrix": _matrix,
+    "merge": _merge,
+}
+"""For each field of a generator in the spec, the function that turns its value into sets of parameters."""
+
+
+def _matches(run: _Run, artifact: Artifact, path: str, segments: Sequence[str], kind: str) -> Iterator[str]:
+    """Yields the paths that match a glob. Links are not followed, and a wildcard enters no hidden directory."""
+    run.spend(steps=1)
+    entry = artifact.entry(path)
+    if entry and path and not segments and entry.kind == kind:
+        yield path
+    if entry is None or not segments or entry.kind != "directory":
+        return
+    if path.count("/") >= MAX_DIRECTORY_DEPTH:
+        raise ConfigError(f"directories are nested more than {MAX_DIRECTORY_DEPTH} deep")
+    head, rest = segments[0], segments[1:]
+    if head == "**":
+        yield from _matches(run, artifact, path, rest or ["*"], kind)
+    names = artifact.children(path)
+    run.spend(steps=len(names))
+    for name in names:
+        is_hidden = name.startswith(".") and not head.startswith(".") and (rest or kind != "file" or head == "**")
+        if not is_hidden and fnmatchcase(name, head.replace("[^", "[!")):
+            yield from _matches(run, artifact, posixpath.join(path, name), segments if head == "**" else rest, kind)
+
+
+def _maps_in(run: _Run, artifact: Artifact, path: str) -> list[Json]:
+    """Returns the maps of parameters in a file. An empty file gives one empty map."""
+    entry = artifact.entry(path)
+    run.spend(size=entry.size if entry else 0)
+    try:
+        values = [document.value for document in read_documents(artifact.read(path), tally=run.values_read)]
+    except YamlError as error:
+        raise ConfigError(f"{path}:{error.line}: {error.message}") from None
+    maps = [item for value in values for item in (value if isinstance(value, list) else [value])]
+    if not all(isinstance(item, dict) for item in maps):
+        raise ConfigError(f"{path}: parameters must be a map, or a list of maps")
+    return maps if values else [{}]
 
 
 def _bounded(sets: Iterable[Json]) -> list[Json]:
@@ -160,6 +182,7 @@ def _bounded(sets: Iterable[Json]) -> list[Json]:
 
 
 def _segments(pattern: PathPattern, outer: Json) -> list[str]:
+    """Returns a glob's segments, with the outer parameters put in."""
     try:
         path = PathPattern(path=render(pattern.path, outer)).path
     except ValidationError:
@@ -172,6 +195,7 @@ def _is_glob(segment: str) -> bool:
 
 
 def _path_parameters(path: str, *, is_file: bool) -> Json:
+    """Returns what a template can use under `.path`."""
     directory, filename = posixpath.split(path) if is_file else (path, "")
     directory = directory or "."
     names = {"basename": posixpath.basename(directory)} | ({"filename": filename} if is_file else {})
@@ -182,8 +206,23 @@ def _path_parameters(path: str, *, is_file: bool) -> Json:
 
 
 def _overlaid(below: Json, above: Json) -> Json:
+    """Merges two maps deeply. `above` wins."""
     merged = below | above
     for key in below.keys() & above.keys():
         if isinstance(below[key], dict) and isinstance(above[key], dict):
             merged[key] = _overlaid(below[key], above[key])
     return merged
+
+
+class Generating:
+    """`generate_parameters`, in the form in which `config.app_sets` calls it."""
+
+    def __init__(self, app_set: AppSet, artifact_of: Callable[[Key], Artifact]) -> None:
+        inputs = GeneratorInputs(artifact_of)
+        self.parameters = partial(generate_parameters, app_set, inputs)
+        self.reads = inputs.digests
+
+
+Reads = GeneratorDigests
+Yield = SizeLimit
+digest_at = appset_inputs.digest_at

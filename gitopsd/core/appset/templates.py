@@ -1,4 +1,7 @@
-"""`{{.a.b}}` inside strings. It is not a language: a parameter becomes text, and never a key, a map or a list."""
+"""Replaces placeholders such as `{{.a.b}}` inside the strings of an AppSet's template.
+
+This is not a template language: a parameter becomes text, and never a key, a map or a list.
+"""
 
 import json
 import re
@@ -16,7 +19,10 @@ _LONGEST_TEXT = 1 << 20
 
 
 def render(value: Any, parameters: Json, *, keeps_unknown: bool = False) -> Any:
-    """Raises ConfigError. `keeps_unknown` leaves for later what these parameters do not settle."""
+    """Returns the value with the parameters put into its strings. Raises ConfigError.
+
+    With `keeps_unknown`, escaped braces and the placeholders that these parameters lack are left as they are.
+    """
     length = 0
 
     def replacement(match: re.Match[str]) -> str:
@@ -30,7 +36,8 @@ def render(value: Any, parameters: Json, *, keeps_unknown: bool = False) -> Any:
         if isinstance(found, (dict, list)):
             raise ConfigError(f"the parameter {name} is a {'map' if isinstance(found, dict) else 'list'}, not text")
         text = found if isinstance(found, str) else json.dumps(found)
-        if (length := length + len(text)) > _LONGEST_TEXT:
+        length += len(text)
+        if length > _LONGEST_TEXT:
             raise ConfigError(f"with {name}, the parameters add more than the limit of {_LONGEST_TEXT:,} characters")
         return text
 
@@ -45,6 +52,7 @@ def render(value: Any, parameters: Json, *, keeps_unknown: bool = False) -> Any:
 
 
 def look_up(value: Any, steps: Sequence[str]) -> Any:
+    """Follows keys and list indexes, and returns None where they lead nowhere."""
     for step in steps:
         if isinstance(value, list) and re.fullmatch(r"[0-9]{1,6}", step) and int(step) < len(value):
             value = value[int(step)]
@@ -54,6 +62,7 @@ def look_up(value: Any, steps: Sequence[str]) -> Any:
 
 
 def mistakes(value: Any, at: Location = ()) -> Iterator[tuple[Location, str]]:
+    """Yields the place and the reason of each `{{` that could never be rendered."""
     if isinstance(value, dict):
         for key, item in value.items():
             if _PLACEHOLDER.search(key):
@@ -67,11 +76,12 @@ def mistakes(value: Any, at: Location = ()) -> Iterator[tuple[Location, str]]:
 
 
 def may_mend(error_type: str, value: Any) -> bool:
-    """Whether a validation error may go away once the parameters are in."""
+    """Returns whether a validation error may go away once the parameters are put in."""
     if error_type == "value_error" and isinstance(value, dict):
         return any(may_mend(error_type, item) for item in value.values())
     return isinstance(value, str) and "{{" in value and error_type not in ("model_type", "dict_type", "tuple_type")
 
 
 def names_in(text: str) -> list[str]:
+    """Returns the names in a text's plain placeholders, each with its leading dot."""
     return [match[1] for match in _PLACEHOLDER.finditer(text) if match[1]]

@@ -1,4 +1,4 @@
-"""Holds a chart's random values still, by carrying the live ones over into each new render."""
+"""Finds a build's random fields, and carries their live values over into the new render."""
 
 import base64
 import contextlib
@@ -20,22 +20,29 @@ _SHORTEST_RECOGNISED = 8  # Shorter values can be equal by chance.
 
 @dataclass(frozen=True)
 class RandomField:
+    """A field whose value differed between two renders of the same build."""
+
     object: ObjectId
     location: Location
     samples: tuple[Any, Any]
+    """Its values in those two renders."""
     looks_stable: bool
-    """Only because `lookup` found what an earlier render made."""
+    """It differed only when `lookup` found nothing. The chart otherwise reuses what an earlier render made."""
 
     @property
     def is_checksum(self) -> bool:
-        """It is there to restart pods, and nothing else depends on it."""
+        """A Pod template's annotation is there to restart Pods, and nothing else depends on its value."""
         return self.location[-4:-1] == _POD_ANNOTATIONS
 
 
-def random_fields(built: DesiredSet, again: DesiredSet, blind: Sequence[DesiredSet]) -> list[RandomField]:
-    """`blind` is empty, or two renders in which `lookup` found nothing. Secrets come first."""
+def random_fields(built: DesiredSet, again: DesiredSet, without_lookups: Sequence[DesiredSet]) -> list[RandomField]:
+    """Compares a build with its rerenders, and returns the random fields, those of Secrets first.
+
+    `without_lookups` is empty, or holds two renders in which `lookup` found nothing.
+    """
     found: dict[tuple[ObjectId, Location], RandomField] = {}
-    for first, second in [(built, again), *([blind] if blind else [])]:
+    pairs = [(built, again), without_lookups] if without_lookups else [(built, again)]
+    for first, second in pairs:
         for object_id, one in first.objects.items():
             other = second.objects.get(object_id)
             if object_id not in built.objects or other is None or other.digest == one.digest:
@@ -43,9 +50,8 @@ def random_fields(built: DesiredSet, again: DesiredSet, blind: Sequence[DesiredS
             body = built.objects[object_id].body()
             for location, samples in _differences(one.body(), other.body(), ()):
                 if type(_at(body, location)) is type(samples[0]):
-                    found.setdefault(
-                        (object_id, location), RandomField(object_id, location, samples, first is not built)
-                    )
+                    item = RandomField(object_id, location, samples, looks_stable=first is not built)
+                    found.setdefault((object_id, location), item)
     return sorted(found.values(), key=lambda item: item.object.group_kind != SECRET)
 
 
@@ -72,7 +78,7 @@ def _at(value: Any, location: Location) -> Any:
 
 
 def _counterpart(body: Json, live: Json | None, location: Location) -> Any:
-    """The live value, finding list items by name, as a new chart may have moved them."""
+    """Returns the live value of a field. List items are matched by name, as a new chart may have moved them."""
     ours, theirs = body, live
     for step in location:
         ours = ours[step]  # type: ignore[index]
@@ -85,7 +91,7 @@ def _counterpart(body: Json, live: Json | None, location: Location) -> Any:
 
 @dataclass
 class _Text:
-    """One random text field, taken apart."""
+    """A random text field, split into its fixed text and its holes, with the fresh and the live value of each hole."""
 
     pattern: Pattern
     fresh: list[str]
@@ -120,9 +126,12 @@ def _taken_apart(item: RandomField, fresh: str, live: Any) -> _Text:
 
 @dataclass
 class RandomValueKeeper:
+    """Puts live values in place of the random ones of one build. `result` does the work, and is called once."""
+
     built: DesiredSet
     fields: Sequence[RandomField]
     live: Mapping[ObjectId, Json | None]
+    """The live version of each object that has a random field, or None if there is none."""
     records: Mapping[ObjectId, Record]
     digest: Digester
     _bodies: dict[ObjectId, Json] = field(default_factory=dict)
@@ -132,9 +141,9 @@ class RandomValueKeeper:
 
     def result(self) -> DesiredSet:
         self._bodies = {object_id: self.built.objects[object_id].body() for object_id in self.live}
-        objects_with_random_values = frozenset(item.object for item in self.fields if not item.is_checksum)
-        # A renewal that was cut short has left values that do not fit together.
-        known = {object_id: self.records[object_id] for object_id in objects_with_random_values & self.records.keys()}
+        holders = frozenset(item.object for item in self.fields if not item.is_checksum)
+        # After a renewal that was cut short, or with one of the objects gone, the live values do not fit together.
+        known = {object_id: self.records[object_id] for object_id in holders & self.records.keys()}
         renews = any(record.renewing or (record.uid and not self.live[found]) for found, record in known.items())
         if renews:
             self.live = dict.fromkeys(self.live)
@@ -146,26 +155,19 @@ class RandomValueKeeper:
         for object_id, body in self._bodies.items():
             changed = objects[object_id].with_body(body, self.digest, self._settled.get(object_id))
             sensitive = changed.sensitive or any(secret.encode() in changed.encoded for secret in self._secrets)
-            objects[object_id] = replace(
-                changed, renews=renews and object_id in objects_with_random_values, sensitive=sensitive
-            )
+            objects[object_id] = replace(changed, renews=renews and object_id in holders, sensitive=sensitive)
         secrets, notes = self.built.secrets | self._secrets, (*self.built.notes, *self._notes)
-        return replace(
-            self.built,
-            objects=objects,
-            objects_with_random_values=objects_with_random_values,
-            secrets=secrets,
-            notes=notes,
-        )
+        return replace(self.built, objects=objects, objects_with_random_values=holders, secrets=secrets, notes=notes)
 
     def _hold_values(self, fields: list[RandomField]) -> bool:
-        """Whether live certificates are replaced."""
+        """Puts the live values into these fields, and returns whether any live certificate is replaced instead."""
         texts: list[tuple[RandomField, _Text]] = []
         for item in fields:
             fresh = _at(self._bodies[item.object], item.location)
             live = self._live_value(item, self.digest(fresh) if item.looks_stable else "")
             if isinstance(fresh, str):
-                texts.append((item, text := _taken_apart(item, fresh, live)))
+                text = _taken_apart(item, fresh, live)
+                texts.append((item, text))
                 if live is not None and None in text.live:
                     where = f"{item.object} .{'.'.join(map(str, item.location))}"
                     self._notes.append(f"{where} has a random part that is not found in the live value, and may be new")
@@ -177,27 +179,31 @@ class RandomValueKeeper:
             for hole, kept in zip(text.fresh, text.live, strict=True):
                 if len(hole) >= _SHORTEST_RECOGNISED and not live_by_fresh.get(hole):
                     live_by_fresh[hole] = kept
-        going = certificates.outdated(live_by_fresh)
+        renewed = certificates.outdated(live_by_fresh)
         for item, text in texts:
             pairs = zip(text.fresh, text.live, strict=True)
-            holes = [hole if hole in going else live_by_fresh.get(hole) or kept or hole for hole, kept in pairs]
+            holes = [hole if hole in renewed else live_by_fresh.get(hole) or kept or hole for hole, kept in pairs]
             self._put(item, text.value(holes))
             if item.object.group_kind == SECRET:
-                self._secrets |= {
-                    hole for hole in holes if len(hole) >= _SHORTEST_RECOGNISED and "CERTIFICATE" not in hole
-                }
-        return any(live_by_fresh[hole] for hole in going)
+                recognisable = (hole for hole in holes if len(hole) >= _SHORTEST_RECOGNISED)
+                self._secrets.update(hole for hole in recognisable if "CERTIFICATE" not in hole)
+        return any(live_by_fresh[hole] for hole in renewed)
 
-    def _live_value(self, item: RandomField, grounds: str) -> Any:
-        """None if there is none, or if what the field follows from has really changed since it was applied."""
-        if grounds:
+    def _live_value(self, item: RandomField, basis: str) -> Any:
+        """Returns the field's live value, or None if there is none to keep.
+
+        `basis` is a digest of what the field follows from, or empty. If the inventory has another one on record, the
+        field has really changed since it was applied, and its live value is not kept.
+        """
+        if basis:
             name, record = self.digest(item.location), self.records.get(item.object)
-            self._settled.setdefault(item.object, {})[name] = grounds
-            if record is not None and record.settled.get(name, grounds) != grounds:
+            self._settled.setdefault(item.object, {})[name] = basis
+            if record is not None and record.settled.get(name, basis) != basis:
                 return None
         return _counterpart(self._bodies[item.object], self.live[item.object], item.location)
 
     def _configuration_of(self, workload: ObjectId) -> str:
+        """Returns a digest of the data of the build's ConfigMaps and Secrets that a workload uses."""
         contents = []
         for reference in sorted(self.built.objects[workload].uses):
             kind, _, name = reference.partition("/")

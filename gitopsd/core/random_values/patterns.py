@@ -1,4 +1,4 @@
-"""Which parts of a text are random, going by two renders of it."""
+"""Works out which parts of a text are random, by comparing two renders of it."""
 
 import re
 from collections.abc import Sequence
@@ -15,16 +15,17 @@ _PEM = r"(-----BEGIN [A-Z0-9 ]+-----[^-]*-----END [A-Z0-9 ]+-----)"
 
 @dataclass(frozen=True)
 class Pattern:
-    """Fixed texts, with a hole between each two."""
+    """The fixed pieces of a text, with a hole for a random value between each two."""
 
     literals: tuple[str, ...] = ("", "")
     are_pem: tuple[bool, ...] = (False,)
+    """For each hole, whether it holds a PEM block, which may span lines."""
 
     def fill(self, holes: Sequence[str]) -> str:
         return "".join(literal + hole for literal, hole in zip(self.literals, (*holes, ""), strict=True))
 
     def holes_of(self, text: str) -> list[str] | None:
-        """None unless all the fixed text is there."""
+        """Returns what a text has in the holes, or None unless all of the fixed text is there."""
         if not text.startswith(self.literals[0]):
             return None
         holes, position = [], len(self.literals[0])
@@ -39,20 +40,19 @@ class Pattern:
         return None if spills and self != WHOLE else holes
 
     def fitted_to(self, text: str) -> "Pattern":
-        """Two samples can begin or end with the same punctuation by chance, which this text then lacks."""
+        """Drops the punctuation next to the holes, if only that makes the pattern fit this text.
+
+        Two samples can begin or end with the same punctuation by chance.
+        """
         if self.holes_of(text) is not None:
             return self
         head, *between, tail = self.literals
-        edges = (
-            head.rstrip(_PUNCTUATION),
-            *(piece.strip(_PUNCTUATION) for piece in between),
-            tail.lstrip(_PUNCTUATION),
-        )
-        loose = Pattern(edges, self.are_pem)
-        return loose if all(edges[1:-1]) and loose.holes_of(text) is not None else self
+        between = [piece.strip(_PUNCTUATION) for piece in between]
+        loose = Pattern((head.rstrip(_PUNCTUATION), *between, tail.lstrip(_PUNCTUATION)), self.are_pem)
+        return loose if all(between) and loose.holes_of(text) is not None else self
 
     def salvage(self, text: str) -> list[str | None]:
-        """What can be told of the holes in a text whose fixed parts differ, by what stands next to each."""
+        """Finds what it can of the holes in a text whose fixed parts differ, by what stands next to each hole."""
         if (holes := self.holes_of(text)) is not None:
             return list(holes)
         found: list[str | None] = [None] * len(self.are_pem)
@@ -65,10 +65,12 @@ class Pattern:
         return found
 
     def _least_end(self, text: str, position: int, index: int) -> int:
+        """Returns the earliest place at which a hole can end."""
         block = re.compile(_PEM).match(text, position) if self.are_pem[index - 1] else None
         return block.end() if block else position + 1
 
     def _expression(self, index: int, *, by_whole_line: bool) -> str:
+        """Returns a regular expression that finds one hole by the text beside it, or "" if there is none to go by."""
         if self.are_pem[index]:
             return _PEM
         left = self.literals[index].rpartition("\n")[2].lstrip()
@@ -79,6 +81,7 @@ class Pattern:
 
 
 WHOLE = Pattern()
+"""The pattern of a text that is random as a whole."""
 
 
 def pattern_of(first: str, second: str) -> Pattern:
@@ -88,7 +91,10 @@ def pattern_of(first: str, second: str) -> Pattern:
     literals, are_pem = [""], []
     for one, other in zip(ones, others, strict=True):
         is_pem = one.startswith("-----BEGIN ")
-        pieces = [one] if one == other else ["", ""] if is_pem else _literals_of_line(one, other)
+        if one == other:
+            literals[-1] += one
+            continue
+        pieces = ["", ""] if is_pem else _literals_of_line(one, other)
         literals[-1] += pieces[0]
         literals += pieces[1:]
         are_pem += [is_pem] * (len(pieces) - 1)
@@ -97,6 +103,7 @@ def pattern_of(first: str, second: str) -> Pattern:
 
 
 def _literals_of_line(one: str, other: str) -> list[str]:
+    """Returns the fixed pieces of a line that differs between two renders."""
     ones, others = _DELIMITERS.split(one), _DELIMITERS.split(other)
     if ones[1::2] != others[1::2]:
         head = _in_common(ones, others)
@@ -121,5 +128,6 @@ def _literals_of_line(one: str, other: str) -> list[str]:
 
 
 def _in_common(ones: list[str], others: list[str]) -> int:
+    """Returns how many leading items two lists share."""
     pairs = enumerate(zip(ones, others, strict=False))
     return next((index for index, (one, other) in pairs if one != other), min(len(ones), len(others)))

@@ -59,6 +59,12 @@ class PlainGenerator(Model):
             raise ValueError(f"give exactly one of {', '.join(str(field.alias) for field in fields.values())}")
         return self
 
+    @property
+    def chosen(self) -> tuple[str, Any]:
+        """The name in YAML of the one field that is set, and its value."""
+        fields = type(self).model_fields
+        return next((str(fields[name].alias), value) for name, value in self if value is not None)
+
 
 class InnerMatrix(Model):
     generators: tuple[PlainGenerator, ...] = Field(min_length=2, max_length=2)
@@ -128,14 +134,14 @@ class AppSet(Document):
         return set(self.source_references.values())
 
     def key_of(self, reference: Reference) -> Key:
+        """Returns the key that a reference names. Its namespace defaults to the AppSet's."""
         return Key(reference.namespace or self.metadata.namespace, reference.name)
 
 
 def _git_generators(at: Location, generators: tuple[PlainGenerator, ...]) -> Iterator[tuple[Location, GitGenerator]]:
+    """Yields each git generator with its place, including those inside a matrix or a merge."""
     for index, generator in enumerate(generators):
-        place = (*at, "generators", index)
-        if generator.git is not None:
-            yield (*place, "git"), generator.git
-        for name in ("matrix", "merge"):
-            if (inner := getattr(generator, name, None)) is not None:
-                yield from _git_generators((*place, name), inner.generators)
+        kind, spec = generator.chosen
+        if isinstance(spec, GitGenerator):
+            yield (*at, "generators", index, kind), spec
+        yield from _git_generators((*at, "generators", index, kind), getattr(spec, "generators", ()))
