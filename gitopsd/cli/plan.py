@@ -52,6 +52,7 @@ def plan(
 
     from gitopsd.cli.view import markdown, outcomes, output, progress
     from gitopsd.oneshot import commands
+    from gitopsd.web import models
 
     with progress.shown(not invocation.as_json) as advance:
         results = commands.plan(
@@ -65,7 +66,7 @@ def plan(
             trusted_namespaces=[glob for given in trusted for glob in given.split(",")],
             progress=advance,
         )
-    report = [result.to_json() for result in results]
+    report = [models.app_report(result) for result in results]
     if invocation.as_json:
         output.write_json({"apps": report})
     elif invocation.output == "markdown":

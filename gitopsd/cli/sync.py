@@ -17,12 +17,13 @@ def sync(invocation: Invocation, names: tuple[str, ...], approve_prune: bool) ->
 
     from gitopsd.cli.view import outcomes, output, progress
     from gitopsd.oneshot import commands
+    from gitopsd.web import models
 
     with progress.shown(not invocation.as_json) as advance:
         results = commands.sync(
             settings, configuration, names, manual=bool(names), approve_prune=approve_prune, progress=advance
         )
-    report = [result.to_json() for result in results]
+    report = [models.app_report(result) for result in results]
     if invocation.as_json:
         output.write_json({"apps": report})
     else:

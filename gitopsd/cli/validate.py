@@ -23,6 +23,7 @@ def validate(invocation: Invocation, schema: bool, local: Path | None) -> int:
     """
     from gitopsd.cli.view import output
     from gitopsd.core.release.dependencies import mistake
+    from gitopsd.web import models
 
     if schema:
         from gitopsd.config.schema import json_schema
@@ -47,7 +48,7 @@ def validate(invocation: Invocation, schema: bool, local: Path | None) -> int:
         raise ConfigError("\n".join(found_wrong))
     if invocation.as_json:
         sources = [key._asdict() for key in sorted(configuration.sources)]
-        app_sets = {"appSets": [expansion.to_json() for _, expansion in expansions]} if expansions else {}
+        app_sets = {"appSets": [models.app_set_report(expansion) for _, expansion in expansions]} if expansions else {}
         output.write_json(
             {"sources": sources, "apps": [key._asdict() for key in sorted(configuration.apps)]} | app_sets
         )

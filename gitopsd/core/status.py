@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.health.rules import worst
 from gitopsd.core.health.status import Health
-from gitopsd.core.objects.identity import Json, Key, ObjectId
+from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.reason import Reason
 from gitopsd.core.text import counted, in_full, listed, shorten
 
@@ -36,9 +36,6 @@ class Change:
     before: Any
     after: Any
 
-    def to_json(self) -> Json:
-        return {"path": self.path, "from": self.before, "to": self.after}
-
 
 @dataclass(frozen=True, slots=True)
 class ForeignField:
@@ -48,10 +45,6 @@ class ForeignField:
     path: str
     value: Any = None
     note: str = ""
-
-    def to_json(self) -> Json:
-        optional = {"value": self.value, "note": self.note or None}
-        return {"manager": self.manager, "path": self.path} | {k: v for k, v in optional.items() if v is not None}
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,21 +74,6 @@ class ChangeSetEntry:
     detail: str = ""
     """A failure's message, before it was shortened."""
 
-    def to_json(self) -> Json:
-        flags = {"drifted": self.drifted, "contested": self.contested, "unverified": self.unverified}
-        return {
-            "apiVersion": self.api_version,
-            "kind": self.id.kind,
-            "namespace": self.id.namespace,
-            "name": self.id.name,
-            "action": self.action.value,
-            "health": self.health.value,
-            "message": self.message,
-            "changes": [change.to_json() for change in self.changes],
-            "stripped": [field.to_json() for field in self.stripped],
-            "reported": [field.to_json() for field in self.reported],
-        } | {name: value for name, value in {**flags, "hook": str(self.hook)}.items() if value}
-
 
 @dataclass(frozen=True, slots=True)
 class AppStatus:
@@ -120,22 +98,6 @@ class AppStatus:
     def counts(self) -> Counter[Action]:
         return Counter(entry.action for entry in self.objects)
 
-    def to_json(self) -> Json:
-        return {
-            "name": self.app.name,
-            "namespace": self.app.namespace,
-            "revision": self.revision,
-            "ready": self.ready,
-            "health": self.health.value,
-            "reason": self.reason,
-            "message": self.message,
-            "suspended": self.suspended,
-            "progressing": self.progressing,
-            "pinned": self.pinned,
-            "notes": list(self.notes),
-            "objects": [entry.to_json() for entry in self.objects],
-        }
-
 
 class LastReconcile(NamedTuple):
     """When an App's latest reconcile ended, and what it went by."""
@@ -154,14 +116,6 @@ class RemovedApp:
     app: Key
     objects: int
     message: str
-
-    def to_json(self) -> Json:
-        return {
-            "name": self.app.name,
-            "namespace": self.app.namespace,
-            "objects": self.objects,
-            "message": self.message,
-        }
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,14 +141,6 @@ class FieldVerdict:
     """For each step, the mapping's key; None for a list's item."""
     wanted: Any = None
     """Git's value, where the live one differs."""
-
-    def to_json(self) -> Json:
-        managers = [
-            {"manager": one.manager, "operation": one.operation, "time": one.time, "subresource": one.subresource}
-            for one in self.owners
-        ]
-        path = "".join(self.steps)
-        return {"path": path, "value": self.value, "managers": managers, "verdict": self.verdict, "why": self.why}
 
 
 @dataclass(frozen=True, slots=True)
@@ -266,17 +212,6 @@ def _reason(entries: Sequence[ChangeSetEntry], circumstances: Circumstances) -> 
 def failed_with(status: AppStatus, error: GitopsdError) -> AppStatus:
     message, detail = shorten(error.message), in_full(error.message)
     return replace(status, ready=False, failed=True, reason=error.reason, message=message, detail=detail)
-
-
-def error_in_full(status: AppStatus) -> str:
-    """With every object that failed, where the message names only the first."""
-    if not status.failed:
-        return ""
-    entries = [
-        f"{entry.id}: {entry.detail or entry.message}" for entry in status.objects if entry.action is Action.FAILED
-    ]
-    is_about_rows = entries and not status.detail and status.reason.is_about_objects
-    return in_full("\n\n".join(entries if is_about_rows else [status.detail or status.message, *entries]))
 
 
 def _first_of(entries: Sequence[ChangeSetEntry], verb: str) -> str:

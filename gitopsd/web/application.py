@@ -1,26 +1,29 @@
-"""The ASGI application: the open routes, the API, and one form for every error."""
+"""Puts the ASGI application together from its middleware and routes, and gives every error one form."""
 
 import asyncio
 from http import HTTPStatus
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import PlainTextResponse
+from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
 from gitopsd import __version__
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.reason import Reason
-from gitopsd.web import schemas
-from gitopsd.web.access import AccessGuard, Tokens
-from gitopsd.web.api import api_routes
+from gitopsd.web.auth.authentication import AccessGuard, Tokens
+from gitopsd.web.auth.credentials import SecretFile
 from gitopsd.web.backend import Backend
 from gitopsd.web.forwarding import Forwarding
 from gitopsd.web.hooks.routes import hook_routes
-from gitopsd.web.hooks.secret_file import SecretFile
+from gitopsd.web.models import Error
 from gitopsd.web.page.routes import page_routes
-from gitopsd.web.replies import HEADERS, HttpError, bad_request, error_reply, json_reply
-from gitopsd.web.waiting import Lane, wait_for
+from gitopsd.web.replies import HttpError, bad_request, error_reply, json_reply
+from gitopsd.web.routes.apps import app_routes
+from gitopsd.web.routes.probes import probe_routes
+from gitopsd.web.routes.sync import sync_routes
+from gitopsd.web.routes.views import view_routes
+from gitopsd.web.waiting import Lane
 
 
 def create_application(
@@ -37,8 +40,8 @@ def create_application(
     )
     application.add_middleware(Forwarding, backend=backend, stopping=stopping)
     application.add_middleware(AccessGuard, tokens=tokens)
-    application.include_router(_open_routes(backend, stopping))
-    application.include_router(api_routes(backend, stopping))
+    application.include_router(probe_routes(backend, stopping))
+    application.include_router(_api_routes(backend, stopping))
     application.include_router(hook_routes(backend, secrets, stopping))
     application.include_router(page_routes())
     for kind in (GitopsdError, RequestValidationError, HTTPException, Exception):
@@ -46,36 +49,23 @@ def create_application(
     return application
 
 
-def _open_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
-    router = APIRouter(default_response_class=PlainTextResponse)
-    scrapes = Lane("metrics", 1)
-    failure = {"description": "Why not", "content": {"application/json": {"schema": schemas.Error.model_json_schema()}}}
-
-    @router.head("/healthz", include_in_schema=False)
-    @router.get("/healthz", responses={503: failure})
-    async def liveness() -> Response:
-        """Whether the process should be left running."""
-        return _probe_reply(backend.liveness_problem(), Reason.NOT_LIVE)
-
-    @router.head("/readyz", include_in_schema=False)
-    @router.get("/readyz", responses={503: failure})
-    async def readiness() -> Response:
-        """Whether the daemon can take requests."""
-        return _probe_reply(backend.readiness_problem(), Reason.NOT_READY)
-
-    @router.get("/metrics")
-    async def metrics(request: Request) -> Response:
-        """Metrics in the Prometheus text format."""
-        text = await wait_for(scrapes.run(backend.metrics), request, stopping)
-        return Response(text, headers=HEADERS, media_type="text/plain; version=0.0.4; charset=utf-8")
-
+def _api_routes(backend: Backend, stopping: asyncio.Event) -> APIRouter:
+    router = APIRouter(
+        prefix="/api/v1",
+        # This only describes the scheme; AccessGuard enforces it.
+        dependencies=[Depends(HTTPBearer(scheme_name="bearer", auto_error=False))],
+        responses={
+            401: {"model": Error, "description": "The token is missing or wrong"},
+            403: {"model": Error, "description": "The token only reads, or another site sent the request"},
+            "4XX": {"model": Error, "description": "Bad options, or an unknown name"},
+            "5XX": {"model": Error, "description": "Git or the cluster failed, or the daemon is stopping"},
+        },
+    )
+    # Serialising holds the interpreter's lock, so more threads would only take turns from the event loop.
+    reports = Lane("report", 1, stopping)
+    for routes in (sync_routes, app_routes, view_routes):
+        router.include_router(routes(backend, stopping, reports))
     return router
-
-
-def _probe_reply(problem: str | None, reason: Reason) -> Response:
-    if problem is None:
-        return PlainTextResponse("ok\n", headers=HEADERS)
-    return error_reply(HttpError(503, reason, problem))
 
 
 async def _explain(request: Request, error: Exception) -> Response:
@@ -86,6 +76,6 @@ async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         reason = HTTPStatus(error.status_code).phrase.replace(" ", "")
         message = f"there is no route for {request.method} {request.scope['path'][:200]}; see /openapi.json"
-        return json_reply({"reason": reason, "message": message}, error.status_code, error.headers)
+        return json_reply(Error(reason=reason, message=message), error.status_code, error.headers)
     # A bug's text has not been masked. Starlette raises it again after this, and the server logs it.
     return error_reply(HttpError(500, Reason.INTERNAL_ERROR, "an unexpected error; see the daemon's log"))

@@ -1,4 +1,4 @@
-"""The address that the server listens on."""
+"""Parses and binds the address that the server listens on."""
 
 import ipaddress
 import re
@@ -50,7 +50,7 @@ def bind(address: ListenAddress) -> socket.socket:
 
 
 def reachable_at(address: ListenAddress) -> str:
-    """How other processes get to it. In a Pod, the host's name resolves to the Pod's address."""
+    """Returns the address that other processes use. In a Pod, the host's name resolves to the Pod's address."""
     if not address.host.is_unspecified:
         return str(address)
     family = socket.AF_INET6 if address.host.version == 6 else socket.AF_INET

@@ -12,7 +12,7 @@ _TAKEN = ("api", "hooks", "healthz", "readyz", "metrics", "openapi.json", "stati
 
 
 def parse_prefix(text: str) -> str:
-    """With a slash in front and none behind, or empty."""
+    """Returns the prefix with a slash in front and none behind, or "" for the root."""
     if text in ("", "/"):
         return ""
     prefix = "/" + text.removeprefix("/").removesuffix("/")
@@ -24,7 +24,7 @@ def parse_prefix(text: str) -> str:
 
 
 class PathPrefix:
-    """Sits in front of the AccessGuard. The root still answers, for probes, scrapes and standbys."""
+    """Strips the prefix ahead of the AccessGuard. The root still answers, for probes, scrapes and standbys."""
 
     def __init__(self, app: ASGIApp, prefix: str) -> None:
         self._app, self._prefix = app, prefix
@@ -33,7 +33,8 @@ class PathPrefix:
         app, prefix, raw = self._app, self._prefix, scope.get("raw_path", b"")
         if raw == prefix.encode():
             query = scope["query_string"].decode("latin-1")
-            app = Response(status_code=307, headers={**HEADERS, "Location": f"{prefix}/{'?' * bool(query)}{query}"})
+            location = f"{prefix}/?{query}" if query else f"{prefix}/"
+            app = Response(status_code=307, headers={**HEADERS, "Location": location})
         elif raw.startswith(f"{prefix}/".encode()):
             scope = {**scope, "path": scope["path"][len(prefix) :], "raw_path": raw[len(prefix) :]}
         await app(scope, receive, send)

@@ -1,4 +1,4 @@
-"""JSON replies, and the status that each failure gets."""
+"""Encodes replies as JSON, and gives each kind of failure its HTTP status."""
 
 import json
 from collections.abc import Mapping
@@ -6,27 +6,20 @@ from collections.abc import Mapping
 import orjson
 from fastapi import Response
 
-from gitopsd.core.errors import (
-    ClusterError,
-    ConflictError,
-    GitopsdError,
-    NotFoundError,
-    SourceError,
-    StateError,
-    StoppedError,
-)
-from gitopsd.core.objects.identity import Json
+from gitopsd.core import errors
+from gitopsd.core.errors import GitopsdError
 from gitopsd.core.reason import Reason
+from gitopsd.web.models import Error, Model
 
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 _STATUSES = {
-    NotFoundError: 404,
-    ConflictError: 409,
-    StoppedError: 503,
-    SourceError: 502,
-    ClusterError: 502,
-    StateError: 502,
+    errors.NotFoundError: 404,
+    errors.ConflictError: 409,
+    errors.StoppedError: 503,
+    errors.SourceError: 502,
+    errors.ClusterError: 502,
+    errors.StateError: 502,
 }
 
 
@@ -42,13 +35,16 @@ def bad_request(message: str) -> HttpError:
     return HttpError(400, Reason.BAD_REQUEST, message)
 
 
-def json_reply(body: Json, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+def encoded(body: Model) -> bytes:
     try:
-        content = orjson.dumps(body)
+        return orjson.dumps(body)
     except orjson.JSONEncodeError:
         # A manifest can hold what orjson refuses: an integer past 64 bits, half a surrogate pair, deep nesting.
-        content = json.dumps(body).encode()
-    return Response(content, status, {**HEADERS, **(headers or {})}, "application/json")
+        return json.dumps(body).encode()
+
+
+def json_reply(body: Model, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(encoded(body), status, {**HEADERS, **(headers or {})}, "application/json")
 
 
 def error_reply(error: GitopsdError) -> Response:
@@ -57,4 +53,4 @@ def error_reply(error: GitopsdError) -> Response:
     else:
         status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 422)
     challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return json_reply({"reason": error.reason, "message": error.message}, status, challenge)
+    return json_reply(Error(reason=error.reason, message=error.message), status, challenge)

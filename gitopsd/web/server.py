@@ -9,10 +9,10 @@ from pathlib import Path
 import uvicorn
 
 from gitopsd.core.errors import ConfigError
-from gitopsd.web.access import Tokens
 from gitopsd.web.application import create_application
+from gitopsd.web.auth.authentication import Tokens
+from gitopsd.web.auth.credentials import SecretFile
 from gitopsd.web.backend import Backend
-from gitopsd.web.hooks.secret_file import SecretFile
 from gitopsd.web.listener import bind, parse_listen, reachable_at
 from gitopsd.web.prefix import PathPrefix, parse_prefix
 
@@ -53,8 +53,8 @@ class WebServer:
         config.load()
         self._server = uvicorn.Server(config)
         self._listener = bind(wanted)
-        self.address = str(replace(wanted, port=self._listener.getsockname()[1]))
-        self.advertised = reachable_at(replace(wanted, port=self._listener.getsockname()[1]))
+        bound = replace(wanted, port=self._listener.getsockname()[1])
+        self.address, self.advertised = str(bound), reachable_at(bound)
         self._loop = asyncio.new_event_loop()
         # Off the main thread, uvicorn leaves signals alone.
         self._thread = threading.Thread(target=self._serve, name="http", daemon=True)
@@ -64,7 +64,7 @@ class WebServer:
         self._thread.start()
 
     def stop(self) -> None:
-        """Callers that are still waiting get 503. Safe to repeat, and without `start`."""
+        """Callers that are still waiting get 503. It may be called again, and without `start`."""
         self._server.should_exit = True
         if self._thread.ident is None:
             self._loop.close()

@@ -16,6 +16,7 @@ from gitopsd.core.status import (
     ForeignField,
     Ownership,
 )
+from gitopsd.web.models import app_report
 from tests.cli.conftest import on_terminal
 
 APP = Key("ops", "web")
@@ -44,7 +45,7 @@ def test_a_plan_shows_each_field_and_ends_with_the_gravest_rows():
             reported=(ForeignField("", ".data.stray", "x"),),
         ),
     )
-    assert output.plain(outcomes.passes([outcome.to_json()], planned=True)).splitlines() == [
+    assert output.plain(outcomes.passes([app_report(outcome)], planned=True)).splitlines() == [
         "ops/web at cccccccccc",
         "  + create     ConfigMap/web/new  (unverified: not yet judged by the server)",
         "  ~ configure  ConfigMap/web/settings",
@@ -84,7 +85,7 @@ def test_foreign_text_is_neither_markup_nor_escapes(render):
     field = ForeignField(HOSTILE, HOSTILE, HOSTILE, HOSTILE)
     changes = (Change(HOSTILE, HOSTILE, "a"), Change(".x", "a\nb", f"a\n{HOSTILE}"))
     hostile = row(HOSTILE, Action.HELD, message=HOSTILE, changes=changes, stripped=(field,), reported=(field,))
-    report = [app(hostile, ready=False, message=HOSTILE, notes=(HOSTILE,)).to_json()]
+    report = [app_report(app(hostile, ready=False, message=HOSTILE, notes=(HOSTILE,)))]
     verdict = FieldVerdict((HOSTILE,), HOSTILE, (FieldOwner(HOSTILE, "Update", ""),), "strip", HOSTILE)
     for lines in (
         outcomes.passes(report, planned=False),

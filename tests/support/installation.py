@@ -16,6 +16,7 @@ from gitopsd.config.files import ConfigFiles
 from gitopsd.core.spec.settings import Settings
 from gitopsd.daemon.daemon import Daemon
 from gitopsd.oneshot import commands
+from gitopsd.web.models import app_report
 from gitopsd.web.server import WebServer
 from tests.support.repo import write_files
 from tests.support.waiting import eventually
@@ -97,7 +98,7 @@ class Installation:
         configuration = self.provider().load()
         apps = [configuration.app_named(name) for name in names] or list(configuration.apps.values())
         statuses = command(self.settings(), configuration, apps, manual=bool(names), **options)
-        reports = {status.app.name: Report(json.loads(json.dumps(status.to_json()))) for status in statuses}
+        reports = {status.app.name: Report(json.loads(json.dumps(app_report(status)))) for status in statuses}
         return reports if len(reports) != 1 else next(iter(reports.values()))
 
     def argv(self, *arguments):

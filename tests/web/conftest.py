@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 import pytest
+from pydantic import TypeAdapter
 
 from gitopsd.core.errors import NotFoundError
 from gitopsd.core.fleet.configuration import Configuration
@@ -115,6 +116,22 @@ class SmallBackend:
 
 def revision(number):
     return Revision(id=number, commit="a" * 40, changes=("created ConfigMap/web/settings",), changed=1)
+
+
+def through(model, text):
+    """Validates JSON text against a model, and returns the part of it that the model describes."""
+    adapter = TypeAdapter(model)
+    return _without_defaults(
+        adapter.dump_python(adapter.validate_json(text, strict=True), mode="json"), json.loads(text)
+    )
+
+
+def _without_defaults(validated, sent):
+    if isinstance(validated, dict):
+        return {key: _without_defaults(value, sent[key]) for key, value in validated.items() if key in sent}
+    if isinstance(validated, list):
+        return [_without_defaults(*pair) for pair in zip(validated, sent, strict=True)]
+    return validated
 
 
 @dataclass

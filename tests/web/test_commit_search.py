@@ -1,18 +1,20 @@
+import json
 from urllib.parse import quote
 
-from gitopsd.web.view_schemas import FoundCommits
+from gitopsd.web.views.commit_search import FoundCommits
 from tests.support import objects
+from tests.web.conftest import through
 
 
 def test_a_commit_is_found_by_hash_or_subject_with_the_apps_that_have_it(gitops):
     def search(text):
         status, body = api.request("GET", f"/api/v1/commits?search={quote(text)}")
         assert status == 200, body
-        return FoundCommits.model_validate(body, strict=True)
+        return through(FoundCommits, json.dumps(body))
 
     def reach(text):
-        [found] = search(text).commits
-        return [[app.partition("/")[2] for app in side] for side in (found.live, found.behind)]
+        [found] = search(text)["commits"]
+        return [[app.partition("/")[2] for app in side] for side in (found["live"], found["behind"])]
 
     gitops.app(path="web")
     gitops.app("paused", path="paused")
@@ -29,7 +31,7 @@ def test_a_commit_is_found_by_hash_or_subject_with_the_apps_that_have_it(gitops)
     assert reach(first[:7].upper()) == [["paused", "web"], []]
     assert reach("ÄNDERN größe") == reach("--all") == reach(".*") == [["web"], ["paused"]]
     later = search("later")
-    assert ([found.commit.subject for found in later.commits], later.more) == (
+    assert ([found["commit"]["subject"] for found in later["commits"]], later["more"]) == (
         [f"Later {n}" for n in range(5, 0, -1)],
         True,
     )

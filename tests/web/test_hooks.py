@@ -3,11 +3,12 @@ import base64
 import pytest
 
 from gitopsd.core.errors import ConfigError
-from gitopsd.web import schemas
+from gitopsd.web import models
 from gitopsd.web.hooks import delivery
 from tests.support import forges
 from tests.support.forges import SECRET, SIGNING_TOKEN, Hook
 from tests.support.waiting import eventually
+from tests.web.conftest import through
 
 SIGNING = [forges.github, forges.gitea, forges.bitbucket_cloud, forges.data_center]
 
@@ -187,4 +188,4 @@ def test_openapi_describes_the_hooks(client):
         reply = post(client, hook)
         schema = paths[hook.path]["post"]["responses"][str(reply.status)]["content"]["application/json"]["schema"]
         assert schema["$ref"].endswith("/Delivered")
-        assert schemas.Delivered.model_validate_json(reply.body, strict=True).model_dump() == reply.json
+        assert through(models.Delivered, reply.body) == reply.json

@@ -4,7 +4,9 @@ import pytest
 
 from gitopsd.core.errors import BuildError, ClusterError, SourceError, StoppedError
 from gitopsd.core.status import Change
-from gitopsd.web import schemas
+from gitopsd.web import models
+from gitopsd.web.models import app_report
+from tests.web.conftest import through
 
 
 def test_probes_say_what_is_wrong(call, backend):
@@ -25,11 +27,11 @@ def test_metrics_are_prometheus_text(call):
 
 def test_status_plan_and_approval(call, backend):
     assert call("GET", "/api/v1/apps").json == {
-        "apps": [backend.web.to_json(), backend.db.to_json()],
+        "apps": [app_report(backend.web), app_report(backend.db)],
         "removed": [{"name": "old", "namespace": "ops", "objects": 3, "message": "left running"}],
     }
-    assert call("GET", "/api/v1/apps/ops/web").json == backend.web.to_json()
-    assert call("GET", "/api/v1/apps/ops/web/plan?revision=fix/a%2Bb").json == {"apps": [backend.web.to_json()]}
+    assert call("GET", "/api/v1/apps/ops/web").json == app_report(backend.web)
+    assert call("GET", "/api/v1/apps/ops/web/plan?revision=fix/a%2Bb").json == {"apps": [app_report(backend.web)]}
     assert backend.plans.get_nowait() == "fix/a+b"
     approved = call("POST", "/api/v1/apps/ops/web/approve").json
     assert approved == {"approved": [{"kind": "Namespace", "namespace": "", "name": "legacy"}]}
@@ -44,7 +46,7 @@ def test_a_sync_without_wait_is_accepted_at_once(call, backend):
 
 def test_a_waited_sync_says_whether_all_are_ready(call, backend):
     reply = call("POST", "/api/v1/sync?app=ops/web&wait=true&timeout=30")
-    assert (reply.status, reply.json) == (200, {"apps": [backend.web.to_json()]})
+    assert (reply.status, reply.json) == (200, {"apps": [app_report(backend.web)]})
     reply = call("POST", "/api/v1/sync?wait=true")
     assert (reply.status, reply.json["message"]) == (409, "not ready: ops/db (BuildFailed)")
     assert len(reply.json["apps"]) == 2
@@ -116,7 +118,7 @@ def test_a_bug_does_not_leak_its_text(call, backend):
 def test_unusual_values_from_manifests_are_still_served(call, backend):
     row = replace(backend.web.objects[0], changes=(Change(".spec.n", 2**70, "\ud800"),))
     backend.web = replace(backend.web, objects=(row,))
-    assert call("GET", "/api/v1/apps/ops/web").json == backend.web.to_json()
+    assert call("GET", "/api/v1/apps/ops/web").json == app_report(backend.web)
 
 
 def test_openapi_describes_the_real_replies(call):
@@ -140,5 +142,4 @@ def test_openapi_describes_the_real_replies(call):
         operation = document["paths"][route][method]
         assert operation["security"] == [{"bearer": []}]
         reference = operation["responses"][str(reply.status)]["content"]["application/json"]["schema"]["$ref"]
-        parsed = getattr(schemas, reference.rpartition("/")[2]).model_validate_json(reply.body, strict=True)
-        assert parsed.model_dump(mode="json", by_alias=True, exclude_unset=True) == reply.json
+        assert through(getattr(models, reference.rpartition("/")[2]), reply.body) == reply.json

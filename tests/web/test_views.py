@@ -6,8 +6,11 @@ import json
 
 import pytest
 
-from gitopsd.web import view_schemas
+from gitopsd.web.views.fleet import Fleet
+from gitopsd.web.views.object_fields import ObjectFields
+from gitopsd.web.views.overview import Overview
 from tests.support.waiting import eventually
+from tests.web.conftest import through
 
 pytestmark = pytest.mark.cluster
 
@@ -21,25 +24,20 @@ def read(api, path, shape):
     """Also holds the reply to its schema."""
     status, body = api.request("GET", path)
     assert status == 200, body
-    assert (
-        shape.model_validate_json(json.dumps(body), strict=True).model_dump(
-            mode="json", by_alias=True, exclude_unset=True
-        )
-        == body
-    )
+    assert through(shape, json.dumps(body)) == body
     return body
 
 
 def fleet(api):
-    return read(api, "/api/v1/fleet", view_schemas.Fleet)
+    return read(api, "/api/v1/fleet", Fleet)
 
 
 def overview(api, app="web"):
-    return read(api, f"{api.path_of(app)}/overview", view_schemas.Overview)
+    return read(api, f"{api.path_of(app)}/overview", Overview)
 
 
 def inspect(api, kind, name, namespace):
-    found = read(api, f"{api.path_of()}/objects/{kind}/{name}?namespace={namespace}&group=", view_schemas.ObjectFields)
+    found = read(api, f"{api.path_of()}/objects/{kind}/{name}?namespace={namespace}&group=", ObjectFields)
     return found | {"at": {field["path"]: field for field in found["fields"]}}
 
 

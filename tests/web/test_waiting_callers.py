@@ -1,6 +1,7 @@
 import threading
 
 from gitopsd.core.errors import StoppedError
+from gitopsd.web.models import app_report
 
 
 def wait_until_ended(future):
@@ -32,7 +33,7 @@ def test_waiting_callers_and_slow_plans_block_nothing_else(call, backend):
 def test_a_timeout_gives_504_with_the_latest_outcome(call, backend):
     backend.passes_end = False
     reply = call("POST", "/api/v1/sync?app=web&wait=true&timeout=10ms")
-    assert (reply.status, reply.json["reason"], reply.json["apps"]) == (504, "Timeout", [backend.web.to_json()])
+    assert (reply.status, reply.json["reason"], reply.json["apps"]) == (504, "Timeout", [app_report(backend.web)])
     assert backend.triggers.get_nowait()[2].cancelled()
 
 

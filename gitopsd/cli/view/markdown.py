@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gitopsd.cli.view import outcomes
-from gitopsd.cli.view.output import Line, paragraph, plain
-from gitopsd.core.objects.identity import Json
+from gitopsd.cli.view.output import Line, Reply, paragraph, plain
 from gitopsd.core.text import counted
 
 LONGEST_COMMENT = 60_000
@@ -54,7 +53,7 @@ class _Comment:
         self.add("\n".join([head, "", f"{fence}diff", *rows[:shown], *cut, fence, *(["", tail] if tail else [])]))
 
 
-def comment(apps: Sequence[Json], failed: Sequence[Json]) -> str:
+def comment(apps: Sequence[Reply], failed: Sequence[Reply]) -> str:
     """`failed`: those of `apps` that could not be planned."""
     result, listed = _Comment(), [app for app in apps if outcomes.details(app, planned=True)]
     result.add("### " + plain([outcomes.summary(apps, planned=True, failed=len(failed))]).rstrip())
@@ -71,7 +70,7 @@ def comment(apps: Sequence[Json], failed: Sequence[Json]) -> str:
     return "\n\n".join(result.blocks) + "\n"
 
 
-def _add_details(result: _Comment, apps: Sequence[Json]) -> None:
+def _add_details(result: _Comment, apps: Sequence[Reply]) -> None:
     sections = [[_row(line) for line in outcomes.details(app, planned=True)] for app in apps]
     opening = "<details open>" if sum(map(len, sections)) <= _MOST_LINES_SHOWN_OPEN else "<details>"
     for position, (app, rows) in enumerate(zip(apps, sections, strict=True)):
@@ -84,11 +83,11 @@ def _add_details(result: _Comment, apps: Sequence[Json]) -> None:
         result.add_fenced(f"{opening}<summary><code>{_name(app)}</code></summary>", rows, "</details>", spare=spare)
 
 
-def _counts(app: Json) -> Counter[str]:
+def _counts(app: Reply) -> Counter[str]:
     return Counter(row["action"] for row in app["objects"] if row["action"] in _COLUMNS)
 
 
-def _table(apps: Sequence[Json]) -> str:
+def _table(apps: Sequence[Reply]) -> str:
     actions = [action for action in _COLUMNS if any(_counts(app)[action] for app in apps)]
     gravest_first = sorted(apps, key=lambda app: [not _counts(app)[action] for action in _COLUMNS])
     rows = [["App", "Revision", *(_COLUMNS[action] for action in actions), "State"]]
@@ -108,7 +107,7 @@ def _number(count: int, *, bold: bool) -> str:
     return "" if not count else f"**{count:,}**" if bold else f"{count:,}"
 
 
-def _name(app: Json) -> str:
+def _name(app: Reply) -> str:
     return _word(f"{app['namespace']}/{app['name']}")
 
 
@@ -117,11 +116,11 @@ def _word(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9./+ -]", "?", text[:130])
 
 
-def _deletion(app: Json, row: Json) -> str:
+def _deletion(app: Reply, row: Reply) -> str:
     return _row([(f"- {outcomes.object_name(row)}  (App {_name(app)})", "red")])
 
 
-def _failure(app: Json) -> list[str]:
+def _failure(app: Reply) -> list[str]:
     return [_row(line) for line in [[(f"{_name(app)}: {app['reason']}", "red")], *paragraph(2, app["message"])]]
 
 

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gitopsd.cli.view import diff
-from gitopsd.cli.view.output import Line, paragraph
-from gitopsd.core.objects.identity import Json
+from gitopsd.cli.view.output import Line, Reply, paragraph
 from gitopsd.core.text import counted
 
 # Sign, the verb in a plan, and style. Rows are listed in this order, so that the gravest end up above the prompt.
@@ -24,7 +23,7 @@ _UNHEALTHY = {"InProgress": "yellow", "Terminating": "yellow", "Failed": "red"}
 _FLAGS = {"drifted": "drifted", "contested": "contested", "unverified": "unverified: not yet judged by the server"}
 
 
-def object_name(row: Json) -> str:
+def object_name(row: Reply) -> str:
     return "/".join(part for part in (row["kind"], row.get("namespace"), row["name"]) if part)
 
 
@@ -32,7 +31,7 @@ def short_revision(revision: str) -> str:
     return revision[:10] if len(revision) in (40, 64) else revision
 
 
-def state_style(app: Json) -> str:
+def state_style(app: Reply) -> str:
     if app.get("suspended"):
         return "dim"
     if app["ready"]:
@@ -51,13 +50,13 @@ def pin_warning(where: str, app: str) -> Line:
     ]
 
 
-def pin_lines(app: Json) -> list[Line]:
+def pin_lines(app: Reply) -> list[Line]:
     if not app.get("pinned"):
         return []
     return [[("  ", ""), *pin_warning("an earlier revision", f"{app['namespace']}/{app['name']}")]]
 
 
-def passes(apps: Sequence[Json], *, planned: bool, failed: int = 0) -> list[Line]:
+def passes(apps: Sequence[Reply], *, planned: bool, failed: int = 0) -> list[Line]:
     """`failed`: how many of a plan's Apps could not be planned."""
     lines: list[Line] = []
     for app in apps:
@@ -66,14 +65,14 @@ def passes(apps: Sequence[Json], *, planned: bool, failed: int = 0) -> list[Line
     return [*lines, summary(apps, planned=planned, failed=failed)]
 
 
-def approval(app: str, approved: Sequence[Json]) -> list[Line]:
+def approval(app: str, approved: Sequence[Reply]) -> list[Line]:
     if not approved:
         return [[(f"{app} has no deletions held; nothing was approved.", "")]]
     rows: list[Line] = [[(f"  - {object_name(row)}", "bold red")] for row in approved]
     return [*rows, [(f"Approved {counted(len(approved), 'deletion')} for {app}; a pass is queued.", "bold")]]
 
 
-def _heading(app: Json, planned: bool) -> Line:
+def _heading(app: Reply, planned: bool) -> Line:
     line = [(f"{app['namespace']}/{app['name']}", "bold")]
     if app["revision"]:
         line.append((f" at {short_revision(app['revision'])}", "dim"))
@@ -84,7 +83,7 @@ def _heading(app: Json, planned: bool) -> Line:
     return line
 
 
-def details(app: Json, *, planned: bool) -> list[Line]:
+def details(app: Reply, *, planned: bool) -> list[Line]:
     lines = pin_lines(app)
     for row in sorted(app["objects"], key=lambda row: _RANK.get(row["action"], 0)):
         remarkable = any(row.get(name) for name in ("message", "changes", "stripped", "reported", *_FLAGS))
@@ -95,7 +94,7 @@ def details(app: Json, *, planned: bool) -> list[Line]:
     return lines + paragraph(2, app["message"], "" if app["ready"] else "bold")
 
 
-def _row(row: Json, planned: bool) -> list[Line]:
+def _row(row: Reply, planned: bool) -> list[Line]:
     sign, verb, style = _ACTIONS.get(row["action"], ("?", row["action"], ""))
     word = verb if planned else row["action"]
     name_style = style.replace("reverse ", "") if style.startswith("bold") else ""
@@ -121,7 +120,7 @@ def _row(row: Json, planned: bool) -> list[Line]:
     return lines
 
 
-def _is_only_stripping(change: Json, stripped: set[str]) -> bool:
+def _is_only_stripping(change: Reply, stripped: set[str]) -> bool:
     """A list goes too when all of its items are stripped."""
     if change["to"] is not None:
         return False
@@ -131,12 +130,12 @@ def _is_only_stripping(change: Json, stripped: set[str]) -> bool:
     return isinstance(change["from"], list) and 0 < sum(items) == len(change["from"])
 
 
-def _origin(field: Json) -> str:
+def _origin(field: Reply) -> str:
     origin = f"set by {field['manager']}" if field["manager"] else "no manager owns it"
     return f"{origin}; {field['note']}" if field.get("note") else origin
 
 
-def summary(apps: Sequence[Json], *, planned: bool, failed: int) -> Line:
+def summary(apps: Sequence[Reply], *, planned: bool, failed: int) -> Line:
     rows = [row for app in apps for row in app["objects"]]
     actions = Counter(row["action"] for row in rows)
     parts = []
@@ -159,7 +158,7 @@ def summary(apps: Sequence[Json], *, planned: bool, failed: int) -> Line:
     return line
 
 
-def readiness(apps: Sequence[Json]) -> tuple[str, str]:
+def readiness(apps: Sequence[Reply]) -> tuple[str, str]:
     suspended = sum(bool(app.get("suspended")) for app in apps)
     ready = sum(app["ready"] and not app.get("suspended") for app in apps)
     held = {"suspended": suspended, "pinned": sum(bool(app.get("pinned")) for app in apps)}

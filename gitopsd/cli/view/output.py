@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -13,6 +13,8 @@ from gitopsd.report.logs import printable, wants_colour
 Span = tuple[str, str]
 """Text, and a style in rich's words."""
 Line = list[Span]
+Reply = Mapping[str, Any]
+"""A part of an API reply: either parsed from a daemon's answer, or built here from `web.models`."""
 
 # JSON allows these raw inside strings, and a terminal may obey them.
 _RAW_CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 
 from gitopsd.cli.view.outcomes import health_style, object_name, pin_lines, readiness, short_revision, state_style
-from gitopsd.cli.view.output import Line, columns, paragraph
-from gitopsd.core.objects.identity import Json
+from gitopsd.cli.view.output import Line, Reply, columns, paragraph
 from gitopsd.core.text import counted
 
 _COLUMNS = ("NAMESPACE", "NAME", "READY", "REASON", "HEALTH", "REVISION", "OBJECTS")
 _MOST_HELD_LISTED = 10
 
 
-def table(apps: Sequence[Json], removed: Sequence[Json], app_sets: Sequence[Json] = ()) -> list[Line]:
+def table(apps: Sequence[Reply], removed: Sequence[Reply], app_sets: Sequence[Reply] = ()) -> list[Line]:
     rows = [[(title, "bold") for title in _COLUMNS], *map(_cells, apps)] if apps else []
     lines = columns(rows)
     for app in apps:
@@ -29,7 +28,7 @@ def table(apps: Sequence[Json], removed: Sequence[Json], app_sets: Sequence[Json
     return [*lines, [], [readiness(apps)]] if lines else [[("No Apps are configured.", "")]]
 
 
-def _cells(app: Json) -> Line:
+def _cells(app: Reply) -> Line:
     ready = "suspended" if app.get("suspended") else "yes" if app["ready"] else "no"
     return [
         (app["namespace"], ""),
@@ -42,7 +41,7 @@ def _cells(app: Json) -> Line:
     ]
 
 
-def _attention(app: Json) -> list[Line]:
+def _attention(app: Reply) -> list[Line]:
     held = [row for row in app["objects"] if row["action"] == "held"]
     lines = pin_lines(app) + [
         [("  ", ""), ("! held", "bold reverse yellow"), (f" {object_name(row)}", "bold yellow")]

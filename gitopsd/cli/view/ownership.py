@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from gitopsd.cli.view.diff import abridged
 from gitopsd.cli.view.output import Line, paragraph
@@ -113,5 +113,10 @@ def to_json(ownership: Ownership) -> Json:
         **ownership.id._asdict(),
         "app": ownership.app._asdict() if ownership.app else None,
         "notes": list(ownership.notes),
-        "fields": [verdict.to_json() for verdict in ownership.fields],
+        "fields": [_field_json(verdict) for verdict in ownership.fields],
     }
+
+
+def _field_json(field: FieldVerdict) -> Json:
+    path, managers = "".join(field.steps), [asdict(owner) for owner in field.owners]
+    return {"path": path, "value": field.value, "managers": managers, "verdict": field.verdict, "why": field.why}

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 
 from gitopsd.cli.view.outcomes import pin_warning, short_revision
-from gitopsd.cli.view.output import Line, columns, paragraph
-from gitopsd.core.objects.identity import Json
+from gitopsd.cli.view.output import Line, Reply, columns, paragraph
 
 _COLUMNS = ("ID", "TIME", "REVISION", "RESULT", "TRIGGER", "AUTHOR", "SUBJECT")
 _STYLES = {"Healthy": "green", "Failed": "bold red", "Progressing": "yellow"}
 _MOST_CHANGES_LISTED = 5
 
 
-def listing(app: str, entries: Sequence[Json], pinned_to: int | None) -> list[Line]:
+def listing(app: str, entries: Sequence[Reply], pinned_to: int | None) -> list[Line]:
     if not entries:
         return [[(f"{app} has deployed nothing yet.", "")]]
     heading, *rows = columns([[(title, "bold") for title in _COLUMNS], *map(_cells, entries)])
@@ -25,7 +24,7 @@ def listing(app: str, entries: Sequence[Json], pinned_to: int | None) -> list[Li
     return lines if pinned_to is None else [*lines, [], pin_warning(f"revision {pinned_to}", app)]
 
 
-def rollback(app: str, entry: Json) -> list[Line]:
+def rollback(app: str, entry: Reply) -> list[Line]:
     subject = f": {entry['subject']}" if entry["subject"] else ""
     return [
         [(f"Rolling {app} back to {_name(entry)}", "bold"), (subject, "")],
@@ -33,11 +32,11 @@ def rollback(app: str, entry: Json) -> list[Line]:
     ]
 
 
-def _name(entry: Json) -> str:
+def _name(entry: Reply) -> str:
     return ", ".join(filter(None, [short_revision(entry["revision"]), entry["chart"] and f"chart {entry['chart']}"]))
 
 
-def _cells(entry: Json) -> Line:
+def _cells(entry: Reply) -> Line:
     return [
         (str(entry["id"]), "bold"),
         (entry["time"], ""),

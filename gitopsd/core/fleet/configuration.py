@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gitopsd.core.errors import NotFoundError
-from gitopsd.core.objects.identity import SHARD_LABEL, Json, Key, shard_title
+from gitopsd.core.objects.identity import SHARD_LABEL, Key, shard_title
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.app_set import AppSet
@@ -38,15 +38,6 @@ class Expansion:
 
     def as_failure(self) -> AppStatus:
         return AppStatus(self.app_set, reason=Reason.APP_SET_FAILED, message=self.problem, failed=True)
-
-    def to_json(self) -> Json:
-        return {
-            "name": self.app_set.name,
-            "namespace": self.app_set.namespace,
-            "apps": self.apps,
-            "ready": not (self.problem or self.is_pending),
-            "message": self.problem or ("its Sources have not been fetched yet" if self.is_pending else ""),
-        }
 
 
 @dataclass(frozen=True)

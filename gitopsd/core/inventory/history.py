@@ -11,7 +11,6 @@ from gitopsd.core.errors import BuildError
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.render.inputs import InputKey
 from gitopsd.core.spec.app import DEPLOYED_FIELDS, App, AppSpec
-from gitopsd.core.text import timestamp
 
 KEPT = 10
 MOST_CHANGES = 20
@@ -71,12 +70,6 @@ class Revision(_Stored):
     hooks: dict[str, HookRun] = {}
     finished: bool = False
     was_healthy: bool = False
-
-    def to_json(self) -> Json:
-        shown = {"subject", "author", "trigger", "result", "message", "changed"}
-        chart = next((answer.partition("@")[0] for input_key, answer in self.fetched if input_key[0] == "chart"), "")
-        head = {"id": self.id, "revision": self.commit, "time": timestamp(self.time), "chart": chart}
-        return head | self.model_dump(include=shown) | {"changes": list(self.changes)}
 
 
 class Pin(_Stored):

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from gitopsd.core.objects.identity import Json, ObjectId
+from gitopsd.core.objects.identity import ObjectId
 from gitopsd.core.status import WRITES, ChangeSetEntry
-from gitopsd.core.text import shorten, timestamp
+from gitopsd.core.text import shorten
 
 KEPT = 50
 _LONGEST = 200
@@ -20,10 +20,6 @@ class Strip(NamedTuple):
     """Masked, as JSON. A long one is cut, and becomes a string."""
     time: float
     times: int = 1
-
-    def to_json(self) -> Json:
-        shown = {"path": self.path, "manager": self.manager, "value": json.loads(self.value)}
-        return self.id._asdict() | shown | {"time": timestamp(self.time), "count": self.times}
 
 
 def strips_in(entries: Iterable[ChangeSetEntry], now: float) -> list[Strip]:

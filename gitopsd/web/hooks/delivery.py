@@ -1,4 +1,4 @@
-"""One request from a forge: reading it within bounds, and decoding it."""
+"""Reads one request from a forge within limits of size and time, and decodes it."""
 
 import asyncio
 import contextlib
@@ -19,24 +19,25 @@ from gitopsd.core.syntax.yaml.tally import json_has_more_than
 from gitopsd.web.replies import HttpError, bad_request
 
 LARGEST_BODY = 25 * 2**20
-"""GitHub's own cap."""
+"""This is GitHub's own limit."""
 MOST_VALUES = 1_000_000
 READ_SECONDS = 10.0
 SHARED_BYTES = 2 * LARGEST_BODY
-"""For all bodies in memory together, since a sender is unknown until its whole body is in."""
+"""The limit on all large bodies in memory together. A sender cannot be verified until its whole body is in."""
 _SMALL_BODY = 2**17
-"""Always has room, so that large bodies cannot shut out the usual push."""
+"""A body up to this size always has room, so that large ones cannot shut out the usual push."""
 _SLICE = 2**16
 
 
 class Delivery:
     def __init__(self, headers: Headers, body: bytes) -> None:
         self.headers, self.body = headers, body
-        # Not a cached_property: before Python 3.12 all instances share its lock, and a large form decodes slowly.
+        # A cached_property would not do: before Python 3.12 all instances share its lock,
+        # and a large form decodes slowly.
         self._field: bytes | None = None
 
     def document(self) -> bytes:
-        """The JSON text: the body itself, or a form's `payload` field."""
+        """Returns the JSON text: the body itself, or a form's `payload` field."""
         is_form = self.headers.get("content-type", "").lower().startswith("application/x-www-form-urlencoded")
         # curl calls any body a form unless told otherwise.
         if not is_form or re.match(rb"\s*\{", self.body):
@@ -50,9 +51,8 @@ class Delivery:
         # A commit message in some other encoding must not cost the push.
         text = self.document().decode(errors="replace")
         if json_has_more_than(text, MOST_VALUES):
-            raise HttpError(
-                413, Reason.TOO_LARGE, f"the body has more than the limit of {MOST_VALUES:,} keys and values"
-            )
+            message = f"the body has more than the limit of {MOST_VALUES:,} keys and values"
+            raise HttpError(413, Reason.TOO_LARGE, message)
         try:
             payload = json.loads(text, strict=False)
         except (ValueError, RecursionError):
@@ -63,7 +63,7 @@ class Delivery:
 
 
 def _unquote(field: bytes) -> bytes:
-    """In slices: urllib makes an object of each escape, which takes many times the field's size."""
+    """Decodes in slices, since urllib makes an object of each escape, which takes many times the field's size."""
     decoded, start = bytearray(), 0
     while start < len(field):
         end = start + _SLICE
@@ -75,7 +75,7 @@ def _unquote(field: bytes) -> bytes:
 
 
 class Intake:
-    """Used on the event loop only."""
+    """Reads the bodies of all deliveries, and keeps count of the large ones. Only the event loop uses it."""
 
     def __init__(self, stopping: asyncio.Event) -> None:
         self._stopping = stopping

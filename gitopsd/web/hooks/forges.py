@@ -2,7 +2,6 @@
 
 import base64
 import binascii
-import hashlib
 import hmac
 import re
 import time
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gitopsd.core.syntax.push_event import Push
+from gitopsd.web.auth.authentication import is_same_secret
 from gitopsd.web.hooks.delivery import Delivery
 from gitopsd.web.replies import bad_request
 
@@ -27,15 +27,14 @@ class Forge:
     event_headers: tuple[str, ...]
     is_authentic: Callable[[Delivery, bytes], bool]
     push_in: Callable[[str, Delivery], Push | None]
-    """Takes the event's name, and gives None for any event but a push."""
+    """It takes the event's name, and returns None for any event but a push."""
     unsigned_ping: str | None = None
-    """A connection test that is answered without proof. It sets nothing off."""
+    """The name of the forge's connection test, which is answered without proof and sets nothing off."""
 
 
 def _same(given: str, expected: bytes) -> bool:
-    """Digests are all one size, so the time taken does not give away a secret's length either."""
-    sent = given.encode("latin-1")  # undoes the decoding of headers
-    return hmac.compare_digest(hashlib.sha256(sent).digest(), hashlib.sha256(expected).digest())
+    # Starlette decodes headers as Latin-1, so this gives the bytes that were sent.
+    return is_same_secret(given.encode("latin-1"), expected)
 
 
 def _signs(signature: str, content: bytes, secret: bytes, prefix: bytes = b"") -> bool:
@@ -79,7 +78,7 @@ def _has_standard_signature(delivery: Delivery, secret: bytes) -> bool:
 
 
 def _texts(value: Any, *paths: str) -> list[str]:
-    """The strings at these dotted paths, through any lists on the way. Other shapes yield nothing."""
+    """Returns the strings at these dotted paths, through any lists on the way. Other shapes yield nothing."""
     texts = []
     for path in paths:
         found = [value]
@@ -123,9 +122,7 @@ def _bitbucket_push(event: str, delivery: Delivery) -> Push | None:
     if event == "repo:push":
         return _push(urls + [f"https://bitbucket.org/{name}" for name in _texts(repository, "full_name")])
     name = _texts(repository, "project.key", "slug")
-    if len(name) != 2:
-        return _push(urls)
-    return _push(urls, "/".join(name))
+    return _push(urls, "/".join(name) if len(name) == 2 else "")
 
 
 FORGES = (

@@ -11,11 +11,11 @@ from starlette.datastructures import Headers
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.syntax.git_url import without_credentials
-from gitopsd.web import schemas
+from gitopsd.web import models
+from gitopsd.web.auth.credentials import SecretFile
 from gitopsd.web.backend import Backend
 from gitopsd.web.hooks.delivery import Delivery, Intake
 from gitopsd.web.hooks.forges import FORGES, Forge
-from gitopsd.web.hooks.secret_file import SecretFile
 from gitopsd.web.replies import HttpError, bad_request, json_reply
 from gitopsd.web.waiting import Lane
 
@@ -28,13 +28,13 @@ def hook_routes(backend: Backend, secrets: SecretFile | None, stopping: asyncio.
     router = APIRouter(
         prefix="/hooks",
         responses={
-            200: {"model": schemas.Delivered, "description": "Not a push, or no Source follows the repository"},
-            202: {"model": schemas.Delivered, "description": "These Sources will be fetched"},
-            "4XX": {"model": schemas.Error, "description": "Webhooks are off, or the proof or the body is bad"},
-            "5XX": {"model": schemas.Error, "description": "The secret is unreadable, or the daemon busy or stopping"},
+            200: {"model": models.Delivered, "description": "Not a push, or no Source follows the repository"},
+            202: {"model": models.Delivered, "description": "These Sources will be fetched"},
+            "4XX": {"model": models.Error, "description": "Webhooks are off, or the proof or the body is bad"},
+            "5XX": {"model": models.Error, "description": "The secret is unreadable, or the daemon busy or stopping"},
         },
     )
-    intake, lane = Intake(stopping), Lane("hook", 4)
+    intake, lane = Intake(stopping), Lane("hook", 4, stopping)
     for forge in FORGES:
         router.add_api_route(
             f"/{forge.name}",
@@ -48,6 +48,8 @@ def hook_routes(backend: Backend, secrets: SecretFile | None, stopping: asyncio.
 
 
 class _Hook:
+    """The route of one forge."""
+
     def __init__(self, forge: Forge, backend: Backend, secrets: SecretFile | None, intake: Intake, lane: Lane) -> None:
         self._forge, self._backend, self._secrets, self._intake, self._lane = forge, backend, secrets, intake, lane
         self._quiet_until: dict[str, float] = {}
@@ -69,14 +71,14 @@ class _Hook:
             missing = " or ".join(forge.proof_headers)
             raise HttpError(401, Reason.UNAUTHORIZED, f"there is no {missing} header; give the webhook its secret")
         async with self._intake.receive(request) as delivery:
-            # Not called off by a hang-up: a forge that has tired of waiting may never send this push again.
+            # A hang-up does not call this off: a forge that has tired of waiting may never send this push again.
             return await self._lane.run(lambda: self._handle(event, delivery, secrets))
 
     def _handle(self, event: str, delivery: Delivery, secrets: SecretFile) -> Response:
         try:
             return self._check_and_queue(event, delivery, secrets)
         except HttpError as refusal:
-            # Raised through a future, it would keep the body in memory until the next garbage collection.
+            # If it were raised through a future, it would keep the body in memory until the next garbage collection.
             return self._refuse(refusal)
 
     def _check_and_queue(self, event: str, delivery: Delivery, secrets: SecretFile) -> Response:
@@ -101,7 +103,7 @@ class _Hook:
             self._quiet_until[refusal.reason] = now + _SECONDS_BETWEEN_WARNINGS
             log.warning("webhook refused", forge=self._forge.name, reason=refusal.reason, message=refusal.message)
         closing = {"Connection": "close"} if refusal.status == 408 else None
-        return json_reply({"reason": refusal.reason, "message": refusal.message}, refusal.status, closing)
+        return json_reply(models.Error(reason=refusal.reason, message=refusal.message), refusal.status, closing)
 
 
 def _first(headers: Headers, names: Sequence[str]) -> str:
@@ -109,5 +111,5 @@ def _first(headers: Headers, names: Sequence[str]) -> str:
 
 
 def _reply(message: str, sources: Sequence[Key] = ()) -> Response:
-    names = [{"name": key.name, "namespace": key.namespace} for key in sources]
-    return json_reply({"message": message, "sources": names}, 202 if sources else 200)
+    names = [models.SourceName(name=key.name, namespace=key.namespace) for key in sources]
+    return json_reply(models.Delivered(message=message, sources=names), 202 if sources else 200)

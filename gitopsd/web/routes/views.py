@@ -3,23 +3,23 @@
 import asyncio
 import gzip
 import hashlib
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from gitopsd import __version__
-from gitopsd.core.objects.identity import Json, Key, ObjectId
+from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.principal import ANONYMOUS, Principal
-from gitopsd.web import view_schemas
-from gitopsd.web.authorization import Verb, allowed_to
+from gitopsd.web.auth.authorization import Verb, allowed_to
 from gitopsd.web.backend import Backend
-from gitopsd.web.parameters import takes
-from gitopsd.web.replies import HEADERS, json_reply
-from gitopsd.web.views.commit_search import search_commits
-from gitopsd.web.views.fleet import fleet_problems, fleet_rows
-from gitopsd.web.views.fleet import overview as overview_of
-from gitopsd.web.views.object_fields import object_fields as fields_of
-from gitopsd.web.waiting import Lane, wait_for
+from gitopsd.web.models import Model
+from gitopsd.web.replies import HEADERS, encoded, json_reply
+from gitopsd.web.routes.parameters import APP, AppKey, takes
+from gitopsd.web.views.commit_search import FoundCommits, search_commits
+from gitopsd.web.views.fleet import Fleet, fleet_of
+from gitopsd.web.views.object_fields import ObjectFields, fields_of
+from gitopsd.web.views.overview import Overview, overview_of
+from gitopsd.web.waiting import Lane
 
 _WORTH_COMPRESSING = 1024
 # FastAPI cannot have a query parameter beside a path parameter of the same name.
@@ -31,51 +31,50 @@ _OBJECT_NAMESPACE = {
 }
 
 
-def view_routes(backend: Backend, stopping: asyncio.Event, reports: Lane) -> APIRouter:
-    router, inspections, searches = (
-        APIRouter(dependencies=[allowed_to(Verb.GET)]),
-        Lane("inspect", 4),
-        Lane("search", 1),
-    )
+class Session(Model):
+    access: Literal["full", "read"]
+    tokenRequired: bool
+    version: str
 
-    @router.get("/session", dependencies=[takes()], response_model=view_schemas.Session)
+
+def view_routes(backend: Backend, stopping: asyncio.Event, reports: Lane) -> APIRouter:
+    router = APIRouter(dependencies=[allowed_to(Verb.GET)])
+    inspections, searches = Lane("inspect", 4, stopping), Lane("search", 1, stopping)
+
+    @router.get("/session", dependencies=[takes()], response_model=Session)
     async def session(request: Request) -> Response:
         """What the caller may do."""
         principal: Principal = request.user
-        access = "read" if principal.is_read_only else "full"
-        return json_reply({"access": access, "tokenRequired": principal is not ANONYMOUS, "version": __version__})
+        access: Literal["full", "read"] = "read" if principal.is_read_only else "full"
+        return json_reply(Session(access=access, tokenRequired=principal is not ANONYMOUS, version=__version__))
 
     @router.get(
         "/fleet",
         dependencies=[takes()],
-        response_model=view_schemas.Fleet,
+        response_model=Fleet,
         responses={304: {"description": "It is as it was when it had that ETag"}},
     )
     async def fleet(request: Request, if_none_match: Annotated[str, Header()] = "") -> Response:
         """One light row for each App."""
         encodings = request.headers.get("accept-encoding", "")
-        work = reports.run(lambda: _polled(bytes(json_reply(_fleet(backend)).body), if_none_match, encodings))
-        return await wait_for(work, request, stopping)
+        return await reports.answer(request, lambda: _polled(encoded(fleet_of(backend)), if_none_match, encodings))
 
-    @router.get("/commits", dependencies=[takes("search")], response_model=view_schemas.FoundCommits)
+    @router.get("/commits", dependencies=[takes("search")], response_model=FoundCommits)
     async def commits(
         request: Request, search: Annotated[str, Query(description="The start of a hash, or words of a subject")]
     ) -> Response:
         """Which Apps have a commit live, be it under later ones."""
-        return await wait_for(
-            searches.run(lambda: json_reply(search_commits(backend.fleet_state(), search))), request, stopping
-        )
+        return await searches.answer(request, lambda: search_commits(backend.fleet_state(), search))
 
-    @router.get("/apps/{namespace}/{name}/overview", dependencies=[takes()], response_model=view_schemas.Overview)
-    async def overview(request: Request, namespace: str, name: str) -> Response:
+    @router.get(f"{APP}/overview", dependencies=[takes()], response_model=Overview)
+    async def overview(request: Request, key: AppKey) -> Response:
         """The App's row, with its objects, its error in full, its dependencies and its held deletions."""
-        work = reports.run(lambda: json_reply(overview_of(backend.fleet_state(), Key(namespace, name))))
-        return await wait_for(work, request, stopping)
+        return await reports.answer(request, lambda: overview_of(backend.fleet_state(), key))
 
     @router.get(
-        "/apps/{namespace}/{name}/objects/{kind}/{object}",
+        APP + "/objects/{kind}/{object}",
         dependencies=[takes("namespace", "group", may_be_empty=True)],
-        response_model=view_schemas.ObjectFields,
+        response_model=ObjectFields,
         openapi_extra={"parameters": [_OBJECT_NAMESPACE]},
     )
     async def object_fields(
@@ -88,30 +87,21 @@ def view_routes(backend: Backend, stopping: asyncio.Event, reports: Lane) -> API
     ) -> Response:
         """One of the App's live objects, with each field's managers and what the policy does with it."""
         found = ObjectId(group, kind, request.query_params.get("namespace", ""), object)
-        work = inspections.run(lambda: json_reply(fields_of(backend.fleet_state(), Key(namespace, name), found)))
-        return await wait_for(work, request, stopping)
+        return await inspections.answer(request, lambda: fields_of(backend.fleet_state(), Key(namespace, name), found))
 
     return router
 
 
-def _fleet(backend: Backend) -> Json:
-    fleet = backend.fleet_state()
-    return {
-        "apps": fleet_rows(fleet),
-        "removed": [app.to_json() for app in backend.removed_apps()],
-        "appSets": [expansion.to_json() for expansion in backend.expansions()],
-        "problems": fleet_problems(fleet),
-    }
-
-
 def _polled(body: bytes, known: str, encodings: str) -> Response:
-    # Weak, since one tag stands for the plain and the compressed form.
+    """Replies 304 if the caller has this body already, and otherwise compresses it where that pays."""
+    # The tag is weak, since it stands for the plain and the compressed form.
     tag = f'"{hashlib.sha256(body).hexdigest()[:32]}"'
     headers = {**HEADERS, "ETag": f"W/{tag}", "Vary": "Accept-Encoding"}
     if tag in known:
         return Response(status_code=304, headers=headers)
     if len(body) >= _WORTH_COMPRESSING and _takes_gzip(encodings):
-        body, headers["Content-Encoding"] = gzip.compress(body, compresslevel=1), "gzip"
+        body = gzip.compress(body, compresslevel=1)
+        headers["Content-Encoding"] = "gzip"
     return Response(body, headers=headers, media_type="application/json")
 
 

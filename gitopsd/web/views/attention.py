@@ -1,67 +1,50 @@
-"""One word for how an App stands, and how urgently it needs a person."""
+"""Sums an App's status up in one word, ranks how urgently it needs a person, and says what to do next."""
 
-from enum import StrEnum
+from typing import Literal
 
 from gitopsd.core.health.status import Health
 from gitopsd.core.reason import Reason
 from gitopsd.core.status import AppStatus
 
+State = Literal[
+    "failed", "held", "unhealthy", "drifted", "blocked", "pinned", "suspended", "progressing", "pending", "ready"
+]
 
-class State(StrEnum):
-    READY = "ready"
-    PENDING = "pending"
-    PROGRESSING = "progressing"
-    SUSPENDED = "suspended"
-    PINNED = "pinned"
-    BLOCKED = "blocked"
-    DRIFTED = "drifted"
-    UNHEALTHY = "unhealthy"
-    HELD = "held"
-    FAILED = "failed"
-
-
-ATTENTION = {
-    State.READY: 0,
-    State.PENDING: 1,
-    State.PROGRESSING: 1,
-    State.SUSPENDED: 2,
-    State.PINNED: 3,
-    State.BLOCKED: 4,
-    State.DRIFTED: 5,
-    State.UNHEALTHY: 6,
-    State.HELD: 7,
-    State.FAILED: 8,
+ATTENTION: dict[State, int] = {
+    "ready": 0,
+    "pending": 1,
+    "progressing": 1,
+    "suspended": 2,
+    "pinned": 3,
+    "blocked": 4,
+    "drifted": 5,
+    "unhealthy": 6,
+    "held": 7,
+    "failed": 8,
 }
-"""From 5 up, it will not mend itself."""
-
-_BY_REASON = {
-    Reason.CONTESTED: State.DRIFTED,
-    Reason.OUT_OF_SYNC: State.DRIFTED,
-    Reason.DEPENDENCY_NOT_READY: State.BLOCKED,
-    Reason.FROZEN: State.BLOCKED,
-    Reason.HANDOVER_PENDING: State.BLOCKED,
-    Reason.PRUNE_WAITING: State.BLOCKED,
-}
+"""The page lists higher ranks first. From 5 up, an App does not recover unless somebody acts."""
 
 
 def state_of(status: AppStatus) -> State:
     if status.suspended:
-        return State.SUSPENDED
+        return "suspended"
     if status.failed or status.reason is Reason.ROLLED_BACK:
-        return State.FAILED
+        return "failed"
     if status.reason is Reason.PRUNE_HELD:
-        return State.HELD
+        return "held"
     if status.health is Health.FAILED or status.reason is Reason.UNHEALTHY:
-        return State.UNHEALTHY
-    if status.reason in _BY_REASON:
-        return _BY_REASON[status.reason]
+        return "unhealthy"
+    if status.reason in (Reason.CONTESTED, Reason.OUT_OF_SYNC):
+        return "drifted"
+    if status.reason in (Reason.DEPENDENCY_NOT_READY, Reason.FROZEN, Reason.HANDOVER_PENDING, Reason.PRUNE_WAITING):
+        return "blocked"
     if status.progressing:
-        return State.PROGRESSING
+        return "progressing"
     if status.pinned:
-        return State.PINNED
+        return "pinned"
     if not status.ready:
-        return State.PENDING
-    return State.PROGRESSING if status.health is Health.IN_PROGRESS else State.READY
+        return "pending"
+    return "progressing" if status.health is Health.IN_PROGRESS else "ready"
 
 
 def advice_for(status: AppStatus) -> str:

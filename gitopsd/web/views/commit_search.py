@@ -4,32 +4,50 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.objects.identity import Key
 from gitopsd.core.render.artifact import RevisionInfo
 from gitopsd.core.syntax.git_url import is_hash
 from gitopsd.source.driver import HasHistory
 from gitopsd.web.backend import FleetState
-from gitopsd.web.views.fleet import commit_json, fleet_rows
+from gitopsd.web.models import Model
+from gitopsd.web.views.fleet import Commit, FleetRow, commit_of, fleet_rows
 
-_SEARCHED = 2000
+_COMMITS_SEARCHED = 2000
 _MOST_FOUND = 5
 
 
-def search_commits(fleet: FleetState, text: str) -> Json:
+class FoundCommit(Model):
+    commit: Commit
+    live: list[str]
+    """The Apps whose live commit is this one or a descendant, as NAMESPACE/NAME."""
+    behind: list[str]
+    """The other Apps of the Sources that have it."""
+
+
+class FoundCommits(Model):
+    commits: list[FoundCommit]
+    """Newest first."""
+    more: bool
+    """Older commits match too."""
+
+
+def search_commits(fleet: FleetState, text: str) -> FoundCommits:
     """Reads the Git cache, and asks neither a remote nor the cluster."""
     matching: dict[str, list[RevisionInfo]] = {}
-    found: dict[RevisionInfo, list[tuple[HasHistory, list[Json]]]] = defaultdict(list)
+    found: dict[RevisionInfo, list[tuple[HasHistory, list[FleetRow]]]] = defaultdict(list)
     for driver, head, apps in _by_source(fleet):
         if head not in matching:
-            matching[head] = [commit for commit in driver.log(head, _SEARCHED) if _matches(commit, text.lower())]
+            log = driver.log(head, _COMMITS_SEARCHED)
+            matching[head] = [commit for commit in log if _matches(commit, text.lower())]
         for commit in matching[head][: _MOST_FOUND + 1]:
             found[commit].append((driver, apps))
     newest = sorted(found, key=lambda commit: -commit.time)[:_MOST_FOUND]
-    return {"commits": [_reach(commit, found[commit]) for commit in newest], "more": len(found) > len(newest)}
+    return FoundCommits(commits=[_reach(commit, found[commit]) for commit in newest], more=len(found) > len(newest))
 
 
-def _by_source(fleet: FleetState) -> Iterator[tuple[HasHistory, str, list[Json]]]:
-    grouped: dict[Key, list[Json]] = defaultdict(list)
+def _by_source(fleet: FleetState) -> Iterator[tuple[HasHistory, str, list[FleetRow]]]:
+    """Yields the driver, the newest commit and the Apps of each fetched Source that has a history."""
+    grouped: dict[Key, list[FleetRow]] = defaultdict(list)
     for row in fleet_rows(fleet):
         if row["source"]:
             grouped[Key(**row["source"])].append(row)
@@ -46,11 +64,12 @@ def _matches(commit: RevisionInfo, text: str) -> bool:
     return all(word in subject for word in text.split())
 
 
-def _reach(commit: RevisionInfo, sources: Sequence[tuple[HasHistory, list[Json]]]) -> Json:
-    reach: Json = {"commit": commit_json(commit), "live": [], "behind": []}
+def _reach(commit: RevisionInfo, sources: Sequence[tuple[HasHistory, list[FleetRow]]]) -> FoundCommit:
+    """Sorts the Apps of the Sources that have the commit by whether it is live for them."""
+    reach = FoundCommit(commit=commit_of(commit), live=[], behind=[])
     for driver, apps in sources:
         is_in = functools.cache(functools.partial(driver.is_ancestor, commit.id))
         for app in apps:
-            side = "live" if app["commit"] and is_in(app["commit"]["hash"]) else "behind"
-            reach[side].append(f"{app['namespace']}/{app['name']}")
+            side = reach["live"] if app["commit"] and is_in(app["commit"]["hash"]) else reach["behind"]
+            side.append(f"{app['namespace']}/{app['name']}")
     return reach

@@ -1,16 +1,25 @@
-"""A request's options. Nothing is ignored: a sync that lost its `app=` would cover every App."""
+"""Checks a request's parameters. None is ever ignored, since a sync that lost its `app=` would cover every App."""
 
 import difflib
-import re
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import Depends, Request
 from starlette.requests import ClientDisconnect
 
+from gitopsd.core.objects.identity import Key
 from gitopsd.core.syntax.duration import parse_duration
 from gitopsd.web.replies import bad_request
 
 _LONGEST_VALUE = 255
+
+
+async def _app_key(namespace: str, name: str) -> Key:
+    return Key(namespace, name)
+
+
+APP = "/apps/{namespace}/{name}"
+AppKey = Annotated[Key, Depends(_app_key)]
+"""Gives a route under `APP` the key of the App in its path."""
 
 
 def takes(*names: str, may_be_empty: bool = False) -> Any:
@@ -34,7 +43,7 @@ def takes(*names: str, may_be_empty: bool = False) -> Any:
 
 
 async def _refuse_body(request: Request) -> None:
-    """Some clients cannot POST without a body, so an empty JSON object passes."""
+    """Some clients cannot POST without a body, so an empty JSON object is accepted."""
     body = b""
     try:
         async for chunk in request.stream():
@@ -45,11 +54,11 @@ async def _refuse_body(request: Request) -> None:
         raise bad_request("the request was cut short") from None
 
 
-def timeout_seconds(text: str) -> float:
+def seconds_of(name: str, text: str) -> float:
     try:
-        seconds = parse_duration(f"{text}s" if re.fullmatch(r"[0-9.]+", text) else text)
+        seconds = parse_duration(text)
     except ValueError as error:
-        raise bad_request(f"timeout: {error}") from None
+        raise bad_request(f"{name}: {error}") from None
     if seconds <= 0:
-        raise bad_request("timeout: the duration must be longer than zero")
+        raise bad_request(f"{name}: the duration must be longer than zero")
     return seconds

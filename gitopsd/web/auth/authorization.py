@@ -1,4 +1,4 @@
-"""Decides what a principal may do. `access.py` finds out who the principal is."""
+"""Decides what a principal may do."""
 
 from enum import StrEnum
 from typing import Any
@@ -34,13 +34,11 @@ def authorize(principal: Principal, verb: Verb, app: Key | None) -> None:
 
 
 def allowed_to(verb: Verb) -> Any:
-    """A route's dependency that authorizes the caller for the App in the path, and gives the route its principal."""
+    """Returns a route's dependency that authorizes the caller for the App in the path, or for any if there is none."""
 
-    async def check(request: Request) -> Principal:
+    async def check(request: Request) -> None:
         path = request.path_params
-        principal: Principal = request.user
-        authorize(principal, verb, Key(path["namespace"], path["name"]) if "name" in path else None)
-        return principal
+        authorize(request.user, verb, Key(path["namespace"], path["name"]) if "name" in path else None)
 
     return Depends(check)
 

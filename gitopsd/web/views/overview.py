@@ -1,0 +1,207 @@
+"""An App's overview: its row of the fleet, with its objects, its dependencies and what an operator has decided."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from gitopsd.core.inventory import prune
+from gitopsd.core.inventory.inventory import Inventory
+from gitopsd.core.objects.identity import Key
+from gitopsd.core.spec.app import App
+from gitopsd.core.status import Action, AppStatus
+from gitopsd.core.syntax.git_url import without_credentials
+from gitopsd.core.text import in_full
+from gitopsd.web.backend import FleetState
+from gitopsd.web.models import Model, ObjectName, ObjectReport, app_name, object_name, object_report
+from gitopsd.web.views.attention import State, advice_for, state_of
+from gitopsd.web.views.fleet import FleetRow, row_of, time_of
+from gitopsd.web.views.object_fields import Strip, strip_of
+
+_NodeState = State | Literal["missing", "elsewhere"]
+
+
+class Origin(Model):
+    url: str
+    """Without credentials. Empty for an App that has only a chart."""
+    ref: str
+    path: str
+    chart: str
+
+
+class Suspension(Model):
+    by: Literal["spec", "operator"]
+    """`resume` ends only an operator's."""
+    reason: str
+    since: str
+    until: str
+
+
+class Pin(Model):
+    to: int
+    """An id from the history."""
+    revision: str
+    since: str
+    automatic: bool
+
+
+class Node(Model):
+    id: str
+    """NAMESPACE/NAME."""
+    name: str
+    namespace: str
+    state: _NodeState
+    """`missing` is not configured; `elsewhere` belongs to another shard."""
+
+
+class Edge(Model):
+    app: str
+    needs: str
+
+
+class Graph(Model):
+    """The App, all that it depends on, and all that depend on it."""
+
+    nodes: list[Node]
+    edges: list[Edge]
+
+
+class HeldObject(ObjectName):
+    group: str
+    message: str
+    takes: str
+    """What else goes with it, for a Namespace or a CRD."""
+
+
+class Held(Model):
+    digest: str
+    """For `approve?digest=`."""
+    objects: list[HeldObject]
+
+
+class LastAction(Model):
+    action: Action
+    time: str
+
+
+class OverviewObject(ObjectReport):
+    group: str
+    lastAction: LastAction | None
+    """Its latest write since this daemon began to lead."""
+
+
+class Overview(FleetRow):
+    origin: Origin | None
+    error: str
+    """Unshortened, with its line breaks. Empty unless the App has failed."""
+    advice: str
+    """What to do next; commands are in backticks. Empty if there is nothing to do."""
+    notes: list[str]
+    suspension: Suspension | None
+    pin: Pin | None
+    graph: Graph
+    held: Held | None
+    stripped: list[Strip]
+    """Newest first."""
+    objects: list[OverviewObject]
+
+
+def overview_of(fleet: FleetState, key: Key) -> Overview:
+    stored, writes = fleet.inventory(key), fleet.last_writes(key)
+    app = None if key in fleet.unusable else fleet.configuration.app(key)
+    status = fleet.status(app) if app else fleet.unusable[key]
+    objects: list[OverviewObject] = []
+    for entry in status.objects:
+        write = writes.get(entry.id)
+        last = LastAction(action=write[0], time=time_of(write[1])) if write else None
+        objects.append({**object_report(entry), "group": entry.id.group, "lastAction": last})
+    return Overview(
+        **row_of(fleet, status),
+        origin=_origin(fleet, app) if app else None,
+        error=_error_in_full(status),
+        advice=advice_for(status),
+        notes=list(status.notes),
+        suspension=_suspension(app, stored),
+        pin=_pin(stored),
+        graph=_graph(fleet, key),
+        held=_held(stored, status),
+        stripped=[strip_of(strip) for strip in stored.strips],
+        objects=objects,
+    )
+
+
+def _origin(fleet: FleetState, app: App) -> Origin:
+    origin = Origin(url="", ref="", path="", chart="")
+    if (source := fleet.configuration.sources.get(app.source_key)) is not None:
+        ref = source.spec.ref
+        followed = ref.commit or ref.name or ref.semver or ref.tag or ref.branch or "HEAD"
+        origin.update({"url": without_credentials(source.spec.url), "ref": followed, "path": app.spec.path})
+    if (chart := app.spec.chart) is not None:
+        place = f"{without_credentials(chart.repo).rstrip('/')}/{chart.name}" if chart.repo else chart.path
+        origin["chart"] = f"{place} {chart.version}".rstrip()
+    return origin
+
+
+def _error_in_full(status: AppStatus) -> str:
+    """Lists every object that failed, whereas the status's message names only the first."""
+    if not status.failed:
+        return ""
+    failures = [f"{one.id}: {one.detail or one.message}" for one in status.objects if one.action is Action.FAILED]
+    is_about_objects = failures and not status.detail and status.reason.is_about_objects
+    return in_full("\n\n".join(failures if is_about_objects else [status.detail or status.message, *failures]))
+
+
+def _suspension(app: App | None, stored: Inventory) -> Suspension | None:
+    if app is not None and app.spec.suspend:
+        return Suspension(by="spec", reason="", since="", until="")
+    if (found := stored.suspension) is None or not found.holds_at(time.time()):
+        return None
+    return Suspension(by="operator", reason=found.reason, since=time_of(found.since), until=time_of(found.until))
+
+
+def _pin(stored: Inventory) -> Pin | None:
+    if (pin := stored.pin) is None:
+        return None
+    return Pin(to=pin.to.id, revision=pin.to.commit, since=time_of(pin.since), automatic=pin.avoids is not None)
+
+
+def _held(stored: Inventory, status: AppStatus) -> Held | None:
+    """Lists what the inventory holds rather than what the status says, since an approval goes by the inventory."""
+    if not (held := prune.awaiting_approval(stored)):
+        return None
+    causes = {one.id: one.message.partition("; to delete it")[0] for one in status.objects if one.action is Action.HELD}
+    objects = [
+        HeldObject(group=one.group, **object_name(one), message=causes.get(one, ""), takes=prune.goes_along_with(one))
+        for one in held
+    ]
+    return Held(digest=prune.approval_digest(stored, held), objects=objects)
+
+
+def _graph(fleet: FleetState, key: Key) -> Graph:
+    needs = {one: app.dependency_keys for one, app in fleet.configuration.every_app.items() if app.spec.depends_on}
+    needed_by: dict[Key, list[Key]] = {}
+    for one, dependencies in needs.items():
+        for needed in dependencies:
+            needed_by.setdefault(needed, []).append(one)
+    nodes = _reachable(key, needs) | _reachable(key, needed_by)
+    edges = {(one, needed) for one in nodes for needed in needs.get(one, ()) if needed in nodes}
+    return Graph(
+        nodes=[Node(id=str(one), **app_name(one), state=_node_state(fleet, one)) for one in sorted(nodes)],
+        edges=[Edge(app=str(one), needs=str(needed)) for one, needed in sorted(edges)],
+    )
+
+
+def _reachable(start: Key, neighbours: Mapping[Key, Sequence[Key]]) -> set[Key]:
+    seen, queue = {start}, [start]
+    for key in queue:
+        new = set(neighbours.get(key, ())) - seen
+        seen |= new
+        queue.extend(new)
+    return seen
+
+
+def _node_state(fleet: FleetState, key: Key) -> _NodeState:
+    if (app := fleet.configuration.apps.get(key)) is not None:
+        return state_of(fleet.summary(app))
+    if key in fleet.unusable:
+        return state_of(fleet.unusable[key])
+    return "elsewhere" if key in fleet.configuration.other_shards else "missing"
