@@ -1,16 +1,17 @@
-"""Talks to a running daemon."""
+"""The command line's client for the HTTP API of a running daemon."""
 
 import codecs
+import contextlib
 import os
 import re
 import time
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 import orjson
-import urllib3
 
+from gitopsd import http_client
 from gitopsd.core.errors import ConfigError, GitopsdError, NotFoundError
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.reason import Reason
@@ -23,6 +24,7 @@ _FAILOVER = (Reason.STOPPED, Reason.LEADER_LOST, Reason.LEADER_UNREACHABLE)
 
 
 def read_token(file: str | None) -> str | None:
+    """Reads the API token from `file`, or with no file from GITOPSD_API_TOKEN."""
     if file is None:
         origin, token = "GITOPSD_API_TOKEN", os.environ.get("GITOPSD_API_TOKEN", "").strip()
         if not token:
@@ -43,7 +45,7 @@ def read_token(file: str | None) -> str | None:
 
 
 def app_named(apps: Sequence[Json], name: str) -> Json:
-    """Takes NAME or NAMESPACE/NAME."""
+    """Finds one App by NAME or NAMESPACE/NAME."""
     found = [app for app in apps if name in (app["name"], f"{app['namespace']}/{app['name']}")]
     if not found:
         raise NotFoundError(f"the daemon has no App named {name!r}")
@@ -54,23 +56,34 @@ def app_named(apps: Sequence[Json], name: str) -> Json:
 
 
 class Client:
+    """Calls the daemon directly, whatever proxy the environment names.
+
+    Only `sync` ever repeats a request, since an approval must not be given twice. No redirect is followed, since the
+    token would go along.
+    """
+
     def __init__(self, server: str, token: str | None) -> None:
         self._server = _base_url(server)
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._pool = urllib3.PoolManager(maxsize=2)  # One to wait, and one to show progress.
+        self._http = http_client.Client(lambda: _REPLY_SECONDS)
 
     def apps(self) -> Json:
         return self._call("GET", "/apps", "apps")[1]
 
     def trigger(self, app: str | None, source: str | None) -> Json:
+        """Queues reconciles, and does not wait for them."""
         return self._call("POST", "/sync?" + _query(app=app, source=source), "queued")[1]
 
     def sync(
         self, app: str | None, source: str | None, seconds: float, revision: str | None = None, *, healthy: bool = False
     ) -> tuple[bool, Json]:
-        """Whether every App got there, and the report. A failover or a restart of the daemon is waited out."""
+        """Queues reconciles and waits for them, even through a failover or a restart of the daemon.
+
+        Returns whether every App reached the goal, and the daemon's report.
+        """
         goal = {"revision": revision, "healthy": "true" if healthy else None}
-        deadline, passing = time.monotonic() + seconds, set(_FAILOVER)
+        deadline = time.monotonic() + seconds
+        transient = set(_FAILOVER)
         while True:
             query = _query(app=app, source=source, wait="true", timeout=format_duration(seconds), **goal)
             try:
@@ -78,9 +91,9 @@ class Client:
                 return status == 200, reply
             except GitopsdError as error:
                 seconds = int(deadline - time.monotonic()) - 1
-                if error.reason not in passing or seconds < 1:
+                if error.reason not in transient or seconds < 1:
                     raise
-            passing.add(Reason.UNREACHABLE)  # It was there a moment ago, so the address is right.
+            transient.add(Reason.UNREACHABLE)  # It was there a moment ago, so the address is right.
             time.sleep(1)
 
     def approve(self, name: str) -> Json:
@@ -105,33 +118,30 @@ class Client:
         return f"/apps/{quote(app['namespace'], safe='')}/{quote(app['name'], safe='')}"
 
     def _call(
-        self, method: str, path: str, expected: str, good: Collection[int] = (200, 202), seconds: float = _REPLY_SECONDS
+        self,
+        method: str,
+        path: str,
+        expected: str,
+        success: Collection[int] = (200, 202),
+        seconds: float = _REPLY_SECONDS,
     ) -> tuple[int, Json]:
-        """`expected` names the list or object that a good reply holds."""
+        """`expected` is the key of a list or object that every successful reply has, and another server's would not."""
+        timeout = http_client.httpx.Timeout(seconds, connect=_CONNECT_SECONDS)
         try:
-            # No retry, since an approval must not be given twice; no redirect, since the token would go along.
-            response = self._pool.request(
-                method,
-                f"{self._server}/api/v1{path}",
-                headers=self._headers,
-                retries=False,
-                redirect=False,
-                timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=seconds),
-            )
-        except urllib3.exceptions.HTTPError as error:
-            problem = (
-                f"no answer from the daemon at {self._server}: {_cause(error)}; is it running, and --server right?"
-            )
+            response = self._http.request(method, f"{self._server}/api/v1{path}", self._headers, timeout=timeout)
+        except http_client.TransferError as error:
+            cause = error.strerror or error
+            problem = f"no answer from the daemon at {self._server}: {cause}; is it running, and --server right?"
             raise GitopsdError(problem, reason=Reason.UNREACHABLE) from None
         try:
-            reply = orjson.loads(response.data)
+            reply = orjson.loads(response.body)
         except orjson.JSONDecodeError:
             reply = None
-        if isinstance(reply, dict) and response.status in good and isinstance(reply.get(expected), list | dict):
+        if isinstance(reply, dict) and response.status in success and isinstance(reply.get(expected), list | dict):
             return response.status, reply
-        raise self._refusal(response.status, reply)
+        raise self._error_from(response.status, reply)
 
-    def _refusal(self, status: int, reply: object) -> GitopsdError:
+    def _error_from(self, status: int, reply: object) -> GitopsdError:
         if not (isinstance(reply, dict) and status >= 400 and "message" in reply and "reason" in reply):
             return GitopsdError(
                 f"{self._server} answered {status}, and not as gitopsd does", reason=Reason.UNEXPECTED_REPLY
@@ -145,20 +155,14 @@ class Client:
 
 def _base_url(server: str) -> str:
     # The address is never quoted here, as it may hold a password.
-    try:
-        url = urllib3.util.parse_url(server if "://" in server else f"http://{server}")
-    except ValueError:
-        url = urllib3.util.Url()
-    if url.scheme not in ("http", "https") or not url.host or url.auth or url.query or url.fragment:
-        raise ConfigError("--server must look like http://HOST:PORT or https://HOST, with no credentials or query")
-    return url.url.rstrip("/")
+    url = server if "://" in server else f"http://{server}"
+    with contextlib.suppress(ValueError):
+        http_client.origin_of(url)
+        parts = urlsplit(url)
+        if not ("@" in parts.netloc or parts.query or parts.fragment):
+            return http_client.shown_url(url).rstrip("/")
+    raise ConfigError("--server must look like http://HOST:PORT or https://HOST, with no credentials or query")
 
 
 def _query(**options: str | None) -> str:
     return urlencode({name: value for name, value in options.items() if value is not None}, errors="replace")
-
-
-def _cause(error: BaseException) -> str:
-    while inner := error.__cause__ or error.__context__:
-        error = inner
-    return getattr(error, "strerror", None) or str(error)

@@ -10,9 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-import urllib3
-
-from gitopsd import process
+from gitopsd import http_client, process
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.reason import Reason
@@ -138,13 +136,14 @@ class Stage:
 
     def ask_daemon(self, method: str, path: str) -> str:
         try:
-            response = urllib3.request(method, self.server + path, retries=False, timeout=_PATIENCE_SECONDS)
-        except urllib3.exceptions.HTTPError as error:
+            with http_client.Client(lambda: _PATIENCE_SECONDS) as client:
+                response = client.request(method, self.server + path, {})
+        except http_client.TransferError as error:
             self.check_daemon()
             raise DemoError(f"the daemon did not answer {method} {path}: {error}") from None
         if response.status != 200:
             raise DemoError(f"the daemon answered {method} {path} with {response.status}{self._last_complaint()}")
-        return response.data.decode()
+        return response.body.decode()
 
     def wait_for(self, what: str, look: Callable[[], T | None]) -> T:
         deadline = time.monotonic() + _PATIENCE_SECONDS

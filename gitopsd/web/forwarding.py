@@ -1,4 +1,4 @@
-"""A standby passes calls to /api on to the leader, so that every replica gives the same answers."""
+"""A standby forwards calls under /api to the leader, so that every replica gives the same answers."""
 
 import asyncio
 import contextlib
@@ -17,12 +17,12 @@ _FORWARDED = "x-gitopsd-forwarded"
 _PASSED_ON = ("authorization", "accept-encoding", "if-none-match")
 _PASSED_BACK = ("content-type", "content-encoding", "etag", "vary", "www-authenticate")
 _CONNECT_TIMEOUT = 2.0
-_LOOK_EVERY = 0.25
+_LEADER_CHECK_SECONDS = 0.25
 _LEADER_LOST = HttpError(503, Reason.LEADER_LOST, "the leader went away before it answered; try again")
 
 
 class Forwarding:
-    """Sits behind the AccessGuard. Where the leader cannot be reached, the standby's own routes answer."""
+    """ASGI middleware that sits behind the AccessGuard. If the leader cannot be reached, our own routes answer."""
 
     def __init__(self, app: ASGIApp, backend: Backend, stopping: asyncio.Event) -> None:
         self._app, self._backend, self._stopping = app, backend, stopping
@@ -40,17 +40,20 @@ class Forwarding:
         await reply(scope, receive, send)
 
     def _concerns_a_leader(self, request: Request) -> bool:
-        """A trigger that comes between two leaders may have to wait for the next."""
+        """A trigger counts even while there is no leader, because it may have to wait for the next one."""
         return bool(self._backend.leader_address()) or request.scope["path"] == "/api/v1/sync"
 
     async def _answer(self, request: Request, body: bytes) -> ASGIApp:
-        """A frozen leader never answers, and a standby never runs the pass: so a new leader is asked afresh."""
+        """Gets the reply, and starts over if the leader changes meanwhile.
+
+        A frozen leader never answers and a standby never reconciles, so the attempt in flight could wait for ever.
+        """
         while True:
             leader = self._backend.leader_address()
             attempt = asyncio.create_task(self._attempt(leader, request, body))
             try:
                 while self._backend.leader_address() == leader and not attempt.done():
-                    await asyncio.wait([attempt], timeout=_LOOK_EVERY)
+                    await asyncio.wait([attempt], timeout=_LEADER_CHECK_SECONDS)
                 if attempt.done():
                     return attempt.result()
             finally:
@@ -65,18 +68,18 @@ class Forwarding:
 
 def _may_be_forwarded(request: Request) -> bool:
     headers = request.headers
-    # A body is refused, which the standby can do itself.
+    # The API refuses every body but `{}`, and the standby can refuse one by itself.
     has_body = headers.get("content-length", "0") not in ("0", "2") or "transfer-encoding" in headers
     return request.scope["path"].startswith("/api") and _FORWARDED not in headers and not has_body
 
 
 def _may_be_repeated(request: Request) -> bool:
-    """A second rollback, for one, would go back twice."""
+    """Only reads and triggers are safe to send twice. A second rollback, for example, would go back two steps."""
     return request.method == "GET" or request.scope["path"] == "/api/v1/sync"
 
 
 async def _recorded(app: ASGIApp, scope: Scope, body: bytes) -> ASGIApp:
-    """This process's own reply, held back so that it can still be dropped for a new leader's."""
+    """Runs our own route and holds its reply back, so that the reply can still be dropped for a new leader's."""
     inbox: asyncio.Queue[Message] = asyncio.Queue()
     inbox.put_nowait({"type": "http.request", "body": body})
     messages: list[Message] = []
@@ -93,12 +96,13 @@ async def _recorded(app: ASGIApp, scope: Scope, body: bytes) -> ASGIApp:
 
 
 async def _forward(leader: str, request: Request, body: bytes) -> Response | None:
-    import httpx  # Only a standby needs it.
+    """Returns the leader's reply, or None if our own routes should answer instead."""
+    from gitopsd.http_client import httpx  # Only a standby needs it.
 
     headers = {_FORWARDED: "1", "accept-encoding": "identity", **_among(request.headers, _PASSED_ON)}
     target = request.scope["raw_path"].partition(b"?")[0] + b"?" + request.scope["query_string"]
     timeout = httpx.Timeout(None, connect=_CONNECT_TIMEOUT)
-    # Plain HTTP: without `verify`, each client would spend milliseconds on loading certificates.
+    # The leader speaks plain HTTP. With `verify` on, each client would spend milliseconds on loading certificates.
     async with httpx.AsyncClient(trust_env=False, verify=False, timeout=timeout) as client:
         with contextlib.suppress(httpx.ConnectError, httpx.ConnectTimeout, httpx.InvalidURL):
             url = httpx.URL(f"http://{leader}").copy_with(raw_path=target)
@@ -112,5 +116,5 @@ async def _forward(leader: str, request: Request, body: bytes) -> Response | Non
 
 
 def _among(headers: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:
-    """httpx refuses what is not ASCII."""
+    """Picks the named headers. It leaves out values that are not ASCII, which httpx refuses."""
     return {name: headers[name] for name in names if name in headers and headers[name].isascii()}

@@ -4,7 +4,7 @@ import pytest
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.syntax.kustomize_url import RemoteBase, RemoteFile, check_allowed, parse_remote
-from gitopsd.source import downloads
+from gitopsd.source import http
 from tests.build.support import app, config_map, origins
 from tests.support.file_server import FileServer
 from tests.support.git_server import GitServer
@@ -177,15 +177,15 @@ def test_a_redirect_is_followed_only_to_what_is_allowed(files):
         "/ok/loop": "/ok/loop",
     }
     allowed = [f"{files.url}/ok/*"]
-    assert downloads.download(f"{files.url}/ok/a", 60, allowed) == b"text"
+    assert http.download(f"{files.url}/ok/a", 60, allowed) == b"text"
     for name, cause in [("out", "/other, which is remote"), ("loop", "more than 10 times"), ("gone", "status 404")]:
         with pytest.raises(SourceError, match=cause):
-            downloads.download(f"{files.url}/ok/{name}", 60, allowed)
+            http.download(f"{files.url}/ok/{name}", 60, allowed)
     assert not any(path.startswith("/other") for path in files.requests)
 
 
 def test_a_download_that_is_cut_short_too_large_or_slow_fails(files, monkeypatch):
-    monkeypatch.setattr(downloads, "MAX_FILE_BYTES", 1 << 20)
+    monkeypatch.setattr(http, "MAX_FILE_BYTES", 1 << 20)
     done = threading.Event()
     files.files["/short"] = lambda handler: handler.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 9\r\n\r\nabc")
     files.files |= {"/large": bytes(2 << 20), "/slow": lambda _: done.wait()}
@@ -196,7 +196,7 @@ def test_a_download_that_is_cut_short_too_large_or_slow_fails(files, monkeypatch
             ("slow", 0.2, "took longer"),
         ]:
             with pytest.raises(SourceError, match=cause):
-                downloads.download(f"{files.url}/{name}", timeout, ["*"])
+                http.download(f"{files.url}/{name}", timeout, ["*"])
     finally:
         done.set()
 
@@ -207,4 +207,4 @@ def test_downloads_heed_the_proxy_variables(files, monkeypatch):
         monkeypatch.setenv("http_proxy", proxy.url)
         for exempt, expected in [("other.test", b"proxied"), ("127.0.0.1", b"direct")]:
             monkeypatch.setenv("no_proxy", exempt)
-            assert downloads.download(f"{files.url}/a", 60, ["*"]) == expected
+            assert http.download(f"{files.url}/a", 60, ["*"]) == expected

@@ -1,41 +1,49 @@
-"""One HTTP request to a receiver. No error quotes the address or the reply, as either may hold a credential."""
+"""Sends one notification over HTTP. No error quotes the address or the reply, as either may hold a credential."""
 
 import json
-import logging
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
-from gitopsd import __version__
-
 TIMEOUT = 10.0
-_MAY_PASS = (408, 409, 425, 429)
+_TRANSIENT_STATUSES = (408, 409, 425, 429)
+_trust = cache(ssl.create_default_context)
 
 
 @dataclass(frozen=True)
 class Receiver:
+    """Where a Notifier delivers to, and with which token."""
+
     address: str = field(repr=False)
     token: str = field(repr=False)
     metadata: Mapping[str, str]
 
 
 class DeliveryError(Exception):
+    """`may_pass` says that a later attempt may succeed. `retry_after` is the wait in seconds that the receiver asked
+    for.
+    """
+
     def __init__(self, problem: str, *, may_pass: bool = True, retry_after: float = 0) -> None:
         super().__init__(problem)
         self.may_pass, self.retry_after = may_pass, retry_after
 
 
 def encoded(payload: object) -> bytes:
-    """A commit's text can hold lone surrogates, which strict parsers refuse even when escaped."""
+    """Encodes JSON and replaces lone surrogates. A commit's text can hold them, and strict parsers refuse them."""
     return json.dumps(payload, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 def post(url: str, body: bytes, headers: Mapping[str, str], *, harmless: bytes = b"") -> None:
-    """A 400 whose text has `harmless` counts as delivered."""
-    import httpx
+    """Raises DeliveryError unless the receiver accepts. A 400 whose text contains `harmless` counts as accepted.
 
-    headers = {"Content-Type": "application/json", "User-Agent": f"gitopsd/{__version__}", **headers}
+    This uses httpx's own client, so the proxy variables include ALL_PROXY and a login in the URL is sent as basic
+    authentication.
+    """
+    from gitopsd.http_client import USER_AGENT, httpx
+
+    headers = {"Content-Type": "application/json", "User-Agent": USER_AGENT, **headers}
     try:
         with (
             httpx.Client(verify=_trust(), timeout=TIMEOUT, follow_redirects=False) as client,
@@ -49,18 +57,10 @@ def post(url: str, body: bytes, headers: Mapping[str, str], *, harmless: bytes =
         raise DeliveryError(f"no answer from the receiver ({type(error).__name__}){cause}") from None
     except (httpx.InvalidURL, UnicodeError):
         raise DeliveryError("the address or the token has a character that HTTP does not allow") from None
-    pause = reply.headers.get("Retry-After", "")
-    is_limited = status == 403 and bool(pause or reply.headers.get("X-RateLimit-Remaining") == "0")
+    retry_after = reply.headers.get("Retry-After", "")
+    is_rate_limited = status == 403 and bool(retry_after or reply.headers.get("X-RateLimit-Remaining") == "0")
     raise DeliveryError(
         f"the receiver answered {status}" + ("; redirects are not followed" if 300 <= status < 400 else ""),
-        may_pass=status >= 500 or status in _MAY_PASS or is_limited,
-        retry_after=float(pause) if pause.isdecimal() else 0,
+        may_pass=status >= 500 or status in _TRANSIENT_STATUSES or is_rate_limited,
+        retry_after=float(retry_after) if retry_after.isdecimal() else 0,
     )
-
-
-@cache
-def _trust() -> ssl.SSLContext:
-    # Below a warning, they log each URL.
-    for library in ("httpx", "httpcore"):
-        logging.getLogger(library).setLevel(logging.WARNING)
-    return ssl.create_default_context()

@@ -1,13 +1,11 @@
-"""Installation tokens of a GitHub App, each replaced shortly before it expires."""
+"""Gets installation tokens for a GitHub App, with which git then logs in."""
 
 import base64
-import http.client
+import contextlib
 import json
 import re
 import ssl
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -16,7 +14,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
-from gitopsd import __version__
+from gitopsd import http_client
 from gitopsd.core.errors import SourceError
 from gitopsd.source.git.git_program import Deadline
 
@@ -26,10 +24,13 @@ _MAX_REPLY = 16 << 20  # It may list every repository of the installation.
 
 
 class Token(NamedTuple):
+    """An installation token. Its repr leaves the value out."""
+
     value: str
     expires_at: float
 
     def is_fresh(self) -> bool:
+        """A token stops being fresh five minutes before it expires."""
         return time.time() < self.expires_at - _RENEW_SECONDS
 
     def __repr__(self) -> str:
@@ -37,7 +38,7 @@ class Token(NamedTuple):
 
 
 def new_token(secret: Mapping[str, bytes], deadline: Deadline) -> Token:
-    """Raises ValueError for a fault in the Secret."""
+    """Raises ValueError for a fault in the Secret, and SourceError if the API gives no token."""
     app, installation, owner, api = (
         secret.get(f"githubApp{key}", b"").decode(errors="replace").strip()
         for key in ("ID", "InstallationID", "InstallationOwner", "BaseURL")
@@ -48,18 +49,20 @@ def new_token(secret: Mapping[str, bytes], deadline: Deadline) -> Token:
         raise ValueError("it needs a number in githubAppInstallationID, or an account in githubAppInstallationOwner")
     if api and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./-]*)?", api, re.ASCII):
         raise ValueError("githubAppBaseURL must be a URL like https://github.example.com/api/v3")
-    client = _Api((api or _DEFAULT_API).rstrip("/"), _jwt(app, secret), secret.get("ca.crt", b""), deadline)
-    try:
-        installation = installation or str(int(client.ask("GET", f"/users/{owner}/installation")["id"]))
-        reply = client.ask("POST", f"/app/installations/{installation}/access_tokens")
+    api = (api or _DEFAULT_API).rstrip("/")
+    jwt, tls = _jwt(app, secret), _tls(secret.get("ca.crt", b""))
+    client = http_client.Client(lambda: deadline.left(api), http_client.environment_proxy, lambda _: tls)
+    with client, contextlib.suppress(KeyError, TypeError, ValueError, http_client.TooLargeError):
+        if not installation:
+            installation = str(int(_call(client, "GET", api, f"/users/{owner}/installation", jwt)["id"]))
+        reply = _call(client, "POST", api, f"/app/installations/{installation}/access_tokens", jwt)
         if re.fullmatch(r"[!-~]+", reply["token"]):
             return Token(reply["token"], datetime.fromisoformat(reply["expires_at"]).timestamp())
-    except (KeyError, TypeError, ValueError):
-        pass
-    raise client.failure("its reply is not what GitHub's API sends")
+    raise _failure(api, "its reply is not what GitHub's API sends")
 
 
 def _jwt(app: str, secret: Mapping[str, bytes]) -> str:
+    """Signs the short-lived token with which the App proves who it is."""
     try:
         key = serialization.load_pem_private_key(secret.get("githubAppPrivateKey", b""), None)
     except (ValueError, TypeError, UnsupportedAlgorithm):
@@ -77,40 +80,28 @@ def _jwt(app: str, secret: Mapping[str, bytes]) -> str:
     return (signed + b"." + encode(key.sign(signed, padding.PKCS1v15(), hashes.SHA256()))).decode()
 
 
-class _Api:
-    def __init__(self, url: str, jwt: str, authority: bytes, deadline: Deadline) -> None:
-        self._url, self._jwt, self._deadline = url, jwt, deadline
-        context = ssl.create_default_context()
-        if authority:
-            try:
-                context.load_verify_locations(cadata=authority.decode("ascii", "ignore"))
-            except ssl.SSLError:
-                raise ValueError("ca.crt holds no valid certificate") from None
-        # With no handler for redirects, which would take the JWT elsewhere.
-        self._opener = urllib.request.OpenerDirector()
-        self._opener.add_handler(urllib.request.ProxyHandler())
-        self._opener.add_handler(urllib.request.HTTPHandler())
-        self._opener.add_handler(urllib.request.HTTPSHandler(context=context))
-
-    def ask(self, method: str, path: str) -> Any:
-        headers = {
-            "Authorization": f"Bearer {self._jwt}",
-            "Accept": "application/vnd.github+json",
-            "User-Agent": f"gitopsd/{__version__}",
-        }
-        request, body = urllib.request.Request(self._url + path, headers=headers, method=method), bytearray()
+def _tls(authority: bytes) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    if authority:
         try:
-            with self._opener.open(request, timeout=self._deadline.left(self._url)) as reply:
-                while len(body) < _MAX_REPLY and self._deadline.left(self._url) and (chunk := reply.read1(1 << 16)):
-                    body += chunk
-        except urllib.error.URLError as error:
-            raise self.failure(str(error.reason)) from None
-        except (OSError, http.client.HTTPException) as error:
-            raise self.failure(str(error) if isinstance(error, OSError) else "its reply is not HTTP") from None
-        if reply.status >= 300:
-            said = re.search(r'"message":\s*"([ !#-~]{1,200})', body.decode("latin-1").replace(self._jwt, "***"))
-            raise self.failure(f"HTTP {reply.status}" + (f": {said[1]}" if said else ""))
-        return json.loads(body)
+            context.load_verify_locations(cadata=authority.decode("ascii", "ignore"))
+        except ssl.SSLError:
+            raise ValueError("ca.crt holds no valid certificate") from None
+    return context
 
-    def failure(self, cause: str) -> SourceError:
-        return SourceError(f"{self._url} gave no token for the GitHub App: {cause}")
+
+def _call(client: http_client.Client, method: str, api: str, path: str, jwt: str) -> Any:
+    """Follows no redirect, which would take the JWT elsewhere."""
+    headers = {"Authorization": f"Bearer {jwt}", "Accept": "application/vnd.github+json"}
+    try:
+        response = client.request(method, api + path, headers, limit=_MAX_REPLY, decode=False)
+    except http_client.TransferError as error:
+        raise _failure(api, "its reply is not HTTP" if error.is_garbled else str(error)) from None
+    if response.status >= 300:
+        said = re.search(r'"message":\s*"([ !#-~]{1,200})', response.body.decode("latin-1").replace(jwt, "***"))
+        raise _failure(api, f"HTTP {response.status}" + (f": {said[1]}" if said else ""))
+    return json.loads(response.body)
+
+
+def _failure(api: str, cause: str) -> SourceError:
+    return SourceError(f"{api} gave no token for the GitHub App: {cause}")

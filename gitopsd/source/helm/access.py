@@ -1,15 +1,15 @@
-"""A chart repository's credentials and certificates, from Secrets with Flux's keys."""
+"""Reads a chart repository's login and certificates from Secrets, which have the keys that Flux uses."""
 
 import base64
 import json
 import ssl
 from collections.abc import Mapping
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import ChartRequest
+from gitopsd.source.http import Tls
 from gitopsd.source.memory_files import memory_file
 
 _DOCKER_CONFIG = ".dockerconfigjson"
@@ -17,16 +17,8 @@ _DOCKER_HUB = ("docker.io", "index.docker.io", "registry-1.docker.io")
 _OLDER_NAMES = {"ca.crt": "caFile", "tls.crt": "certFile", "tls.key": "keyFile"}
 
 
-class Tls(NamedTuple):
-    """None stands for the system's settings."""
-
-    at_home: ssl.SSLContext | None
-    elsewhere: ssl.SSLContext | None
-    """Without the client certificate."""
-
-
 def login_for(request: ChartRequest, credentials: Mapping[str, bytes]) -> str:
-    """The value of an Authorization header, or nothing."""
+    """Returns the value of an Authorization header, or "" if there is no login."""
     if not request.secret:
         return ""
     if _DOCKER_CONFIG in credentials:
@@ -34,36 +26,39 @@ def login_for(request: ChartRequest, credentials: Mapping[str, bytes]) -> str:
     if "username" in credentials and "password" in credentials:
         # `echo` and editors leave a line break at the end.
         return _basic(credentials["username"].strip(), credentials["password"].rstrip(b"\r\n"))
-    if credentials.keys() & {"username", "password"} or not _material(credentials):
+    if credentials.keys() & {"username", "password"} or not _tls_material(credentials):
         raise _unusable(request.secret, f"needs the keys username and password, or {_DOCKER_CONFIG}")
     return ""
 
 
 def tls_for(request: ChartRequest, credentials: Mapping[str, bytes], certificates: Mapping[str, bytes]) -> Tls:
+    """The certificates come from `cert_secret` if the request names one, and otherwise from `secret`."""
     name = request.cert_secret or request.secret
-    material = _material(certificates if request.cert_secret else credentials)
+    material = _tls_material(certificates if request.cert_secret else credentials)
     if not material and not request.cert_secret:
         return Tls(None, None)
     if not material or ("tls.crt" in material) != ("tls.key" in material):
         raise _unusable(name, "needs the key ca.crt, the keys tls.crt and tls.key, or all three")
-    at_home, elsewhere = ssl.create_default_context(), ssl.create_default_context()
+    home, elsewhere = ssl.create_default_context(), ssl.create_default_context()
     try:
-        for context in (at_home, elsewhere) if "ca.crt" in material else ():
-            context.load_verify_locations(cadata=material["ca.crt"].decode("ascii", errors="ignore"))
+        if "ca.crt" in material:
+            for context in (home, elsewhere):
+                context.load_verify_locations(cadata=material["ca.crt"].decode("ascii", errors="ignore"))
     except (ssl.SSLError, ValueError):
         raise _unusable(name, "has no PEM certificate in ca.crt") from None
     if "tls.crt" in material:
         try:
             with memory_file(material["tls.crt"] + b"\n" + material["tls.key"]) as pair:
-                at_home.load_cert_chain(pair, password="")
+                home.load_cert_chain(pair, password="")
         except ssl.SSLError:
             raise _unusable(name, "has no matching, unencrypted PEM pair in tls.crt and tls.key") from None
         except OSError as error:
             raise SourceError(f"cannot write a temporary file: {error.strerror}") from None
-    return Tls(at_home, elsewhere)
+    return Tls(home, elsewhere)
 
 
-def _material(data: Mapping[str, bytes]) -> dict[str, bytes]:
+def _tls_material(data: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Returns whichever of ca.crt, tls.crt and tls.key the Secret has, under those names or Flux's older ones."""
     return {key: found for key, older in _OLDER_NAMES.items() if (found := data.get(key) or data.get(older))}
 
 

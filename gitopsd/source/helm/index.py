@@ -1,4 +1,4 @@
-"""HTTP repositories, which list their charts in index.yaml."""
+"""Charts in HTTP repositories, which list them in index.yaml."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,20 +11,20 @@ from gitopsd.core.limits import MAX_FILE_BYTES, MAX_NESTING, MIB
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import ChartRequest
 from gitopsd.source.helm import registry
-from gitopsd.source.helm.client import Client, origin_of, resolved
 from gitopsd.source.helm.store import Store, digest_of
 from gitopsd.source.helm.versions import choose
+from gitopsd.source.http import RepositoryClient, body_of, origin_of, resolved
 
 MAX_INDEX_BYTES = 64 * MIB
-_MOST_VERSIONS = 100_000
+_MAX_VERSIONS = 100_000
 
 
-def fetch(request: ChartRequest, login: str, client: Client, store: Store) -> tuple[str, Path]:
-    """The chart's digest and its archive."""
+def fetch(request: ChartRequest, login: str, client: RepositoryClient, store: Store) -> tuple[str, Path]:
+    """Returns the digest of the chart's archive, and its path."""
     if request.digest and (known := store.find(request.digest)):
         return request.digest, known
     address, headers = f"{request.repo}/index.yaml", {"Accept-Encoding": "gzip"}
-    listing = client.get(address, limit=MAX_INDEX_BYTES, authorization=login, headers=headers).content()
+    listing = body_of(client.get(address, limit=MAX_INDEX_BYTES, authorization=login, headers=headers))
     entry = _choose(request, _entries(listing, request.name, client))
     digest = request.digest or entry.get("digest", "")
 
@@ -34,8 +34,8 @@ def fetch(request: ChartRequest, login: str, client: Client, store: Store) -> tu
             moved = ChartRequest(repository, name.partition(":")[0], entry["version"])
             return registry.fetch(moved, "", client, store)[1].read_bytes()
         url = resolved(address, entry["urls"])
-        is_at_home = origin_of(url) == origin_of(address)
-        return client.get(url, limit=MAX_FILE_BYTES, authorization=login if is_at_home else "").content()
+        authorization = login if origin_of(url) == origin_of(address) else ""
+        return body_of(client.get(url, limit=MAX_FILE_BYTES, authorization=authorization))
 
     if digest:
         return digest, store.obtain(digest, download)
@@ -44,6 +44,7 @@ def fetch(request: ChartRequest, login: str, client: Client, store: Store) -> tu
 
 
 def _choose(request: ChartRequest, entries: list[dict[str, str]]) -> dict[str, str]:
+    """A pinned digest wins over the version. Entries that list no digest stay candidates, to be checked on download."""
     if not entries:
         raise SourceError("index.yaml lists no such chart")
     if request.digest:
@@ -56,8 +57,8 @@ def _choose(request: ChartRequest, entries: list[dict[str, str]]) -> dict[str, s
     return by_version[choose(by_version, request.version)]
 
 
-def _entries(listing: bytes, name: str, client: Client) -> list[dict[str, str]]:
-    """The version, digest and first URL of each release of one chart."""
+def _entries(listing: bytes, name: str, client: RepositoryClient) -> list[dict[str, str]]:
+    """Returns the version, digest and first URL (under `urls`) of each release of one chart."""
     entries: defaultdict[object, dict[str, str]] = defaultdict(dict)
     is_index = False
     try:
@@ -68,8 +69,8 @@ def _entries(listing: bytes, name: str, client: Client) -> list[dict[str, str]]:
             if text and path[:2] == ["entries", name] and path[3:] in (["version"], ["digest"], ["urls", 0]):
                 is_digest = path[3] == "digest"
                 entries[path[2]][str(path[3])] = f"sha256:{text.lower().removeprefix('sha256:')}" if is_digest else text
-                if len(entries) > _MOST_VERSIONS:
-                    message = f"index.yaml lists more than the limit of {_MOST_VERSIONS:,} versions of the chart"
+                if len(entries) > _MAX_VERSIONS:
+                    message = f"index.yaml lists more than the limit of {_MAX_VERSIONS:,} versions of the chart"
                     raise SourceError(message, reason=Reason.LIMIT_EXCEEDED)
     except yaml.YAMLError:
         is_index = False
@@ -79,8 +80,8 @@ def _entries(listing: bytes, name: str, client: Client) -> list[dict[str, str]]:
 
 
 def _scalars(listing: bytes) -> Iterator[tuple[list[str | int | None], str]]:
-    """Each value, as text, with its path. Big indexes would take hundreds of megabytes as a whole."""
-    path: list[str | int | None] = []  # None: a map's key comes next
+    """Yields each value as text, with its path. A big index would take hundreds of megabytes if loaded whole."""
+    path: list[str | int | None] = []  # None stands for a map whose next key has not been read yet.
     for event in yaml.parse(listing, yaml.CBaseLoader):
         if isinstance(event, yaml.CollectionStartEvent):
             path.append(None if isinstance(event, yaml.MappingStartEvent) else 0)

@@ -1,4 +1,4 @@
-"""Files named by their digest, which is checked when each is stored and whenever it is used."""
+"""The disk cache of charts. A file is named by its digest, which is checked when it is stored and on every use."""
 
 import contextlib
 import hashlib
@@ -27,6 +27,7 @@ class Store:
         self._directory = directory
 
     def find(self, digest: str) -> Path | None:
+        """Returns the file if it is there and intact, and marks it as recently used."""
         path = self._path(digest)
         try:
             if digest_of(path.read_bytes()) != digest:
@@ -37,6 +38,7 @@ class Store:
         return path
 
     def obtain(self, digest: str, download: Callable[[], bytes]) -> Path:
+        """Returns the cached file, and calls `download` only if there is none."""
         return self.find(digest) or self.add(download(), digest)
 
     def add(self, data: bytes, expected: str = "") -> Path:
@@ -62,7 +64,7 @@ class Store:
         return self._directory / digest.replace(":", "-")
 
     def _make_room(self, needed: int) -> None:
-        """Drops what was used longest ago. Other threads and processes may be at it too."""
+        """Deletes the least recently used files. Other threads and processes may be doing the same."""
         files = []
         for path in self._directory.iterdir():
             with contextlib.suppress(FileNotFoundError):
@@ -70,6 +72,9 @@ class Store:
                 files.append((time.time() - status.st_mtime, status.st_size, path))
         for age, size, path in sorted(files):
             needed += size
-            expired = age > _UNUSED_SECONDS or needed > MAX_CACHE_BYTES
-            if age > _ABANDONED_SECONDS if path.suffix == ".part" else expired:
+            if path.suffix == ".part":
+                is_expired = age > _ABANDONED_SECONDS
+            else:
+                is_expired = age > _UNUSED_SECONDS or needed > MAX_CACHE_BYTES
+            if is_expired:
                 path.unlink(missing_ok=True)

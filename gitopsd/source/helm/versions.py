@@ -1,4 +1,4 @@
-"""Chart versions."""
+"""Chooses among a chart's versions as Helm does, and reads a version from Chart.yaml."""
 
 import re
 from collections.abc import Collection
@@ -11,11 +11,12 @@ _VERSION = re.compile(r"[0-9A-Za-z][-+.0-9A-Za-z]{0,127}")
 
 
 def is_exact(wanted: str) -> bool:
+    """Tells one version from a range."""
     return re.fullmatch(r"v?[0-9]+\.[0-9]+\.[0-9]+(?:[-+][-+.0-9A-Za-z]+)?", wanted) is not None
 
 
 def best(versions: Collection[str], wanted: str) -> str | None:
-    """As helm chooses: the very text if it is there, else the newest in the range."""
+    """Returns `wanted` itself if a version is spelt that way, and otherwise the newest version in that range."""
     try:
         return wanted if wanted and wanted in versions else newest(versions, wanted or "*")
     except ValueError as error:
@@ -23,6 +24,7 @@ def best(versions: Collection[str], wanted: str) -> str | None:
 
 
 def choose(versions: Collection[str], wanted: str) -> str:
+    """Like `best`, but raises SourceError if no version matches."""
     if (chosen := best(versions, wanted)) is not None:
         return chosen
     latest = newest(versions, ">=0.0.0-0")

@@ -1,0 +1,179 @@
+"""HTTP for sources: `download` gets one remote file, and `RepositoryClient` talks to a chart repository or a registry.
+
+Both run under one deadline and raise SourceError. No message quotes a server's reply, a login or a URL's query.
+"""
+
+import ssl
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+from urllib.parse import urljoin
+
+from gitopsd import http_client
+from gitopsd.core.errors import SourceError
+from gitopsd.core.limits import MAX_FILE_BYTES, format_size
+from gitopsd.core.reason import Reason
+from gitopsd.core.syntax.duration import format_duration
+from gitopsd.core.syntax.kustomize_url import check_allowed, displayed
+from gitopsd.http_client import MAX_REDIRECTS, Response, TooLargeError, TooManyRedirectsError, TransferError, shown_url
+
+T = TypeVar("T")
+
+
+def download(url: str, timeout: float, allowed: Sequence[str]) -> bytes:
+    """`allowed` holds the globs that must cover the URL, and every URL that it redirects to."""
+    deadline = time.monotonic() + timeout
+
+    def seconds_left() -> float:
+        if (left := deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        return left
+
+    def failure(cause: str, reason: Reason = SourceError.reason) -> SourceError:
+        return SourceError(f"cannot download {displayed(url)}: {cause}", reason=reason)
+
+    def checked(address: str, subject: str) -> str:
+        try:
+            check_allowed(address, allowed)
+        except ValueError as error:
+            raise failure(f"{subject} {error}") from None
+        return address
+
+    def redirect(origin: str, location: str) -> str:
+        address = urljoin(origin, location)
+        return checked(address, f"it redirects to {displayed(address)}, which")
+
+    def get() -> Response:
+        try:
+            return client.get(checked(url, "it"), {}, redirect, limit=MAX_FILE_BYTES, decode=True)
+        except TransferError as error:
+            seconds_left()
+            raise failure(error.strerror or f"the transfer failed ({error.kind})") from None
+
+    client = http_client.Client(seconds_left, http_client.environment_proxy)
+    try:
+        response = client.run("download", get)
+    except TimeoutError:
+        raise failure(f"it took longer than {format_duration(timeout)}", Reason.TIMEOUT) from None
+    except TooLargeError:
+        raise failure(f"it is larger than the limit of {format_size(MAX_FILE_BYTES)}", Reason.LIMIT_EXCEEDED) from None
+    except TooManyRedirectsError:
+        raise failure(f"it redirects more than {MAX_REDIRECTS} times") from None
+    except ValueError as error:
+        raise failure(f"the transfer failed ({type(error).__name__})") from None
+    if response.status != 200:
+        raise failure(f"the server answered with status {response.status}")
+    return response.body
+
+
+class Tls(NamedTuple):
+    """A repository's own TLS settings. None stands for the system's."""
+
+    home: ssl.SSLContext | None
+    """For the repository's origin, which alone is shown the client certificate."""
+    elsewhere: ssl.SSLContext | None
+
+
+class NoTlsError(SourceError):
+    """The server answered, but not with TLS."""
+
+
+class RepositoryClient:
+    """Makes the GET requests of one fetch from a chart repository or a registry. Call `get` inside `run`."""
+
+    def __init__(self, repository: str, tls: Tls, timeout: float) -> None:
+        home = origin_of(repository.replace("oci://", "https://", 1))
+        self.tls = tls
+        self._timeout = timeout
+        self._deadline = time.monotonic() + timeout
+        self._client = http_client.Client(
+            self.seconds_left, _repository_proxy, lambda url: tls.home if origin_of(url) == home else tls.elsewhere
+        )
+
+    def run(self, work: Callable[[], T]) -> T:
+        """Runs `work` until the deadline at most, and then closes the connections."""
+        try:
+            return self._client.run("chart-fetch", work)
+        except TimeoutError:
+            raise self._timed_out() from None
+
+    def get(self, url: str, *, limit: int, authorization: str = "", headers: Mapping[str, str] = {}) -> Response:
+        """`authorization` is sent to the origin of `url` only. The response has a body only if its status is 200."""
+        origin_of(url)  # Raises for a link that is not HTTP.
+        if authorization:
+            headers = {**headers, "Authorization": authorization}
+        try:
+            # An archive may be labelled as gzip-encoded, and must still arrive as it is.
+            return self._client.get(url, headers, _redirect, limit=limit, decode="Accept-Encoding" in headers)
+        except TooLargeError as error:
+            message = f"{shown_url(error.args[0])} is larger than the limit of {format_size(limit)}"
+            raise SourceError(message, reason=Reason.LIMIT_EXCEEDED) from None
+        except TooManyRedirectsError as error:
+            raise SourceError(f"{shown_url(error.args[0])} redirects more than {MAX_REDIRECTS} times") from None
+        except TransferError as error:
+            self.seconds_left()
+            raise _explained(error) from None
+
+    def seconds_left(self) -> float:
+        """Raises SourceError if there are none."""
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise self._timed_out()
+        return left
+
+    def _timed_out(self) -> SourceError:
+        message = f"it was not fetched within {format_duration(round(self._timeout, 1))}"
+        return SourceError(message, reason=Reason.TIMEOUT)
+
+
+def body_of(response: Response) -> bytes:
+    """Raises SourceError unless the status is 200."""
+    if response.status in (401, 403):
+        message = f"{shown_url(response.url)} refused access ({response.status}); check the name and secretRef"
+        raise SourceError(message, reason=Reason.AUTHENTICATION_FAILED)
+    if response.status != 200:
+        raise SourceError(f"{shown_url(response.url)} answered {response.status}")
+    return response.body
+
+
+def origin_of(url: str) -> http_client.Origin:
+    try:
+        return http_client.origin_of(url)
+    except ValueError:
+        raise SourceError("a link is not an http:// or https:// URL") from None
+
+
+def resolved(base: str, link: str) -> str:
+    try:
+        return urljoin(base, link)
+    except ValueError:
+        raise SourceError("the repository gave a link that is not a URL") from None
+
+
+def is_loopback(host: str) -> bool:
+    return host in ("localhost", "[::1]") or (host.startswith("127.") and host.replace(".", "").isdecimal())
+
+
+def _redirect(url: str, location: str) -> str:
+    target = resolved(url, location)
+    if (origin_of(url).scheme, origin_of(target).scheme) == ("https", "http"):
+        raise SourceError(f"{shown_url(url)} redirects to plain HTTP")
+    return target
+
+
+def _repository_proxy(url: str) -> str | None:
+    """Unlike a download, a repository on this machine is never proxied, and `no_proxy` is matched without the port."""
+    scheme, host, _ = origin_of(url)
+    proxy = None if is_loopback(host) else http_client.environment_proxy(f"{scheme}://{host}")
+    if proxy and "://" in proxy:
+        origin_of(proxy)  # Raises for a proxy that is not HTTP.
+    return proxy
+
+
+def _explained(error: TransferError) -> SourceError:
+    url, cause = shown_url(error.url), error.os_error
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return SourceError(f"{url}: {cause.verify_message}; give the CA as ca.crt in certSecretRef")
+    if isinstance(cause, ssl.SSLError):
+        kind = NoTlsError if cause.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE") else SourceError
+        return kind(f"{url}: TLS failed: {str(cause.reason).replace('_', ' ').lower()}")
+    return SourceError(f"cannot fetch {url}: {error.strerror or 'the connection broke off'}")
