@@ -1,4 +1,4 @@
-"""The verbs. A Reader cannot change the cluster: each of its requests is a read or a dry-run."""
+"""The verbs of the Kubernetes API, split into a Reader and a Writer so that code which must not write cannot."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -38,7 +38,8 @@ class Guard:
         return cls(live["metadata"]["uid"], live["metadata"]["resourceVersion"])
 
 
-# No object has this version, and the server ignores a version when it creates: the apply creates, or gives 409.
+# The guard for an object that must not exist yet. No object has this resourceVersion, and the server ignores the
+# version when it creates, so the apply either creates the object or gives 409.
 ABSENT = Guard("", "1")
 
 
@@ -62,7 +63,7 @@ class _Client:
     transport: Transport
     ctx: Context
     redact: Callable[[str], str] = str
-    """Masks the secrets of a build, which may be in an object of any kind."""
+    """Masks a build's secret values in the server's warnings. Such a value may be in an object of any kind."""
 
     def _call(self, request: ApiRequest) -> Json:
         def redact(warning: str, reply: Json) -> str:
@@ -70,17 +71,28 @@ class _Client:
 
         return self.transport.call(request, self.ctx, redact)
 
+    def _found(self, request: ApiRequest) -> Json | None:
+        """Like `_call`, but a 404 gives None."""
+        try:
+            return self._call(request)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
 
 class Reader(_Client):
+    """Cannot change the cluster: each of its requests is a read or a dry-run."""
+
     def document(self, path: str) -> Json | None:
-        """A discovery document. A group that is down is reported soon, as it usually stays down."""
+        """Gets a discovery document. It tries only three times, since a group that is down usually stays down."""
         return self._found(ApiRequest("discover", "GET", path, attempts=3))
 
     def get(self, resource: Resource, namespace: str, name: str) -> Json | None:
         return self._found(ApiRequest("get", "GET", resource.path(namespace, name)))
 
     def raw(self, path: str, query: Mapping[str, str], accept: str) -> tuple[int, bytes]:
-        """Any GET, with its status and its body as they came."""
+        """Sends any GET and returns the status and the unparsed body. A refusal comes back as a Status object."""
         try:
             request = ApiRequest("get", "GET", path, query, headers={"Accept": accept}, attempts=3)
             response = self.transport.fetch(request, self.ctx)
@@ -93,19 +105,11 @@ class Reader(_Client):
         return response.status, response.data
 
     def may_patch(self, group: str, plural: str, namespace: str, name: str) -> bool:
-        """Asking stores nothing."""
+        """Asks the server whether our identity may patch the object. The review stores nothing."""
         attributes = {"verb": "patch", "group": group, "resource": plural, "namespace": namespace, "name": name}
         review = {"kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": attributes}}
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
         return bool(self._call(ApiRequest("review", "POST", path, _DRY, review, _JSON))["status"].get("allowed"))
-
-    def _found(self, request: ApiRequest) -> Json | None:
-        try:
-            return self._call(request)
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
 
     def pages(
         self,
@@ -114,16 +118,19 @@ class Reader(_Client):
         selector: str = "",
         *,
         metadata_only: bool = False,
-        of_one_moment: bool = True,
+        consistent: bool = True,
     ) -> Iterator[Json]:
-        """etcd may be compacted between two pages. Only a list that need not be of one moment can then go on."""
+        """Yields a list page by page, and fills in each item's apiVersion and kind.
+
+        etcd may be compacted between two pages. A `consistent` list then fails; any other goes on from newer data.
+        """
         query = {"limit": str(_PAGE_SIZE)} | ({"labelSelector": selector} if selector else {})
         while True:
             headers = _METADATA_ONLY if metadata_only else {}
             try:
                 page = self._call(ApiRequest("list", "GET", resource.path(namespace), query, headers=headers))
             except ApiError as error:
-                if of_one_moment or error.api_status.continue_token in ("", query.get("continue")):
+                if consistent or error.api_status.continue_token in ("", query.get("continue")):
                     raise
                 query = {**query, "continue": error.api_status.continue_token}
                 continue
@@ -138,7 +145,7 @@ class Reader(_Client):
     def items(
         self, resource: Resource, namespace: str = "", selector: str = "", *, metadata_only: bool = False
     ) -> Iterator[Json]:
-        for page in self.pages(resource, namespace, selector, metadata_only=metadata_only, of_one_moment=False):
+        for page in self.pages(resource, namespace, selector, metadata_only=metadata_only, consistent=False):
             yield from page["items"]
 
     def dry_run_apply(self, resource: Resource, body: Json, guard: Guard) -> Json:
@@ -151,7 +158,7 @@ class Reader(_Client):
         return self._call(ApiRequest("dry-run", "POST", path, _STRICT | _DRY, body, _JSON))
 
     def dry_run_replace(self, resource: Resource, live: Json, replacement: Json) -> Json:
-        """What the server would make of a whole object. It is a patch, so it needs no right beyond an apply's."""
+        """Shows what the server would store for a whole object. It sends a patch, so it needs only an apply's rights."""
         operations: list[Json] = [{"op": "remove", "path": f"/{escape(key)}"} for key in live if key not in replacement]
         for key, value in _guarded(replacement, Guard.of(live)).items():
             operations.append({"op": "add", "path": f"/{escape(key)}", "value": value})
@@ -159,7 +166,10 @@ class Reader(_Client):
 
 
 class Writer(_Client):
+    """Changes the cluster. Every write to an existing object takes a Guard."""
+
     def apply(self, resource: Resource, body: Json, guard: Guard) -> Json:
+        """Does a forced server-side apply."""
         return self._call(ApiRequest("apply", "PATCH", _path(resource, body), _FORCED, _guarded(body, guard), _APPLY))
 
     def create(self, resource: Resource, body: Json) -> Json:
@@ -167,6 +177,7 @@ class Writer(_Client):
         return self._call(ApiRequest("create", "POST", path, _AS_US, body, _JSON))
 
     def merge(self, resource: Resource, patch: Json, guard: Guard) -> Json:
+        """Sends a JSON merge patch to the object that the patch's metadata names."""
         return self._call(
             ApiRequest("patch", "PATCH", _path(resource, patch), _AS_US, _guarded(patch, guard), _MERGE_PATCH)
         )
@@ -183,17 +194,13 @@ class Writer(_Client):
         return self._call(ApiRequest("patch", "PATCH", resource.path(namespace, name), _AS_US, operations, _JSON_PATCH))
 
     def delete(self, resource: Resource, namespace: str, name: str, guard: Guard) -> Json | None:
-        """The object if it is still terminating, else None. Options go in the body, where the server reads them."""
+        """Returns the object if it is still terminating, and None if it is gone."""
+        # The options go in the body, which is where the server reads them.
         options = {
             "apiVersion": "v1",
             "kind": "DeleteOptions",
             "propagationPolicy": "Background",
             "preconditions": {"uid": guard.uid, "resourceVersion": guard.resource_version},
         }
-        try:
-            reply = self._call(ApiRequest("delete", "DELETE", resource.path(namespace, name), {}, options, _JSON))
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
-        return reply if reply.get("metadata", {}).get("deletionTimestamp") else None
+        reply = self._found(ApiRequest("delete", "DELETE", resource.path(namespace, name), {}, options, _JSON))
+        return reply if reply and reply.get("metadata", {}).get("deletionTimestamp") else None

@@ -1,4 +1,4 @@
-"""What a stage is handed instead of a global client."""
+"""The one handle through which other packages reach a cluster."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from gitopsd.kube.transport import Transport
 
 @dataclass(frozen=True)
 class ClusterClient:
-    """A cluster, the identity used on it, its kinds, and the permit that each request checks."""
+    """Bundles a cluster and an identity on it, the kinds that it serves, and the Context that each request checks."""
 
     transport: Transport
     discovery: Discovery

@@ -1,4 +1,4 @@
-"""How long work may go on. Every request checks its permit first."""
+"""Says how long work may go on. Every request checks its Context first."""
 
 import math
 import threading
@@ -12,14 +12,15 @@ from gitopsd.core.syntax.duration import format_duration
 
 @dataclass
 class Fence:
-    """Until when a leader may act. Each renewal of its Lease moves it on."""
+    """Lets a leader act until a moment on the monotonic clock. Each renewal of its Lease moves that moment on."""
 
     until: float = math.inf
     lapses: int = 0
-    """How often it has opened again. While it was closed, another shard may have taken an App."""
+    """Counts the times that the fence closed and opened again. Meanwhile, another shard may have taken an App."""
 
     def move_to(self, until: float) -> None:
-        self.lapses += not self.is_open
+        if not self.is_open:
+            self.lapses += 1
         self.until = until
 
     @property
@@ -29,20 +30,23 @@ class Fence:
 
 @dataclass(frozen=True)
 class Context:
+    """Like Go's context.Context. Work stops at shutdown, at the deadline, or when the fence closes."""
+
     cancelled: threading.Event = field(default_factory=threading.Event)
     deadline: float = math.inf
-    allowance: float = math.inf
+    timeout: float = math.inf
+    """The seconds that the deadline was set from, which the error quotes."""
     fence: Fence = field(default_factory=Fence)
     lapses: int | None = None
-    """The fence's when the work began. Work does not go on after a lapse."""
+    """The fence's count when the work began. Work stops if it has changed, even though the fence is open again."""
 
     def with_timeout(self, seconds: float) -> "Context":
-        """A permit with a new deadline, revoked together with this one."""
+        """Returns a Context that is cancelled together with this one. Its deadline replaces ours, and may be later."""
         lapses = self.fence.lapses if self.lapses is None else self.lapses
-        return replace(self, deadline=time.monotonic() + seconds, allowance=seconds, lapses=lapses)
+        return replace(self, deadline=time.monotonic() + seconds, timeout=seconds, lapses=lapses)
 
     def remaining(self) -> float:
-        """Raises StoppedError if nothing remains."""
+        """Returns the seconds that are left, or raises StoppedError if the work must stop."""
         if self.cancelled.is_set():
             raise StoppedError("gitopsd is shutting down")
         if not self.fence.is_open or self.lapses not in (None, self.fence.lapses):
@@ -50,9 +54,10 @@ class Context:
         left = self.deadline - time.monotonic()
         if left <= 0:
             raise StoppedError(
-                f"did not finish within the timeout of {format_duration(self.allowance)}", reason=Reason.TIMEOUT
+                f"did not finish within the timeout of {format_duration(self.timeout)}", reason=Reason.TIMEOUT
             )
         return left
 
     def pause(self, seconds: float) -> None:
+        """Sleeps, but wakes at the deadline or on cancellation."""
         self.cancelled.wait(min(seconds, self.remaining()))

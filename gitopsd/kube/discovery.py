@@ -1,4 +1,7 @@
-"""Which kinds a cluster serves. Each group version is asked on its own, so one that is down affects only its users."""
+"""Finds out which kinds a cluster serves.
+
+Each group version is asked for separately, so one that is down affects only the Apps that use it.
+"""
 
 import threading
 from collections import defaultdict
@@ -10,7 +13,11 @@ from gitopsd.kube.client import Reader
 
 
 class Discovery:
-    """None means that the server confirmed the kind is absent. A group that does not answer raises ApiError."""
+    """Remembers the kinds that were found, and asks the server again about any other.
+
+    A lookup gives None only if the server confirmed that the kind is absent. A group that does not answer raises
+    ApiError.
+    """
 
     def __init__(self) -> None:
         self._served: dict[str, dict[str, Resource]] = {}
@@ -23,16 +30,19 @@ class Discovery:
             return self._served.get(api_version, {}).get(kind) or self._refresh(reader, api_version).get(kind)
 
     def at_any_version(self, reader: Reader, api_version: str, kind: str) -> Resource | None:
+        """Prefers `api_version`, and then tries the group's other versions."""
         if found := self.resource(reader, api_version, kind):
             return found
         group = group_of(api_version)
-        for version in _versions(reader.document(api_path(f"{group}/").rstrip("/")) or {}) if group else ():
+        if not group:
+            return None
+        for version in _versions(reader.document(api_path(f"{group}/").rstrip("/")) or {}):
             if version != api_version and (found := self.resource(reader, version, kind)):
                 return found
         return None
 
     def in_group(self, reader: Reader, group: str, kind: str) -> Resource | None:
-        """At whichever version serves it."""
+        """Finds a kind at whichever version serves it."""
         known = (kinds.get(kind) for kinds in list(self._served.values()))
         found = next((resource for resource in known if resource and resource.group == group), None)
         return found or self.at_any_version(reader, f"{group}/v1".lstrip("/"), kind)
@@ -41,11 +51,11 @@ class Discovery:
         self._served.pop(api_version, None)
 
     def groups(self, reader: Reader) -> list[list[str]]:
-        """Each group's versions, the preferred one first."""
+        """Returns each group's versions, with the preferred one first."""
         return [["v1"], *map(_versions, (reader.document("/apis") or {}).get("groups") or ())]
 
     def kinds_of(self, reader: Reader, versions: list[str]) -> Iterator[Resource]:
-        """Every kind of one group, once, read afresh."""
+        """Asks the server afresh, and yields each kind of one group at the first of `versions` that serves it."""
         seen: set[str] = set()
         for version in versions:
             for kind, resource in self._refresh(reader, version).items():
@@ -54,9 +64,9 @@ class Discovery:
                     yield resource
 
     def _refresh(self, reader: Reader, api_version: str) -> dict[str, Resource]:
-        rows = (reader.document(api_path(api_version)) or {}).get("resources") or ()
-        names = {row["name"] for row in rows}
-        served = {row["kind"]: _resource(api_version, row, names) for row in rows if "/" not in row["name"]}
+        entries = (reader.document(api_path(api_version)) or {}).get("resources") or ()
+        names = {entry["name"] for entry in entries}
+        served = {entry["kind"]: _resource(api_version, entry, names) for entry in entries if "/" not in entry["name"]}
         self._served[api_version] = served
         return served
 
@@ -66,15 +76,15 @@ def _versions(group: Json) -> list[str]:
     return list(dict.fromkeys(version["groupVersion"] for version in listed if version))
 
 
-def _resource(api_version: str, row: Json, names: set[str]) -> Resource:
-    plural = row["name"]
+def _resource(api_version: str, entry: Json, names: set[str]) -> Resource:
+    plural = entry["name"]
     return Resource(
         api_version,
-        row["kind"],
+        entry["kind"],
         plural,
-        namespaced=row["namespaced"],
+        namespaced=entry["namespaced"],
         has_status=f"{plural}/status" in names,
         scalable=f"{plural}/scale" in names,
-        verbs=frozenset(row.get("verbs") or ()),
-        aliases=frozenset({plural, row["kind"].lower(), *(row.get("shortNames") or ())}),
+        verbs=frozenset(entry.get("verbs") or ()),
+        aliases=frozenset({plural, entry["kind"].lower(), *(entry.get("shortNames") or ())}),
     )

@@ -1,4 +1,4 @@
-"""What the API server's refusals mean."""
+"""The errors of requests to a cluster, and the reading of the API server's Status replies."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from gitopsd.core.reason import Reason
 
 
 class UnreachableError(ClusterError):
-    """No request can succeed right now, so the whole pass ends."""
+    """No request to the cluster can succeed at the moment, so the whole reconcile ends."""
 
     reason = Reason.CLUSTER_UNREACHABLE
 
@@ -24,19 +24,20 @@ class ApiError(ClusterError):
         self.api_status = api_status
         self.status = api_status.status
         self.was_resent = was_resent
-        """An earlier copy of the request may have been carried out."""
+        """The request was sent more than once, so an earlier attempt may have been carried out."""
 
 
 def status_from(status: int, body: Any) -> ApiStatus:
-    """Takes a Status, parsed or raw. Proxies and aggregated servers also answer with plain text."""
+    """Reads a Status, parsed or raw. It also takes plain text, with which proxies and aggregated servers answer."""
     if isinstance(body, bytes):
         try:
             body = orjson.loads(body)
         except orjson.JSONDecodeError:
             body = {"message": body[:500].decode(errors="replace").strip()}
     listed = dig(body, "details", "causes")
-    rows = listed if isinstance(listed, list) else ()
-    causes = tuple(StatusCause(_text(row, "field"), _text(row, "message")) for row in rows)
+    if not isinstance(listed, list):
+        listed = []
+    causes = tuple(StatusCause(_text(cause, "field"), _text(cause, "message")) for cause in listed)
     message = _text(body, "message") or f"the API server answered {status}"
     subject = _text(body, "details", "kind"), _text(body, "details", "name")
     return ApiStatus(status, message, causes, *subject, continue_token=_text(body, "metadata", "continue"))

@@ -1,4 +1,4 @@
-"""Writing the status of one of our own resources."""
+"""Writes the status of one of our own custom resources."""
 
 from gitopsd.core.objects.identity import FIELD_MANAGER, Json, Key
 from gitopsd.core.objects.resource import Resource
@@ -7,7 +7,10 @@ from gitopsd.kube.transport import ApiRequest
 
 
 def write_status(client: ClusterClient, resource: Resource, key: Key, uid: str, status: Json) -> Json:
-    """A namesake with another UID gives 422. The status names its generation, so it needs no other guard."""
+    """Replaces the status. If the object was recreated with another UID, the server answers 422.
+
+    No resourceVersion guards the write, because the status itself says which generation it is about.
+    """
     operations = [
         {"op": "test", "path": "/metadata/uid", "value": uid},
         {"op": "add", "path": "/status", "value": status},

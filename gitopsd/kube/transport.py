@@ -1,4 +1,4 @@
-"""One request: its deadline, its retries and the server's warnings."""
+"""Sends one request to the API server: its deadline, its retries, and the warnings in the reply."""
 
 import random
 import re
@@ -19,15 +19,15 @@ from gitopsd.core.objects.identity import Json
 from gitopsd.core.reason import Reason
 from gitopsd.core.text import shorten
 from gitopsd.kube.connection import Connection
+from gitopsd.kube.connection.exchange import Reply
 from gitopsd.kube.context import Context
 from gitopsd.kube.errors import ApiError, UnreachableError, is_status, status_from
-from gitopsd.kube.exchange import Reply
 
 log = structlog.get_logger()
 
 R = TypeVar("R", Reply, urllib3.BaseHTTPResponse)
 
-_REPLY_TIMEOUT = 65.0  # the server gives up on a request after 60 s, and its own error says more than ours
+_REPLY_TIMEOUT = 65.0  # The server gives up on a request after 60 s, and its own error says more than ours.
 _ATTEMPTS = 6
 _ATTEMPTS_WHEN_THROTTLED = 12
 _LONGEST_PAUSE = 30.0
@@ -38,6 +38,7 @@ _UNSAFE_IN_YAML = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]|\xef\xbb
 
 
 def encode(body: Any) -> bytes:
+    """Encodes a body as JSON that is also valid YAML."""
     data = orjson.dumps(body)
     if data.isascii() and b"\x7f" not in data:
         return data
@@ -47,6 +48,7 @@ def encode(body: Any) -> bytes:
 @dataclass(frozen=True, slots=True)
 class ApiRequest:
     verb: str
+    """The label under which metrics count the request."""
     method: str
     path: str
     query: Mapping[str, str] = field(default_factory=dict)
@@ -60,6 +62,8 @@ class ApiRequest:
 
 
 class Transport:
+    """Sends requests over a Connection as one identity. `count` is told the verb and status of every attempt."""
+
     def __init__(self, connection: Connection, count: Callable[[str, int], None] | None = None) -> None:
         self._connection = connection
         self._count = count
@@ -77,10 +81,14 @@ class Transport:
         return other
 
     def elsewhere(self, kubeconfig: bytes, where: str) -> "Transport":
+        """Returns a Transport to the cluster of a kubeconfig from a Secret."""
         return Transport(self._connection.elsewhere(kubeconfig, where), self._count)
 
     def call(self, request: ApiRequest, ctx: Context, redact: Callable[[str, Json], str]) -> Json:
-        """`redact` is given each warning and the reply, since a warning may quote the object."""
+        """Returns the parsed reply and logs its warnings.
+
+        `redact` is given each warning and the reply, since a warning may quote the object.
+        """
         response = self.fetch(request, ctx)
         try:
             reply = orjson.loads(response.data)
@@ -93,17 +101,18 @@ class Transport:
         return reply
 
     def fetch(self, request: ApiRequest, ctx: Context) -> Reply:
-        """A successful reply. Writes are retried too: each is guarded, so a repeat is refused or harmless."""
-        body, target = None if request.body is None else encode(request.body), request.target
-        send = partial(self._connection.send, request.method, target, body, {**request.headers, **self._identity})
-        return self._persist(request, ctx, send, _REPLY_TIMEOUT)
+        """Returns a successful reply unparsed. Writes are retried too: a repeat is either refused or harmless."""
+        body = None if request.body is None else encode(request.body)
+        headers = {**request.headers, **self._identity}
+        send = partial(self._connection.send, request.method, request.target, body, headers)
+        return self._send_with_retries(request, ctx, send, _REPLY_TIMEOUT)
 
     def stream(self, request: ApiRequest, ctx: Context, watch_timeout: float) -> urllib3.BaseHTTPResponse:
-        return self._persist(
-            request, ctx, partial(self._connection.stream, request.target, self._identity), watch_timeout
-        )
+        """Opens a watch. A read from it fails after `watch_timeout` seconds of silence."""
+        send = partial(self._connection.stream, request.target, self._identity)
+        return self._send_with_retries(request, ctx, send, watch_timeout)
 
-    def _persist(self, request: ApiRequest, ctx: Context, send: Callable[[float], R], seconds: float) -> R:
+    def _send_with_retries(self, request: ApiRequest, ctx: Context, send: Callable[[float], R], seconds: float) -> R:
         reloaded, attempt = False, 0
         while True:
             attempt += 1
@@ -112,8 +121,8 @@ class Transport:
                 response = send(timeout)
                 failure = None if 200 <= response.status < 300 else response.data
             except (HTTPError, OSError) as error:
-                self._counted(request, 0)
-                ctx.remaining()
+                self._record(request, 0)
+                ctx.remaining()  # If our own deadline cut the request short, that is the error to raise.
                 # The kubeconfig's certificates are kept in temporary files, which a cleaner may have deleted.
                 if not reloaded and _lacks_a_file(error):
                     self._connection.reload()
@@ -122,39 +131,38 @@ class Transport:
                 self._raise_unless_retried(error, request, attempt)
                 ctx.pause(_back_off(attempt))
                 continue
-            self._counted(request, response.status)
+            self._record(request, response.status)
             if is_audited := "audit-id" in response.headers:
                 self._connection.has_sent_audit_id = True
             if failure is None:
                 return response
             if response.status == 401:
                 if reloaded:
-                    raise UnreachableError(
-                        f"{self._connection.host} rejected our credentials", reason=Reason.UNAUTHORIZED
-                    )
+                    raise UnreachableError(f"{self.host} rejected our credentials", reason=Reason.UNAUTHORIZED)
                 self._connection.reload()
                 reloaded = True
                 continue
             api_status = status_from(response.status, self._connection.without_token(failure))
             # A load balancer that has lost its route answers 404 too, and that must not pass for an object's absence.
             if response.status == 404 and self._connection.has_sent_audit_id and not (is_audited or is_status(failure)):
-                api_status = ApiStatus(502, f"something in front of {self._connection.host} answered 404")
+                api_status = ApiStatus(502, f"something in front of {self.host} answered 404")
             allowed = _ATTEMPTS_WHEN_THROTTLED if response.status == 429 else request.attempts
-            # Each attempt would sit out the webhook's timeout, with nothing reported meanwhile.
+            # A silent webhook is not retried: each attempt would wait out its timeout, with nothing reported meanwhile.
             if not api_status.is_transient or attempt >= allowed or api_status.by_silent_webhook:
                 raise ApiError(api_status, was_resent=attempt > 1)
             asked = response.headers.get("retry-after", "")
             ctx.pause(min(int(asked) if asked.isdecimal() else 0, _LONGEST_PAUSE) + _back_off(attempt))
 
     def _raise_unless_retried(self, error: Exception, request: ApiRequest, attempt: int) -> None:
-        host, cause = self._connection.host, _describe(error)
+        """Decides about an attempt that got no reply, and returns only if it should be repeated."""
+        cause = _describe(error)
         if isinstance(error, ConnectTimeoutError | ProxyError) or "certificate" in cause.lower():
             if attempt >= min(3, request.attempts) or type(error) is ConnectTimeoutError:
-                raise UnreachableError(f"cannot reach the cluster at {host}: {cause}") from None
+                raise UnreachableError(f"cannot reach the cluster at {self.host}: {cause}") from None
         elif attempt >= (2 if isinstance(error, ReadTimeoutError) else request.attempts):
-            raise ApiError(ApiStatus(0, f"no reply from {host}: {cause}")) from None
+            raise ApiError(ApiStatus(0, f"no reply from {self.host}: {cause}")) from None
 
-    def _counted(self, request: ApiRequest, status: int) -> None:
+    def _record(self, request: ApiRequest, status: int) -> None:
         if self._count is not None:
             self._count(request.verb, status)
 

@@ -5,8 +5,7 @@ import gc
 import urllib3
 
 from gitopsd.core.objects.resource import CONFIG_MAPS
-from gitopsd.kube import exchange
-from gitopsd.kube.connection import Connection
+from gitopsd.kube.connection import Connection, exchange
 from gitopsd.kube.context import Context
 from gitopsd.kube.informer import InformerFactory
 from gitopsd.kube.transport import Transport

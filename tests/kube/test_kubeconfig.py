@@ -7,16 +7,19 @@ import select
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+import urllib3
 import yaml
 
 from gitopsd.core.errors import ConfigError
 from gitopsd.core.objects.resource import NAMESPACES
-from gitopsd.kube import credential_plugin
+from gitopsd.kube.connection import credential_plugin, exchange
+from gitopsd.kube.connection.kubeconfig import load_own
+from gitopsd.kube.connection.route import proxy_for
 from gitopsd.kube.errors import UnreachableError
-from gitopsd.kube.route import proxy_for
 from gitopsd.sandbox.credentials import write_certificates
 from tests.kube.conftest import reader_for
 
@@ -162,3 +165,38 @@ def test_a_plugin_that_hangs_is_ended(configured, monkeypatch):
     monkeypatch.setattr(credential_plugin, "_TIMEOUT", 0.1)
     with pytest.raises(UnreachableError, match="did not finish"):
         works(configured(plugin("sleep 20")))
+
+
+def test_a_token_outranks_a_plugin_and_a_plugin_outranks_a_password(configured, cluster):
+    assert works(configured({"token": cluster.token, **plugin("exit 1")}))
+    assert works(configured({"username": "me", "password": "wrong", **plugin(printing(token=cluster.token))}))
+
+
+def test_a_plugin_is_told_about_the_cluster_only_if_it_asks(configured, cluster, tmp_path):
+    user = plugin(f'echo "$KUBERNETES_EXEC_INFO" > told; {printing(token=cluster.token)}')
+    for asks, server in [(False, None), (True, cluster.url)]:
+        user["exec"]["provideClusterInfo"] = asks
+        assert works(configured(user))
+        assert json.loads((tmp_path / "told").read_text())["spec"].get("cluster", {}).get("server") == server
+
+
+def test_a_plugins_certificate_is_used_for_the_connection(cluster, tmp_path):
+    document = yaml.safe_load(cluster.kubeconfig.read_text())
+    document["users"][0]["user"] = plugin(printing(clientCertificateData="certificate", clientKeyData="key"))
+    (tmp_path / "kubeconfig").write_text(json.dumps(document))
+    configuration, _, _ = load_own(str(tmp_path / "kubeconfig"), None)
+    files = configuration.cert_file, configuration.key_file
+    assert [Path(file).read_text() for file in files] == ["certificate", "key"]
+
+
+def test_the_fast_path_works_with_the_installed_urllib3():
+    assert exchange.can_use(urllib3.HTTPConnectionPool("127.0.0.1"))
+
+
+@pytest.mark.parametrize("name", ["_BORROW", "_GIVE_BACK"])
+def test_requests_work_with_a_urllib3_that_lends_no_connections(configured, monkeypatch, name):
+    monkeypatch.setattr(exchange, name, "_renamed")
+    reader = configured()
+    assert works(reader)
+    assert reader.get(NAMESPACES, "", "absent") is None
+    assert reader.may_patch("", "namespaces", "", "default")

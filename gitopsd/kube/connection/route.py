@@ -1,4 +1,4 @@
-"""The proxy and the TLS rules on the way to a cluster: kubectl's, where the kubernetes package's differ."""
+"""Builds the connection pool with kubectl's rules for proxies and TLS, where those of the kubernetes package differ."""
 
 import contextlib
 import ipaddress
@@ -16,8 +16,10 @@ from gitopsd.core.errors import ConfigError
 
 
 def pool_for(configuration: Any, named_proxy: str | None) -> urllib3.HTTPConnectionPool:
+    """Takes the kubernetes package's Configuration, and writes the chosen proxy into it."""
     proxy = proxy_for(configuration.host, named_proxy)
-    configuration.proxy, configuration.no_proxy = proxy and proxy._replace(auth=None).url, ""
+    configuration.proxy = proxy._replace(auth=None).url if proxy else None
+    configuration.no_proxy = ""  # `proxy_for` has applied it already.
     if proxy and proxy.auth:
         configuration.proxy_headers = make_headers(proxy_basic_auth=unquote(proxy.auth))
     pool: urllib3.HTTPConnectionPool
@@ -28,14 +30,14 @@ def pool_for(configuration: Any, named_proxy: str | None) -> urllib3.HTTPConnect
 
 
 def proxy_for(server: str, named: str | None) -> Url | None:
-    """`named` is the kubeconfig's `proxy-url`, which no variable overrides."""
+    """`named` is the kubeconfig's `proxy-url`, which no environment variable overrides."""
     if not (text := named or _from_environment(server)):
         return None
     with contextlib.suppress(ValueError):
         proxy = parse_url(text if "://" in text else f"http://{text}")
         if proxy.host and proxy.scheme in ("http", "https"):
             return proxy
-    # It is not quoted, as it may hold a password.
+    # The proxy's URL is not quoted, as it may hold a password.
     raise ConfigError(f"the proxy for {server} must be an http:// or https:// URL")
 
 
@@ -54,12 +56,15 @@ def _is_loopback(host: str) -> bool:
 
 
 class _Connection(HTTPSConnection):
+    """An HTTPS connection that verifies certificates as Go does."""
+
     def connect(self) -> None:
         # Each connection has its own context, and so reads rotated certificates from their files.
-        self.ssl_context = context = create_urllib3_context(cert_reqs=resolve_cert_reqs(self.cert_reqs))
+        context = create_urllib3_context(cert_reqs=resolve_cert_reqs(self.cert_reqs))
         # Go trusts an intermediate CA as it stands. It also accepts the CAs of older EKS and GKE clusters, which lack
         # extensions that are demanded by default from Python 3.13 on.
         context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
         if not self.ca_certs:
             context.load_default_certs()
+        self.ssl_context = context
         super().connect()
