@@ -10,9 +10,11 @@ Import this module only where a request is about to be made, so that a process w
 import gzip
 import io
 import logging
+import math
 import ssl
 import sys
 import threading
+import time
 import urllib.request
 import zlib
 from collections.abc import Callable, Mapping
@@ -117,18 +119,19 @@ def environment_proxy(url: str) -> str | None:
 class Client:
     """Sends requests over one pool of connections for each origin. It never retries, and it keeps no cookies.
 
-    `seconds_left` is the deadline. It is called before a request and after each piece of a body, and raises the
-    caller's own error when the time is up. `proxy_for` and `tls_for` are given the first URL of each origin. Where they
-    give None, the connection is direct and trusts the system's certificate authorities.
+    All of its requests together get `seconds`, after which they raise TimeoutError. A client without that deadline must
+    give each request a `timeout`. `proxy_for` and `tls_for` are given the first URL of each origin. Where they give
+    None, the connection is direct and trusts the system's certificate authorities.
     """
 
     def __init__(
         self,
-        seconds_left: Callable[[], float],
+        seconds: float = math.inf,
         proxy_for: Callable[[str], str | None] = lambda _: None,
         tls_for: Callable[[str], ssl.SSLContext | None] = lambda _: None,
     ) -> None:
-        self._seconds_left, self._proxy_for, self._tls_for = seconds_left, proxy_for, tls_for
+        self._deadline = time.monotonic() + seconds
+        self._proxy_for, self._tls_for = proxy_for, tls_for
         self._pools: dict[Origin, httpx.HTTPTransport] = {}
 
     def __enter__(self) -> Self:
@@ -137,6 +140,12 @@ class Client:
     def __exit__(self, *_: object) -> None:
         for pool in self._pools.values():
             pool.close()
+
+    def seconds_left(self) -> float:
+        """Raises TimeoutError if there are none."""
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        return left
 
     def run(self, thread_name: str, work: Callable[[], T]) -> T:
         """Runs `work` in a thread, closes the client after it, and raises TimeoutError at the deadline.
@@ -153,7 +162,7 @@ class Client:
                     result.set_exception(error)
 
         threading.Thread(target=attempt, name=thread_name, daemon=True).start()
-        return result.result(self._seconds_left())
+        return result.result(self.seconds_left())
 
     def request(
         self,
@@ -168,7 +177,7 @@ class Client:
     ) -> Response:
         """Sends one request and follows no redirect. `limit` applies to the body both before and after decoding."""
         headers = {"User-Agent": USER_AGENT, "Accept-Encoding": "identity", **headers}
-        extensions = {"timeout": (timeout or httpx.Timeout(self._seconds_left())).as_dict()}
+        extensions = {"timeout": (timeout or httpx.Timeout(self.seconds_left())).as_dict()}
         try:
             reply = self._pool(url).handle_request(httpx.Request(method, url, headers=headers, extensions=extensions))
             try:
@@ -188,7 +197,11 @@ class Client:
         """
         headers = dict(headers)
         for _ in range(MAX_REDIRECTS + 1):
-            response = self.request("GET", url, headers, limit=limit, decode=decode, skip_error_body=True)
+            try:
+                response = self.request("GET", url, headers, limit=limit, decode=decode, skip_error_body=True)
+            except TransferError:
+                self.seconds_left()  # A socket that timed out at the deadline is reported as TimeoutError.
+                raise
             if response.status not in (301, 302, 303, 307, 308) or not response.headers.get("Location"):
                 return response
             url = redirect(url, response.headers["Location"])
@@ -199,7 +212,7 @@ class Client:
     def _read(self, url: str, reply: httpx.Response, limit: int, decode: bool) -> bytes:
         received = io.BytesIO()
         for chunk in reply.iter_raw():
-            self._seconds_left()
+            self.seconds_left()
             received.write(chunk)
             if received.tell() > limit:
                 raise TooLargeError(url)

@@ -1,4 +1,7 @@
-"""Child programs: a deadline, a cap on output, a chosen environment and a process group of their own."""
+"""Runs child programs, each with a deadline, a limit on output, a chosen environment and its own process group.
+
+`run` is for a program that ends by itself. `start` and `stop` are for the servers of the sandbox and the demo.
+"""
 
 import contextlib
 import os
@@ -29,6 +32,8 @@ _running_lock = threading.Lock()
 
 @dataclass(frozen=True)
 class Finished:
+    """The result of a program. `stderr` holds only the last 64 KiB."""
+
     status: int
     stdout: bytes
     stderr: str
@@ -72,22 +77,20 @@ def finish(child: Child, name: str, *, timeout: float, max_output: int, stdin: b
     deadline = time.monotonic() + timeout
     with supervised(child):
         try:
-            stdout, stderr = _exchange(child, stdin, deadline, max_output)
+            stdout, stderr = _communicate(child, stdin, deadline, max_output)
             if len(stdout) > max_output:
-                raise ProgramError(
-                    f"{name} printed more than the limit of {max_output:,} bytes", reason=Reason.LIMIT_EXCEEDED
-                )
+                message = f"{name} printed more than the limit of {max_output:,} bytes"
+                raise ProgramError(message, reason=Reason.LIMIT_EXCEEDED)
             status = child.wait(max(deadline - time.monotonic(), 0.001))
         except subprocess.TimeoutExpired:
-            raise ProgramError(
-                f"{name} did not finish within {format_duration(timeout)}", reason=Reason.TIMEOUT
-            ) from None
+            message = f"{name} did not finish within {format_duration(timeout)}"
+            raise ProgramError(message, reason=Reason.TIMEOUT) from None
     return Finished(status, bytes(stdout), stderr.decode(errors="replace"))
 
 
 @contextlib.contextmanager
 def supervised(child: Child) -> Iterator[None]:
-    """Puts the child within reach of `kill_running`, and on the way out kills its group and reaps it."""
+    """Registers the child for `kill_running`. On the way out, it kills the child's group and reaps the child."""
     with _running_lock:
         _running.add(child)
     try:
@@ -109,7 +112,7 @@ def kill_group(child: Child, signum: int = signal.SIGKILL) -> None:
 
 
 def kill_running() -> None:
-    """For shutdown: whoever waits on one of these children sees it fail."""
+    """Kills all supervised children at shutdown. A thread that waits for one of them sees it fail."""
     with _running_lock:
         for child in _running:
             kill_group(child)
@@ -130,7 +133,10 @@ def start(argv: Sequence[str], *, env: Mapping[str, str], log: Path, cwd: Path |
 
 
 def stop(child: Child, grace: float = 0) -> int:
-    """Ends a child of `start` and its group, after SIGTERM and `grace` seconds if any. Returns its exit status."""
+    """Ends a child of `start` and its group, and returns its exit status.
+
+    With a `grace`, the child first gets SIGTERM and that many seconds to end by itself.
+    """
     assert child.stdin is not None
     if not child.stdin.closed:  # After the first stop, the group's id may be someone else's.
         if grace:
@@ -142,7 +148,8 @@ def stop(child: Child, grace: float = 0) -> int:
     return child.wait()
 
 
-def _exchange(child: Child, stdin: bytes, deadline: float, max_output: int) -> tuple[bytearray, bytearray]:
+def _communicate(child: Child, stdin: bytes, deadline: float, max_output: int) -> tuple[bytearray, bytearray]:
+    """Feeds stdin and reads both outputs, until they close or stdout is over the limit."""
     stdout, stderr, unsent = bytearray(), bytearray(), memoryview(stdin)
     with selectors.DefaultSelector() as selector:
         for pipe, buffer in ((child.stdout, stdout), (child.stderr, stderr)):
@@ -171,6 +178,7 @@ def _exchange(child: Child, stdin: bytes, deadline: float, max_output: int) -> t
 
 
 def _send(pipe: IO[bytes], data: memoryview) -> memoryview:
+    """Writes as much as the pipe takes without blocking, and returns the rest."""
     try:
         return data[os.write(pipe.fileno(), data[: 1 << 16]) :]
     except BlockingIOError:

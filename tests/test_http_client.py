@@ -4,6 +4,7 @@ import base64
 import gzip
 import subprocess
 import sys
+import threading
 import tracemalloc
 import zlib
 from urllib.parse import urljoin
@@ -35,7 +36,7 @@ def replying(status, headers, body=b"", seen=None):
 
 
 def get(url, headers=None, *, decode=True, **options):
-    with Client(lambda: 60, **options) as client:
+    with Client(60, **options) as client:
         return client.get(url, headers or {}, urljoin, limit=1 << 20, decode=decode)
 
 
@@ -70,6 +71,21 @@ def test_a_body_that_is_not_in_its_encoding_fails(server):
     with pytest.raises(TransferError) as raised:
         get(f"{server.url}/a")
     assert raised.value.kind == "DecodeError"
+
+
+def test_the_deadline_covers_headers_that_trickle_in(server, request):
+    done = threading.Event()
+    request.addfinalizer(done.set)
+
+    def trickle(handler):
+        handler.wfile.write(b"HTTP/1.0 200 OK\r\nSlow: ")
+        while not done.wait(0.02):
+            handler.wfile.write(b".")
+
+    server.files["/a"] = trickle
+    client = Client(0.3)
+    with pytest.raises(TimeoutError):
+        client.run("test", lambda: client.request("GET", f"{server.url}/a", {}))
 
 
 def test_no_login_or_cookie_is_sent_once_a_redirect_has_left_the_origin(server):

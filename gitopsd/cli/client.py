@@ -65,7 +65,7 @@ class Client:
     def __init__(self, server: str, token: str | None) -> None:
         self._server = _base_url(server)
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._http = http_client.Client(lambda: _REPLY_SECONDS)
+        self._http = http_client.Client()
 
     def apps(self) -> Json:
         return self._call("GET", "/apps", "apps")[1]
@@ -143,9 +143,8 @@ class Client:
 
     def _error_from(self, status: int, reply: object) -> GitopsdError:
         if not (isinstance(reply, dict) and status >= 400 and "message" in reply and "reason" in reply):
-            return GitopsdError(
-                f"{self._server} answered {status}, and not as gitopsd does", reason=Reason.UNEXPECTED_REPLY
-            )
+            message = f"{self._server} answered {status}, and not as gitopsd does"
+            return GitopsdError(message, reason=Reason.UNEXPECTED_REPLY)
         message, reason = str(reply["message"]), Reason(reply["reason"])
         if status == 401:
             message = "the daemon refused the token" if self._headers else "the daemon needs a token"

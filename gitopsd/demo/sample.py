@@ -84,6 +84,7 @@ spec:
   interval: 1h
 """
 
+# A late step of the tour adds these files, and LATER_APP to deploy them.
 LATER_FILES = {
     "reports/schedule.yaml": """\
 apiVersion: v1

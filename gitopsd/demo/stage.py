@@ -1,4 +1,4 @@
-"""Where the tour takes place: the sandbox, the sample repository, and the daemon as a child process."""
+"""Sets the tour up: the sandbox, the sample repository, and the daemon as a child process."""
 
 import contextlib
 import json
@@ -20,9 +20,9 @@ from gitopsd.sandbox.cluster import Sandbox
 
 T = TypeVar("T")
 
-_PATIENCE_SECONDS = 90
+_TIMEOUT_SECONDS = 90
 _STOP_SECONDS = 15
-_LOG_FRAME = ("timestamp", "level", "event")
+_COMMON_LOG_KEYS = ("timestamp", "level", "event")
 _INHERITED = ("PYTHONPATH", "LD_LIBRARY_PATH", "TMPDIR", "LANG", "LC_ALL")
 
 
@@ -31,7 +31,7 @@ class DemoError(GitopsdError):
 
 
 def install_programs() -> None:
-    """Apart from `opened`, since a first installation shows its own progress."""
+    """Call this before `opened`. It is separate because a first installation shows its own progress."""
     process.find_program("git", "install it to run the demo")
     tools.ensure(["etcd", "kube-apiserver", "kube-controller-manager", "kustomize", "kubectl"])
 
@@ -47,14 +47,17 @@ def opened() -> Iterator["Stage"]:
 
 
 class Stage:
+    """What the tour's steps act on. `profile` is a shell script that points a user's terminal at the demo."""
+
     def __init__(self, sandbox: Sandbox) -> None:
         self.sandbox = sandbox
         home = sandbox.directory / "demo"
         self.repository, self.log, self.profile = home / "shop", home / "gitopsd.log", home / "env.sh"
-        self.configuration, self.server = home / "gitopsd.yaml", ""
+        self.configuration = home / "gitopsd.yaml"
+        self.server = ""
         self._programs = home / "bin"
         self._daemon: process.Child | None = None
-        self._pointers = {
+        self._demo_env = {
             "KUBECONFIG": str(sandbox.kubeconfig),
             "GITOPSD_KUBECONFIG": str(sandbox.kubeconfig),
             "GITOPSD_CONFIG": str(self.configuration),
@@ -62,7 +65,7 @@ class Stage:
             "GITOPSD_STATE_NAMESPACE": "gitopsd-system",
         }
         # Children see none of the user's clusters, Git settings or GITOPSD_ variables.
-        self._surroundings = {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
+        self._base_env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
             "PATH": os.pathsep.join([str(self._programs), *os.get_exec_path()]),
             "HOME": str(home),
             "PYTHONUSERBASE": site.getuserbase(),
@@ -91,12 +94,13 @@ class Stage:
 
     def start_daemon(self) -> None:
         argv = [str(self._programs / "gitopsd"), "run", "--listen", "127.0.0.1:0"]
-        self._daemon = process.start(argv, env=self._surroundings | self._pointers, log=self.log)
+        self._daemon = process.start(argv, env=self._base_env | self._demo_env, log=self.log)
         listening = self.wait_for(
             "the daemon to listen", lambda: next((e for e in self._events() if e.get("event") == "listening"), None)
         )
-        self.server = self._pointers["GITOPSD_SERVER"] = f"http://{listening['address']}"
-        exports = [f"export {name}={shlex.quote(value)}" for name, value in self._pointers.items()]
+        self.server = f"http://{listening['address']}"
+        self._demo_env["GITOPSD_SERVER"] = self.server
+        exports = [f"export {name}={shlex.quote(value)}" for name, value in self._demo_env.items()]
         exports += [f'export PATH={shlex.quote(str(self._programs))}:"$PATH"', "unset GITOPSD_CONTEXT GITOPSD_URL"]
         self.profile.write_text("\n".join([*exports, f"cd {shlex.quote(str(self.repository))}", ""]))
 
@@ -105,13 +109,14 @@ class Stage:
             process.stop(self._daemon, _STOP_SECONDS)
 
     def check_daemon(self) -> None:
+        """Raises DemoError if the daemon has exited."""
         if self._daemon is not None and self._daemon.poll() is not None:
-            raise DemoError(f"the daemon exited with status {self._daemon.returncode}{self._last_complaint()}")
+            raise DemoError(f"the daemon exited with status {self._daemon.returncode}{self._last_warning()}")
 
     def run(self, *argv: str, expect: int = 0) -> str:
         """Runs a program in the repository, and returns what it printed."""
-        env = self._surroundings | self._pointers
-        finished = process.run(argv, env=env, cwd=self.repository, timeout=_PATIENCE_SECONDS, max_output=1 << 22)
+        env = self._base_env | self._demo_env
+        finished = process.run(argv, env=env, cwd=self.repository, timeout=_TIMEOUT_SECONDS, max_output=1 << 22)
         if finished.status != expect:
             said = " ".join((finished.stderr or finished.stdout.decode(errors="replace")).split())[-600:]
             raise DemoError(f"`{shlex.join(argv)}` exited with status {finished.status}, not {expect}: {said}")
@@ -127,7 +132,7 @@ class Stage:
         return self.run("git", "rev-parse", "HEAD").strip()
 
     def live(self, resource: str, name: str) -> Json | None:
-        """Asks the API server itself, not the daemon. None if the object does not exist."""
+        """Reads an object from the API server, not from the daemon. Gives None if it does not exist."""
         group = "apis/apps/v1" if resource == "deployments" else "api/v1"
         response = self.sandbox.client.send("GET", f"/{group}/namespaces/{sample.NAMESPACE}/{resource}/{name}")
         if response.status not in (200, 404):
@@ -136,21 +141,22 @@ class Stage:
 
     def ask_daemon(self, method: str, path: str) -> str:
         try:
-            with http_client.Client(lambda: _PATIENCE_SECONDS) as client:
+            with http_client.Client(_TIMEOUT_SECONDS) as client:
                 response = client.request(method, self.server + path, {})
-        except http_client.TransferError as error:
+        except (http_client.TransferError, TimeoutError) as error:
             self.check_daemon()
             raise DemoError(f"the daemon did not answer {method} {path}: {error}") from None
         if response.status != 200:
-            raise DemoError(f"the daemon answered {method} {path} with {response.status}{self._last_complaint()}")
+            raise DemoError(f"the daemon answered {method} {path} with {response.status}{self._last_warning()}")
         return response.body.decode()
 
     def wait_for(self, what: str, look: Callable[[], T | None]) -> T:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        """Polls `look` until it gives a true value, and returns that. `what` is for the error at the timeout."""
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while not (seen := look()):
             self.check_daemon()
             if time.monotonic() > deadline:
-                raise DemoError(f"waited {_PATIENCE_SECONDS}s in vain for {what}{self._last_complaint()}")
+                raise DemoError(f"waited {_TIMEOUT_SECONDS}s in vain for {what}{self._last_warning()}")
             time.sleep(0.05)
         return seen
 
@@ -162,11 +168,12 @@ class Stage:
             except ValueError:
                 yield {"level": "error", "event": line}
 
-    def _last_complaint(self) -> str:
-        complaints = [event for event in self._events() if event.get("level") in ("warning", "error")]
-        if not complaints:
+    def _last_warning(self) -> str:
+        """Returns the daemon's last warning or error as the ending of a message, or ""."""
+        warnings = [event for event in self._events() if event.get("level") in ("warning", "error")]
+        if not warnings:
             return ""
-        last = complaints[-1]
+        last = warnings[-1]
         last["exception"] = last.get("exception", "").rpartition("\n")[2]
-        details = [f"{name}={value}" for name, value in last.items() if value and name not in _LOG_FRAME]
+        details = [f"{name}={value}" for name, value in last.items() if value and name not in _COMMON_LOG_KEYS]
         return "; its last complaint: " + " ".join([str(last.get("event")), *details])[:1000]

@@ -14,6 +14,8 @@ from gitopsd.demo.stage import DemoError, Stage
 
 
 class Narrator(Protocol):
+    """Shows the user each command that a step runs, its output, and the reports of Apps."""
+
     def did(self, command: str) -> None: ...
 
     def quote(self, text: str) -> None: ...
@@ -25,7 +27,7 @@ class Narrator(Protocol):
 class Step:
     title: str
     perform: Callable[[Stage, Narrator], str]
-    """Returns what it saw, or raises DemoError."""
+    """Carries the step out and returns a sentence about what it saw, or raises DemoError."""
 
 
 def _first_sync(stage: Stage, narrator: Narrator) -> str:
@@ -45,7 +47,7 @@ def _plan(stage: Stage, narrator: Narrator) -> str:
     narrator.did("gitopsd plan --local .   # after editing two files")
     apps = json.loads(stage.run("gitopsd", "plan", "--local", ".", "-o", "json", expect=1))["apps"]
     narrator.report(apps, planned=True)
-    changed = {(row["kind"], row["name"]) for row in apps[0]["objects"] if row["action"] != "unchanged"}
+    changed = {(entry["kind"], entry["name"]) for entry in apps[0]["objects"] if entry["action"] != "unchanged"}
     _check(changed == {("Deployment", "web"), ("ConfigMap", "settings")}, f"the plan changes {sorted(changed)}")
     _check(_settings(stage).get("level") == "info" and _image(stage).endswith(":1.0"), "the plan wrote to the cluster")
     return "the plan shows both edits, and the cluster has neither"

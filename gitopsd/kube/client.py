@@ -158,7 +158,7 @@ class Reader(_Client):
         return self._call(ApiRequest("dry-run", "POST", path, _STRICT | _DRY, body, _JSON))
 
     def dry_run_replace(self, resource: Resource, live: Json, replacement: Json) -> Json:
-        """Shows what the server would store for a whole object. It sends a patch, so it needs only an apply's rights."""
+        """Shows what the server would store for a whole object. As a patch, it needs only an apply's rights."""
         operations: list[Json] = [{"op": "remove", "path": f"/{escape(key)}"} for key in live if key not in replacement]
         for key, value in _guarded(replacement, Guard.of(live)).items():
             operations.append({"op": "add", "path": f"/{escape(key)}", "value": value})

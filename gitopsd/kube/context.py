@@ -53,9 +53,8 @@ class Context:
             raise StoppedError("the Lease could not be renewed, so this daemon does nothing", reason=Reason.LEASE_LOST)
         left = self.deadline - time.monotonic()
         if left <= 0:
-            raise StoppedError(
-                f"did not finish within the timeout of {format_duration(self.timeout)}", reason=Reason.TIMEOUT
-            )
+            message = f"did not finish within the timeout of {format_duration(self.timeout)}"
+            raise StoppedError(message, reason=Reason.TIMEOUT)
         return left
 
     def pause(self, seconds: float) -> None:

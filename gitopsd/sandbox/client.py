@@ -1,4 +1,4 @@
-"""A small client for the sandbox's own API server, apart from the one that the sandbox is there to test."""
+"""A small client for the sandbox's API server. It shares no code with the client that the sandbox is there to test."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -40,7 +40,7 @@ class Client:
         stream: bool = False,
         timeout: float = 60,
     ) -> urllib3.BaseHTTPResponse:
-        """The response, whatever its status."""
+        """Returns the response, whatever its status."""
         return self._pool.request(
             method,
             self._url + path + (f"?{urlencode(query)}" if query else ""),
@@ -51,7 +51,7 @@ class Client:
         )
 
     def request(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
-        """The decoded reply (text, where it is not JSON), or RefusedError."""
+        """Returns the decoded reply, or its text if it is not JSON. Raises RefusedError for an error status."""
         response = self.send(method, path, body, **options)
         if response.status >= 400:
             raise RefusedError(method, path, response)

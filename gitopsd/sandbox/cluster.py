@@ -1,4 +1,4 @@
-"""A real etcd, kube-apiserver and kube-controller-manager on loopback, for the demo, the tests and the benchmarks."""
+"""Runs a real etcd, kube-apiserver and kube-controller-manager on loopback."""
 
 import contextlib
 import json
@@ -36,7 +36,7 @@ class _PortTakenError(SandboxError):
 
 
 class Sandbox:
-    """A context manager. `token` and `kubeconfig` are those of the user `admin`, who may do anything."""
+    """Runs a control plane inside a `with` block. `token` and `kubeconfig` are for `admin`, who may do anything."""
 
     directory: Path
     url: str
@@ -82,7 +82,7 @@ class Sandbox:
         process.stop(self._children.pop("kube-apiserver"))
 
     def start_apiserver(self) -> None:
-        """On the same port, with the same data and credentials. Returns when it is ready."""
+        """Starts the API server, always with the same port, data and credentials, and waits until it is ready."""
         if "kube-apiserver" in self._children:
             raise SandboxError("the sandbox's kube-apiserver is already running")
         self._launch("kube-apiserver", self._apiserver_arguments())
@@ -117,7 +117,9 @@ class Sandbox:
             process.stop(self._children.popitem()[1])
 
     def _write_files(self) -> tuple[str, str]:
-        self.ca_file, self.audit_log = self.directory / "ca.crt", self.directory / "audit.log"
+        """Writes the keys, tokens and kubeconfig. Returns the tokens of the controller manager and the kubelet."""
+        self.audit_log = self.directory / "audit.log"
+        self.ca_file = self.directory / "ca.crt"
         self.certificate_file, self.key_file = self.directory / "server.crt", self.directory / "server.key"
         credentials.write_certificates(self.ca_file, self.certificate_file, self.key_file)
         credentials.write_key(self.directory / "service-accounts.key")
@@ -203,7 +205,7 @@ class Sandbox:
         )
 
     def _launch(self, name: str, arguments: list[str]) -> None:
-        # Fewer collections: the servers share a small machine with whatever is being tested.
+        # GOGC makes Go collect garbage less often, which leaves more CPU for whatever is being tested.
         env = {"HOME": str(self.directory), "GOGC": "200"}
         if name == "etcd" and platform.machine() in ("arm64", "aarch64"):
             env["ETCD_UNSUPPORTED_ARCH"] = "arm64"  # etcd 3.4 refuses to start otherwise.
@@ -219,15 +221,15 @@ class Sandbox:
         while time.monotonic() < deadline:
             for other, child in self._children.items():
                 if child.poll() is not None:
-                    said = self._last_words(other)
+                    said = self._log_tail(other)
                     error = _PortTakenError if "address already in use" in said else SandboxError
                     raise error(f"the sandbox's {other} exited with status {child.returncode}: {said}")
             with contextlib.suppress(urllib3.exceptions.HTTPError):
                 if is_ready():
                     return
             time.sleep(0.1)
-        raise SandboxError(f"the sandbox's {name} was not ready within {_START_TIMEOUT}s: {self._last_words(name)}")
+        raise SandboxError(f"the sandbox's {name} was not ready within {_START_TIMEOUT}s: {self._log_tail(name)}")
 
-    def _last_words(self, name: str) -> str:
+    def _log_tail(self, name: str) -> str:
         lines = (self.directory / f"{name}.log").read_text(errors="replace").strip().splitlines()
         return " | ".join(lines[-3:])[-1000:]

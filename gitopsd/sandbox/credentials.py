@@ -6,30 +6,22 @@ import ipaddress
 import json
 from pathlib import Path
 
-from gitopsd.sandbox.errors import missing_extra
-
-try:
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
-    from cryptography.x509.oid import ExtendedKeyUsageOID
-except ImportError as error:
-    raise missing_extra(error) from None
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 
 def write_key(path: Path) -> ec.EllipticCurvePrivateKey:
     key = ec.generate_private_key(ec.SECP256R1())
     path.touch(mode=0o600)
-    path.write_bytes(
-        key.private_bytes(
-            serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
-        )
-    )
+    form = serialization.PrivateFormat.TraditionalOpenSSL
+    path.write_bytes(key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption()))
     return key
 
 
 def write_certificates(ca_file: Path, certificate_file: Path, key_file: Path) -> None:
-    """An authority whose key is never stored, and its one certificate, for servers on loopback."""
+    """Writes a CA certificate, and a certificate and key for servers on loopback. The CA's key is never stored."""
     ca_key, key = ec.generate_private_key(ec.SECP256R1()), write_key(key_file)
     signs_certificates = x509.KeyUsage(
         digital_signature=True,

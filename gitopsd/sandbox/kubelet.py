@@ -14,6 +14,8 @@ _WATCH_SECONDS = 45
 
 
 class Kubelet:
+    """Watches all Pods in one thread. It binds them, reports their status and finishes their deletion."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._stopping = threading.Event()
@@ -29,7 +31,7 @@ class Kubelet:
         self._thread.start()
 
     def stop(self) -> None:
-        """Call once the API server is gone, which is what ends the watch."""
+        """Call this after the API server is gone, because only that ends the watch."""
         self._stopping.set()
         if self._thread.is_alive():
             self._thread.join(10)
@@ -45,12 +47,12 @@ class Kubelet:
     def _list_and_watch(self) -> None:
         listed = self._client.request("GET", "/api/v1/pods")
         for pod in listed["items"]:
-            self._tend(pod)
+            self._handle(pod)
         for event in self._client.watch("/api/v1/pods", listed["metadata"]["resourceVersion"], _WATCH_SECONDS):
             if event["type"] in ("ADDED", "MODIFIED"):
-                self._tend(event["object"])
+                self._handle(event["object"])
 
-    def _tend(self, pod: dict[str, Any]) -> None:
+    def _handle(self, pod: dict[str, Any]) -> None:
         try:
             self._take_next_step(pod)
         except RefusedError as error:
@@ -87,7 +89,7 @@ class Kubelet:
 
 
 def _includes(live: Any, wanted: Any) -> bool:
-    """Equality, but for the empty fields that the server adds."""
+    """Compares like `==`, but ignores the keys that only `live` has, such as empty fields that the server adds."""
     if isinstance(wanted, dict):
         return isinstance(live, dict) and all(_includes(live.get(key), value) for key, value in wanted.items())
     if isinstance(wanted, list):

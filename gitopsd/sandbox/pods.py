@@ -31,7 +31,7 @@ def unschedulable_status() -> Json:
 
 
 def status_of(pod: Json) -> Json:
-    """Depends on no clock and on no earlier status, so that writing it twice changes nothing. It has no IP address."""
+    """Computes a Pod's status from its spec and metadata alone, so writing it twice changes nothing."""
     spec, since = pod["spec"], pod["metadata"]["creationTimestamp"]
     policy = spec["restartPolicy"]
     inits, initialized = [], True
@@ -40,12 +40,10 @@ def status_of(pod: Json) -> Json:
         behaviour = _behaviour(pod, container) if initialized else "blocked"
         inits.append(_container_status(container, behaviour, policy, since, finishes=not is_sidecar))
         initialized = behaviour == "ok"
-    containers = [
-        _container_status(
-            container, _behaviour(pod, container) if initialized else "blocked", policy, since, policy != "Always"
-        )
-        for container in spec["containers"]
-    ]
+    containers = []
+    for container in spec["containers"]:
+        behaviour = _behaviour(pod, container) if initialized else "blocked"
+        containers.append(_container_status(container, behaviour, policy, since, finishes=policy != "Always"))
     ready = all(container["ready"] for container in containers)
     conditions = {"PodScheduled": True, "Initialized": initialized, "ContainersReady": ready, "Ready": ready}
     return {

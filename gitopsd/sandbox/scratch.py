@@ -12,13 +12,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _PREFIX = "gitopsd-sandbox-"
-# Below the range that systems use for outgoing connections, one of which could take the port during a restart.
+# These lie below the ports of outgoing connections, one of which could otherwise take our port during a restart.
 _PORTS = range(20000, 32000)
 
 
 @contextlib.contextmanager
 def private_directory() -> Iterator[Path]:
-    """Removed on the way out or, if we are killed, by the next sandbox."""
+    """Yields a directory that is removed on the way out or, if we are killed, by the next sandbox."""
     _remove_abandoned()
     directory = Path(tempfile.mkdtemp(prefix=_PREFIX))
     with (directory / "unlocked").open("w") as lock:

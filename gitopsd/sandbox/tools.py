@@ -16,7 +16,7 @@ import platformdirs
 
 from gitopsd import process
 from gitopsd.core.errors import ProgramError
-from gitopsd.sandbox.errors import SandboxError, missing_extra
+from gitopsd.sandbox.errors import SandboxError
 
 DEFAULT_KUBERNETES = "1.34"
 _INSTALL_TIMEOUT = 900
@@ -26,6 +26,8 @@ Version = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Tool:
+    """A program's conda-forge package, and the versions that will do: from `oldest` up to but excluding `below`."""
+
     package: str
     oldest: Version
     below: Version
@@ -65,13 +67,16 @@ def known_tools() -> dict[str, Tool]:
         "flux": Tool("flux", (2, 7), (3,)),
         "prometheus": Tool("prometheus", (2, 34), (4,)),
         **dict.fromkeys(("gpg", "gpgv", "gpgconf"), Tool("gnupg", (2, 2), (3,))),
-        # These have no common way to print a version, so the machine's own are passed over.
+        # These have no common way to print a version, so the machine's own copies are never used.
         **dict.fromkeys(("ssh", "sshd", "ssh-keygen"), Tool("openssh", (9, 0), (11,), ())),
     }
 
 
 def ensure(names: Iterable[str]) -> dict[str, Path]:
-    """Where each program is: in KUBEBUILDER_ASSETS or on PATH if its version fits, else in the cache."""
+    """Returns each program's path, and installs it in the cache if need be.
+
+    A program in KUBEBUILDER_ASSETS or on PATH is preferred, if its version fits.
+    """
     known, wanted = known_tools(), list(names)
     for name in wanted:
         if name not in known:
@@ -135,7 +140,8 @@ def _install(name: str, tool: Tool, prefix: Path) -> None:
     try:
         import rattler
     except ImportError as error:
-        raise missing_extra(error) from None
+        message = f"the sandbox needs the Python module {error.name}; install gitopsd with its [demo] extra"
+        raise SandboxError(message) from None
 
     async def solve_and_install() -> None:
         records = await rattler.solve(

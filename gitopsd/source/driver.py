@@ -22,7 +22,7 @@ class SourceDriver(Protocol):
         """Asks the remote for a revision that a person or the history names. What `fetch` follows is left alone."""
 
     def cached(self, revision: str, /) -> Artifact | None:
-        """A revision that was fetched before, or None. It never asks the remote."""
+        """Returns a revision that was fetched before, or None. It never asks the remote."""
 
     def close(self) -> None:
         """Ends the driver's processes and threads."""

@@ -1,4 +1,4 @@
-"""Stands in for the repository of an App that has only a chart."""
+"""The driver for an App that has only a chart and no Source. Its one artifact is an empty directory."""
 
 from collections.abc import Sequence
 
@@ -28,7 +28,7 @@ class EmptyDriver:
     def fetch_revision(self, revision: str) -> Artifact:
         return self._EMPTY
 
-    def cached(self, commit: str) -> Artifact | None:
+    def cached(self, revision: str) -> Artifact | None:
         return self._EMPTY
 
     def close(self) -> None:

@@ -4,7 +4,6 @@ Both run under one deadline and raise SourceError. No message quotes a server's 
 """
 
 import ssl
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 from urllib.parse import urljoin
@@ -22,12 +21,6 @@ T = TypeVar("T")
 
 def download(url: str, timeout: float, allowed: Sequence[str]) -> bytes:
     """`allowed` holds the globs that must cover the URL, and every URL that it redirects to."""
-    deadline = time.monotonic() + timeout
-
-    def seconds_left() -> float:
-        if (left := deadline - time.monotonic()) <= 0:
-            raise TimeoutError
-        return left
 
     def failure(cause: str, reason: Reason = SourceError.reason) -> SourceError:
         return SourceError(f"cannot download {displayed(url)}: {cause}", reason=reason)
@@ -43,16 +36,12 @@ def download(url: str, timeout: float, allowed: Sequence[str]) -> bytes:
         address = urljoin(origin, location)
         return checked(address, f"it redirects to {displayed(address)}, which")
 
-    def get() -> Response:
-        try:
-            return client.get(checked(url, "it"), {}, redirect, limit=MAX_FILE_BYTES, decode=True)
-        except TransferError as error:
-            seconds_left()
-            raise failure(error.strerror or f"the transfer failed ({error.kind})") from None
-
-    client = http_client.Client(seconds_left, http_client.environment_proxy)
+    client = http_client.Client(timeout, http_client.environment_proxy)
+    checked(url, "it")
     try:
-        response = client.run("download", get)
+        response = client.run("download", lambda: client.get(url, {}, redirect, limit=MAX_FILE_BYTES, decode=True))
+    except TransferError as error:
+        raise failure(error.strerror or f"the transfer failed ({error.kind})") from None
     except TimeoutError:
         raise failure(f"it took longer than {format_duration(timeout)}", Reason.TIMEOUT) from None
     except TooLargeError:
@@ -85,9 +74,8 @@ class RepositoryClient:
         home = origin_of(repository.replace("oci://", "https://", 1))
         self.tls = tls
         self._timeout = timeout
-        self._deadline = time.monotonic() + timeout
         self._client = http_client.Client(
-            self.seconds_left, _repository_proxy, lambda url: tls.home if origin_of(url) == home else tls.elsewhere
+            timeout, _repository_proxy, lambda url: tls.home if origin_of(url) == home else tls.elsewhere
         )
 
     def run(self, work: Callable[[], T]) -> T:
@@ -95,7 +83,8 @@ class RepositoryClient:
         try:
             return self._client.run("chart-fetch", work)
         except TimeoutError:
-            raise self._timed_out() from None
+            message = f"it was not fetched within {format_duration(round(self._timeout, 1))}"
+            raise SourceError(message, reason=Reason.TIMEOUT) from None
 
     def get(self, url: str, *, limit: int, authorization: str = "", headers: Mapping[str, str] = {}) -> Response:
         """`authorization` is sent to the origin of `url` only. The response has a body only if its status is 200."""
@@ -111,18 +100,11 @@ class RepositoryClient:
         except TooManyRedirectsError as error:
             raise SourceError(f"{shown_url(error.args[0])} redirects more than {MAX_REDIRECTS} times") from None
         except TransferError as error:
-            self.seconds_left()
             raise _explained(error) from None
 
-    def seconds_left(self) -> float:
-        """Raises SourceError if there are none."""
-        if (left := self._deadline - time.monotonic()) <= 0:
-            raise self._timed_out()
-        return left
-
-    def _timed_out(self) -> SourceError:
-        message = f"it was not fetched within {format_duration(round(self._timeout, 1))}"
-        return SourceError(message, reason=Reason.TIMEOUT)
+    def check_deadline(self) -> None:
+        """Lets long work inside `run` stop once the time is up."""
+        self._client.seconds_left()
 
 
 def body_of(response: Response) -> bytes:

@@ -1,4 +1,4 @@
-"""A working directory as a Snapshot, for trying changes before they are committed."""
+"""Presents a working directory as an artifact, so that changes can be tried before they are committed."""
 
 import contextlib
 import functools
@@ -13,30 +13,27 @@ from gitopsd.core.limits import MAX_FILE_BYTES, format_size
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo, TreeEntry
 from gitopsd.core.spec.source import Source
-from gitopsd.source.filtered import FilteredArtifact
+from gitopsd.source.filtered import FilteredArtifact, lazy_entry
 from gitopsd.source.git.objects import hash_object
-from gitopsd.source.lazy_entry import lazy_entry
 
 _EMPTY_TREE = hash_object("tree", b"")
 
 
 def working_copy(source: Source, directory: Path) -> Artifact:
-    """What the Source would show if the directory were committed."""
+    """Returns what the Source would show if the directory were committed."""
     return FilteredArtifact(LocalArtifact(directory), source.spec.ignore)
 
 
 class LocalArtifact:
-    """Shows files, links and directories, and no `.git`. Digests are those that committing everything would give."""
+    """Shows files, links and directories, but not `.git`. Each digest is the one that Git would give it."""
+
+    revision = RevisionInfo("")
 
     def __init__(self, directory: Path) -> None:
         self._root = Path(os.path.realpath(directory))
         if not os.path.isdir(self._root):
             raise SourceError(f"{directory} is not a directory")
         self._digests: dict[str, str] = {}
-
-    @property
-    def revision(self) -> RevisionInfo:
-        return RevisionInfo("")
 
     def entry(self, path: str) -> TreeEntry | None:
         status = self._status(path)
@@ -58,13 +55,13 @@ class LocalArtifact:
         if status is None or stat.S_ISDIR(status.st_mode):
             raise SourceError(f"{self._root} has no file {path!r}")
         if status.st_size > MAX_FILE_BYTES:
-            raise SourceError(
-                f"{path!r} is over the limit of {format_size(MAX_FILE_BYTES)}", reason=Reason.LIMIT_EXCEEDED
-            )
+            message = f"{path!r} is over the limit of {format_size(MAX_FILE_BYTES)}"
+            raise SourceError(message, reason=Reason.LIMIT_EXCEEDED)
         with self._reading(path) as location:
             return os.readlink(bytes(location)) if stat.S_ISLNK(status.st_mode) else location.read_bytes()
 
     def _status(self, path: str) -> os.stat_result | None:
+        """Walks the path one name at a time, so that no link is followed. Gives None for what is not shown."""
         with self._reading(path):
             location, status = self._root, self._root.lstat()
             for name in path.split("/") if path else []:
@@ -97,6 +94,7 @@ class LocalArtifact:
         return self._digests[path]
 
     def _tree(self, directory: str) -> bytes:
+        """Encodes a directory as a Git tree object, which leaves out empty directories."""
         items: dict[bytes, bytes] = {}
         for name, status in self._list(directory).items():
             digest = self._digest(f"{directory}/{name}" if directory else name, status)

@@ -77,6 +77,7 @@ def exchange(
     if _LINE_BREAK.search("".join(lines)) or " " in target:
         raise ProtocolError("the request has a line break or a space where none may be")
     lines.append(f"Content-Length: {len(body or b'')}\r\n\r\n")
+    request = "\r\n".join(lines).encode("latin-1") + (body or b"")
     connection = getattr(pool, _BORROW)()
     assert isinstance(connection, HTTPConnection)
     is_reusable = False
@@ -85,9 +86,7 @@ def exchange(
             connection.timeout = urllib3.Timeout.resolve_default_timeout(timeout.connect_timeout)
             connection.connect()
         try:
-            reading = _send_and_receive(
-                connection, "\r\n".join(lines).encode("latin-1") + (body or b""), timeout.read_timeout
-            )
+            reading = _send_and_receive(connection, request, timeout.read_timeout)
         except TimeoutError:
             raise ReadTimeoutError(pool, None, "timed out") from None
         is_reusable = reading.keeps_alive and reading.is_complete

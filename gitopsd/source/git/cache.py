@@ -67,6 +67,8 @@ def delete_unused(cache_dir: Path) -> None:
 
 
 class Cache:
+    """One bare repository. Several Sources, threads and processes may share it."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._seal_file = path / "gitopsd-seal"
@@ -74,7 +76,7 @@ class Cache:
             _in_use.add(self)
 
     def seal(self) -> str | None:
-        """A value that changes with every write, or None unless the cache is as its last writer left it."""
+        """Returns a value that changes with every write, or None if the cache is not as its last writer left it."""
         try:
             seal = self._seal_file.read_text(errors="replace")
             return seal if seal.partition("\n")[2] == self._listing() else None
@@ -82,13 +84,13 @@ class Cache:
             return None
 
     def distrust(self) -> None:
-        """Has the next fetch check the cache, in whichever process that happens."""
+        """Removes the seal, so that the next fetch checks the cache, in whichever process that happens."""
         with contextlib.suppress(OSError):
             self._seal_file.unlink()
 
     @contextlib.contextmanager
     def locked(self, deadline: Deadline) -> Iterator[None]:
-        """Excludes other threads and processes. Every method below needs it; readers of objects do not."""
+        """Excludes other threads and processes. `prepare`, `fetch` and `point` need it; reading objects does not."""
         lock_path = self.path.with_suffix(".lock")
         while True:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -105,7 +107,7 @@ class Cache:
             time.sleep(min(_LOCK_POLL_SECONDS, deadline.left("another fetch of this repository")))
 
     def prepare(self, hash_length: int, deadline: Deadline) -> None:
-        """Leaves a sound repository, which may be empty."""
+        """Makes sure that there is a sound repository, replacing a damaged one with an empty one."""
         if self.seal() is not None:
             return
         if not self._passes_check(deadline):
@@ -122,12 +124,13 @@ class Cache:
             git_program.run(self.path, [*_FETCH, "--", remote.url, *refspecs], deadline, remote.access, _SETTINGS)
 
     def point(self, ref: str, commit: str, deadline: Deadline) -> None:
+        """Points a ref at a commit."""
         with self._writing():
             self._run(["update-ref", ref, commit], deadline)
 
     def compact(self, deadline: Deadline) -> str | None:
-        """Each fetch adds a pack; past a limit, merges them in the time that is left. Locks; returns the seal."""
-        if sum(1 for _ in self.path.glob("objects/pack/*.pack")) > MAX_PACKS:
+        """Merges the packs if there are too many, as each fetch adds one. Takes the lock, and returns the seal."""
+        if len(list(self.path.glob("objects/pack/*.pack"))) > MAX_PACKS:
             try:
                 with self.locked(deadline):
                     self._merge_packs(deadline)
@@ -144,17 +147,18 @@ class Cache:
                 # Leaves the large packs alone, so it is quick however large the repository is.
                 self._run(["repack", "-d", "-q", "-n", "--geometric=2", "--no-write-bitmap-index"], deadline)
                 if not collected.exists() or time.time() - collected.stat().st_mtime > COLLECT_SECONDS:
-                    # First: where the timeout is too short for this, it must not use up every fetch's.
+                    # Recorded first, so that a gc which cannot finish in time is not tried again on every fetch.
                     collected.touch()
                     self._run(["gc", "--quiet", "--force", "--prune=now"], deadline)
         except SourceError:
-            # Cut short, git leaves whole packs only.
+            # Even when it is cut short, git leaves only whole packs, so the cache is still sound.
             if self._seal_file.exists():
                 self._write_seal()
             raise
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
+        """Wraps a write. It renews the seal after a success, and removes it if git's error suggests damage."""
         self._remove_leftovers()
         try:
             yield
@@ -195,6 +199,7 @@ class Cache:
         return True
 
     def _listing(self) -> str:
+        """Lists the files that the seal covers, with their sizes."""
         packs = sorted(name for name in os.listdir(self.path / "objects/pack") if name.startswith("pack-"))
         names = ["HEAD", "config", *(f"objects/pack/{name}" for name in packs if name.endswith((".pack", ".idx")))]
         os.stat(self.path / "refs")

@@ -1,4 +1,4 @@
-"""One commit of the cache as a Snapshot. Directories are read when first asked for, and shared between commits."""
+"""Presents one commit of the cache as an artifact. Directories are read on first use, and commits share them."""
 
 import os
 import re
@@ -24,6 +24,8 @@ _KINDS: dict[int, _Kind] = {
 
 
 class _Tree:
+    """A parsed tree object. `items` maps each name to its kind and digest; `sizes` is filled in on demand."""
+
     def __init__(self, found: GitObject) -> None:
         self.items: dict[str, tuple[_Kind, str]] = {}
         self.sizes: dict[str, int] = {}
@@ -41,7 +43,7 @@ class _Tree:
 
 
 class ObjectStore:
-    """What the snapshots of one repository share."""
+    """Holds what the artifacts of one repository share: the object reader and the parsed trees."""
 
     def __init__(self, cache: Cache) -> None:
         self.reader = ObjectReader(cache.path)
@@ -63,6 +65,7 @@ class ObjectStore:
         return self._require(self.reader.size, digest)
 
     def _require(self, lookup: Callable[[str], _Found | None], digest: str) -> _Found:
+        """Looks up an object that a commit refers to. If it is missing or corrupt, the cache is marked as damaged."""
         try:
             found = lookup(digest)
             if found is not None:
@@ -79,13 +82,9 @@ class ObjectStore:
 class CommitArtifact:
     def __init__(self, store: ObjectStore, commit: GitObject) -> None:
         self._store = store
-        self._commit = _describe(commit)
+        self.revision = _describe(commit)
         self._root = commit.content[len("tree ") :][: len(commit.digest)].decode(errors="replace")
         self._trees: dict[str, _Tree] = {}
-
-    @property
-    def revision(self) -> RevisionInfo:
-        return self._commit
 
     def entry(self, path: str) -> TreeEntry | None:
         if not path:
@@ -101,14 +100,14 @@ class CommitArtifact:
     def children(self, directory: str) -> Sequence[str]:
         tree = self._tree(directory)
         if tree is None:
-            raise SourceError(f"commit {self._commit.id[:12]} has no directory {directory!r}")
+            raise SourceError(f"commit {self.revision.id[:12]} has no directory {directory!r}")
         return tree.names
 
     def read(self, path: str) -> bytes:
         tree, name = self._parent(path)
         item = tree.items.get(name) if tree else None
         if item is None or item[0] not in ("file", "link"):
-            raise SourceError(f"commit {self._commit.id[:12]} has no file {path!r}")
+            raise SourceError(f"commit {self.revision.id[:12]} has no file {path!r}")
         try:
             return self._store.content(item[1])
         except SourceError as error:
@@ -116,7 +115,8 @@ class CommitArtifact:
 
     def _parent(self, path: str) -> tuple[_Tree | None, str]:
         directory, _, name = path.rpartition("/")
-        return None if path.startswith("/") else self._tree(directory), name
+        tree = None if path.startswith("/") else self._tree(directory)
+        return tree, name
 
     def _tree(self, directory: str) -> _Tree | None:
         tree = self._load(self._root)
@@ -140,6 +140,7 @@ class CommitArtifact:
 
 
 def _describe(commit: GitObject) -> RevisionInfo:
+    """Reads a commit's subject, author and time, in the encoding that the commit declares."""
     raw_headers, _, raw_message = commit.content.partition(b"\n\n")
     declared = re.search(rb"^encoding ([\w.-]+)$", raw_headers, re.MULTILINE)
     encoding = declared[1].decode() if declared else "utf-8"

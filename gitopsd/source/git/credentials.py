@@ -1,4 +1,4 @@
-"""A Source's credentials, in the form that git takes them."""
+"""Turns a Source's Secret, or the login in its URL, into the settings with which git reaches the remote."""
 
 import base64
 import re
@@ -36,32 +36,35 @@ def no_secrets(namespace: str, name: str, _timeout: float) -> Secret | None:
 
 
 class Credentials:
+    """One Source's credentials. Only a GitHub App's token is kept between fetches."""
+
     def __init__(self, source: Source, read_secret: ReadSecret) -> None:
-        self._url, self._namespace, self._read_secret = source.spec.url, source.metadata.namespace, read_secret
+        self._url, self._namespace = source.spec.url, source.metadata.namespace
+        self._read_secret = read_secret
         self._name = source.spec.secret_ref.name if source.spec.secret_ref else None
         self._is_tenant = source.provenance.is_tenant
         self._token: tuple[Secret, Token] | None = None
         self._renewing = threading.Lock()
 
     def access(self, deadline: Deadline) -> RemoteAccess:
-        """Reads the Secret each time, so that a new value counts at once."""
-        return self._confined(self._url, self._for_source(deadline))
+        """Reads the Secret on every call, so that a new value takes effect at once."""
+        return self._isolated_for_tenant(self._url, self._for_source(deadline))
 
     def for_submodule(self, url: str, ours: RemoteAccess) -> RemoteAccess:
         """`.gitmodules` may name any server, so our credentials go only to the Source's own."""
-        return ours if origin_of_url(url) == origin_of_url(self._url) else self._confined(url, self._abroad(url, ours))
+        if origin_of_url(url) == origin_of_url(self._url):
+            return ours
+        return self._isolated_for_tenant(url, self._for_other_server(url, ours))
 
-    def _confined(self, url: str, access: RemoteAccess) -> RemoteAccess:
+    def _isolated_for_tenant(self, url: str, access: RemoteAccess) -> RemoteAccess:
+        """Keeps a tenant's Source from using the daemon's own Git configuration, helpers and keys."""
         if not self._is_tenant:
             return access
         if is_ssh(url) and self._name is None:
             raise SourceError("over SSH, a tenant's Source needs a secretRef with identity and known_hosts")
-        return replace(
-            access,
-            is_isolated=True,
-            when_refused=access.when_refused or "it needs a login, which a tenant's Source takes from its secretRef",
-            when_redirected=access.when_redirected and self._confined(url, access.when_redirected),
-        )
+        refused = access.when_refused or "it needs a login, which a tenant's Source takes from its secretRef"
+        redirected = self._isolated_for_tenant(url, access.when_redirected) if access.when_redirected else None
+        return replace(access, is_isolated=True, when_refused=refused, when_redirected=redirected)
 
     def _for_source(self, deadline: Deadline) -> RemoteAccess:
         if self._name is None:
@@ -80,7 +83,8 @@ class Credentials:
             raise SourceError(f"{where}: {error}") from None
         return _adding(access, {}, f"the remote does not accept the credentials in {where}")
 
-    def _abroad(self, url: str, ours: RemoteAccess) -> RemoteAccess:
+    def _for_other_server(self, url: str, ours: RemoteAccess) -> RemoteAccess:
+        """Returns the access for a submodule on another server, which shares only our CA certificates."""
         if self._name is None:
             return _from_url(url)
         if is_ssh(url):
@@ -94,16 +98,14 @@ class Credentials:
         )
 
     def forget_token(self) -> None:
-        """A token can be revoked before it expires."""
+        """Drops a GitHub App's token after a refusal, since it can be revoked before it expires."""
         self._token = None
 
     def _over_http(self, secret: Secret, deadline: Deadline) -> RemoteAccess:
         origin, files = str(origin_of_url(self._url)), _tls_files(secret)
-        has_login, has_app = (
-            "username" in secret or "password" in secret,
-            any(k.startswith("githubApp") for k in secret),
-        )
-        if has_login + has_app + ("bearerToken" in secret) > 1:
+        has_login = "username" in secret or "password" in secret
+        has_app = any(key.startswith("githubApp") for key in secret)
+        if [has_login, has_app, "bearerToken" in secret].count(True) > 1:
             raise ValueError("it may hold only one of username and password, bearerToken, and the githubApp keys")
         if has_app:
             access = _basic(Login(origin, "x-access-token", self._app_token(secret, deadline)))
@@ -129,12 +131,14 @@ class Credentials:
         with self._renewing:
             known = self._token
             if known is None or known[0] != secret or not known[1].is_fresh():
-                known = self._token = (secret, new_token(secret, deadline))
+                known = (secret, new_token(secret, deadline))
+                self._token = known
             return known[1].value
 
 
 def _adding(access: RemoteAccess, files: Mapping[str, bytes], when_refused: str) -> RemoteAccess:
-    redirected = access.when_redirected and _adding(access.when_redirected, files, when_refused)
+    """Adds files and sets `when_refused`, both in the access and in the one that takes over after a redirect."""
+    redirected = _adding(access.when_redirected, files, when_refused) if access.when_redirected else None
     return replace(access, files={**access.files, **files}, when_refused=when_refused, when_redirected=redirected)
 
 
@@ -162,7 +166,7 @@ def _tls_files(secret: Secret) -> dict[str, bytes]:
 
 
 def _basic(login: Login) -> RemoteAccess:
-    """A header spares each poll a refused first request. If the remote redirects, the helper takes over."""
+    """Sends the login as a header, which spares each poll a 401. If the remote redirects, a helper takes over."""
     helped = _through_helper(login)
     helped = replace(helped, settings=[_NO_HELPERS, *helped.settings])
     header = "Basic " + base64.b64encode(f"{login.username}:{login.password}".encode()).decode()

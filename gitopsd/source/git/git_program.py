@@ -1,4 +1,4 @@
-"""Starting git: no prompts, no detached helpers, and a deadline on everything."""
+"""Starts git so that it never prompts, leaves no helper running, and ends by a deadline."""
 
 import contextlib
 import os
@@ -16,6 +16,7 @@ from gitopsd.source.memory_files import memory_file
 
 _MAX_OUTPUT = 128 << 20
 _MAX_CAUSE = 500
+_ADVICE = ("hint:", "@@@", "Please make sure", "and the repository")
 _PIPE = -1  # Popen's request for a pipe, which GitPython passes on.
 _ENVIRONMENT = {
     "GIT_TERMINAL_PROMPT": "0",
@@ -30,17 +31,18 @@ _SETTINGS = (
     ("gc.auto", "0"),
     ("maintenance.auto", "false"),
 )
-# Set when we run from a Git hook or under tracing. They would point git at another repository, or print credentials.
+# These variables are set when we run from a Git hook or under tracing. They would point git at another repository,
+# or make it print credentials.
 _FOREIGN = re.compile(
     r"GIT_(WORK_TREE|COMMON_DIR|INDEX_FILE|(ALTERNATE_)?OBJECT_DIRECTOR.*|NAMESPACE|QUARANTINE_PATH|SHALLOW_FILE"
     r"|GRAFT_FILE|DEFAULT_HASH|TRACE.*|CURL_VERBOSE)"
 )
-# How to run programs and reach a server, but nothing that says who we are.
+# An isolated git inherits only these, which say how to run programs and reach a server but not who we are.
 _IMPERSONAL = re.compile(
     r"PATH|LD_LIBRARY_PATH|LANG|LC_\w+|TMPDIR|GIT_(EXEC_PATH|SSL_CAINFO|SSL_CAPATH)|SSL_CERT_(FILE|DIR)"
     r"|(?i:(https?|all|no)_proxy)"
 )
-_NOBODY = {
+_ISOLATED_ENVIRONMENT = {
     "HOME": os.devnull,
     "KRB5CCNAME": f"FILE:{os.devnull}",
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -52,31 +54,34 @@ _NOBODY = {
 
 @dataclass(frozen=True)
 class RemoteAccess:
-    """How to reach a remote. All of it travels in the environment, which other users cannot read as they can argv."""
+    """Tells git how to reach a remote. It all travels in the environment, since other users can read argv."""
 
     settings: Sequence[tuple[str, str]] = field(default=(), repr=False)
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
     secrets: Sequence[str] = field(default=(), repr=False)
-    """Masked in whatever git prints."""
+    """These texts are masked in git's error output."""
     files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
-    """Contents, by the variable that is to hold the file's path."""
+    """Maps an environment variable to the content of the file whose path it will hold."""
     when_refused: str = ""
-    """Said in place of git's complaint that it cannot prompt."""
+    """The error to give if the remote refuses us, in place of git's complaint that it cannot prompt."""
     when_redirected: "RemoteAccess | None" = None
-    """For an access that follows no redirect, one that may."""
+    """The access to try next if this one follows no redirect and the remote answers with one."""
     is_isolated: bool = False
-    """Nothing of the user that we run as is used: no configuration, helper, netrc, key or agent."""
+    """If set, git uses nothing of the user that we run as: no configuration, helper, netrc, key or agent."""
 
 
 NO_ACCESS = RemoteAccess()
 
 
 class Deadline:
+    """The time that is left for one operation on a Source, across all of its steps."""
+
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._end = time.monotonic() + seconds
 
     def left(self, waiting_for: str = "git") -> float:
+        """Returns the seconds that are left, or raises a SourceError that names what we were waiting for."""
         left = self._end - time.monotonic()
         if left <= 0:
             raise self.missed(waiting_for)
@@ -96,10 +101,8 @@ class GitFailedError(SourceError):
 
     @property
     def is_refusal(self) -> bool:
-        return (
-            re.search(r"could not read (Username|Password)|Authentication failed|error: 40[13]", self.stderr)
-            is not None
-        )
+        """Whether the remote refused our credentials, or asked for some that we do not have."""
+        return bool(re.search(r"could not read (Username|Password)|Authentication failed|error: 40[13]", self.stderr))
 
 
 def run(
@@ -110,14 +113,13 @@ def run(
     settings: Sequence[tuple[str, str]] = (),
     stdin: bytes = b"",
 ) -> bytes:
+    """Runs git to its end and returns its output. `git_dir` is None for a command that needs no repository."""
     try:
-        with contextlib.ExitStack() as files:
-            paths = {name: files.enter_context(memory_file(content)) for name, content in access.files.items()}
-            with_paths = replace(access, environment={**access.environment, **paths})
-            return _run(git_dir, arguments, deadline, with_paths, settings, stdin)
+        return _run_once(git_dir, arguments, deadline, access, settings, stdin)
     except GitFailedError as error:
         if access.when_refused and error.is_refusal:
-            raise GitFailedError(f"{access.when_refused} ({_refusal(error)})", error.status, error.stderr) from None
+            detail = error.message if "error: 403" in error.stderr else "HTTP 401"
+            raise GitFailedError(f"{access.when_refused} ({detail})", error.status, error.stderr) from None
         if not re.search(r"returned error: 30[1278]", error.stderr):
             raise
         if access.when_redirected is None:
@@ -126,11 +128,7 @@ def run(
     return run(git_dir, arguments, deadline, access.when_redirected, settings, stdin)
 
 
-def _refusal(error: GitFailedError) -> str:
-    return error.message if "error: 403" in error.stderr else "HTTP 401"
-
-
-def _run(
+def _run_once(
     git_dir: Path | None,
     arguments: Sequence[str],
     deadline: Deadline,
@@ -140,13 +138,16 @@ def _run(
 ) -> bytes:
     name = f"git {arguments[0]}"
     timeout = deadline.left(name)
-    child = start(git_dir, arguments, access, settings)
-    try:
-        finished = process.finish(child, name, timeout=timeout, max_output=_MAX_OUTPUT, stdin=stdin)
-    except ProgramError as error:
-        raise (deadline.missed(name) if error.reason is Reason.TIMEOUT else SourceError(error.message)) from None
-    finally:
-        _reap_group(child)
+    with contextlib.ExitStack() as cleanup:
+        paths = {variable: cleanup.enter_context(memory_file(content)) for variable, content in access.files.items()}
+        child = start(git_dir, arguments, replace(access, environment={**access.environment, **paths}), settings)
+        cleanup.callback(_reap_group, child)
+        try:
+            finished = process.finish(child, name, timeout=timeout, max_output=_MAX_OUTPUT, stdin=stdin)
+        except ProgramError as error:
+            if error.reason is Reason.TIMEOUT:
+                raise deadline.missed(name) from None
+            raise SourceError(error.message) from None
     if finished.status != 0:
         stderr = finished.stderr
         for secret in sorted(filter(None, access.secrets), key=len, reverse=True):
@@ -166,8 +167,8 @@ def start(
         program = process.find_program("git", "install Git 2.32 or later")
     except ProgramError as error:
         raise SourceError(error.message, reason=error.reason) from None
-    # Naming no repository outright keeps git from adopting the one around our working directory.
-    environment = _ENVIRONMENT | (_NOBODY if access.is_isolated else {})
+    # GIT_DIR is always set, or git would adopt a repository around its working directory.
+    environment = _ENVIRONMENT | (_ISOLATED_ENVIRONMENT if access.is_isolated else {})
     environment |= {**access.environment, "GIT_DIR": str(git_dir or os.devnull)}
     environment |= _as_variables([*_SETTINGS, *settings, *access.settings], inherits=not access.is_isolated)
     # GitPython can add to our environment, but not take from it.
@@ -176,37 +177,34 @@ def start(
     else:
         unwanted = [name for name in os.environ if _FOREIGN.fullmatch(name)]
     unset = [word for name in unwanted for word in ("-u", name)]
-    command = [*(["env", *unset] if unset else []), program, *arguments]
+    command = ["env", *unset, program, *arguments] if unset else [program, *arguments]
     try:
-        import git  # Here, because importing it runs git, and fails without it.
+        import git  # Importing GitPython runs git and fails without it, so it cannot be done at the top.
     except ImportError:
         raise SourceError(f"{program} does not work as git", reason=Reason.PROGRAM_MISSING) from None
     try:
         handle = git.Git("/").execute(command, as_process=True, istream=_PIPE, env=environment, start_new_session=True)
     except (OSError, git.GitCommandNotFound) as error:
         raise SourceError(f"cannot start git: {cause(str(error))}") from None
-    # Taken from its wrapper, which would otherwise end the child when it is collected.
+    # The child is taken out of GitPython's wrapper, which would end it on being garbage collected.
     child, handle.proc = handle.proc, None
     assert child is not None
     return child
 
 
 def cause(stderr: str) -> str:
-    """git's explanation as one printable line, less its general advice."""
+    """Condenses git's error output to one printable line, without its general advice."""
     lines: list[str] = []
     for line in stderr.splitlines():
         line = re.sub(r"^(fatal|error): ", "", "".join(filter(str.isprintable, line)).strip())
-        if (
-            line
-            and line not in lines
-            and not line.startswith(("hint:", "@@@", "Please make sure", "and the repository"))
-        ):
+        if line and line not in lines and not line.startswith(_ADVICE):
             lines.append(line)
     text = "; ".join(line.rstrip(".") for line in lines)
     return text if len(text) <= _MAX_CAUSE else f"{text[: _MAX_CAUSE // 2]} ... {text[-_MAX_CAUSE // 2 :]}"
 
 
 def _as_variables(settings: Sequence[tuple[str, str]], *, inherits: bool) -> dict[str, str]:
+    """Encodes settings as GIT_CONFIG_* variables. With `inherits`, they follow those in our own environment."""
     inherited = os.environ.get("GIT_CONFIG_COUNT", "")
     first = int(inherited) if inherits and inherited.isdecimal() else 0
     variables = {"GIT_CONFIG_COUNT": str(first + len(settings))}

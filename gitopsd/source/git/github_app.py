@@ -1,7 +1,6 @@
 """Gets installation tokens for a GitHub App, with which git then logs in."""
 
 import base64
-import contextlib
 import json
 import re
 import ssl
@@ -51,13 +50,18 @@ def new_token(secret: Mapping[str, bytes], deadline: Deadline) -> Token:
         raise ValueError("githubAppBaseURL must be a URL like https://github.example.com/api/v3")
     api = (api or _DEFAULT_API).rstrip("/")
     jwt, tls = _jwt(app, secret), _tls(secret.get("ca.crt", b""))
-    client = http_client.Client(lambda: deadline.left(api), http_client.environment_proxy, lambda _: tls)
-    with client, contextlib.suppress(KeyError, TypeError, ValueError, http_client.TooLargeError):
-        if not installation:
-            installation = str(int(_call(client, "GET", api, f"/users/{owner}/installation", jwt)["id"]))
-        reply = _call(client, "POST", api, f"/app/installations/{installation}/access_tokens", jwt)
+    client = http_client.Client(deadline.left(api), http_client.environment_proxy, lambda _: tls)
+    try:
+        with client:
+            if not installation:
+                installation = str(int(_call(client, "GET", api, f"/users/{owner}/installation", jwt)["id"]))
+            reply = _call(client, "POST", api, f"/app/installations/{installation}/access_tokens", jwt)
         if re.fullmatch(r"[!-~]+", reply["token"]):
             return Token(reply["token"], datetime.fromisoformat(reply["expires_at"]).timestamp())
+    except TimeoutError:
+        raise deadline.missed(api) from None
+    except (KeyError, TypeError, ValueError, http_client.TooLargeError):
+        pass
     raise _failure(api, "its reply is not what GitHub's API sends")
 
 

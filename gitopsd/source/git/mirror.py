@@ -1,4 +1,4 @@
-"""Our copy of one remote repository: getting commits into the cache, and finding them there."""
+"""Our copy of one remote repository. It downloads commits into the cache, and finds them there."""
 
 import contextlib
 import hashlib
@@ -23,7 +23,7 @@ def short_digest(text: str) -> str:
 
 
 def _seconds(text: str) -> int:
-    """A commit can carry any date, or none."""
+    """Reads a commit's time. A commit can carry any date or none, so what is not plausible gives 0."""
     return int(text) if text.isdecimal() and len(text) <= 11 else 0
 
 
@@ -36,7 +36,7 @@ class Mirror:
     def obtain(
         self, remote: Remote, target: RefTarget, local_ref: str, hash_length: int, deadline: Deadline
     ) -> GitObject:
-        """The target's commit, which `local_ref` then keeps in the cache."""
+        """Returns the target's commit, downloading it if need be. `local_ref` then keeps it from being collected."""
         with self.cache.locked(deadline):
             self.cache.prepare(hash_length, deadline)
             try:
@@ -44,11 +44,12 @@ class Mirror:
             except SourceError:
                 if self.cache.seal() is not None:
                     raise
-            # The attempt brought damage to light.
+            # The attempt removed the seal, so the cache may be damaged. Check it and try once more.
             self.cache.prepare(hash_length, deadline)
             return self._download(remote, target, local_ref, deadline)
 
     def obtain_tag(self, remote: Remote, ref: str, digest: str, local_ref: str, deadline: Deadline) -> GitObject:
+        """Returns the object that a tag names, downloading it if the cache lacks it."""
         if (tag := self.read(digest)) is None:
             with self.cache.locked(deadline):
                 self._fetch(remote, [f"+{ref}:{local_ref}"], deadline)
@@ -57,10 +58,15 @@ class Mirror:
         return tag
 
     def keep(self, local_ref: str, digest: str, deadline: Deadline) -> None:
+        """Points `local_ref` at an object, so that git's garbage collection spares it."""
         with self.cache.locked(deadline):
-            self._point(local_ref, digest, deadline)
+            kept = self.read(local_ref)
+            if kept is None or kept.digest != digest:
+                self.cache.point(local_ref, digest, deadline)
+                self._store.reader.reset()
 
     def read(self, name: str) -> GitObject | None:
+        """Reads an object by digest or ref, or gives None if the cache lacks it."""
         if not (self.cache.path / "HEAD").exists():
             return None
         try:
@@ -70,6 +76,7 @@ class Mirror:
             raise
 
     def commit(self, name: str) -> GitObject | None:
+        """Like `read`, but follows tags to their commit."""
         return self.read(f"{name}^{{commit}}")
 
     def artifact(self, commit: GitObject) -> CommitArtifact:
@@ -86,13 +93,8 @@ class Mirror:
         return True
 
     def log(self, head: str, limit: int, deadline: Deadline) -> list[RevisionInfo]:
-        arguments = [
-            "rev-list",
-            f"--max-count={limit}",
-            "--encoding=UTF-8",
-            "--format=%x00%H%x00%ct%x00%an%x00%s",
-            head,
-        ]
+        fields = "%x00%H%x00%ct%x00%an%x00%s"
+        arguments = ["rev-list", f"--max-count={limit}", "--encoding=UTF-8", f"--format={fields}", head]
         # Git puts a line of its own before each commit.
         lines = git_program.run(self.cache.path, arguments, deadline).decode(errors="replace").split("\n")
         records = (line.split("\0", 4) for line in lines if line.startswith("\0"))
@@ -106,7 +108,7 @@ class Mirror:
         commit = self.commit(target.commit)
         if commit is None and target.name != target.commit:
             self._fetch(remote, [f"+{target.name}:{local_ref}"], deadline)
-            # Not `target.commit`: the ref may have moved since it was listed.
+            # This may differ from `target.commit`, if the ref has moved since it was listed.
             commit = self.commit(local_ref)
             if commit is None:
                 raise SourceError(f"{target.name} does not point to a commit")
@@ -135,9 +137,3 @@ class Mirror:
     def _fetch(self, remote: Remote, refspecs: list[str], deadline: Deadline) -> None:
         self.cache.fetch(remote, refspecs, deadline)
         self._store.reader.reset()
-
-    def _point(self, local_ref: str, digest: str, deadline: Deadline) -> None:
-        kept = self.read(local_ref)
-        if kept is None or kept.digest != digest:
-            self.cache.point(local_ref, digest, deadline)
-            self._store.reader.reset()

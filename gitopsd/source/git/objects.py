@@ -1,4 +1,4 @@
-"""Reading Git objects through long-lived `git cat-file` processes that all threads share."""
+"""Reads Git objects through long-lived `git cat-file` processes that all threads share."""
 
 import contextlib
 import hashlib
@@ -28,6 +28,7 @@ class GitObject(NamedTuple):
 
 
 def hash_object(type_: str, content: bytes, hash_length: int = 40) -> str:
+    """Computes the digest that Git gives an object. A `hash_length` of 64 selects SHA-256."""
     digest = hashlib.new("sha256" if hash_length == 64 else "sha1", usedforsecurity=False)
     digest.update(f"{type_} {len(content)}\0".encode())
     digest.update(content)
@@ -35,7 +36,7 @@ def hash_object(type_: str, content: bytes, hash_length: int = 40) -> str:
 
 
 class ObjectReader:
-    """Both lookups give None for a name that the repository lacks."""
+    """Reads one repository's objects. `read` and `size` give None for a name that the repository lacks."""
 
     def __init__(self, git_dir: Path) -> None:
         self._contents = _Batch(git_dir, with_content=True)
@@ -59,7 +60,7 @@ class ObjectReader:
 
 
 class _Batch:
-    """One process, started on demand and ended when idle, so that a quiet Source costs none."""
+    """Runs one `git cat-file` on demand and ends it when idle, so that a quiet Source costs no process."""
 
     def __init__(self, git_dir: Path, *, with_content: bool) -> None:
         self._git_dir = git_dir
@@ -113,6 +114,8 @@ class _Batch:
 
 
 class _Session:
+    """One running `git cat-file`, and its protocol of a name in and an object out."""
+
     def __init__(self, git_dir: Path, with_content: bool) -> None:
         self._with_content = with_content
         child = git_program.start(
@@ -128,14 +131,14 @@ class _Session:
         self._poll.register(self._stderr, select.POLLIN)
         self._poll.register(self._stdout, select.POLLIN)
         self._received = bytearray()
-        self._complaints = b""
+        self._error_output = b""
 
     def close(self) -> None:
         self._cleanup.close()
 
     def ask(self, name: str) -> GitObject | None:
         deadline = Deadline(_READ_SECONDS)
-        with contextlib.suppress(BrokenPipeError):  # Reading finds out why it ended.
+        with contextlib.suppress(BrokenPipeError):  # If git has ended, the read below finds out why.
             os.write(self._stdin, name.encode() + b"\n")
         while (end := self._received.find(b"\n")) < 0:
             self._receive(deadline)
@@ -166,10 +169,10 @@ class _Session:
     def _receive(self, deadline: Deadline) -> None:
         ready = dict(self._poll.poll(deadline.left("git cat-file") * 1000))
         if self._stderr in ready:
-            self._complaints = (self._complaints + os.read(self._stderr, 1 << 16))[-4096:]
+            self._error_output = (self._error_output + os.read(self._stderr, 1 << 16))[-4096:]
         if self._stdout in ready:
             chunk = os.read(self._stdout, 1 << 16)
             if not chunk:
-                cause = git_program.cause(self._complaints.decode(errors="replace"))
+                cause = git_program.cause(self._error_output.decode(errors="replace"))
                 raise SourceError(cause or "git cat-file was stopped")
             self._received += chunk

@@ -1,4 +1,4 @@
-"""A remote repository, and which of its refs a Source or a revision means."""
+"""Lists a remote repository's refs, and works out which one a Source or a revision means."""
 
 import difflib
 import os
@@ -22,24 +22,24 @@ class RefTarget(NamedTuple):
 
 class Refs(NamedTuple):
     commits: dict[str, str]
-    """What every ref leads to, with annotated tags peeled."""
+    """Maps every ref to its commit, with annotated tags peeled."""
     tags: dict[str, str]
-    """The object that each tag names."""
+    """Maps every tag to the object that it names, which for an annotated tag is not the commit."""
 
 
 def address_of(url: str) -> str:
-    """The URL as git is given it."""
+    """Returns the URL as git is given it: an absolute path, or a URL without credentials."""
     return os.path.abspath(os.path.expanduser(local_path(url))) if is_local(url) else without_credentials(url)
 
 
 @dataclass(frozen=True)
 class Remote:
     url: str
-    """Holds no credentials."""
+    """The URL holds no credentials; those are in `access`."""
     access: RemoteAccess
 
     def list_refs(self, deadline: Deadline) -> Refs:
-        """Needs no cache and writes nothing."""
+        """Asks the remote for its refs. This needs no cache and writes nothing."""
         # The original protocol lists the refs in its first reply; version 2 takes a second request.
         output = git_program.run(
             None, ["ls-remote", "--", self.url], deadline, self.access, [("protocol.version", "0")]
@@ -55,12 +55,14 @@ class Remote:
 
 
 def followed_target(ref: Ref, refs: Mapping[str, str]) -> RefTarget:
+    """Picks the ref that a Source's `ref` selects, or HEAD if it selects none."""
     if ref.name is not None:
         return _named("ref", "", ref.name, refs)
     if ref.semver is not None:
         tags = _names_under("refs/tags/", refs)
         if (chosen := newest(tags, ref.semver)) is None:
-            hint = f"; the highest is {highest!r}" if (highest := newest(tags, ">=0.0.0-0")) else ""
+            highest = newest(tags, ">=0.0.0-0")
+            hint = f"; the highest is {highest!r}" if highest else ""
             raise SourceError(f"the remote has no tag in the range {ref.semver!r}{hint}")
         return _named("tag", "refs/tags/", chosen, refs)
     if ref.tag is not None:
@@ -76,6 +78,7 @@ def followed_target(ref: Ref, refs: Mapping[str, str]) -> RefTarget:
 
 
 def revision_target(revision: str, refs: Mapping[str, str]) -> RefTarget | None:
+    """Picks the branch, tag or full ref that a person named, or None if there is no such ref."""
     if revision in refs:
         return RefTarget(revision, refs[revision])
     names = [name for prefix in ("refs/heads/", "refs/tags/", "refs/") if (name := prefix + revision) in refs]

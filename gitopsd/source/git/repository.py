@@ -1,4 +1,4 @@
-"""A Source's repository: from its ref to a Snapshot that is verified, joined with its submodules and filtered."""
+"""The Git driver. It takes a Source's ref to an artifact that is verified, joined with its submodules and filtered."""
 
 import contextlib
 import functools
@@ -17,66 +17,72 @@ from gitopsd.source.git.git_program import Deadline, GitFailedError
 from gitopsd.source.git.mirror import Mirror, short_digest
 from gitopsd.source.git.objects import GitObject
 from gitopsd.source.git.remote import Refs, RefTarget, Remote, address_of, followed_target, revision_target
-from gitopsd.source.git.signatures import Signers, UnverifiedError
 from gitopsd.source.git.submodules import with_submodules
-from gitopsd.source.git.verification import Verifier
+from gitopsd.source.git.verification import Signers, UnverifiedError, Verifier
 
 _ARTIFACTS_KEPT = 16
 
 
 class _Current(NamedTuple):
+    """The result of the last fetch, with all that must be unchanged for the next fetch to reuse it."""
+
     artifact: Artifact
     signers: Signers | None
     tags: Mapping[str, str]
     seals: Mapping[Mirror, str | None]
+
+    def matches(self, commit: str, signers: Signers | None) -> bool:
+        return self.artifact.revision.id == commit and self.signers == signers
 
     def is_intact(self) -> bool:
         return all(seal is not None and mirror.cache.seal() == seal for mirror, seal in self.seals.items())
 
 
 class Repository:
-    """Safe to share between threads. Constructing one touches neither the disk nor the network.
+    """One Source's repository. Threads may share it, and constructing it touches neither the disk nor the network.
 
-    Every Snapshot that it gives out has passed the Source's `verify`, under the keys that its Secret holds then.
+    Every artifact that it gives out has passed the Source's `verify`, under the keys that the Secret holds at the time.
     """
 
     def __init__(
         self, source: Source, cache_dir: Path, read_secret: ReadSecret = no_secrets, *, whole: bool = False
     ) -> None:
-        """`whole` shows the commit as a checkout would, heeding no .sourceignore."""
+        """With `whole`, a commit is shown as a plain checkout would show it, and no .sourceignore applies."""
         self._whole = whole
-        self._spec, self._cache_dir, self._namespace = source.spec, cache_dir, source.metadata.namespace
+        self._spec, self._cache_dir = source.spec, cache_dir
+        namespace = source.metadata.namespace
         self._url = address_of(source.spec.url)
-        self._owner = short_digest(source.metadata.name)
+        self._owner = short_digest(source.metadata.name)  # Sets our refs apart from other Sources' in a shared cache.
         self._credentials = Credentials(source, read_secret)
-        # A file can put a Source in a tenant's namespace, and what that one fetched is not the tenant's to read.
-        self._realm = f"{self._namespace}/tenant" if source.provenance.is_tenant else self._namespace
-        self._mirror = Mirror(cache_dir, self._realm, self._url)
+        # A tenant gets a separate cache. A configuration file can put a Source in the tenant's namespace too, and
+        # the tenant must not read what that one fetched.
+        self._cache_scope = f"{namespace}/tenant" if source.provenance.is_tenant else namespace
+        self._mirror = Mirror(cache_dir, self._cache_scope, self._url)
         self._submodules: dict[str, Mirror] = {}
         verify = source.spec.verify
-        self._verifier = verify and Verifier(verify, self._namespace, read_secret, self._mirror, self._owner)
+        self._verifier = Verifier(verify, namespace, read_secret, self._mirror, self._owner) if verify else None
         self._earlier = functools.lru_cache(_ARTIFACTS_KEPT)(self._load_earlier)
         self._fetching = threading.Lock()
         self._current: _Current | None = None
 
     def fetch(self) -> Artifact:
-        """The commit that the Source's ref points to now; the same object for as long as that is the same commit."""
+        """Returns the commit that the Source's ref points to. The same commit gives the same object again."""
         with self._explained("fetch"), self._fetching:
             deadline = Deadline(self._spec.timeout)
             signers = self._verifier.signers(deadline) if self._verifier else None
             remote = Remote(self._url, self._credentials.access(deadline))
-            ref, current, tags = self._spec.ref, self._current, dict[str, str]()
+            ref, current = self._spec.ref, self._current
+            tags: dict[str, str] = {}
             if ref.commit is not None:
                 target = RefTarget(ref.commit, ref.commit)
             else:
                 refs = remote.list_refs(deadline)
                 target = followed_target(ref, refs.commits)
-                tags = self._vouching(target, refs)
-            known = current and (current.artifact.revision.id, current.signers, current.tags)
-            if current and known == (target.commit, signers, tags) and current.is_intact():
+                tags = self._candidate_tags(target, refs)
+            if current and current.matches(target.commit, signers) and current.tags == tags and current.is_intact():
                 return current.artifact
             followed = f"refs/followed/{self._owner}"
-            # A commit that fails must not take the ref which keeps the last good one in the cache.
+            # A commit that fails verification must not take over the ref that keeps the last good one in the cache.
             arriving = f"refs/arriving/{self._owner}" if self._verifier else followed
             commit = self._obtain(remote, target, arriving, len(target.commit), deadline)
             if self._verifier and signers:
@@ -90,7 +96,7 @@ class Repository:
             return artifact
 
     def fetch_revision(self, revision: str) -> Artifact:
-        """Any branch, tag, full ref or commit, which may be abbreviated. What `fetch` follows is left alone."""
+        """Fetches any branch, tag, full ref or commit, which may be abbreviated. `fetch` is not affected."""
         with self._explained("fetch"):
             try:
                 revision = validate_ref(revision)
@@ -99,7 +105,7 @@ class Repository:
             deadline, verifier = Deadline(self._spec.timeout), self._verifier
             signers = verifier.signers(deadline) if verifier else None
             remote = Remote(self._url, self._credentials.access(deadline))
-            needs_refs = not is_full_hash(revision) or (verifier and verifier.needs_tag)
+            needs_refs = not is_full_hash(revision) or (verifier is not None and verifier.needs_tag)
             refs = remote.list_refs(deadline) if needs_refs else Refs({}, {})
             if is_full_hash(revision):
                 target, hash_length = RefTarget(revision.lower(), revision.lower()), len(revision)
@@ -112,7 +118,7 @@ class Repository:
             requested = f"refs/requested/{self._owner}"
             commit = self._obtain(remote, target, requested, hash_length, deadline)
             if verifier and signers:
-                tags = self._vouching(RefTarget(target.name, commit.digest), refs)
+                tags = self._candidate_tags(RefTarget(target.name, commit.digest), refs)
                 verifier.check(signers, commit, tags, remote, deadline)
             artifact, mirrors = self._assemble(commit, remote, requested, deadline)
             for mirror in mirrors:
@@ -120,11 +126,11 @@ class Repository:
             return artifact
 
     def cached(self, commit: str) -> Artifact | None:
-        """A commit that the cache holds, or None. Raises if it fails verification. Does not ask the remote."""
+        """Returns a commit from the cache, or None, without asking the remote. Raises if it fails verification."""
         with self._explained("read"):
             deadline, current = Deadline(self._spec.timeout), self._current
             signers = self._verifier.signers(deadline, or_last_read=True) if self._verifier else None
-            if current and (current.artifact.revision.id, current.signers) == (commit, signers):
+            if current and current.matches(commit, signers):
                 return current.artifact
             try:
                 return self._earlier(commit, signers)
@@ -134,24 +140,28 @@ class Repository:
     def is_ancestor(self, old: str, new: str) -> bool:
         """Whether `new` is `old` or descends from it. False if the cache lacks either. Uses no network."""
         with self._explained("read"):
-            first, second = (self._mirror.commit(name) if is_hash(name) else None for name in (old, new))
+            first, second = self._cached_commit(old), self._cached_commit(new)
             if first is None or second is None:
                 return False
             return first == second or self._mirror.is_ancestor(first, second, Deadline(self._spec.timeout))
 
     def log(self, head: str, limit: int) -> list[RevisionInfo]:
-        """`head` and its ancestors, newest first. Empty if the cache lacks it. Uses no network."""
+        """Lists `head` and its ancestors, newest first, or nothing if the cache lacks it. Uses no network."""
         with self._explained("read"):
-            found = self._mirror.commit(head) if is_hash(head) else None
+            found = self._cached_commit(head)
             return self._mirror.log(found.digest, limit, Deadline(self._spec.timeout)) if found else []
 
     def close(self) -> None:
-        """Ends the processes that read the cache. A Snapshot still in use starts one again, which ends when idle."""
+        """Ends the processes that read the cache. An artifact still in use starts one again, which ends when idle."""
         self._earlier.cache_clear()
         for mirror in (self._mirror, *self._submodules.values()):
             mirror.close()
 
-    def _vouching(self, target: RefTarget, refs: Refs) -> dict[str, str]:
+    def _cached_commit(self, digest: str) -> GitObject | None:
+        return self._mirror.commit(digest) if is_hash(digest) else None
+
+    def _candidate_tags(self, target: RefTarget, refs: Refs) -> dict[str, str]:
+        """Returns the tags whose signature may vouch for the target: the target itself, or any tag of its commit."""
         if not (self._verifier and self._verifier.needs_tag):
             return {}
         if target.name in refs.tags:
@@ -165,7 +175,10 @@ class Repository:
     def _assemble(
         self, commit: GitObject, remote: Remote | None, ref: str, deadline: Deadline
     ) -> tuple[Artifact, list[Mirror]]:
-        """With no remote, raises KeyError for a submodule that the cache lacks."""
+        """Builds a commit's artifact, and returns it with the mirrors that it reads from.
+
+        With no `remote` nothing is fetched, and a submodule that the cache lacks raises KeyError.
+        """
         root, mirrors = self._mirror.artifact(commit), [self._mirror]
         if self._whole:
             return root, mirrors
@@ -174,7 +187,7 @@ class Repository:
 
         def obtain(path: str, url: str, digest: str) -> Artifact:
             address = without_credentials(url)
-            mirror = self._submodules.setdefault(address, Mirror(self._cache_dir, self._realm, address))
+            mirror = self._submodules.setdefault(address, Mirror(self._cache_dir, self._cache_scope, address))
             mirrors.append(mirror)
             if remote is not None:
                 theirs = Remote(address, self._credentials.for_submodule(url, remote.access))
@@ -187,8 +200,9 @@ class Repository:
         return with_submodules(root, self._url, self._spec.ignore, obtain, deadline), mirrors
 
     def _load_earlier(self, digest: str, signers: Signers | None) -> Artifact:
-        """Raises KeyError rather than return None, so that an absence is not remembered."""
-        commit, deadline = self._mirror.commit(digest) if is_hash(digest) else None, Deadline(self._spec.timeout)
+        """Loads a cached commit. It raises KeyError for an absent one, so that lru_cache does not remember that."""
+        commit = self._cached_commit(digest)
+        deadline = Deadline(self._spec.timeout)
         if commit is None:
             raise KeyError(digest)
         if self._verifier and signers:
@@ -197,6 +211,7 @@ class Repository:
 
     @contextlib.contextmanager
     def _explained(self, verb: str) -> Iterator[None]:
+        """Puts the repository's URL into every error, and drops a token that the remote refused."""
         try:
             yield
         except UnverifiedError as error:

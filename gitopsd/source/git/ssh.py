@@ -1,4 +1,4 @@
-"""ssh with one key, and one list of hosts."""
+"""Makes git's ssh use only the key and the known hosts in a Source's Secret, and nothing of the machine's."""
 
 import functools
 import os
@@ -12,8 +12,8 @@ from gitopsd.core.syntax.git_url import has_ssh_user
 from gitopsd.source.git.git_program import RemoteAccess
 
 _OPTIONS = (
-    *("BatchMode=yes", "PreferredAuthentications=publickey", "IdentitiesOnly=yes", "IdentityAgent=none"),
-    *("StrictHostKeyChecking=yes", f"GlobalKnownHostsFile={os.devnull}", "UpdateHostKeys=no", "CheckHostIP=no"),
+    "-oBatchMode=yes -oPreferredAuthentications=publickey -oIdentitiesOnly=yes -oIdentityAgent=none "
+    f"-oStrictHostKeyChecking=yes -oGlobalKnownHostsFile={os.devnull} -oUpdateHostKeys=no -oCheckHostIP=no"
 )
 
 
@@ -21,7 +21,7 @@ def ssh_access(url: str, secret: Mapping[str, bytes]) -> RemoteAccess:
     """Raises ValueError for a fault in the Secret."""
     if missing := [key for key in ("identity", "known_hosts") if not secret.get(key, b"").strip()]:
         raise ValueError(f"an SSH URL needs {' and '.join(missing)}")
-    words = ["ssh", "-F", os.devnull, *(f"-o{option}" for option in _OPTIONS)]
+    words = ["ssh", "-F", os.devnull, *_OPTIONS.split()]
     if not has_ssh_user(url):
         words += ["-l", secret.get("username", b"").decode(errors="replace").strip() or "git"]
     command = shlex.join(words) + ' -i "$GITOPSD_SSH_IDENTITY" -oUserKnownHostsFile="$GITOPSD_SSH_KNOWN_HOSTS"'
@@ -34,7 +34,10 @@ def ssh_access(url: str, secret: Mapping[str, bytes]) -> RemoteAccess:
 
 @functools.lru_cache(maxsize=256)  # Unlocking a key is slow by design.
 def _openssh_form(identity: bytes, passphrase: bytes) -> bytes:
-    """ssh takes a passphrase only from a prompt, and its older versions read no Ed25519 key in PKCS #8."""
+    """Decrypts a private key and converts it to OpenSSH's format.
+
+    ssh takes a passphrase only from a prompt, and its older versions cannot read an Ed25519 key in PKCS #8.
+    """
     load = serialization.load_ssh_private_key if b"BEGIN OPENSSH" in identity else serialization.load_pem_private_key
     for attempt in (None, passphrase) if passphrase else (None,):
         try:

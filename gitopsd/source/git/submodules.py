@@ -1,11 +1,11 @@
-"""A commit with its submodules' commits in place."""
+"""Joins a commit and the commits of its submodules into one artifact."""
 
 import os
 from collections.abc import Callable, Sequence
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.reason import Reason
-from gitopsd.core.render.artifact import Artifact, RevisionInfo, TreeEntry
+from gitopsd.core.render.artifact import Artifact, TreeEntry
 from gitopsd.core.syntax.git_url import submodule_url
 from gitopsd.source.filtered import FilteredArtifact
 from gitopsd.source.git import git_program
@@ -15,11 +15,11 @@ MAX_SUBMODULES = 100
 _MAX_LIST_BYTES = 1 << 20
 
 Obtain = Callable[[str, str, str], Artifact]
-"""Takes a submodule's path, URL and commit."""
+"""Takes a submodule's path, URL and commit, and returns that commit's artifact."""
 
 
 def with_submodules(root: Artifact, url: str, ignore: str, obtain: Obtain, deadline: Deadline) -> Artifact:
-    """A submodule that is ignored, unlisted or marked `update = none` is not fetched."""
+    """Also applies the ignore rules. A submodule that is ignored, unlisted or set to `update = none` is skipped."""
     joined = _Joined(root)
     shown = FilteredArtifact(joined, ignore)
     pending = [("", root, url)]
@@ -43,7 +43,7 @@ def with_submodules(root: Artifact, url: str, ignore: str, obtain: Obtain, deadl
 
 
 def _listed(artifact: Artifact, prefix: str, deadline: Deadline) -> dict[str, str]:
-    """Each submodule's URL by its path."""
+    """Reads .gitmodules, and returns each submodule's URL by its path."""
     entry, name = artifact.entry(".gitmodules"), f"{prefix}.gitmodules"
     if entry is None:
         return {}
@@ -64,15 +64,15 @@ def _listed(artifact: Artifact, prefix: str, deadline: Deadline) -> dict[str, st
 
 
 class _Joined:
-    """A directory's digest covers its submodules already, by their commits."""
+    """Passes each path to the innermost submodule that holds it. `parts` maps a submodule's path to its artifact.
+
+    Digests need no adjusting: a directory's digest already covers the commits of the submodules in it.
+    """
 
     def __init__(self, root: Artifact) -> None:
+        self.revision = root.revision
         self._root = root
         self.parts: dict[str, Artifact] = {}
-
-    @property
-    def revision(self) -> RevisionInfo:
-        return self._root.revision
 
     def entry(self, path: str) -> TreeEntry | None:
         part, inner_path = self._locate(path)

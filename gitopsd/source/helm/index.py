@@ -64,7 +64,7 @@ def _entries(listing: bytes, name: str, client: RepositoryClient) -> list[dict[s
     try:
         for count, (path, text) in enumerate(_scalars(listing)):
             if not count % 10_000:
-                client.seconds_left()
+                client.check_deadline()
             is_index = is_index or path[:1] in (["entries"], ["apiVersion"])
             if text and path[:2] == ["entries", name] and path[3:] in (["version"], ["digest"], ["urls", 0]):
                 is_digest = path[3] == "digest"
