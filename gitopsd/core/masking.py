@@ -12,7 +12,7 @@ from urllib.parse import quote_plus
 
 from gitopsd.core.fields.fieldset import MISSING, Path, fields, holds, render
 from gitopsd.core.objects.identity import SECRET, Json, dig, group_kind_of
-from gitopsd.core.status import Change
+from gitopsd.core.status import Change, ForeignField
 from gitopsd.core.text import DETAIL_LIMIT, shorten
 
 MASK = "***"
@@ -173,6 +173,9 @@ class Mask:
         """The live object may hold secrets of an earlier build, which we can no longer recognise."""
         hidden = self.was_sensitive and value is not MISSING and value is not None
         return MASK if hidden else self.value(path, value)
+
+    def foreign_field(self, manager: str, path: Path, value: Any, note: str = "") -> ForeignField:
+        return ForeignField(manager, self.path(path), self.live_value(path, value), note)
 
     def change(self, path: Path, before: Any, after: Any) -> Change:
         shown_before, shown_after = self.live_value(path, before), self.value(path, after)

@@ -1,4 +1,7 @@
-"""Finds objects whose kinds are not known beforehand. A search lists many kinds, so it is for rare events."""
+"""Finds objects whose kinds are not known beforehand, such as all that a Namespace holds.
+
+A search lists many kinds, so it is only for rare events: a prune of a Namespace or CRD, or a lost inventory.
+"""
 
 from collections.abc import Iterator
 
@@ -10,12 +13,12 @@ from gitopsd.kube.client import Reader
 from gitopsd.kube.discovery import Discovery
 from gitopsd.kube.errors import ApiError
 
-# Views of other objects, or records of their own that nobody applies.
+# These kinds do not count as a namespace's content: they describe other objects, and nobody applies them.
 _NOT_CONTENT = frozenset({"Event", "ComponentStatus", "PodMetrics", "NodeMetrics"})
 
 
 def in_namespace(reader: Reader, discovery: Discovery, namespace: str) -> Iterator[Json]:
-    """Metadata only. Raises ApiError if any kind cannot be listed."""
+    """Yields the metadata of every object in the namespace. Raises ApiError if any kind cannot be listed."""
     for versions in discovery.groups(reader):
         for resource in discovery.kinds_of(reader, versions):
             if resource.namespaced and {"list", "delete"} <= resource.verbs and resource.kind not in _NOT_CONTENT:
@@ -23,7 +26,7 @@ def in_namespace(reader: Reader, discovery: Discovery, namespace: str) -> Iterat
 
 
 def defined_by(reader: Reader, definition: Json) -> Iterator[Json]:
-    """Metadata only. Raises ApiError if they cannot be listed."""
+    """Yields the metadata of every custom resource of this CRD. Raises ApiError if they cannot be listed."""
     served = resources_defined_by(definition)
     if definition and not served:
         raise ApiError(ApiStatus(404, "it serves no version"))
@@ -32,7 +35,7 @@ def defined_by(reader: Reader, definition: Json) -> Iterator[Json]:
 
 
 def is_defined(reader: Reader, group: str, kind: str) -> bool:
-    """Whether a CRD keeps objects of this kind, served or not. False where we may not know."""
+    """Whether a CRD defines this kind, even if it serves no version. False if RBAC forbids reading CRDs."""
     try:
         names = [found["metadata"]["name"] for found in reader.items(CRDS, metadata_only=True)]
         definitions = [reader.get(CRDS, "", name) for name in names if name.partition(".")[2] == group]
@@ -44,7 +47,10 @@ def is_defined(reader: Reader, group: str, kind: str) -> bool:
 
 
 def labelled_for(reader: Reader, discovery: Discovery, app: Key, namespaces: set[str]) -> Iterator[Json]:
-    """Metadata only, from whatever answers. `namespaces` are searched where the whole cluster may not be."""
+    """Yields the metadata of the objects that carry the App's labels, and skips the kinds that cannot be listed.
+
+    Where RBAC forbids listing a kind across the cluster, it is listed in each of `namespaces`.
+    """
     selector = f"{APP_LABEL}={app.name},{APP_NAMESPACE_LABEL}={app.namespace}"
     for versions in discovery.groups(reader):
         try:
@@ -52,7 +58,7 @@ def labelled_for(reader: Reader, discovery: Discovery, app: Key, namespaces: set
         except ApiError:
             continue
         for resource in resources:
-            scopes = [""]
+            scopes = [""]  # The whole cluster. If RBAC refuses that, the loop goes on with single namespaces.
             for scope in scopes:
                 try:
                     yield from reader.items(resource, scope, selector, metadata_only=True)

@@ -1,4 +1,4 @@
-"""Deletes one object, if it is still the one that was judged."""
+"""Deletes one object, provided that it is still the one that the caller decided to delete."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,7 +14,7 @@ _ATTEMPTS = 10
 
 
 class ChangedError(Exception):
-    """The object was adopted, marked or replaced after it was judged."""
+    """The object was adopted, marked or replaced after the caller decided to delete it, or it keeps changing."""
 
 
 def delete(
@@ -25,7 +25,11 @@ def delete(
     *,
     sensitive: bool,
 ) -> Json | None:
-    """The object if it is still terminating, else None. Raises ChangedError, and ApiError with secret values masked."""
+    """Reads the object, checks it with `is_as_judged`, and deletes exactly that version of it.
+
+    Returns the object if it is still terminating, and None if it is gone. Raises ChangedError, or ApiError with secret
+    values masked. `sensitive` says that the object may hold secret values from a build.
+    """
     for _ in range(_ATTEMPTS):
         live = client.reader.get(resource, object_id.namespace, object_id.name)
         if live is None or live["metadata"].get("deletionTimestamp"):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gitopsd.core.fields.fieldset import fields
 from gitopsd.core.fields.managed_fields import ManagedFieldsEntry
-from gitopsd.core.fields.ownership.legacy import Legacy, returned
+from gitopsd.core.fields.ownership.legacy import Legacy, writes_since_takeover
 from gitopsd.core.spec.app import FieldManagers
 from tests.support import objects
 from tests.support.waiting import eventually
@@ -78,7 +78,9 @@ def test_only_a_later_write_to_what_is_deployed_counts():
     entry = ManagedFieldsEntry("helm-controller", "Update", "v1", frozenset({fields("data", "level")}), later)
 
     def rivals(entry, **policy):
-        return returned(Legacy({"helm-controller": then}), settings("git"), (entry,), FieldManagers(**policy), ())
+        return writes_since_takeover(
+            Legacy({"helm-controller": then}), settings("git"), (entry,), FieldManagers(**policy), ()
+        )
 
     assert rivals(entry) == {"helm-controller": later}
     assert not rivals(replace(entry, time=then))

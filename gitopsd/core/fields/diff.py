@@ -19,16 +19,19 @@ SERVER_METADATA = frozenset(
         "selfLink",
     }
 )
+"""The keys of `metadata` that only the server writes."""
 
 
 class Difference(NamedTuple):
+    """One value that differs. `before` or `after` is MISSING where that version lacks it."""
+
     path: Path
     before: Any
     after: Any
 
 
 def content(obj: Json, *, with_status: bool = False) -> Json:
-    """The object less its type and the server's bookkeeping."""
+    """Returns the object without its type, the server's metadata and, by default, its status."""
     dropped = ("apiVersion", "kind") if with_status else ("apiVersion", "kind", "status")
     kept = {key: value for key, value in obj.items() if key not in dropped}
     kept["metadata"] = {key: value for key, value in obj["metadata"].items() if key not in SERVER_METADATA}
@@ -36,10 +39,16 @@ def content(obj: Json, *, with_status: bool = False) -> Json:
 
 
 def differences(before: Any, after: Any, shape: Shape, path: Path = ()) -> Iterator[Difference]:
+    """Yields the innermost values that differ.
+
+    List items are paired by key if `shape` has one, and else by position.
+    """
     if _same(before, after):
         return
-    if _is_map(before) and _is_map(after) and (_members(before) or _members(after)):
-        old, new = _members(before), _members(after)
+    # An absent map counts as an empty one, so that each key of a new map is a difference of its own.
+    old: Any = {} if before is MISSING else before
+    new: Any = {} if after is MISSING else after
+    if isinstance(old, dict) and isinstance(new, dict) and (old or new):
         for name in sorted(old.keys() | new.keys()):
             step = f"f:{name}"
             yield from differences(old.get(name, MISSING), new.get(name, MISSING), shape.get(step, {}), (*path, step))
@@ -50,18 +59,10 @@ def differences(before: Any, after: Any, shape: Shape, path: Path = ()) -> Itera
 
 
 def _same(one: Any, other: Any) -> bool:
-    """To Python, `true` equals 1 and `false` equals 0, at any depth."""
+    """Compares as JSON does. To Python, `true` equals 1 and `false` equals 0, at any depth."""
     if one != other or type(one) is not type(other):
         return False
     return not isinstance(one, dict | list) or json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
-
-
-def _is_map(value: Any) -> bool:
-    return isinstance(value, dict) or value is MISSING
-
-
-def _members(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
 
 
 def _list_differences(before: list[Any], after: list[Any], shape: Shape, path: Path) -> Iterator[Difference]:
@@ -84,5 +85,6 @@ def _list_differences(before: list[Any], after: list[Any], shape: Shape, path: P
 
 
 def _keyed(items: list[Any], shape: Shape) -> dict[str, Any] | None:
+    """Returns the items by their steps, or None if the list is atomic or two items have the same key."""
     keyed = {step: item for item in items if (step := item_step(item, shape))}
     return keyed if len(keyed) == len(items) else None

@@ -9,6 +9,7 @@ SHARD_LABEL = "gitopsd.dev/shard"
 APP_LABEL = "gitopsd.dev/app"
 APP_NAMESPACE_LABEL = "gitopsd.dev/app-namespace"
 INSTALLATION_LABEL = "gitopsd.dev/installation"
+OWNER_LABELS = (APP_LABEL, APP_NAMESPACE_LABEL, INSTALLATION_LABEL)
 
 
 class Key(NamedTuple):

@@ -1,4 +1,4 @@
-"""The little that we keep of a live object."""
+"""The summary of a live object that the caches keep, since whole objects would take too much memory."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,25 +14,31 @@ from gitopsd.core.render import restarts
 
 @dataclass(frozen=True, slots=True)
 class LiveObject:
+    """What a reconcile needs to know of a live object without reading it."""
+
     uid: str
     live_digest: str
+    """The result of `digest_of_live`. While it stays the same, the object has not drifted."""
     owner: Owner | None
+    """The App that the object's labels name."""
     health: Health
     rolled_over: bool = True
+    """Whether the object is healthy, and no Pod of an earlier template is left."""
     prune_marker: PruneMarker = ""
     applied_by_us: bool = True
+    """Whether managedFields has an entry of ours. Labels alone can be copied from another object."""
     controller: str = ""
-    """The object that controls it through an ownerReference."""
+    """`Kind/name` of the object that controls this one through an ownerReference."""
     finalizers: tuple[str, ...] = ()
-    """Only while it is terminating."""
+    """The finalizers, which are kept only while the object is terminating."""
     health_status: HealthStatus = CURRENT
-    """The reasons for its health."""
+    """The health with the reasons for it."""
     asks_for_restarts: bool = False
-    """By a marker that did not come from Git."""
+    """Whether a marker that did not come from Git asks for a restart when the configuration changes."""
 
 
 def digest_of_live(obj: Json, digest: Digester) -> str:
-    """Covers content and ownership, but nothing that a status update or the clock can change."""
+    """Returns a digest of the object's content and ownership, which no status update and no timestamp changes."""
     body = content(obj)
     metadata = body["metadata"]
     ownership = []
@@ -41,19 +47,16 @@ def digest_of_live(obj: Json, digest: Digester) -> str:
             ownership.append({key: value for key, value in entry.items() if key != "time"})
         elif written := dig(entry, "fieldsV1", "f:metadata", "f:annotations"):
             # The Deployment controller writes its revision annotation through the status subresource.
-            kept = {
-                key: value for key, value in (metadata.get("annotations") or {}).items() if f"f:{key}" not in written
-            }
-            metadata["annotations"] = kept
+            annotations = metadata.get("annotations") or {}
+            metadata["annotations"] = {key: value for key, value in annotations.items() if f"f:{key}" not in written}
     if not metadata.get("annotations"):
         metadata.pop("annotations", None)
-    ownership.sort(
-        key=lambda entry: (entry.get("manager", ""), entry.get("operation", ""), entry.get("subresource", ""))
-    )
+    ownership.sort(key=lambda entry: [entry.get(name, "") for name in ("manager", "operation", "subresource")])
     return digest([obj["metadata"].get("uid"), "deletionTimestamp" in obj["metadata"], body, ownership])
 
 
 def controller_of(obj: Json) -> Json | None:
+    """Returns the ownerReference that is marked as the object's controller."""
     return next((owner for owner in obj["metadata"].get("ownerReferences") or () if owner.get("controller")), None)
 
 
@@ -63,7 +66,8 @@ def finalizers_of(obj: Json) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=16384)
-def _shared(owner: Owner | None) -> Owner | None:
+def _interned(owner: Owner | None) -> Owner | None:
+    """Returns the first equal value, so that all objects of an App share one in memory."""
     return owner
 
 
@@ -74,7 +78,7 @@ def summarize(obj: Json, digest: Digester) -> LiveObject:
     return LiveObject(
         uid=obj["metadata"].get("uid", ""),
         live_digest=digest_of_live(obj, digest),
-        owner=_shared(owner_of(obj)),
+        owner=_interned(owner_of(obj)),
         health=health,
         rolled_over=health is Health.CURRENT and has_rolled_over(obj),
         prune_marker=markers.prune,

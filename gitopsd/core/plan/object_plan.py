@@ -1,4 +1,4 @@
-"""What must happen to one object, and the read on which that rests."""
+"""The write that one object needs, and the read on which that decision rests."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -24,39 +24,47 @@ class Write(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Takeover:
-    """A change of ownership that has to come before the apply."""
+class OwnershipTransfer:
+    """An edit of managedFields that must come before the apply, to take some fields and release others."""
 
     before: Entries
+    """The entries as they were, to which the taken fields go back if the apply is refused."""
     after: Entries
     taken: FieldSet
+    """The fields that become ours alone, so that the apply drops them."""
 
 
 @dataclass(frozen=True, slots=True)
 class ObjectPlan:
+    """What a diff has decided for one object."""
+
     desired: Desired
     entry: ChangeSetEntry
-    """The outcome, if all goes as planned."""
+    """The entry to report if all goes as planned."""
     write: Write | None = None
+    """None if the object is unchanged, skipped or failed."""
     body: Json | None = None
-    """What to apply, where that is not the manifest as it stands."""
+    """What to apply. None stands for the manifest as it is."""
     live: LiveObject | None = None
+    """The object as it was read. Its UID and `resource_version` guard the write."""
     resource_version: str = ""
-    takeover: Takeover | None = None
+    takeover: OwnershipTransfer | None = None
     shared: Mapping[str, SharedMemory] | None = None
+    """What to remember of the object's shared lists."""
     look_again: bool = False
-    """The write will not be the last word: ownership is left to tidy once it is done."""
+    """Whether the object must be diffed again, because the write was called off or leaves ownership to tidy."""
     awaits_turn: bool = False
-    """It can be judged only once an earlier stage is written."""
+    """Whether the object can be diffed only once an earlier stage is written."""
     api_status: ApiStatus | None = field(default=None, repr=False)
+    """The server's refusal, if that is why the plan failed."""
     legacy: Legacy | None = None
-    """None leaves the stored one as it is."""
+    """What to remember of earlier deployers. None leaves the stored value as it is."""
     only_adopts: bool = False
-    """Another tool has deployed this very manifest, and we have not."""
+    """Whether another tool has deployed this very manifest, and we have not applied it yet."""
     warning: str = ""
-    """For the App's notes, which name all objects with the same one together."""
+    """A warning for the App's notes, which name all objects with the same warning together."""
     live_secrets: frozenset[str] = field(default=frozenset(), repr=False)
-    """The server may quote them when it is sent the write."""
+    """Secret values of the live object, which the server may quote in its reply to the write."""
 
     @property
     def failed(self) -> bool:
@@ -64,14 +72,18 @@ class ObjectPlan:
 
     @property
     def fails_for_good(self) -> bool:
-        """Until its manifest or the live object changes. A custom resource's schema can change by itself."""
+        """Whether a retry is pointless until the manifest or the live object changes.
+
+        That never holds for a custom resource, whose schema can change by itself.
+        """
         return self.api_status is not None and self.api_status.is_invalid and is_built_in(self.desired.id.group)
 
     def awaiting_turn(self) -> "ObjectPlan":
+        """Returns the plan marked as provisional, to be made again when the object's stage comes."""
         return replace(self, entry=replace(self.entry, unverified=True), awaits_turn=True)
 
     def left_undone(self, message: str, *, drifted: bool = False, contested: bool = False) -> "ObjectPlan":
-        """The plan with its write called off. Its changes still show what is pending."""
+        """Returns the plan with its write called off. Its entry still shows the changes that are pending."""
         entry = replace(
             self.entry,
             action=Action.SKIPPED,
@@ -88,8 +100,13 @@ def entry_for(desired: Desired, action: Action, message: str = "") -> ChangeSetE
     return ChangeSetEntry(desired.id, desired.api_version, action, message=message)
 
 
+def skipped(desired: Desired, message: str = "", live: LiveObject | None = None) -> ObjectPlan:
+    """Returns a plan that leaves the object alone."""
+    return ObjectPlan(desired, entry_for(desired, Action.SKIPPED, message), live=live)
+
+
 def failure(desired: Desired, message: str, *, api_status: ApiStatus | None = None) -> ObjectPlan:
-    """`message` must be masked already."""
+    """Returns a failed plan, whose message names the manifest's file. `message` must be masked already."""
     if api_status is not None and api_status.lacks_namespace(desired.id.namespace):
         message += "; add the Namespace to Git or, for the App's default namespace, set createNamespace"
     message = f"{desired.origin}: {message}" if desired.origin else message

@@ -7,6 +7,7 @@ import orjson
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fields.markers import NO_MARKERS, Markers, marker_problem, markers_of
+from gitopsd.core.fields.ownership.path_rules import pointers_for
 from gitopsd.core.masking import Mask
 from gitopsd.core.objects import kinds
 from gitopsd.core.objects.digest import Digester
@@ -18,7 +19,9 @@ from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import InputDigests
 from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.render.normalize import clean, drop_forbidden_nulls, has_null, schema_in
+from gitopsd.core.spec.app import PathRule
 from gitopsd.core.status import Action, ChangeSetEntry
+from gitopsd.core.syntax.pointer import Pointer
 from gitopsd.core.text import shorten
 
 _NOTHING: frozenset[str] = frozenset()
@@ -56,6 +59,9 @@ class Desired:
     def body(self) -> Json:
         body: Json = orjson.loads(self.encoded)
         return body
+
+    def pointers(self, rules: tuple[PathRule, ...]) -> list[Pointer]:
+        return pointers_for(rules, self.id, self.api_version)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ template only when it changes, so turning the feature on causes no rollout.
 
 from gitopsd.core.fields.managed_fields import entries_of
 from gitopsd.core.fields.markers import CONFIG_DIGEST, markers_of, markers_set_by_others
-from gitopsd.core.fields.ownership.spots import pointers_for
 from gitopsd.core.objects.digest import Digester
 from gitopsd.core.objects.identity import Json, dig
 from gitopsd.core.render.desired import Desired
@@ -37,7 +36,7 @@ def others_may_write(config: Desired, spec: AppSpec) -> bool:
     """Whether the live object, and not the manifest alone, decides what pods read."""
     markers, body = config.markers, config.body()
     is_empty = not any(any((body.get(section) or {}).values()) for section in _SECTIONS)
-    ignored = pointers_for(spec.ignore, config.id, config.api_version)
+    ignored = config.pointers(spec.ignore)
     return bool(markers.merge or markers.create_only or markers.hands_off or is_empty or ignored)
 
 
@@ -47,7 +46,7 @@ def content_after_apply(config: Desired | None, live: Json | None, spec: AppSpec
         return live and _content(live)
     content = _content(config.body())
     if live is not None:
-        pointers = pointers_for(spec.ignore, config.id, config.api_version)
+        pointers = config.pointers(spec.ignore)
         ignored = {place[:2] for pointer in pointers for place in locate(live, pointer)}
         for section in _SECTIONS:
             for key, value in (live.get(section) or {}).items():

@@ -1,55 +1,46 @@
-"""Plans one object."""
+"""The entry point of a diff: reads one object, and plans its creation or its update."""
 
 import random
 from dataclasses import replace
 
-from gitopsd.core.objects.identity import SECRET, Json
-from gitopsd.core.plan.object_plan import ObjectPlan, entry_for, failure
-from gitopsd.core.status import Action
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.plan.object_plan import ObjectPlan, failure, skipped
 from gitopsd.kube.errors import ApiError
 from gitopsd.ssa.diff.context import DiffContext, DiffSubject
 from gitopsd.ssa.diff.create import plan_creation
-from gitopsd.ssa.diff.offline import NO_READ
-from gitopsd.ssa.diff.update import plan_existing
+from gitopsd.ssa.diff.update import plan_update
 
 _ATTEMPTS = 10
+_NO_READ = "the role does not allow reading it, so nothing is judged"
 
 
 def diff_object(
     context: DiffContext, subject: DiffSubject, *, probably_absent: bool = False, validate: bool = True
 ) -> ObjectPlan:
-    """A probably absent object is not read first: a creation is guarded, and says so if the object exists."""
+    """Plans one object, and starts again if it changes meanwhile. A refusal by the server becomes a failed plan.
+
+    `probably_absent` saves the first read. That is safe because a creation is guarded, and fails with 409 if the object
+    exists. `validate` says whether a creation is dry-run.
+    """
     desired = subject.desired
     if desired.markers.hands_off:
-        return ObjectPlan(desired, entry_for(desired, Action.SKIPPED, "a marker in Git says to leave it alone"))
+        return skipped(desired, "a marker in Git says to leave it alone")
     live: Json | None = None
     for attempt in range(_ATTEMPTS):
-        guessing = probably_absent and not attempt
+        assumed_absent = probably_absent and attempt == 0
         try:
-            if not guessing:
+            if not assumed_absent:
                 live = context.reader.get(subject.resource, desired.id.namespace, desired.id.name)
             if live is None:
-                return plan_creation(context, subject, validate=validate, confirmed_absent=not guessing)
-            return plan_discreetly(context, subject, live)
+                return plan_creation(context, subject, validate=validate, confirmed_absent=not assumed_absent)
+            return plan_update(context, subject, live)
         except ApiError as error:
             api_status = error.api_status
-            if guessing and not api_status.is_transient and not api_status.lacks_namespace(desired.id.namespace):
-                continue
-            if live is None and context.may_guess(api_status):
-                return ObjectPlan(
-                    desired, entry_for(desired, Action.SKIPPED, NO_READ), look_again=True, warning=NO_READ
-                )
+            if assumed_absent and not api_status.is_transient and not api_status.lacks_namespace(desired.id.namespace):
+                continue  # The object may exist after all, so read it.
+            if live is None and context.may_do_without(api_status):
+                return replace(skipped(desired, _NO_READ), look_again=True, warning=_NO_READ)
             if api_status.status != 409:
-                message = subject.mask(context, *filter(None, [live])).message(api_status.message)
-                return failure(desired, message, api_status=api_status)
+                return failure(desired, subject.mask(context, live).message(api_status.message), api_status=api_status)
             context.reader.ctx.pause(random.uniform(0, 0.01 * attempt))
     return failure(desired, "it keeps changing while it is being read")
-
-
-def plan_discreetly(context: DiffContext, subject: DiffSubject, live: Json) -> ObjectPlan:
-    """Admission sees the live object too, and may quote it in a warning or a refusal."""
-    if subject.desired.id.group_kind != SECRET and not (subject.record and subject.record.sensitive):
-        return plan_existing(context, subject, live)
-    mask = subject.mask(context, live)
-    plan = plan_existing(replace(context, reader=replace(context.reader, redact=mask.message)), subject, live)
-    return replace(plan, live_secrets=mask.live_secrets()) if plan.write else plan

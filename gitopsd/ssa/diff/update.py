@@ -1,140 +1,150 @@
-"""Plans an object that exists."""
+"""Plans an object that exists.
 
-import copy
-from collections.abc import Iterable
+The steps are these:
+- Leave the object alone if a marker says so, if it belongs to someone else, or if it is terminating.
+- Make the body to apply: the manifest, plus the labels that an earlier deployer injected, less the ignored paths, with
+  the shared lists merged.
+- Dry-run that body, find the undeclared fields to strip, and compare the result with the live object.
+- Call a repair off if an earlier deployer is still writing the object.
+"""
+
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 
-from gitopsd.core.fields import fieldset
+from gitopsd.core.fields import fieldset, managed_fields
 from gitopsd.core.fields.diff import Difference, content, differences
-from gitopsd.core.fields.fieldset import MISSING, FieldSet, Path, fields, holds, value_at
-from gitopsd.core.fields.managed_fields import (
-    UNREADABLE,
-    Entries,
-    at_version,
-    entries_of,
-    our_paths,
-    ours_alone,
-    reassign,
-)
-from gitopsd.core.fields.markers import Markers, markers_set_by_others
-from gitopsd.core.fields.ownership.emptying import last_keys
-from gitopsd.core.fields.ownership.ignoring import REPLICAS, Ignored, ignore_paths, remove_placeholders
-from gitopsd.core.fields.ownership.spots import pointers_for
-from gitopsd.core.fields.ownership.survey import Survey, Surveyor
+from gitopsd.core.fields.equivalence import likely_differences
+from gitopsd.core.fields.fieldset import MISSING, Path, fields, holds, value_at
+from gitopsd.core.fields.managed_fields import UNREADABLE, entries_of, our_paths, ours_alone, shape_from
+from gitopsd.core.fields.ownership.ignoring import REPLICAS, IgnoreResult, ignore_paths, remove_placeholders
+from gitopsd.core.fields.ownership.map_removals import last_keys
+from gitopsd.core.fields.ownership.undeclared import FieldClassifier, UndeclaredFields
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.prune import terminating
 from gitopsd.core.objects.api_status import ApiStatus
-from gitopsd.core.objects.identity import Json
+from gitopsd.core.objects.identity import SECRET, Json
 from gitopsd.core.plan.live_object import LiveObject, controller_of, summarize
-from gitopsd.core.plan.object_plan import ObjectPlan, Takeover, Write, entry_for, failure
+from gitopsd.core.plan.object_plan import ObjectPlan, OwnershipTransfer, Write, entry_for, failure, skipped
 from gitopsd.core.status import Action, ChangeSetEntry, ForeignField
 from gitopsd.core.syntax.pointer import locate
 from gitopsd.kube.client import Guard
 from gitopsd.kube.errors import ApiError
-from gitopsd.ssa.diff.context import DiffContext, DiffSubject
-from gitopsd.ssa.diff.foreign import Prober
-from gitopsd.ssa.diff.offline import NO_DRY_RUN, likely_differences, surely_foreign
-from gitopsd.ssa.diff.recreation import objection_to_recreating, refusal_of_a_new_one
-from gitopsd.ssa.diff.shared import share
+from gitopsd.ssa.diff.context import NO_DRY_RUN, DiffContext, DiffSubject, Existing
+from gitopsd.ssa.diff.create import objection_to_recreating, refusal_to_create
+from gitopsd.ssa.diff.foreign import RemovalProbe
+from gitopsd.ssa.diff.shared_lists import merge_shared_lists
 from gitopsd.ssa.diff.takeover import legacy_of, only_adopts, unless_contested
 
 _REPLICAS_FIELD = fields("spec", "replicas")
 _INJECTED = "the earlier deployer injected it, so it stays"
 
 
-def plan_existing(context: DiffContext, subject: DiffSubject, live: Json) -> ObjectPlan:
-    """Raises ApiError, with 409 if the object changed meanwhile."""
-    desired, summary = subject.desired, summarize(live, context.digest)
+def plan_update(context: DiffContext, subject: DiffSubject, live: Json) -> ObjectPlan:
+    """Plans the update of `live`. Raises ApiError, with 409 if the object has changed since it was read."""
+    if subject.desired.id.group_kind != SECRET and not subject.was_sensitive:
+        return _plan_update(context, subject, live)
+    # Admission sees the live object too, and may quote its secret values in a warning or a refusal.
+    mask = subject.mask(context, live)
+    plan = _plan_update(replace(context, reader=replace(context.reader, redact=mask.message)), subject, live)
+    return replace(plan, live_secrets=mask.live_secrets()) if plan.write else plan
+
+
+def _plan_update(context: DiffContext, subject: DiffSubject, live: Json) -> ObjectPlan:
+    desired, live_object = subject.desired, summarize(live, context.digest)
     try:
         entries, unreadable = entries_of(live), ""
     except ValueError as problem:
         entries, unreadable = (), f"nothing is stripped, as its managedFields cannot be read: {problem}"
-    markers = markers_in_force(desired.markers, live, entries)
-    if markers.hands_off or markers.create_only:
-        why = (
-            "a marker says to leave it alone"
-            if markers.hands_off
-            else "it exists, and ssa: IfNotPresent leaves it alone"
-        )
-        return ObjectPlan(desired, entry_for(desired, Action.SKIPPED, why), live=summary)
-    if objection := _objection_to_adopting(context, subject, live, summary):
-        return replace(failure(desired, objection), live=summary)
-    if summary.health is Health.TERMINATING:
-        message = f"{terminating(summary.finalizers)}; it is created again once it is gone"
-        return ObjectPlan(desired, entry_for(desired, Action.SKIPPED), live=summary).left_undone(message, drifted=True)
-    comparison = _Comparison(context, subject, live, entries, markers, strips=not unreadable and not markers.merge)
-    plan = replace(comparison.plan(), live=summary)
-    plan = unless_contested(context, subject, plan, entries, comparison.legacy, comparison.overwritten)
+    existing = subject.existing(context, live, entries)
+    if existing.markers.hands_off:
+        return skipped(desired, "a marker says to leave it alone", live_object)
+    if existing.markers.create_only:
+        return skipped(desired, "it exists, and ssa: IfNotPresent leaves it alone", live_object)
+    if objection := _objection_to_adopting(context, subject, live, live_object):
+        return replace(failure(desired, objection), live=live_object)
+    if live_object.health is Health.TERMINATING:
+        message = f"{terminating(live_object.finalizers)}; it is created again once it is gone"
+        return skipped(desired, live=live_object).left_undone(message, drifted=True)
+    planner = _UpdatePlanner(context, subject, existing, strips=not unreadable and not existing.markers.merge)
+    plan = replace(planner.plan(), live=live_object)
+    plan = unless_contested(context, subject, plan, entries, planner.legacy, planner.overruled)
     entry = plan.entry
     if unreadable and not plan.failed:
-        # As a finding it is stored, so the passes that skip this object still warn.
-        entry = replace(
-            entry, message=unreadable, reported=(*entry.reported, ForeignField("", UNREADABLE, note=unreadable))
-        )
+        # Reported fields are stored in the inventory, so the reconciles that skip this object still warn.
+        finding = ForeignField("", UNREADABLE, note=unreadable)
+        entry = replace(entry, message=unreadable, reported=(*entry.reported, finding))
     return replace(plan, entry=entry, resource_version=live["metadata"]["resourceVersion"])
 
 
-def markers_in_force(in_git: Markers, live: Json, entries: Entries) -> Markers:
-    return in_git | markers_set_by_others(live, entries)
-
-
-def _objection_to_adopting(context: DiffContext, subject: DiffSubject, live: Json, summary: LiveObject) -> str | None:
-    if context.owner.owns(summary.owner) and summary.applied_by_us:
+def _objection_to_adopting(context: DiffContext, subject: DiffSubject, obj: Json, live: LiveObject) -> str | None:
+    """Says why the App may not manage the object: a controller or another App has it. Returns None if it may."""
+    if context.owner.owns(live.owner) and live.applied_by_us:
         return None
     in_git = controller_of(subject.desired.body())
-    was_ours = subject.record is not None and subject.record.uid == summary.uid
-    if summary.controller and not was_ours and (in_git or {}).get("uid") != (controller_of(live) or {}).get("uid"):
-        return f"it is controlled by {summary.controller}, so it is not adopted"
-    if summary.owner is None or context.owner.owns(summary.owner):
+    was_ours = subject.record is not None and subject.record.uid == live.uid
+    if live.controller and not was_ours and (in_git or {}).get("uid") != (controller_of(obj) or {}).get("uid"):
+        return f"it is controlled by {live.controller}, so it is not adopted"
+    if live.owner is None or context.owner.owns(live.owner):
         return None
-    return context.objection_to_adopting(subject.desired.id, summary.owner)
+    return context.objection_to_adopting(subject.desired.id, live.owner)
 
 
-def ignore(context: DiffContext, subject: DiffSubject, live: Json, entries: Entries) -> Ignored:
+def without_ignored(context: DiffContext, subject: DiffSubject, existing: Existing) -> IgnoreResult:
+    """Returns the body to apply, less the paths that are left to other writers.
+
+    Those are the App's `ignore` rules, the placeholders that a controller fills in, and an autoscaler's replica count.
+    """
     desired, manifest = subject.desired, subject.desired.body()
-    legacy_of(context, subject, manifest, live, entries).work_into(manifest)
-    pointers = remove_placeholders(manifest) + pointers_for(context.spec.ignore, desired.id, desired.api_version)
-    drops_replicas = _REPLICAS_FIELD in our_paths(entries) and not holds(manifest, _REPLICAS_FIELD)
+    legacy_of(context, subject, existing, manifest).add_to(manifest)
+    pointers = remove_placeholders(manifest) + desired.pointers(context.spec.ignore)
+    drops_replicas = _REPLICAS_FIELD in our_paths(existing.entries) and not holds(manifest, _REPLICAS_FIELD)
     if subject.scaled or (drops_replicas and context.scaled_by_another_app(desired.id)):
         pointers.append(REPLICAS)
-    return ignore_paths(manifest, live, entries, pointers)
+    return ignore_paths(manifest, existing.live, existing.entries, pointers)
 
 
-class _Comparison:
-    def __init__(
-        self,
-        context: DiffContext,
-        subject: DiffSubject,
-        live: Json,
-        entries: Entries,
-        markers: Markers,
-        *,
-        strips: bool,
-    ) -> None:
+class _UpdatePlanner:
+    """Compares one manifest with its live object.
+
+    `strips` is False if no undeclared field may be stripped by policy.
+    """
+
+    def __init__(self, context: DiffContext, subject: DiffSubject, existing: Existing, *, strips: bool) -> None:
         self._context, self._subject, self._desired = context, subject, subject.desired
-        self._live, self._entries, self._markers, self._strips = live, entries, markers, strips
-        self._mask = subject.mask(context, live)
-        self.legacy = legacy_of(context, subject, manifest := subject.desired.body(), live, entries)
-        self._injected = self.legacy.work_into(manifest)
-        self.overwritten: set[str] = set()
-        """The managers that would lose a field to our apply."""
-        ignored = ignore(context, subject, live, entries)
-        self._release, self._preview = ignored.release, ignored.preview
-        self._body = copy.deepcopy(ignored.body) if ignored.release else self._preview
-        bodies = [self._preview, self._body] if ignored.release else [self._preview]
-        self._sharing = share(context, subject, live, entries, bodies, self._mask, strips=strips)
-        self._shielded = ignored.shielded | self._sharing.paths
+        self._existing, self._live, self._entries = existing, existing.live, existing.entries
+        self._strips = strips
+        manifest = subject.desired.body()
+        self.legacy = legacy_of(context, subject, existing, manifest)
+        self._injected = self.legacy.add_to(manifest)
+        self.overruled: set[str] = set()
+        """The managers that would lose a field to our apply. `plan` fills it in."""
+        ignored = without_ignored(context, subject, existing)
+        self._release = ignored.release
+        self._body = self._dry_run_body = ignored.dry_run_body
+        self._shared = merge_shared_lists(context, subject, existing, self._dry_run_body, strips=strips)
+        self._shared.add_to(self._dry_run_body, self._live)
+        if self._release:
+            self._body = ignored.body
+            self._shared.add_to(self._body, self._live)
+        self._exempt = ignored.exempt | self._shared.paths
 
     def plan(self) -> ObjectPlan:
-        reader, resource = self._context.reader, self._subject.resource
         try:
-            merged = reader.dry_run_apply(resource, self._preview, Guard.of(self._live))
+            merged = self._context.reader.dry_run_apply(
+                self._subject.resource, self._dry_run_body, Guard.of(self._live)
+            )
         except ApiError as error:
             if error.status == 422 or self._is_version_clash(error.api_status):
-                return self._despite(error.api_status)
-            if self._context.may_guess(error.api_status):
-                return self._unaided()
+                return self._plan_after_refusal(error.api_status)
+            if self._context.may_do_without(error.api_status):
+                return self._plan_without_dry_run()
             raise
+        return self._plan_from_dry_run(merged)
+
+    def _plan_from_dry_run(self, merged: Json) -> ObjectPlan:
+        """Plans the usual case, in which the server has accepted the dry-run apply and returned `merged`."""
+        context, body = self._context, self._dry_run_body
         try:
             merged_entries = entries_of(merged)
         except ValueError:
@@ -143,153 +153,159 @@ class _Comparison:
             # The first apply on an object with no managedFields gives all that is there to `before-first-apply`.
             self._entries = tuple(entry for entry in merged_entries if not entry.is_ours)
         kept = {entry.identity: entry.paths for entry in merged_entries}
-        self.overwritten = {entry.manager for entry in self._entries if entry.paths - kept.get(entry.identity, set())}
-        surveyor = self._surveyor()
-        prober = Prober(reader, resource, self._live, merged, self._preview)
-        survey = surveyor.survey() if self._strips else Survey()
-        foreign = prober.sort_out(survey, prune_orphans=self._context.spec.orphan_fields == "prune")
-        shape = fieldset.shape_of(*(entry.paths for entry in (*self._entries, *merged_entries)))
-        with_status = "status" in self._preview
-        before, after = content(self._live, with_status=with_status), content(foreign.final, with_status=with_status)
-        found = list(differences(before, after, shape))
-        reported = [self._field(path, *finding) for path, finding in sorted(foreign.reported.items())]
-        reported += [self._field(path, "", _INJECTED) for path in self._injected]
-        change = replace(entry_for(self._desired, Action.UNCHANGED), reported=(*reported, *self._sharing.reported))
-        # What admission adds to every write, such as a timestamp, is no reason to write.
-        differs = foreign.stripped or any(item.after is MISSING or holds(self._preview, item.path) for item in found)
-        claims = (our_paths(merged_entries) ^ our_paths(self._entries)) - self._shielded
-        if not (differs or claims or self._release or self._converts()):
-            return ObjectPlan(self._desired, change, shared=self._sharing.memories)
-        change = self._changed(change, surveyor, found, foreign.stripped.items())
-        if not differs:
-            change = replace(change, drifted=False, message="only the ownership of fields changes")
-        plan = self._update(change, self._takeover(surveyor.takeover(foreign.taken)))
-        return replace(plan, only_adopts=only_adopts(self._entries, self._preview, found, surveyor))
+        self.overruled = {entry.manager for entry in self._entries if entry.paths - kept.get(entry.identity, set())}
 
-    def _unaided(self) -> ObjectPlan:
-        """For a role that may only read."""
-        surveyor = self._surveyor()
-        survey = surveyor.survey() if self._strips else Survey()
-        going, staying = (surely_foreign(dict(found), surveyor) for found in (survey.strip, survey.report))
-        ours = {fields("metadata", "labels", label) for label in self._context.owner.labels()}
-        found = [item for item in likely_differences(self._preview, self._live, surveyor) if item.path not in ours]
-        reported = tuple(self._field(*item) for item in sorted(staying.items()))
-        entry = replace(entry_for(self._desired, Action.UNCHANGED), reported=reported, unverified=True)
-        if not (found or going):
-            return ObjectPlan(self._desired, entry, warning=NO_DRY_RUN)
-        found += [Difference(path, value_at(self._live, path), MISSING) for path in going]
-        return replace(self._update(self._changed(entry, surveyor, found, going.items()), None), warning=NO_DRY_RUN)
-
-    def _despite(self, api_status: ApiStatus) -> ObjectPlan:
-        """The merged object is invalid. That can be the fault of what is live, rather than of Git."""
-        context, subject = self._context, self._subject
-        surveyor = self._surveyor()
-        going = dict(surveyor.survey().strip) if self._strips else {}
-        emptying = last_keys(self._live, self._preview, ours_alone(self._entries))
-        roots = dict.fromkeys(emptying, "") | surveyor.leftovers(api_status.causes) | going
-        outdated = self._is_version_clash(api_status)
-        entry = self._changed(entry_for(self._desired, Action.CONFIGURED), surveyor, self._guessed(surveyor, roots), ())
-        if api_status.only_immutable:
-            if objection := objection_to_recreating(context, subject, self._live, self._markers):
-                return self._failure(api_status, f"; {objection}")
-            return self._recreation(replace(entry, action=Action.RECREATED))
-        if not (outdated or (roots and api_status.is_invalid)):
-            return self._failure(api_status)
-        if (as_new := refusal_of_a_new_one(context, subject, self._live)) and as_new.is_invalid:
-            return self._failure(as_new)
-        entry = self._changed(
-            entry, surveyor, self._guessed(surveyor, roots), [item for item in roots.items() if item[1]]
+        probe = RemovalProbe(context.reader, self._subject.resource, self._live, merged, body)
+        removals = probe.run(self._undeclared(), prune_orphans=context.spec.orphan_fields == "prune")
+        before, after = (content(obj, with_status="status" in body) for obj in (self._live, removals.final))
+        found = list(differences(before, after, shape_from((*self._entries, *merged_entries))))
+        reported = (
+            *(self._field(path, manager, note) for path, (manager, note) in sorted(removals.reported.items())),
+            *(self._field(path, "", _INJECTED) for path in self._injected),
+            *self._shared.reported,
         )
-        takeover = self._takeover(surveyor.takeover(roots), convert=outdated)
-        return replace(self._update(replace(entry, unverified=True), takeover), look_again=True)
 
-    def _is_version_clash(self, api_status: ApiStatus) -> bool:
+        # What admission adds to every write, such as a timestamp, is no reason to write.
+        differs = bool(removals.stripped) or any(item.after is MISSING or holds(body, item.path) for item in found)
+        gained_or_lost = (our_paths(merged_entries) ^ our_paths(self._entries)) - self._exempt
+        if not (differs or gained_or_lost or self._release or self._our_entry_is_outdated()):
+            entry = replace(entry_for(self._desired, Action.UNCHANGED), reported=reported)
+            return ObjectPlan(self._desired, entry, shared=self._shared.memories)
+        entry = replace(self._configured(found, removals.stripped), reported=reported)
+        if not differs:
+            entry = replace(entry, drifted=False, message="only the ownership of fields changes")
+        plan = self._update(entry, self._transfer(removals.taken))
+        return replace(plan, only_adopts=only_adopts(self._entries, body, found, self._classifier))
+
+    def _plan_without_dry_run(self) -> ObjectPlan:
+        """Plans from the manifest and managedFields alone, for a role that may only read."""
+        classifier, undeclared = self._classifier, self._undeclared()
+        to_strip = classifier.without_possible_defaults(undeclared.strip)
+        to_report = classifier.without_possible_defaults(undeclared.report)
+        our_labels = {fields("metadata", "labels", label) for label in self._context.owner.labels()}
+        likely = likely_differences(self._dry_run_body, self._live, classifier.shape)
+        found = [item for item in likely if item.path not in our_labels]
+        found += [Difference(path, value_at(self._live, path), MISSING) for path in to_strip]
+        reported = tuple(self._field(path, manager) for path, manager in sorted(to_report.items()))
+        entry = self._configured(found, to_strip) if found else entry_for(self._desired, Action.UNCHANGED)
+        entry = replace(entry, reported=reported, unverified=True)
+        plan = self._update(entry, None) if found else ObjectPlan(self._desired, entry)
+        return replace(plan, warning=NO_DRY_RUN)
+
+    def _plan_after_refusal(self, refusal: ApiStatus) -> ObjectPlan:
+        """Plans an object whose dry-run apply was invalid, which can be the fault of the live object and not of Git.
+
+        A changed immutable field may allow a recreation. Otherwise the apply may succeed once the undeclared fields in
+        its way are removed, or once managedFields are at our API version. No dry-run can show that, so such a plan is
+        unverified.
+        """
+        to_remove = dict.fromkeys(last_keys(self._live, self._dry_run_body, ours_alone(self._entries)), "")
+        to_remove |= self._classifier.blamed_by(refusal.causes)
+        to_remove |= self._undeclared().strip
+        found = self._literal_differences(to_remove)
+        if refusal.only_immutable:
+            if objection := objection_to_recreating(self._context, self._subject, self._existing):
+                return self._failure(refusal, f"; {objection}")
+            return self._recreation(replace(self._configured(found, {}), action=Action.RECREATED))
+        outdated = self._is_version_clash(refusal)
+        if not (outdated or (to_remove and refusal.is_invalid)):
+            return self._failure(refusal)
+        # If the manifest is invalid for a new object too, no removal can help.
+        if (as_new := refusal_to_create(self._context, self._subject, self._live)) and as_new.is_invalid:
+            return self._failure(as_new)
+        stripped = {path: manager for path, manager in to_remove.items() if manager}
+        entry = replace(self._configured(found, stripped), unverified=True)
+        return replace(self._update(entry, self._transfer(to_remove, convert=outdated)), look_again=True)
+
+    @cached_property
+    def _classifier(self) -> FieldClassifier:
+        """It is made at first use, because `_plan_from_dry_run` may replace the entries."""
+        policy = self._context.spec.field_managers
+        return FieldClassifier(self._live, self._entries, self._dry_run_body, policy, self._exempt)
+
+    def _undeclared(self) -> UndeclaredFields:
+        return self._classifier.classify() if self._strips else UndeclaredFields()
+
+    def _is_version_clash(self, refusal: ApiStatus) -> bool:
         outdated = any(entry.api_version != self._desired.api_version for entry in self._entries)
-        return outdated and api_status.is_version_clash
+        return outdated and refusal.is_version_clash
 
-    def _surveyor(self) -> Surveyor:
-        return Surveyor(self._live, self._entries, self._preview, self._context.spec.field_managers, self._shielded)
+    def _our_entry_is_outdated(self) -> bool:
+        """Whether our entry is at another API version. The server may then drop all entries at anyone's next write."""
+        return any(entry.is_ours and entry.api_version != self._desired.api_version for entry in self._entries)
 
-    def _recreation(self, entry: ChangeSetEntry) -> ObjectPlan:
-        """Ignored paths start again from Git. Other writers' shared items and an autoscaler's count carry over."""
-        remove_placeholders(body := self._desired.body())
-        self.legacy.work_into(body)
-        self._sharing.work_into(body, self._live)
-        if self._subject.scaled and holds(self._live, _REPLICAS_FIELD):
-            body.setdefault("spec", {})["replicas"] = value_at(self._live, _REPLICAS_FIELD)
-        shared, lets_go = self._sharing.memories, bool(self._shielded)
-        return ObjectPlan(self._desired, entry, Write.RECREATE, body, shared=shared, look_again=lets_go)
-
-    def _guessed(self, surveyor: Surveyor, removed: Iterable[Path]) -> list[Difference]:
-        """The manifest against the live object, for when the server cannot say what it would make of them."""
-        declared = fieldset.leaves(content(self._preview), surveyor.shape)
+    def _literal_differences(self, removed: Iterable[Path]) -> list[Difference]:
+        """Compares the body as written with the live object, for when the server cannot say what it would store."""
+        declared = fieldset.leaves(content(self._dry_run_body), self._classifier.shape)
         pairs = [*declared, *((path, MISSING) for path in removed)]
-        return [
-            Difference(path, value_at(self._live, path), new)
-            for path, new in pairs
-            if new != value_at(self._live, path)
-        ]
+        compared = (Difference(path, value_at(self._live, path), value) for path, value in pairs)
+        return [item for item in compared if item.after != item.before]
 
-    def _changed(
-        self, entry: ChangeSetEntry, surveyor: Surveyor, found: list[Difference], stripped: Iterable[tuple[Path, str]]
-    ) -> ChangeSetEntry:
-        record = self._subject.record
-        strips = (*(self._field(path, manager) for path, manager in stripped), *self._sharing.stripped)
-        overwritten = [(item, writer) for item in found for writer in surveyor.writers_of(item.path)]
-        same_manifest = record is not None and record.manifest == self._desired.digest
-        rivals = [(item, writer) for item, writer in overwritten if not surveyor.policy(writer).yields]
+    def _configured(self, found: list[Difference], stripped: Mapping[Path, str]) -> ChangeSetEntry:
+        """Returns the entry that reports an update, with a hint if it restores a field that a controller wrote."""
+        mask, is_drift = self._existing.mask, self._subject.has_same_manifest
+        overwritten = [(item, writer) for item in found for writer in self._classifier.writers_of(item.path)]
+        of_controllers = [(item, writer) for item, writer in overwritten if not self._classifier.policy(writer).yields]
         message = ""
-        if rivals and same_manifest:
-            item, writer = rivals[0]
-            setting = (
-                "sharedLists or ignore" if isinstance(item.before, list) or "i:" in "".join(item.path) else "ignore"
-            )
-            message = f"restores {self._mask.path(item.path)} over {writer.manager}; to leave it its say, use {setting}"
+        if of_controllers and is_drift:
+            item, writer = of_controllers[0]
+            is_in_list = isinstance(item.before, list) or "i:" in "".join(item.path)
+            setting = "sharedLists or ignore" if is_in_list else "ignore"
+            message = f"restores {mask.path(item.path)} over {writer.manager}; to leave it its say, use {setting}"
         return replace(
-            entry,
-            action=Action.CONFIGURED,
-            message=message,
-            changes=tuple(self._mask.change(*item) for item in found),
-            stripped=strips,
-            drifted=same_manifest,
+            entry_for(self._desired, Action.CONFIGURED, message),
+            changes=tuple(mask.change(*item) for item in found),
+            stripped=(*(self._field(path, manager) for path, manager in stripped.items()), *self._shared.stripped),
+            drifted=is_drift,
             drifted_by=tuple(sorted({writer.manager for _, writer in overwritten})),
         )
 
     def _field(self, path: Path, manager: str, note: str = "") -> ForeignField:
-        return ForeignField(
-            manager, self._mask.path(path), self._mask.live_value(path, value_at(self._live, path)), note
-        )
+        return self._existing.mask.foreign_field(manager, path, value_at(self._live, path), note)
 
-    def _takeover(self, taken: FieldSet, *, convert: bool = False) -> Takeover | None:
+    def _transfer(self, to_remove: Iterable[Path], *, convert: bool = False) -> OwnershipTransfer | None:
+        """Returns the change to managedFields that must precede the apply, if any.
+
+        It takes the fields to be removed and releases the ignored ones. `convert` relabels all entries with our API
+        version.
+        """
+        taken = self._classifier.paths_to_take(to_remove)
         if not (taken or self._release or convert):
             return None
         version = self._desired.api_version
-        before = at_version(self._entries, version) if convert else self._entries
-        return Takeover(before, reassign(before, version, take=taken, release=self._release), taken)
+        before = managed_fields.at_version(self._entries, version) if convert else self._entries
+        after = managed_fields.reassign(before, version, take=taken, release=self._release)
+        return OwnershipTransfer(before, after, taken)
 
-    def _converts(self) -> bool:
-        """Entries left at an old version can make the server drop all of them at anyone's next write."""
-        return any(entry.is_ours and entry.api_version != self._desired.api_version for entry in self._entries)
-
-    def _update(self, entry: ChangeSetEntry, takeover: Takeover | None) -> ObjectPlan:
-        shared, again = self._sharing.memories, self._leaves_work(takeover.taken if takeover else frozenset())
-        return ObjectPlan(
-            self._desired, entry, Write.UPDATE, self._body, takeover=takeover, shared=shared, look_again=again
-        )
-
-    def _leaves_work(self, taken: FieldSet) -> bool:
-        pointers = pointers_for(self._context.spec.ignore, self._desired.id, self._desired.api_version)
-        dropped = (path for path in taken | our_paths(self._entries) if not holds(self._body, path))
-        return (
+    def _update(self, entry: ChangeSetEntry, transfer: OwnershipTransfer | None) -> ObjectPlan:
+        owned = our_paths(self._entries) | (transfer.taken if transfer else frozenset())
+        dropped = (path for path in owned if not holds(self._body, path))
+        look_again = (
             # Paths recorded at another version may mean nothing at ours until the apply has converted our entry.
-            self._converts()
-            # A list item that is new in Git brings its ignored paths along.
-            or any(any(locate(self._body, pointer)) for pointer in pointers)
-            # A shared list is sent empty once, and then let go of.
-            or not all(self._sharing.values.values())
+            self._our_entry_is_outdated()
+            # A list item that is new in Git is applied with its ignored paths, which must then be released.
+            or any(any(locate(self._body, pointer)) for pointer in self._desired.pointers(self._context.spec.ignore))
+            # A shared list that has become empty is sent empty once, and then left out.
+            or not all(self._shared.values.values())
             # In a custom resource, the server turns a map that loses its last key into null.
             or any(value_at(self._body, path[:-1]) in ({}, []) for path in dropped)
         )
+        plan = ObjectPlan(self._desired, entry, Write.UPDATE, self._body, takeover=transfer)
+        return replace(plan, shared=self._shared.memories, look_again=look_again)
 
-    def _failure(self, api_status: ApiStatus, advice: str = "") -> ObjectPlan:
-        return failure(self._desired, self._mask.message(api_status.message) + advice, api_status=api_status)
+    def _recreation(self, entry: ChangeSetEntry) -> ObjectPlan:
+        """Plans a deletion and a creation.
+
+        Ignored paths start again from Git. Other writers' shared items and an autoscaler's count carry over.
+        """
+        body = self._desired.body()
+        remove_placeholders(body)
+        self.legacy.add_to(body)
+        self._shared.add_to(body, self._live)
+        if self._subject.scaled and holds(self._live, _REPLICAS_FIELD):
+            body.setdefault("spec", {})["replicas"] = value_at(self._live, _REPLICAS_FIELD)
+        shared, must_release = self._shared.memories, bool(self._exempt)
+        return ObjectPlan(self._desired, entry, Write.RECREATE, body, shared=shared, look_again=must_release)
+
+    def _failure(self, refusal: ApiStatus, advice: str = "") -> ObjectPlan:
+        return failure(self._desired, self._existing.mask.message(refusal.message) + advice, api_status=refusal)

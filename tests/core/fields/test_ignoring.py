@@ -13,7 +13,7 @@ def ignore(pointer, git, live, *entries):
     before = repr(manifest)
     ignored = ignore_paths(manifest, obj(spec=live), entries, [parse_pointer(pointer)])
     assert repr(manifest) == before
-    return ignored.body.get("spec"), ignored.preview.get("spec"), ignored.release
+    return ignored.body.get("spec"), ignored.dry_run_body.get("spec"), ignored.release
 
 
 def test_a_field_that_only_we_own_is_released_before_it_is_left_out():

@@ -77,4 +77,4 @@ def test_a_marker_that_would_be_ignored_is_refused_by_name(key):
 @pytest.mark.parametrize("key", [OURS + "app", OURS + "app-namespace", OURS + "installation", FLUX + "name"])
 def test_ownership_labels_are_not_markers(key):
     body = marked(key, "web", "labels")
-    assert (markers_of(body).said, marker_problem(body)) == (frozenset(), None)
+    assert (markers_of(body).settings, marker_problem(body)) == (frozenset(), None)

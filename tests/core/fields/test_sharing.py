@@ -12,7 +12,7 @@ def merge(git, live, memory=None, disallowed=False):
 
 @seeded
 @given(st.lists(st.tuples(st.lists(st.sampled_from("abcd"), unique=True), st.booleans(), st.booleans()), max_size=8))
-def test_the_list_is_gits_items_and_the_operators_whenever_a_pass_dies(history):
+def test_the_list_is_gits_items_and_the_operators_whenever_a_reconcile_dies(history):
     live, appended, memory = [], [], SharedMemory()
     for number, (git, operator_appends, dies_after_the_write) in enumerate(history):
         if operator_appends:
@@ -35,7 +35,7 @@ def test_the_one_item_that_a_disallowed_writer_added_goes():
     assert (merged.value, merged.stripped) == (["a", "x"], ("hand",))
 
 
-def test_items_of_uncertain_origin_are_kept_and_reported_on_every_pass():
+def test_items_of_uncertain_origin_are_kept_and_reported_on_every_reconcile():
     assert merge(["a"], ["a", "x"], disallowed=True).uncertain == ("x",)
     memory = merge(["a"], ["a"]).memory
     for _ in range(2):

@@ -1,4 +1,8 @@
-"""What an earlier deployer leaves on an object, and how to tell that it has written again."""
+"""What an earlier deployer (Flux, Argo CD, Helm) leaves on an object, and how to tell that it has written again.
+
+Such a tool may have injected labels into a selector or a Pod template. Dropping them would change an immutable selector
+or restart the Pods, so we go on applying them.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,9 +20,10 @@ _Keys = tuple[str, ...]
 _MATCH_LABELS = ("spec", "selector", "matchLabels")
 _POD_LABELS = ("spec", "template", "metadata", "labels")
 _WORKLOADS = [("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")] + [("batch", "Job")]
-_SELECTORS: dict[tuple[str, str], _Keys] = dict.fromkeys(
-    [*_WORKLOADS, ("policy", "PodDisruptionBudget")], _MATCH_LABELS
-) | {("", "Service"): ("spec", "selector")}
+_SELECTORS: dict[tuple[str, str], _Keys] = dict.fromkeys(_WORKLOADS, _MATCH_LABELS) | {
+    ("policy", "PodDisruptionBudget"): _MATCH_LABELS,
+    ("", "Service"): ("spec", "selector"),
+}
 _TEMPLATES: dict[tuple[str, str], _Keys] = dict.fromkeys(_WORKLOADS, _POD_LABELS) | {
     ("batch", "CronJob"): ("spec", "jobTemplate", *_POD_LABELS)
 }
@@ -42,41 +47,45 @@ TRACKING_MARKS = frozenset(
     [fields("metadata", "labels", key) for key in _TRACKING_LABELS]
     + [fields("metadata", "annotations", key) for key in _TRACKING_ANNOTATIONS]
 )
-"""By these a deployer knows its objects, so going back to it needs them."""
+"""The labels and annotations by which a deployer knows its objects. They stay, so that a user can go back to it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Legacy:
+    """What the inventory remembers about an object's earlier deployers."""
+
     written: Labels = field(default_factory=dict)
     """When each deployer had last written the object, as of our last verification. These are the server's times."""
     announced: Labels = field(default_factory=dict)
-    """The later writes that have been reported."""
+    """The later writes that have been reported to the user, in the same form."""
     selector: Labels = field(default_factory=dict)
-    """Injected labels, which are applied as if Git had them."""
+    """The labels that were injected into the selector. They are applied as if Git had them."""
     pod_labels: Labels = field(default_factory=dict)
+    """The labels that were injected into the Pod template, which are applied likewise."""
     beside: str = ""
-    """The digest of the selector that Git had when they were found."""
+    """The digest of the selector that Git had when the injected labels were found."""
 
     def __bool__(self) -> bool:
         return bool(self.written or self.announced or self.selector or self.pod_labels)
 
-    def given(self, manifest: Json, digest: Digester) -> "Legacy":
-        """Less the labels that Git has spoken about since."""
+    def still_valid_for(self, manifest: Json, digest: Digester) -> "Legacy":
+        """Returns this without the injected labels that the manifest has since set itself, or made pointless."""
         if not (self.selector or self.pod_labels):
             return self
         kind = group_kind_of(manifest)
         in_selector, in_template = _labels(manifest, _SELECTORS.get(kind)), _labels(manifest, _TEMPLATES.get(kind))
-        # A Service that Git points elsewhere may now mean pods that never had these labels.
-        stands = in_selector and (kind in _TEMPLATES or digest(in_selector) == self.beside)
-        selector = _less(self.selector, in_selector) if stands else {}
-        pod_labels = _less(self.pod_labels, in_template)
+        # A Service that Git points elsewhere may mean pods that never had these labels.
+        is_valid = bool(in_selector) and (kind in _TEMPLATES or digest(in_selector) == self.beside)
+        selector = _without_keys(self.selector, in_selector) if is_valid else {}
+        pod_labels = _without_keys(self.pod_labels, in_template)
         return replace(self, selector=selector, pod_labels=pod_labels, beside=self.beside if selector else "")
 
-    def work_into(self, manifest: Json) -> list[Path]:
-        """Adds the injected labels, and returns where."""
-        kind, added = group_kind_of(manifest), list[Path]()
+    def add_to(self, manifest: Json) -> list[Path]:
+        """Adds the injected labels to the manifest, and returns their paths."""
+        kind = group_kind_of(manifest)
+        added: list[Path] = []
         for places, labels in ((_SELECTORS, self.selector), (_TEMPLATES, {**self.selector, **self.pod_labels})):
-            if kind in places and (new := _less(labels, _labels(manifest, places[kind]))):
+            if kind in places and (new := _without_keys(labels, _labels(manifest, places[kind]))):
                 holder = manifest
                 for key in places[kind]:
                     holder = holder.setdefault(key, {}) if isinstance(holder, dict) else holder
@@ -94,34 +103,38 @@ def _labels(obj: Json, keys: _Keys | None) -> Labels:
     return found if isinstance(found, dict) else {}
 
 
-def _less(labels: Labels, others: Labels) -> Labels:
+def _without_keys(labels: Labels, others: Labels) -> Labels:
     return {key: value for key, value in labels.items() if key not in others}
 
 
-def injected(manifest: Json, live: Json, entries: Entries, digest: Digester) -> Legacy:
-    """The selector and pod labels that whoever deployed the object added to Git's."""
+def injected_labels(manifest: Json, live: Json, entries: Entries, digest: Digester) -> Legacy:
+    """Finds the selector and Pod labels that whoever deployed the object added to Git's."""
     kind, ours = group_kind_of(live), our_paths(entries)
     theirs = {path for entry in entries if may_have_deployed(entry) for path in entry.paths}
     if ours:  # The record was lost. What we do not apply ourselves came after the takeover.
         theirs &= ours
     template = _TEMPLATES.get(kind, ())
-    extra = _less(_labels(live, template), _labels(manifest, template))
+    extra = _without_keys(_labels(live, template), _labels(manifest, template))
     pod_labels = {key: value for key, value in extra.items() if fields(*template, key) in theirs}
     in_git, in_cluster = _labels(manifest, _SELECTORS.get(kind)), _labels(live, _SELECTORS.get(kind))
-    narrows = in_git and all(in_cluster.get(key) == value for key, value in in_git.items())
-    selector = _less(in_cluster, in_git) if narrows and fields("spec", "selector") in theirs else {}
+    narrows = bool(in_git) and all(in_cluster.get(key) == value for key, value in in_git.items())
+    selector = _without_keys(in_cluster, in_git) if narrows and fields("spec", "selector") in theirs else {}
     return Legacy(selector=selector, pod_labels=pod_labels, beside=digest(in_git) if selector else "")
 
 
 def last_writes(entries: Iterable[ManagedFieldsEntry]) -> Labels:
+    """Returns the time of each earlier deployer's latest write."""
     found = (entry for entry in entries if entry.manager in PREVIOUS_DEPLOYERS and not entry.subresource)
     return {entry.manager: entry.time for entry in sorted(found, key=lambda entry: entry.time)}
 
 
-def returned(legacy: Legacy, manifest: Json, entries: Entries, policy: FieldManagers, took: Iterable[str]) -> Labels:
-    """The deployers that have written since our last verification, and when.
+def writes_since_takeover(
+    legacy: Legacy, manifest: Json, entries: Entries, policy: FieldManagers, overwrote: Iterable[str]
+) -> Labels:
+    """Returns the deployers that have written since our last verification, with the time of each write.
 
-    Times have whole seconds, so `took` names those known to have overwritten a value of ours.
+    The server's times have whole seconds, so they can hide a write. `overwrote` names the managers that are known to
+    have overwritten a value of ours.
     """
     # Argo CD keeps an Application's status under the name with which it deploys.
     is_application = group_kind_of(manifest) == ("argoproj.io", "Application")
@@ -131,7 +144,7 @@ def returned(legacy: Legacy, manifest: Json, entries: Entries, policy: FieldMana
         if is_deployer(entry, policy) and not (is_application and entry.manager.startswith("argocd"))
         if any(path in TRACKING_MARKS or (path[0] != "f:metadata" and holds(manifest, path)) for path in entry.paths)
     }
-    certain = {*took, *legacy.announced}
+    certain = {*overwrote, *legacy.announced}
     return {
         name: time
         for name, time in last_writes(entries).items()

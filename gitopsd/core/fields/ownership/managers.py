@@ -1,4 +1,4 @@
-"""What the policy makes of each field manager."""
+"""Decides, from a field manager's name and operation, what happens to the undeclared fields that it owns."""
 
 from collections.abc import Iterable
 from enum import Enum
@@ -23,6 +23,7 @@ HAND_TOOLS = (
     "dashboard",
     "before-first-apply",
 )
+"""Globs for the tools with which people edit objects. Their fields are stripped by default."""
 CONTROL_PLANE = (
     "kube-apiserver",
     "kube-controller-manager",
@@ -45,6 +46,7 @@ CONTROL_PLANE = (
     # The server merges the oldest Update entries under this name, whoever wrote them.
     "ancient-changes",
 )
+"""Globs for the managers that are part of Kubernetes. Their fields are always kept."""
 PREVIOUS_DEPLOYERS = (
     "kustomize-controller",
     "helm-controller",
@@ -52,20 +54,25 @@ PREVIOUS_DEPLOYERS = (
     "argocd-application-controller",
     "helm",
 )
+"""The managers of Flux, Argo CD and Helm."""
 _KUBECTL_APPLY = ("kubectl", "kubectl-client-side-apply")
 
 
 class Treatment(Enum):
+    """What happens to an undeclared field: it stays silently, stays and is reported, or is removed."""
+
     KEEP = "keep"
     REPORT = "report"
     STRIP = "strip"
 
 
 class ManagerPolicy(NamedTuple):
+    """How one manager's undeclared fields are treated, and the reason to show for it."""
+
     treatment: Treatment
     why: str
     yields: bool = False
-    """Its share in a field does not keep that field alive once Git drops it."""
+    """Whether a field that it owns along with us goes when Git drops it. Otherwise its share keeps the field alive."""
 
 
 def matches(name: str, globs: Iterable[str]) -> bool:
@@ -73,13 +80,16 @@ def matches(name: str, globs: Iterable[str]) -> bool:
 
 
 def is_deployer(entry: ManagedFieldsEntry, policy: FieldManagers) -> bool:
-    """One that the policy names is a controller or a hand tool instead."""
+    """Whether this is an earlier deployer's entry. One on `allow` or `deny` counts as a controller or hand tool."""
     is_named = matches(entry.manager, (*policy.allow, *policy.deny))
     return entry.manager in PREVIOUS_DEPLOYERS and not entry.subresource and not is_named
 
 
 def may_have_deployed(entry: ManagedFieldsEntry) -> bool:
-    """Before a takeover, `kubectl apply` is a way to deploy. Afterwards it is a hand edit."""
+    """Whether this manager may have deployed the object before us.
+
+    That includes `kubectl apply`, which is a way to deploy before a takeover, and a hand edit afterwards.
+    """
     return entry.manager in (*PREVIOUS_DEPLOYERS, *_KUBECTL_APPLY) and not entry.subresource
 
 

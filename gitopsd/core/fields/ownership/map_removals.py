@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from gitopsd.core.fields import fieldset
-from gitopsd.core.fields.fieldset import FieldSet, Path, holds, prefixes, value_at
+from gitopsd.core.fields.fieldset import FieldSet, Path, prefixes, value_at
 from gitopsd.core.fields.managed_fields import Entries, our_paths
 from gitopsd.core.objects.identity import Json
 
 
 def last_keys(live: Json, body: Json, ours: FieldSet) -> list[Path]:
-    """The keys of each map that applying `body` would empty, where `ours` is what we alone own.
+    """Returns the keys of each map that applying `body` would empty. `ours` is what we alone own.
 
     In a custom resource the apply would leave null, which the schema then refuses.
     """
@@ -18,20 +18,23 @@ def last_keys(live: Json, body: Json, ours: FieldSet) -> list[Path]:
     return [key for keys in found if ours.issuperset(keys) for key in keys]
 
 
-def beside_orphans(body: Json, entries: Entries, taken: FieldSet) -> list[Path]:
-    """Taken paths whose map is to stay. An apply would drop it with its last owned key, unowned ones and all."""
+def keys_beside_unowned(body: Json, entries: Entries, taken: FieldSet) -> list[Path]:
+    """Returns the taken paths that lie in an undeclared map which must stay, and in which nobody else owns a field.
+
+    An apply would drop that map with its last owned key, and the unowned fields in it too.
+    """
     ours = our_paths(entries)
     held_by_others = {part for entry in entries if not entry.is_ours for path in entry.paths for part in prefixes(path)}
     found = []
     for path in fieldset.outermost(taken):
-        undeclared = {part for part in prefixes(path[:-1]) if not holds(body, part)}
+        undeclared = set(fieldset.lacking(body, path[:-1]))
         if undeclared - held_by_others and not undeclared & ours:
             found.append(path)
     return found
 
 
 def removal_patch(live: Json, body: Json, paths: Iterable[Path]) -> Json:
-    """A JSON merge patch that removes these paths."""
+    """Returns a JSON merge patch that removes these paths from `live`."""
     return _removals(live, fieldset.without(live, paths, body))
 
 
