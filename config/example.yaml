@@ -29,6 +29,6 @@ spec:
   path: apps/web
   defaultNamespace: web # for objects that name none
   createNamespace: true
-  interval: 10m # between full passes; a new commit does not wait for one
+  interval: 10m # between full reconciles; a new commit does not wait for one
   fieldManagers:
     deny: [deploy-script*] # stripped like kubectl's edits
