@@ -1,4 +1,4 @@
-"""A finished Result as YAML under a header of comments, or as JSON."""
+"""Prints a finished ImportResult: as YAML under a header of comments with the report, or as JSON."""
 
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -6,46 +6,45 @@ from collections.abc import Iterable, Iterator
 from gitopsd.config.documents import ConfigText, read_configuration
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.syntax.yaml.writer import write_documents
-from gitopsd.importers.fields import field_name
-from gitopsd.importers.input_object import InputObject
+from gitopsd.importers.input_object import InputObject, field_name
 from gitopsd.importers.result import ImportResult
 from gitopsd.report.logs import printable
 
 
 def as_yaml(result: ImportResult) -> str:
-    """Raises ConfigError rather than return text that does not load."""
+    """Returns the report and the documents. Raises ConfigError rather than return text that does not load."""
     header = "".join(f"# {line}".rstrip() + "\n" for line in _header(result))
-    text = header + write_documents(draft.document() for draft in result.drafts)
+    text = header + write_documents(document.body() for document in result.documents)
     read_configuration([ConfigText("the imported configuration", text.encode())], result.state_namespace)
     return text
 
 
 def as_json(result: ImportResult) -> Json:
-    as_yaml(result)
+    as_yaml(result)  # It raises ConfigError if the documents do not load.
     return {
-        "documents": [draft.document() for draft in result.drafts],
+        "documents": [document.body() for document in result.documents],
         "trustedNamespaces": result.trusted_namespaces,
         "notes": result.notes,
-        "objects": [_account(original) for original in result.originals],
+        "objects": [_account(obj) for obj in result.objects],
     }
 
 
 def loss_lines(result: ImportResult) -> list[str]:
-    return [f"{original.title}: {loss}" for original in result.originals for loss in original.losses()]
+    return [f"{obj.title}: {loss}" for obj in result.objects for loss in obj.losses()]
 
 
-def _account(original: InputObject) -> Json:
-    losses = original.losses()
-    outcome = ("partial" if losses else "carried") if original.became else ("listed" if losses else "needless")
+def _account(obj: InputObject) -> Json:
+    losses = obj.losses()
+    outcome = ("partial" if losses else "carried") if obj.became else ("listed" if losses else "needless")
     return {
-        "kind": original.kind,
-        "namespace": original.namespace,
-        "name": original.name,
+        "kind": obj.kind,
+        "namespace": obj.namespace,
+        "name": obj.name,
         "outcome": outcome,
-        "became": original.became,
+        "became": obj.became,
         "lost": [{"field": field_name(at), "reason": why} for at, why in losses],
-        "passedOver": original.passed_over(),
-        "notes": original.notes + ([original.needless] if outcome == "needless" else []),
+        "passedOver": obj.passed_over(),
+        "notes": obj.notes + ([obj.needless] if outcome == "needless" else []),
     }
 
 
@@ -55,22 +54,24 @@ def _header(result: ImportResult) -> Iterator[str]:
         flags = " ".join(f"--trusted-namespaces {name}" for name in result.trusted_namespaces)
         yield f"As custom resources, these need: gitopsd run --crds {flags}"
     yield from _section("NOT CARRIED OVER", loss_lines(result))
-    notes = (f"{one.title}: {note}" for one in result.originals if not one.refusal for note in one.notes)
+    notes = (f"{one.title}: {note}" for one in result.objects if not one.refusal for note in one.notes)
     yield from _section("Before you switch", [*result.notes, *notes])
-    passed = (f"{one.title}: {', '.join(names)}" for one in result.originals if (names := one.passed_over()))
+    passed = (f"{one.title}: {', '.join(names)}" for one in result.objects if (names := one.passed_over()))
     yield from _section("Passed over, with no effect on what is deployed", passed)
-    yield from _section("Objects", (f"{one.title}: {_fate(one)}" for one in result.originals))
+    yield from _section("Objects", (f"{one.title}: {_outcome_in_words(one)}" for one in result.objects))
 
 
-def _fate(original: InputObject) -> str:
-    if original.became:
-        return ("partly in " if original.losses() else "in ") + ", ".join(original.became)
-    return "not carried over" if original.losses() else original.needless
+def _outcome_in_words(obj: InputObject) -> str:
+    if obj.became:
+        return ("partly in " if obj.losses() else "in ") + ", ".join(obj.became)
+    return "not carried over" if obj.losses() else obj.needless
 
 
 def _section(title: str, entries: Iterable[str]) -> Iterator[str]:
+    """Yields a titled list, or nothing if there are no entries."""
     for index, entry in enumerate(entries):
-        yield from () if index else ("", f"{title}:")
+        if index == 0:
+            yield from ("", f"{title}:")
         shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in printable(entry))
         yield from textwrap.wrap(
             shown, 118, initial_indent="- ", subsequent_indent="  ", break_long_words=False, break_on_hyphens=False

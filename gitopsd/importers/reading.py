@@ -1,4 +1,4 @@
-"""Where the objects come from: a file, a directory, stdin or the cluster."""
+"""Reads another tool's objects from a file, a directory, stdin or the cluster."""
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -23,51 +23,55 @@ _CLUSTER_SECONDS = 300
 
 
 @dataclass(frozen=True)
-class Input:
+class ObjectReader:
+    """Reads objects from the place that the user named."""
+
     settings: Settings
     path: Path | None = None
-    """None for the cluster."""
+    """A file, a directory or STDIN. None stands for the cluster."""
     namespace: str = ""
-    """Only objects of this namespace. Those that name none are taken to be in it."""
+    """If set, only objects of this namespace are read. Those that name none are taken to be in it."""
 
-    def read(
-        self, kinds: Kinds, default_namespace: str, labelled: Mapping[str, str] | None = None
-    ) -> list[InputObject]:
-        """Files yield every object of these groups, whatever its kind.
+    def read(self, kinds: Kinds, default_namespace: str, labels: Mapping[str, str] | None = None) -> list[InputObject]:
+        """Returns the objects of these kinds. Files yield every object of these API groups, whatever its kind.
 
-        `labelled` adds the objects of core kinds that have a given label, as far as they may be read.
+        `labels` maps core kinds to a label. Their objects that have it are added, as far as we may read them.
         """
-        labels = labelled or {}
+        labels = labels or {}
 
         def is_wanted(one: InputObject) -> bool:
             return one.group in kinds or (not one.group and labels.get(one.kind) in one.metadata("labels"))
 
         found = self._cluster(kinds, labels) if self.path is None else _files(self.path)
-        originals = (InputObject(body, where, self.namespace or default_namespace) for body, where in found)
-        return distinct(one for one in originals if is_wanted(one) and self.namespace in ("", one.namespace))
+        objects = (InputObject(body, where, self.namespace or default_namespace) for body, where in found)
+        return distinct(one for one in objects if is_wanted(one) and self.namespace in ("", one.namespace))
 
     def _cluster(self, kinds: Kinds, labels: Mapping[str, str]) -> Iterator[tuple[Json, str]]:
         from gitopsd.kube.errors import ApiError
         from gitopsd.runtime.services import connect
 
-        target = connect(self.settings).with_timeout(_CLUSTER_SECONDS)
+        client = connect(self.settings).with_timeout(_CLUSTER_SECONDS)
         for group, names in kinds.items():
             for kind in names:
-                if resource := target.discovery.in_group(target.reader, group, kind):
-                    yield from ((body, "") for body in target.reader.items(resource, self.namespace))
+                if resource := client.discovery.in_group(client.reader, group, kind):
+                    yield from ((body, "") for body in client.reader.items(resource, self.namespace))
         for kind, label in labels.items():
             try:
-                if resource := target.discovery.in_group(target.reader, "", kind):
-                    yield from ((body, "") for body in target.reader.items(resource, self.namespace, label))
+                if resource := client.discovery.in_group(client.reader, "", kind):
+                    yield from ((body, "") for body in client.reader.items(resource, self.namespace, label))
             except ApiError as error:
                 if error.status != HTTPStatus.FORBIDDEN:
                     raise
 
 
-def distinct(originals: Iterable[InputObject]) -> list[InputObject]:
-    """In a stable order. Two differing objects of one name are two clusters' or overlays', and must not be mixed."""
+def distinct(objects: Iterable[InputObject]) -> list[InputObject]:
+    """Drops duplicates and sorts.
+
+    Raises ConfigError if two objects of one name differ. Those belong to two clusters or overlays, which must not be
+    mixed.
+    """
     by_identity: dict[tuple[str, ...], InputObject] = {}
-    for one in originals:
+    for one in objects:
         first = by_identity.setdefault((one.namespace, one.name, one.kind, one.group), one)
         if first.body.get("spec") != one.body.get("spec"):
             raise ConfigError(
@@ -78,7 +82,7 @@ def distinct(originals: Iterable[InputObject]) -> list[InputObject]:
 
 def _files(path: Path) -> Iterator[tuple[Json, str]]:
     if path == STDIN:
-        yield from objects_in(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "stdin")
+        yield from _objects_in(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "stdin")
         return
     for entry in list_files([path]):
         if entry.problem:
@@ -90,7 +94,7 @@ def _files(path: Path) -> Iterator[tuple[Json, str]]:
                 data = file.read(MAX_FILE_BYTES + 1)
         except OSError as error:
             raise ConfigError(f"{entry.name}: {error.strerror}") from None
-        yield from objects_in(data, entry.name)
+        yield from _objects_in(data, entry.name)
 
 
 def _is_chart_template(file: Path, root: Path) -> bool:
@@ -98,7 +102,7 @@ def _is_chart_template(file: Path, root: Path) -> bool:
     return any(parent.name == "templates" and (parent.parent / "Chart.yaml").is_file() for parent in inside)
 
 
-def objects_in(data: bytes, where: str) -> Iterator[tuple[Json, str]]:
+def _objects_in(data: bytes, where: str) -> Iterator[tuple[Json, str]]:
     try:
         documents = read_documents(data)
     except YamlError as error:
@@ -108,6 +112,7 @@ def objects_in(data: bytes, where: str) -> Iterator[tuple[Json, str]]:
 
 
 def _unwrapped(value: Any) -> Iterator[Json]:
+    """Yields the object, or the items of a List. Anything else is skipped."""
     if not isinstance(value, dict) or not isinstance(value.get("kind"), str):
         return
     if value["kind"].endswith("List") and isinstance(value.get("items"), list):
@@ -115,3 +120,7 @@ def _unwrapped(value: Any) -> Iterator[Json]:
             yield from _unwrapped(item)
     else:
         yield value
+
+
+Input = ObjectReader
+"""The name under which `cli.importing` imports it."""

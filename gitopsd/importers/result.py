@@ -1,27 +1,38 @@
-"""What an import yields: documents that load, and an account of the input."""
+"""What an import yields: our documents, written as a person would write them, and the objects that they came from."""
 
 import hashlib
 import re
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any, cast, get_args, get_origin
 
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from gitopsd.config.schema import MODELS
 from gitopsd.config.validation import validate
 from gitopsd.core.objects.identity import Json, Key, dig
+from gitopsd.core.syntax.duration import parse_duration
 from gitopsd.importers.input_object import InputObject
-from gitopsd.importers.tidying import tidy
 
 _KINDS = ("Source", "App", "AppSet", "Notifier")
-_LONGEST_NAME = 63
+LONGEST_NAME = 63
+
+# The mere presence of these fields has a meaning, even when they are empty or equal to the default.
+_KEPT = ("path", "group", "postBuild")
 
 
 @dataclass
 class OutputDocument:
+    """A Source, App, AppSet or Notifier that an import has made."""
+
     kind: str
     key: Key
     spec: Json
-    """May hold defaults, None and empty values, which are left out when it is printed."""
+    """It may hold defaults, None and empty values, which `body` leaves out."""
     origins: list[InputObject]
-    """The first is blamed if the document turns out invalid."""
+    """The objects that it was made from. The first is blamed if the document turns out invalid."""
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
 
@@ -29,7 +40,12 @@ class OutputDocument:
     def title(self) -> str:
         return f"{self.kind} {self.key}"
 
-    def document(self) -> Json:
+    @property
+    def app_spec(self) -> Json:
+        """The spec, or for an AppSet that of its template."""
+        return cast(Json, self.spec["template"]["spec"]) if self.kind == "AppSet" else self.spec
+
+    def body(self) -> Json:
         metadata = {"name": self.key.name, "namespace": self.key.namespace}
         body = {"metadata": metadata | {"labels": self.labels, "annotations": self.annotations}, "spec": self.spec}
         return tidy({"apiVersion": "gitopsd.dev/v1", "kind": self.kind, **body})
@@ -41,70 +57,128 @@ class OutputDocument:
 
 
 class ImportResult:
-    def __init__(self, tool: str, originals: Sequence[InputObject], state_namespace: str) -> None:
+    """Collects the documents of one import, and gives out their names."""
+
+    def __init__(self, tool: str, objects: Sequence[InputObject], state_namespace: str) -> None:
         self.tool = tool
-        self.originals = list(originals)
+        self.objects = list(objects)
         self.state_namespace = state_namespace
-        self.drafts: list[OutputDocument] = []
+        self.documents: list[OutputDocument] = []
         self.notes: list[str] = []
-        """About the whole import."""
+        """Advice about the import as a whole."""
         self.tenant_namespaces: set[str] = set()
-        """Those whose documents are meant to work without being trusted."""
+        """The namespaces whose documents are meant to work without being trusted."""
         self._owners: dict[tuple[str, Key], Hashable] = {}
 
     def key_for(self, kind: str, wanted: Key, owner: Hashable, suffix: str = "") -> Key:
-        """A valid name that no other owner has, and always the same for one owner. The first to ask keeps its name."""
+        """Returns a valid name that no other owner has, always the same for one owner.
+
+        The first to ask keeps the name that it wants. Others get the suffix, or else a hash.
+        """
         for name in _names(wanted.name, suffix, repr(owner)):
             if self._owners.setdefault((kind, Key(wanted.namespace, name)), owner) == owner:
                 return Key(wanted.namespace, name)
         raise AssertionError("the names are endless")
 
     def add(self, kind: str, key: Key, spec: Json, *origins: InputObject) -> OutputDocument:
-        self.drafts.append(draft := OutputDocument(kind, key, spec, list(origins)))
-        return draft
+        document = OutputDocument(kind, key, spec, list(origins))
+        self.documents.append(document)
+        return document
 
     def finish(self, mode: str | None = None) -> None:
-        """Withdraws each document that would not load, since leaving out a field could change what it deploys."""
-        self.drafts.sort(key=lambda draft: (_KINDS.index(draft.kind), draft.key))
+        """Withdraws each document that would not load, and tells the objects what became of them.
+
+        The whole document goes, since leaving out one field could change what it deploys.
+        """
+        self.documents.sort(key=lambda document: (_KINDS.index(document.kind), document.key))
         kept: list[OutputDocument] = []
         sources: set[Key] = set()
-        for draft in self.drafts:
-            if mode and draft.kind in ("App", "AppSet"):
-                (draft.spec if draft.kind == "App" else draft.spec["template"]["spec"])["mode"] = mode
-            if problem := draft.origins[0].refusal or self._problem(draft, sources):
-                for origin in draft.origins:
-                    if origin is draft.origins[0] or not origin.needless:
-                        origin.needless = f"its {draft.title} is not carried over"
-                draft.origins[0].refuse(problem)
+        for document in self.documents:
+            if mode and document.kind in ("App", "AppSet"):
+                document.app_spec["mode"] = mode
+            if problem := document.origins[0].refusal or self._problem(document, sources):
+                for origin in document.origins:
+                    if origin is document.origins[0] or not origin.needless:
+                        origin.needless = f"its {document.title} is not carried over"
+                document.origins[0].refuse(problem)
                 continue
-            kept.append(draft)
-            sources.update([draft.key] if draft.kind == "Source" else [])
-            for origin in draft.origins:
-                origin.became += [] if draft.title in origin.became else [draft.title]
-        self.drafts = kept
+            kept.append(document)
+            if document.kind == "Source":
+                sources.add(document.key)
+            for origin in document.origins:
+                if document.title not in origin.became:
+                    origin.became.append(document.title)
+        self.documents = kept
 
-    def _problem(self, draft: OutputDocument, sources: set[Key]) -> str:
-        checked = validate(draft.document(), self.state_namespace, ".")
+    def _problem(self, document: OutputDocument, sources: set[Key]) -> str:
+        checked = validate(document.body(), self.state_namespace, ".")
         if isinstance(checked, list):
-            return f"its {draft.kind} would be invalid: " + "; ".join(map(str, checked))
-        needed = set(draft.source_keys()) | set(getattr(checked, "source_keys", ()))
+            return f"its {document.kind} would be invalid: " + "; ".join(map(str, checked))
+        needed = set(document.source_keys()) | set(getattr(checked, "source_keys", ()))
         return next((f"it needs the Source {key}, which is not carried over" for key in sorted(needed - sources)), "")
 
     @property
     def trusted_namespaces(self) -> list[str]:
-        used = {draft.key.namespace for draft in self.drafts}
+        used = {document.key.namespace for document in self.documents}
         return sorted(used - {self.state_namespace} - self.tenant_namespaces)
 
     @property
+    def originals(self) -> list[InputObject]:
+        """`objects`, under the name by which `cli.importing` reads it."""
+        return self.objects
+
+    @property
     def is_complete(self) -> bool:
-        return not any(original.losses() for original in self.originals)
+        return not any(obj.losses() for obj in self.objects)
 
 
 def _names(wanted: str, suffix: str, owner: str) -> Iterator[str]:
+    """Yields valid names without end, the best first."""
     labels = (re.sub(r"[^a-z0-9-]+", "-", label).strip("-") for label in wanted.lower().split("."))
     name = ".".join(filter(None, labels)) or "unnamed"
     plain = [name, f"{name}-{suffix}"] if suffix else [name]
-    yield from (candidate for candidate in plain if len(candidate) <= _LONGEST_NAME)
+    yield from (candidate for candidate in plain if len(candidate) <= LONGEST_NAME)
     while True:
         owner = hashlib.sha256(owner.encode(errors="replace")).hexdigest()
-        yield f"{name[: _LONGEST_NAME - 9].rstrip('-.')}-{owner[:8]}"
+        yield f"{name[: LONGEST_NAME - 9].rstrip('-.')}-{owner[:8]}"
+
+
+def tidy(document: Json) -> Json:
+    """Returns a document with its fields in the order of the spec, and without defaults."""
+    return _tidied(document, MODELS[document["kind"]])
+
+
+def _tidied(value: Json, model: type[BaseModel]) -> Json:
+    fields = {field.alias or name: field for name, field in model.model_fields.items()}
+    result = {}
+    order = [key for key in ("apiVersion", "kind") if key in fields] + list(fields) + list(value)
+    for key in dict.fromkeys(order):
+        if (item := value.get(key)) is None:
+            continue
+        if (field := fields.get(key)) and (inner := next(_models(field.annotation), None)):
+            if isinstance(item, dict):
+                item = _tidied(item, inner)
+            elif isinstance(item, list):
+                item = [_tidied(one, inner) if isinstance(one, dict) else one for one in item]
+        if field is None or key in _KEPT or not _is_default(item, field):
+            result[key] = item
+    return result
+
+
+def _models(annotation: Any) -> Iterator[type[BaseModel]]:
+    if get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models(argument)
+
+
+def _is_default(item: Any, field: FieldInfo) -> bool:
+    if field.is_required():
+        return False
+    default = field.get_default(call_default_factory=True)
+    if item in ("", [], {}) and (default is None or isinstance(default, BaseModel)):
+        return True
+    if field.annotation is float and isinstance(item, str) and isinstance(default, str):
+        with suppress(ValueError):
+            return parse_duration(item) == parse_duration(default)
+    return bool((tuple(item) if isinstance(item, list) else item) == default)

@@ -8,7 +8,7 @@ import orjson
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.spec.settings import Settings
 from gitopsd.importers import argocd, flux, printing
-from gitopsd.importers.reading import Input
+from gitopsd.importers.reading import ObjectReader
 from tests.fuzz.target import target
 from tests.importing import argocd_support as argo
 from tests.importing import flux_objects as theirs
@@ -19,14 +19,14 @@ def _imports(convert, data):
         file.write(data)
         file.flush()
         try:
-            result = convert(Input(Settings("state", Path("unused")), Path(file.name)))
+            result = convert(ObjectReader(Settings("state", Path("unused")), Path(file.name)))
         except GitopsdError:
             return False
     result.finish("observe")
     report = printing.as_json(result)  # It raises unless what was made loads as a configuration.
     assert orjson.dumps(report)
     assert all(one["became"] or one["lost"] or one["notes"] for one in report["objects"]), "nothing is dropped silently"
-    return bool(result.drafts)
+    return bool(result.documents)
 
 
 _NAMED = {"name": "a"}

@@ -7,7 +7,7 @@ import yaml
 from gitopsd.config.documents import ConfigText, read_configuration
 from gitopsd.core.spec.settings import Settings
 from gitopsd.importers import argocd, printing
-from gitopsd.importers.reading import Input
+from gitopsd.importers.reading import ObjectReader
 from tests.support.repo import write_files
 
 URL = "https://git.example.com/team/fleet.git"
@@ -41,7 +41,7 @@ def secret(name, secret_type, /, **data):
 class Imported:
     def __init__(self, directory, *objects):
         write_files(directory, {"argo.yaml": list(objects)})
-        self.result = argocd.convert(Input(Settings("state", Path("unused")), directory / "argo.yaml"))
+        self.result = argocd.convert(ObjectReader(Settings("state", Path("unused")), directory / "argo.yaml"))
         self.result.finish()
         self.text = printing.as_yaml(self.result)
         self.losses = printing.loss_lines(self.result)

@@ -11,7 +11,7 @@ import yaml
 from gitopsd.core.spec.settings import Settings
 from gitopsd.importers import printing
 from gitopsd.importers.flux import convert
-from gitopsd.importers.reading import Input
+from gitopsd.importers.reading import ObjectReader
 from tests.support import objects
 
 URL = "https://git.example.com/fleet.git"
@@ -81,7 +81,7 @@ class Imported:
 
 def imported(path, namespace="", kubeconfig=None):
     settings = Settings("gitopsd-system", Path("unused"), kubeconfig and str(kubeconfig), None, 4)
-    result = convert(Input(settings, path, namespace))
+    result = convert(ObjectReader(settings, path, namespace))
     result.finish()
     return Imported(json.loads(json.dumps(printing.as_json(result))), printing.as_yaml(result))
 

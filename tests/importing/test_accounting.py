@@ -52,7 +52,7 @@ def test_argo_cds_fields_without_effect_are_named_and_are_no_loss(tmp_path):
     many = application_set([{"list": {"elements": [{"n": "a"}]}}], "{{n}}", template={"info": [{"name": "a"}]})
     result = Imported(tmp_path, application(syncPolicy=policy, revisionHistoryLimit=3, metadata=marks), many)
     assert result.losses == []
-    assert {one.name: one.passed_over() for one in result.result.originals} == {
+    assert {one.name: one.passed_over() for one in result.result.objects} == {
         "many": ["spec.template.spec.info"],
         "web": [
             "metadata.annotations.team",

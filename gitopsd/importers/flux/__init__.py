@@ -1,5 +1,42 @@
-"""Flux's objects as Sources, Apps and Notifiers. docs/import-flux.md has the mapping."""
+"""Imports Flux's objects as Sources, Apps and Notifiers. docs/import-flux.md describes the mapping.
 
-from gitopsd.importers.flux.conversion import convert
+`reading` and `checkout` find the objects, as a `FluxInstallation`, and `mapping` turns that into documents. `convert`
+runs both, and adds the notes about the import as a whole. `gitopsd import flux` calls it.
+"""
 
-__all__ = ["convert"]
+from gitopsd.importers.flux.mapping.conversion import Conversion
+from gitopsd.importers.flux.reading import read_installation
+from gitopsd.importers.reading import ObjectReader
+from gitopsd.importers.result import ImportResult
+
+_RETIRING = (
+    "Suspend every Kustomization and HelmRelease before these Apps write, and delete none that is not suspended: Flux "
+    "would delete its workloads. Keep Flux's namespace (flux uninstall --keep-namespace), whose Secrets are still used."
+)
+_EDITING = (
+    "Once the Apps have taken over, edits to Flux's objects in Git do nothing: edit these documents instead. "
+    "Remove those objects from Git, and after them the patches with `$patch: delete`."
+)
+_GUARD = "Unlike Flux, pruneGuard holds large deletions, and those of Namespaces, CRDs and volumes, for approval."
+_CRDS = "A chart's crds/ are kept up to date, as with Flux's CreateReplace. Its delete and rollback hooks do not run."
+_FLAGS = (
+    "Flux's controllers were not seen. If they run with --default-service-account, give each App that "
+    "serviceAccountName, or it gets gitopsd's own rights."
+)
+
+
+def convert(reader: ObjectReader) -> ImportResult:
+    installation = read_installation(reader)
+    conversion = Conversion(installation, reader.namespace, reader.settings.state_namespace)
+    result = conversion.run()
+    kinds = {one.kind for one in conversion.apps}
+    lacks_account = any(not app.spec["serviceAccountName"] for app in conversion.apps.values())
+    applying = {
+        _RETIRING: bool(kinds),
+        _EDITING: "Kustomization" in kinds,
+        _GUARD: bool(kinds),
+        _CRDS: "HelmRelease" in kinds,
+        _FLAGS: lacks_account and not installation.controllers,
+    }
+    result.notes = installation.notes + [note for note, applies in applying.items() if applies]
+    return result

@@ -1,44 +1,48 @@
-"""The fields that Kustomizations and HelmReleases have in common."""
+"""Maps the fields that Kustomizations and HelmReleases have in common."""
 
 import itertools
 import re
+from collections.abc import Mapping
 
 from pydantic import ValidationError
 
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.spec.app import PathRule
 from gitopsd.core.syntax.yaml.writer import write_documents
-from gitopsd.importers.fields import Fields
-from gitopsd.importers.flux.installation import FluxInstallation, Refused, is_flux_object
-from gitopsd.importers.input_object import InputObject
+from gitopsd.importers.flux.mapping.installation import FluxInstallation, is_flux_object
+from gitopsd.importers.input_object import Fields, InputObject, UnmappableError
+from gitopsd.importers.result import OutputDocument
 
 _IDENTITY = ("group", "version", "kind", "namespace", "name")
 _SELECTORS = ("labelSelector", "annotationSelector")
+Apps = Mapping[InputObject, OutputDocument]
+"""The App that each Kustomization and HelmRelease became."""
 _PRUNE = "kustomize.toolkit.fluxcd.io/prune"
 
 
 def reference_to(key: Key, namespace: str) -> Json:
+    """Returns a reference for a document in `namespace`. It names the key's namespace only if that differs."""
     return {"name": key.name} | ({} if key.namespace == namespace else {"namespace": key.namespace})
 
 
-def unless_set(fields: Fields, *keys: str) -> None:
-    """Switches that we lack, and that are no loss while they are off."""
-    fields.skip(*(key for key in keys if not fields.raw.get(key)))
+def with_secret_ref(fields: Fields, key: str) -> Json | None:
+    """Returns a section's `key` and its `secretRef`, or None if the section is empty."""
+    return fields.pick(key) | {"secretRef": fields.child("secretRef").pick("name")} if fields else None
 
 
-def is_never_pruned(original: InputObject) -> bool:
-    """Whether dropping it from Git left it, and so its workloads, in place."""
-    if original.metadata("annotations").get(_PRUNE, "").lower() == "disabled":
-        original.fields.child("metadata").child("annotations").skip(_PRUNE)
+def is_never_pruned(obj: InputObject) -> bool:
+    """Returns whether Flux leaves the object, and so its workloads, in place when it is dropped from Git."""
+    if obj.metadata("annotations").get(_PRUNE, "").lower() == "disabled":
+        obj.fields.child("metadata").child("annotations").skip(_PRUNE)
         return True
-    return original.metadata("labels").get(_PRUNE, "").lower() == "disabled"
+    return obj.metadata("labels").get(_PRUNE, "").lower() == "disabled"
 
 
-def common_fields(original: InputObject, installation: FluxInstallation, controller: str) -> Json:
-    spec, kube_config = original.spec, original.spec.child("kubeConfig")
+def common_fields(obj: InputObject, installation: FluxInstallation, controller: str) -> Json:
+    spec, kube_config = obj.spec, obj.spec.child("kubeConfig")
     secret = kube_config.child("secretRef").pick("name", "key")
     if "kubeConfig" in spec and not secret:
-        raise Refused("spec.kubeConfig: another cluster is reached only through a kubeconfig in a Secret")
+        raise UnmappableError("spec.kubeConfig: another cluster is reached only through a kubeconfig in a Secret")
     default_accounts = installation.flag_values(controller, "--default-service-account")
     expressions = [
         rule.pick("apiVersion", "kind", "current", "inProgress", "failed") for rule in spec.children("healthCheckExprs")
@@ -57,7 +61,7 @@ def common_metadata(spec: Fields) -> Json:
 
 
 def patches(holder: Fields) -> list[Json]:
-    """With those of older API versions, in the order in which kustomize applies them."""
+    """Returns the patches, with those of older API versions, in the order in which kustomize applies them."""
 
     def target(patch: Fields) -> Json | None:
         return patch.child("target").pick(*_IDENTITY, *_SELECTORS) or ({"name": ".*"} if "target" in patch else None)
@@ -96,7 +100,7 @@ def ignore_rules(holder: Fields) -> list[Json]:
 
 
 def _globs(pattern: str) -> list[str]:
-    """Empty unless the regular expression is a choice of names, each with any number of `.*`."""
+    """Translates a regular expression that is a choice of names with `.*` in them. Any other gives no globs."""
     pattern = pattern.removeprefix("^").removesuffix("$")
     options = (pattern[1:-1] if pattern[:1] + pattern[-1:] == "()" else pattern).split("|")
     if not all(re.fullmatch(r"(?:\.\*|\\\.|[-\w.:])+", option) for option in options):

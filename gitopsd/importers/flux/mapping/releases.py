@@ -1,26 +1,30 @@
-"""HelmReleases as Apps."""
+"""Maps HelmReleases to Apps: their settings, and where their charts come from."""
 
 import copy
 import hashlib
+import posixpath
 import re
+from dataclasses import dataclass, field
 from typing import Any
 
 from gitopsd.config.explain import shown
-from gitopsd.core.objects.identity import Json
+from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.spec.building import LONGEST_RELEASE_NAME
 from gitopsd.core.syntax.helm_set_path import parse_value_path
-from gitopsd.importers.fields import Fields
-from gitopsd.importers.flux import app_fields
-from gitopsd.importers.flux.app_fields import unless_set
-from gitopsd.importers.flux.installation import FluxInstallation
-from gitopsd.importers.input_object import InputObject
+from gitopsd.core.syntax.semver import check_range
+from gitopsd.importers.flux.mapping import app_fields
+from gitopsd.importers.flux.mapping.installation import FluxInstallation, key_in
+from gitopsd.importers.flux.mapping.sources import public_url
+from gitopsd.importers.input_object import Fields, InputObject, UnmappableError
 
 _HASH_LENGTH = 12
 _GENERATED_NAME = re.compile(r".+-[2456789bcdfghkmt]{10}")
 
+_CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
+
 
 def app_spec(release: InputObject, installation: FluxInstallation, app_name: str) -> Json:
-    """Less the chart."""
+    """Returns the App's spec, less the chart and `dependsOn`."""
     spec = release.spec
     install, upgrade, drift = spec.child("install"), spec.child("upgrade"), spec.child("driftDetection")
     spec.pass_over("storageNamespace", "maxHistory", "persistentClient")
@@ -28,7 +32,7 @@ def app_spec(release: InputObject, installation: FluxInstallation, app_name: str
     if spec.text("postRenderStrategy", "combined") == "nohooks":
         spec.lose("postRenderStrategy", "patches reach hooks too")
     _read_options(release, install, upgrade)
-    name, drift_mode = release_name(release), drift.text("mode", "disabled")
+    name, drift_mode = _release_name(release), drift.text("mode", "disabled")
     if drift_mode == "disabled":
         drift.pass_over("ignore")
     rules = [] if drift_mode == "disabled" else app_fields.ignore_rules(drift)
@@ -37,7 +41,8 @@ def app_spec(release: InputObject, installation: FluxInstallation, app_name: str
     strategies = [part.child("strategy") for part in (upgrade, install)]
     for strategy in strategies:
         strategy.skip("name")
-    if not (orphans := spec.child("uninstall").text("deletionPropagation") == "orphan"):
+    orphans = spec.child("uninstall").text("deletionPropagation") == "orphan"
+    if not orphans:
         spec.child("uninstall").pass_over("deletionPropagation")
     return (app_fields.common_fields(release, installation, "helm-controller") | _post_renderers(spec)) | {
         # Not targetNamespace, which would also move the objects that the chart puts elsewhere.
@@ -62,7 +67,8 @@ def app_spec(release: InputObject, installation: FluxInstallation, app_name: str
     }
 
 
-def release_name(release: InputObject) -> str:
+def _release_name(release: InputObject) -> str:
+    """Returns the name that helm-controller gives to the release."""
     namespace = release.spec.text("targetNamespace")
     name = release.spec.text("releaseName", f"{namespace}-{release.name}" if namespace else release.name)
     if len(name) <= LONGEST_RELEASE_NAME:
@@ -72,17 +78,17 @@ def release_name(release: InputObject) -> str:
 
 
 def _read_options(release: InputObject, install: Fields, upgrade: Fields) -> None:
-    """Those with no field of ours. Whatever concerns only Helm's release record is no loss."""
+    """Accounts for the options that we have no field for. What concerns only Helm's release record is no loss."""
     for action in (install, upgrade):
         action.pass_over("serverSideApply")
         action.child("remediation").pass_over("ignoreTestFailures")
-        unless_set(action, "disableTakeOwnership", "disableSchemaValidation", "disableWaitForJobs")
+        action.skip_if_off("disableTakeOwnership", "disableSchemaValidation", "disableWaitForJobs")
         if action.flag("disableOpenAPIValidation"):
             action.lose("disableOpenAPIValidation", "the server refuses a field that it does not know")
     install.pass_over("replace")
     if upgrade.flag("cleanupOnFail"):
         upgrade.lose("cleanupOnFail", "what a failed upgrade created stays until a later revision prunes it")
-    unless_set(upgrade, "force", "preserveValues")
+    upgrade.skip_if_off("force", "preserveValues")
     if any(install.child("remediation").pick("retries", "remediateLastFailure").values()):
         release.note("a failed first install is retried, but not uninstalled in between")
     test, rollback, uninstall = (release.spec.child(key) for key in ("test", "rollback", "uninstall"))
@@ -90,18 +96,19 @@ def _read_options(release: InputObject, install: Fields, upgrade: Fields) -> Non
     if test.flag("enable"):
         test.lose("enable", "a chart's tests are never run")
     rollback.pass_over("timeout", "serverSideApply", "disableHooks")
-    unless_set(rollback, "disableWait", "disableWaitForJobs", "recreate", "force", "cleanupOnFail")
+    rollback.skip_if_off("disableWait", "disableWaitForJobs", "recreate", "force", "cleanupOnFail")
     uninstall.pass_over("timeout", "keepHistory", "disableWait", "disableHooks")
 
 
 def _for_both(key: str, install: Fields, upgrade: Fields) -> bool:
-    """The release exists already, so an upgrade's setting counts."""
+    """Returns the one value of a switch for installs and upgrades. The release exists, so the upgrade's counts."""
     if install.flag(key) != upgrade.flag(key):
         install.lose(key, f"installs and upgrades share one setting; upgrade.{key} is used")
     return upgrade.flag(key)
 
 
 def _first_set(key: str, *parts: Fields) -> object:
+    """Returns the first value that is set, and lists any other that differs as lost."""
     used = next(filter(None, [part.take(key) for part in parts]), None)
     for part in parts:
         if part.take(key) not in (None, "", used):
@@ -155,7 +162,7 @@ def _values(spec: Fields) -> Json:
     values, references = copy.deepcopy(spec.mapping("values")), []
     for reference in spec.children("valuesFrom"):
         references.append(reference.pick("kind", "name", "valuesKey", "targetPath", "optional"))
-        unless_set(reference, "literal")
+        reference.skip_if_off("literal")
         if _GENERATED_NAME.fullmatch(reference.text("name")):
             advice = "the App keeps this name when kustomize changes its hash; set disableNameSuffixHash and drop it"
             reference.lose("name", advice)
@@ -165,7 +172,10 @@ def _values(spec: Fields) -> Json:
 
 
 def _make_way(values: Any, path: str, is_optional: bool) -> bool:
-    """In Flux a targetPath wins over inline values. Removes the loser, or returns False if that would be wrong."""
+    """Removes the inline value at a `targetPath`, which loses in Flux and would win with us.
+
+    Returns False if the value cannot simply be removed.
+    """
     try:
         steps = list(parse_value_path(path))
     except ValueError:
@@ -180,3 +190,115 @@ def _make_way(values: Any, path: str, is_optional: bool) -> bool:
             return True
         values = values[step]
     return False
+
+
+@dataclass
+class Chart:
+    """Where a HelmRelease's chart comes from."""
+
+    spec: Json
+    """The App's `helm.chart`."""
+    origins: list[InputObject] = field(default_factory=list)
+    repository: Key | None = None
+    """The GitRepository that has the chart, if it is in one."""
+    values_files: list[str] = field(default_factory=list)
+
+
+def chart_of(release: InputObject, installation: FluxInstallation) -> Chart:
+    if reference := release.spec.child("chartRef"):
+        found = _referenced(reference, release.namespace, installation, "OCIRepository", "HelmChart")
+        if found.kind == "OCIRepository":
+            return Chart(_from_registry(found) | _access(found, release), [found])
+        found.spec.skip_if_off("suspend")
+        found.spec.pass_over("accessFrom")
+        chart = _from_chart_spec(found.spec, found.namespace, release, installation)
+        chart.origins.append(found)
+        return chart
+    chart_spec = release.spec.child("chart")
+    chart_spec.pass_over("metadata")  # Of the HelmChart object that Flux made.
+    return _from_chart_spec(chart_spec.child("spec"), release.namespace, release, installation)
+
+
+def _referenced(reference: Fields, namespace: str, installation: FluxInstallation, *kinds: str) -> InputObject:
+    kind, key = reference.text("kind"), key_in(reference, namespace)
+    title = f"{shown(kind)} {shown(str(key))}"
+    if kind not in kinds:
+        raise UnmappableError(f"a chart cannot come from the {title}" if kind else "it names no source for its chart")
+    if (found := installation.find(kind, key)) is None or found.refusal:
+        raise UnmappableError(f"its chart's {title} is not {'carried over' if found else 'in the input'}")
+    return found
+
+
+def _from_chart_spec(chart_spec: Fields, namespace: str, release: InputObject, installation: FluxInstallation) -> Chart:
+    """Maps a HelmChart's spec, which a HelmRelease may also have inline."""
+    name, version, reference = chart_spec.text("chart"), chart_spec.text("version"), chart_spec.child("sourceRef")
+    follows_commits = chart_spec.text("reconcileStrategy") == "Revision"
+    chart_spec.skip_if_off("ignoreMissingValuesFiles")
+    files = [
+        posixpath.normpath(file) for file in (chart_spec.text("valuesFile"), *chart_spec.texts("valuesFiles")) if file
+    ]
+    in_git = reference.text("kind") == "GitRepository"
+    defaults = posixpath.normpath(posixpath.join(name if in_git else "", "values.yaml"))
+    if files and defaults not in files:
+        key = "valuesFiles" if "valuesFiles" in chart_spec else "valuesFile"
+        chart_spec.lose(key, "the files are used, but on top of the chart's values.yaml, which Flux left out")
+    files = files[1:] if files[:1] == [defaults] else files
+    if in_git:
+        chart_spec.pass_over("interval", "version")
+        if not follows_commits:
+            release.note("each change to the chart in Git is deployed, where Flux waited for a new chart version")
+        release.note("dependencies of the chart that are not in Git need kustomize.allowRemote")
+        return Chart({"path": posixpath.normpath(name)}, [], key_in(reference, namespace), files)
+    repository = _referenced(reference, namespace, installation, "HelmRepository")
+    spec = repository.spec
+    is_registry = spec.text("type") == "oci"
+    if follows_commits:
+        chart_spec.pass_over("reconcileStrategy")
+    (spec if is_registry else chart_spec).pass_over("interval")
+    interval = spec.take("interval")
+    chart = {
+        "repo": public_url(spec, "url").rstrip("/"),
+        "name": name,
+        "version": "" if version == "*" else version,
+        # A registry has no index to poll: Flux asks it at the chart's interval.
+        "interval": (chart_spec.take("interval") or release.spec.take("interval")) if is_registry else interval,
+    }
+    return Chart(chart | _access(repository, release), [repository], None, files)
+
+
+def _from_registry(repository: InputObject) -> Json:
+    spec = repository.spec
+    layer, ref = spec.child("layerSelector"), spec.child("ref")
+    layer.pass_over("operation")
+    if layer.text("mediaType", _CHART_LAYER) != _CHART_LAYER:
+        layer.lose("mediaType", "only the chart's own layer is read")
+    digest, versions, tag = ref.text("digest"), ref.text("semver"), ref.text("tag", "latest").replace("_", "+")
+    if not (digest or versions or _is_version(tag)):
+        advice = "give it a version, a range or a digest"
+        raise UnmappableError(f"{repository.title} follows the tag {shown(tag)}; {advice}")
+    repo, _, name = public_url(spec, "url").rstrip("/").rpartition("/")
+    version = "" if digest or versions == "*" else versions or tag
+    return {"repo": repo, "name": name, "version": version, "digest": digest} | spec.pick("interval")
+
+
+def _is_version(tag: str) -> bool:
+    """Returns whether a tag is a full version. One such as 1.2 would be read as a range."""
+    try:
+        return bool(check_range(tag)) and tag.partition("-")[0].count(".") >= 2
+    except ValueError:
+        return False
+
+
+def _access(repository: InputObject, release: InputObject) -> Json:
+    """Returns the references to the Secrets with which a chart repository is read."""
+    spec = repository.spec
+    spec.pass_over("timeout", "accessFrom")
+    spec.skip_if_off("suspend", "insecure", "passCredentials")
+    if spec.text("provider", "generic") != "generic":
+        spec.lose("provider", "cloud identities are not used; give helm.chart a secretRef")
+    access = {key: secret for key in ("secretRef", "certSecretRef") if (secret := spec.child(key).pick("name"))}
+    if access and repository.namespace != release.namespace:
+        names = " and ".join(sorted({shown(str(secret["name"])) for secret in access.values()}))
+        advice = f"an App reads Secrets from its own namespace; copy {names} from {repository.namespace} to it"
+        release.spec.lose("chartRef" if "chartRef" in release.spec else "chart", advice)
+    return access

@@ -1,4 +1,4 @@
-"""GitRepositories, and the directory of one that a Kustomization builds."""
+"""Maps GitRepositories to Sources, and finds the directory of one that a Kustomization builds."""
 
 import posixpath
 import re
@@ -6,9 +6,9 @@ import re
 from gitopsd.config.explain import shown
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.syntax.git_url import without_credentials
-from gitopsd.importers.fields import Fields
-from gitopsd.importers.flux.installation import FluxInstallation, Refused, key_in
-from gitopsd.importers.input_object import InputObject
+from gitopsd.importers.flux.mapping.app_fields import with_secret_ref
+from gitopsd.importers.flux.mapping.installation import FluxInstallation, key_in
+from gitopsd.importers.input_object import Fields, InputObject, UnmappableError
 
 _COPY_FROM = re.compile(r"@([^/]+)/((?:[^*?\[{]+/)?)\*\*")
 
@@ -26,11 +26,12 @@ def source_spec(repository: InputObject) -> Json:
         # Flux does not follow the remote's HEAD.
         "ref": spec.child("ref").pick("branch", "tag", "semver", "name", "commit") or {"branch": "master"},
         "secretRef": spec.child("secretRef").pick("name"),
-        "verify": verify.pick("mode") | {"secretRef": verify.child("secretRef").pick("name")} if verify else None,
+        "verify": with_secret_ref(verify, "mode"),
     }
 
 
 def public_url(fields: Fields, key: str) -> str:
+    """Returns a URL without its credentials or query, and lists those as lost."""
     url = fields.text(key).strip()
     if (public := without_credentials(url)).lower() != url.lower():
         fields.lose(key, "its credentials or query are left out; put the credentials in a Secret, named by secretRef")
@@ -38,22 +39,27 @@ def public_url(fields: Fields, key: str) -> str:
 
 
 def locate(kustomization: InputObject, installation: FluxInstallation) -> tuple[Key, str, InputObject | None]:
-    """The GitRepository, the path in it, and the ArtifactGenerator on the way there, if any."""
+    """Returns the GitRepository, the path in it, and the ArtifactGenerator on the way there, if any."""
     reference = kustomization.spec.child("sourceRef")
     kind, key = reference.text("kind"), key_in(reference, kustomization.namespace)
     path = kustomization.spec.text("path", ".").lstrip("/")
     if kind == "GitRepository":
         return key, posixpath.normpath(path), None
-    for generator in installation.of_kind("ArtifactGenerator") if kind == "ExternalArtifact" else ():
-        for artifact in generator.spec.children("artifacts") if generator.namespace == key.namespace else ():
+    for generator in installation.of_kind("ArtifactGenerator"):
+        if kind != "ExternalArtifact" or generator.namespace != key.namespace:
+            continue
+        for artifact in generator.spec.children("artifacts"):
             if artifact.text("name") == key.name:
                 repository, directory = _copied_directory(generator, artifact)
                 return repository, posixpath.normpath(posixpath.join(directory, path)), generator
-    raise Refused(f"spec.sourceRef: manifests come only from Git, not from the {shown(kind)} {shown(str(key))}")
+    raise UnmappableError(f"spec.sourceRef: manifests come only from Git, not from the {shown(kind)} {shown(str(key))}")
 
 
 def _copied_directory(generator: InputObject, artifact: Fields) -> tuple[Key, str]:
-    """An artifact that only copies parts of one directory, each to the same place below it, is that directory."""
+    """Returns the directory that a generated artifact stands for.
+
+    That works only if it copies parts of one directory, each to the same place below it.
+    """
     artifact.pass_over("revision", "originRevision")
     aliases = {
         source.text("alias"): (source.text("kind"), key_in(source, generator.namespace))
@@ -64,10 +70,12 @@ def _copied_directory(generator: InputObject, artifact: Fields) -> tuple[Key, st
         kind, key = aliases.get(place[0], ("", Key("", "")))
         if kind == "GitRepository":
             return key, place[1]
-    raise Refused(f"spec.sourceRef: {generator.title} does more than copy parts of one directory of a GitRepository")
+    why = f"{generator.title} does more than copy parts of one directory of a GitRepository"
+    raise UnmappableError("spec.sourceRef", why)
 
 
 def _place(copy: Fields) -> tuple[str, str] | None:
+    """Returns the source's alias and the directory that one copy takes as its root, or None if it is no plain copy."""
     origin, destination = _COPY_FROM.fullmatch(copy.text("from")), copy.text("to")
     if not origin or not destination.startswith("@artifact/") or copy.texts("exclude"):
         return None

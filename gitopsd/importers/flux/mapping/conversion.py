@@ -1,23 +1,20 @@
-"""From the objects of a Flux installation to a Result."""
+"""Maps all objects of a Flux installation, and names and links the documents."""
 
 from collections.abc import Callable
 
 from gitopsd.config.explain import shown
 from gitopsd.core.objects.identity import Json, Key, dig
-from gitopsd.importers.flux import alerts, kustomizations, releases
-from gitopsd.importers.flux.app_fields import reference_to
-from gitopsd.importers.flux.charts import chart_of
-from gitopsd.importers.flux.gathering import gather
-from gitopsd.importers.flux.installation import BOOTSTRAP, FluxInstallation, Refused
-from gitopsd.importers.flux.ordering import Ordering
-from gitopsd.importers.flux.sources import locate, source_spec
-from gitopsd.importers.input_object import InputObject
-from gitopsd.importers.reading import Input
+from gitopsd.importers.flux.mapping import alerts, kustomizations, releases
+from gitopsd.importers.flux.mapping.app_fields import reference_to
+from gitopsd.importers.flux.mapping.installation import BOOTSTRAP, FluxInstallation
+from gitopsd.importers.flux.mapping.sources import locate, source_spec
+from gitopsd.importers.input_object import InputObject, UnmappableError
 from gitopsd.importers.result import ImportResult, OutputDocument
 
 _SUFFIXES = {"HelmRelease": "release"}
 _FLUX_CHARTS = ("flux2", "flux2-sync", "flux-operator", "flux-instance")
 _UNUSED = {
+    "HelmChart": "an App fetches its own chart",
     "HelmRepository": "no imported HelmRelease uses it",
     "Provider": "no imported Alert uses it",
 }
@@ -26,31 +23,15 @@ _NO_COUNTERPART = {
     "Receiver": "point the forge's webhook at the daemon's /hooks instead",
     "ArtifactGenerator": "no imported Kustomization uses it",
 }
-_RETIRING = (
-    "Suspend every Kustomization and HelmRelease before these Apps write, and delete none that is not suspended: Flux "
-    "would delete its workloads. Keep Flux's namespace (flux uninstall --keep-namespace), whose Secrets are still used."
-)
-_EDITING = (
-    "Once the Apps have taken over, edits to Flux's objects in Git do nothing: edit these documents instead. "
-    "Remove those objects from Git, and after them the patches with `$patch: delete`."
-)
-_GUARD = "Unlike Flux, pruneGuard holds large deletions, and those of Namespaces, CRDs and volumes, for approval."
-_CRDS = "A chart's crds/ are kept up to date, as with Flux's CreateReplace. Its delete and rollback hooks do not run."
-_FLAGS = (
-    "Flux's controllers were not seen. If they run with --default-service-account, give each App that "
-    "serviceAccountName, or it gets gitopsd's own rights."
-)
 
 
-def convert(given: Input) -> ImportResult:
-    installation = gather(given)
-    return _Conversion(installation, given.namespace, given.settings.state_namespace).run()
+class Conversion:
+    """Converts one installation. With a namespace, it converts only that one's objects and the Sources they need."""
 
-
-class _Conversion:
     def __init__(self, installation: FluxInstallation, namespace: str, state_namespace: str) -> None:
         self._installation, self._namespace = installation, namespace
         self._result = ImportResult("Flux", [], state_namespace)
+        self.apps: dict[InputObject, OutputDocument] = {}
         self._sources: dict[InputObject, OutputDocument] = {}
 
     def run(self) -> ImportResult:
@@ -60,26 +41,26 @@ class _Conversion:
         self._each("HelmRelease", self._release)
         # Nothing may depend on an App, or report on one, that turns out invalid.
         result.finish()
-        apps = {draft.origins[0]: draft for draft in result.drafts if draft.kind == "App"}
-        Ordering(self._installation, apps).write()
-        self._each("Alert", lambda alert: self._notifier(alert, apps))
+        self.apps = {document.origins[0]: document for document in result.documents if document.kind == "App"}
+        kustomizations.Ordering(self._installation, self.apps).write()
+        self._each("Alert", self._notifier)
         result.finish()
         self._admit_tenants()
-        result.originals = [one for one in self._installation.originals if self._is_wanted(one) or one.became]
-        for one in result.originals:
+        result.objects = [one for one in self._installation.objects if self._is_wanted(one) or one.became]
+        for one in result.objects:
             self._explain_if_unused(one)
-        result.notes = self._notes(apps)
         return result
 
     def _is_wanted(self, one: InputObject) -> bool:
         return self._namespace in ("", one.namespace)
 
     def _each(self, kind: str, carry: Callable[[InputObject], object]) -> None:
+        """Maps each wanted object of a kind, and records the refusal of one that cannot be mapped."""
         for one in self._installation.of_kind(kind):
             if self._is_wanted(one) and not one.refusal:
                 try:
                     carry(one)
-                except Refused as refusal:
+                except UnmappableError as refusal:
                     one.refuse(str(refusal))
 
     def _key(self, kind: str, one: InputObject) -> Key:
@@ -89,12 +70,13 @@ class _Conversion:
         return key
 
     def _add(self, kind: str, spec: Json, one: InputObject, *others: InputObject) -> OutputDocument:
-        if not self._installation.unfinished.isdisjoint((one, *others)) and kind != "Notifier":
+        """Adds a document with its object's labels. An App or a Source with an unresolved value is suspended."""
+        if not self._installation.unresolved.isdisjoint((one, *others)) and kind != "Notifier":
             spec["suspend"] = True
-        draft = self._result.add(kind, self._key(kind, one), spec, one, *others)
+        document = self._result.add(kind, self._key(kind, one), spec, one, *others)
         labels = sorted(one.metadata("labels").items())
-        draft.labels = {name: value for name, value in labels if "fluxcd." not in name and value != "flux"}
-        return draft
+        document.labels = {name: value for name, value in labels if "fluxcd." not in name and value != "flux"}
+        return document
 
     def _source(self, repository: InputObject) -> OutputDocument:
         if repository not in self._sources:
@@ -103,7 +85,7 @@ class _Conversion:
 
     def _source_reference(self, key: Key, user: InputObject) -> Json:
         if (repository := self._installation.find("GitRepository", key)) is None:
-            raise Refused(f"its GitRepository {shown(str(key))} is not in the input")
+            raise UnmappableError(f"its GitRepository {shown(str(key))} is not in the input")
         return reference_to(self._source(repository).key, user.namespace)
 
     def _kustomization(self, one: InputObject) -> None:
@@ -112,9 +94,9 @@ class _Conversion:
         self._add("App", kustomizations.app_spec(one, self._installation) | place, one, *filter(None, [generator]))
 
     def _release(self, one: InputObject) -> None:
-        chart = chart_of(one, self._installation)
+        chart = releases.chart_of(one, self._installation)
         if chart.spec.get("name") in _FLUX_CHARTS and "kubeConfig" not in one.spec:
-            raise Refused("it installs Flux itself, which an App would bring back")
+            raise UnmappableError("it installs Flux itself, which an App would bring back")
         spec = releases.app_spec(one, self._installation, self._key("App", one).name)
         if self._installation.has_objects_from(one):
             one.note("a patch leaves out the Flux objects in its chart")
@@ -126,53 +108,42 @@ class _Conversion:
             spec["sourceRef"] = chart.spec["sourceRef"] if chart.values_files else None
         self._add("App", spec, one, *chart.origins)
 
-    def _notifier(self, alert: InputObject, apps: dict[InputObject, OutputDocument]) -> None:
-        spec, provider = alerts.notifier_spec(alert, self._installation, apps)
+    def _notifier(self, alert: InputObject) -> None:
+        spec, provider = alerts.notifier_spec(alert, self._installation, self.apps)
         self._add("Notifier", spec, alert, provider)
 
     def _admit_tenants(self) -> None:
-        """Trusting a namespace gives its users gitopsd's rights, so only one that had Flux's rights is trusted."""
-        drafts = self._result.drafts
+        """Decides which namespaces are tenants', and lets them use the Sources that they name.
+
+        Trusting a namespace gives its users gitopsd's rights, so only one that had Flux's rights is trusted.
+        """
+        documents = self._result.documents
         trusted = {BOOTSTRAP.namespace, self._result.state_namespace}
-        trusted |= {draft.key.namespace for draft in drafts if _needs_trust(draft)}
-        tenants = self._result.tenant_namespaces = {draft.key.namespace for draft in drafts} - trusted
+        trusted |= {document.key.namespace for document in documents if _needs_trust(document)}
+        tenants = {document.key.namespace for document in documents} - trusted
+        self._result.tenant_namespaces = tenants
         users: dict[Key, set[str]] = {}
-        for draft in drafts:
-            for key in draft.source_keys() if draft.key.namespace in tenants else ():
-                users.setdefault(key, set()).add(draft.key.namespace)
+        for document in documents:
+            if document.key.namespace in tenants:
+                for key in document.source_keys():
+                    users.setdefault(key, set()).add(document.key.namespace)
         for source in self._sources.values():
             source.spec["allowNamespaces"] = sorted(users.get(source.key, set()) - {source.key.namespace})
 
     def _explain_if_unused(self, one: InputObject) -> None:
         if one.became:
             return
-        if one.kind == "HelmChart":
-            one.needless = "an App fetches its own chart"
-        elif one.kind == "ExternalArtifact" and dig(one.body, "spec", "sourceRef", "kind") == "ArtifactGenerator":
+        if one.kind == "ExternalArtifact" and dig(one.body, "spec", "sourceRef", "kind") == "ArtifactGenerator":
             one.needless = "its ArtifactGenerator made it"
         elif one.kind in _UNUSED:
             one.needless = _UNUSED[one.kind]
         elif one.kind in _NO_COUNTERPART:
             one.refuse(_NO_COUNTERPART[one.kind])
 
-    def _notes(self, apps: dict[InputObject, OutputDocument]) -> list[str]:
-        if not apps:
-            return self._installation.notes
-        kinds = {one.kind for one in apps}
-        unbound = any(not app.spec["serviceAccountName"] for app in apps.values())
-        applying = {
-            _RETIRING: True,
-            _EDITING: "Kustomization" in kinds,
-            _GUARD: True,
-            _CRDS: "HelmRelease" in kinds,
-            _FLAGS: unbound and not self._installation.controllers,
-        }
-        return self._installation.notes + [note for note, applies in applying.items() if applies]
 
-
-def _needs_trust(draft: OutputDocument) -> bool:
-    spec = draft.spec
-    if draft.kind == "Notifier":
-        return any(not glob.startswith(f"{draft.key.namespace}/") for glob in spec["apps"])
+def _needs_trust(document: OutputDocument) -> bool:
+    spec = document.spec
+    if document.kind == "Notifier":
+        return any(not glob.startswith(f"{document.key.namespace}/") for glob in spec["apps"])
     uses_our_keys = spec.get("decryption") and not spec["decryption"]["secretRef"]
-    return draft.kind == "App" and bool(not spec["serviceAccountName"] or uses_our_keys or spec.get("kustomize"))
+    return document.kind == "App" and bool(not spec["serviceAccountName"] or uses_our_keys or spec.get("kustomize"))

@@ -1,4 +1,4 @@
-"""Finds a Flux installation's objects, in a cluster, a file or a repository."""
+"""Finds a Flux installation's objects in a cluster, a file or a repository, and hides secret values in live ones."""
 
 import base64
 import json
@@ -12,65 +12,65 @@ from gitopsd.config.explain import shown
 from gitopsd.core.masking import is_commonplace
 from gitopsd.core.objects.identity import Json, Key, dig
 from gitopsd.core.objects.resource import SECRETS
-from gitopsd.importers.flux.installation import (
+from gitopsd.importers.flux.mapping.installation import (
     BOOTSTRAP,
     IS_ENCRYPTED,
     KINDS,
-    Contents,
     FluxInstallation,
+    PathContents,
     is_part_of_flux,
 )
 from gitopsd.importers.input_object import InputObject
-from gitopsd.importers.reading import Input
+from gitopsd.importers.reading import ObjectReader
 from gitopsd.kube.errors import ApiError
 
 _DEPLOYMENTS = {"apps": ("Deployment",)}
 _SHORTEST_SECRET = 4
 _SECRET_SECONDS = 60
 SecretReader = Callable[[Key], dict[str, str] | None]
-"""None if it cannot be read."""
+"""Returns a Secret's data, or None if it cannot be read."""
 
 
-def gather(given: Input) -> FluxInstallation:
-    if given.path is not None and given.path.is_dir():
-        from gitopsd.importers.flux.following import follow
+def read_installation(reader: ObjectReader) -> FluxInstallation:
+    if reader.path is not None and reader.path.is_dir():
+        from gitopsd.importers.flux.checkout import read_checkout
 
-        installation = follow(given.path, given.namespace or "default")
-        if any(dig(one.body, "metadata", "uid") for one in installation.originals):  # Saved from a cluster.
+        installation = read_checkout(reader.path, reader.namespace or "default")
+        if any(dig(one.body, "metadata", "uid") for one in installation.objects):  # Saved from a cluster.
             _read_live_state(installation, lambda _: None)
-    elif given.path is not None:
-        found = replace(given, namespace="").read(KINDS | _DEPLOYMENTS, given.namespace or "default")
+    elif reader.path is not None:
+        found = replace(reader, namespace="").read(KINDS | _DEPLOYMENTS, reader.namespace or "default")
         controllers = [one.body for one in found if one.group == "apps" and is_part_of_flux(one.body)]
         installation = FluxInstallation([one for one in found if one.group != "apps"], controllers)
         _read_live_state(installation, lambda _: None)
     else:
-        installation = _from_cluster(given)
-        _read_live_state(installation, cache(lambda key: _secret(given, key)))
-    for one in installation.originals:
+        installation = _from_cluster(reader)
+        _read_live_state(installation, cache(lambda key: _secret(reader, key)))
+    for one in installation.objects:
         if "sops" in one.body or "ENC[AES256_GCM," in json.dumps(one.body.get("spec")):
             one.refuse(IS_ENCRYPTED)
     return installation
 
 
-def _from_cluster(given: Input) -> FluxInstallation:
-    """Even with -n, since sources and parents may be in other namespaces."""
+def _from_cluster(reader: ObjectReader) -> FluxInstallation:
+    """Reads every namespace if it may, even with -n, since sources and parents may be in other namespaces."""
     try:
-        installation = FluxInstallation(replace(given, namespace="").read(KINDS, ""))
+        installation = FluxInstallation(replace(reader, namespace="").read(KINDS, ""))
     except ApiError as error:
-        if error.status != 403 or not given.namespace:
+        if error.status != 403 or not reader.namespace:
             raise
-        installation = FluxInstallation(given.read(KINDS, ""))
+        installation = FluxInstallation(reader.read(KINDS, ""))
     with suppress(ApiError):  # The result says that the controllers were not seen.
-        found = replace(given, namespace=BOOTSTRAP.namespace).read(_DEPLOYMENTS, "")
+        found = replace(reader, namespace=BOOTSTRAP.namespace).read(_DEPLOYMENTS, "")
         installation.controllers = [one.body for one in found if is_part_of_flux(one.body)]
     return installation
 
 
-def _secret(given: Input, key: Key) -> dict[str, str] | None:
+def _secret(reader: ObjectReader, key: Key) -> dict[str, str] | None:
     from gitopsd.runtime.services import connect
 
     try:
-        secret = connect(given.settings).with_timeout(_SECRET_SECONDS).reader.get(SECRETS, *key)
+        secret = connect(reader.settings).with_timeout(_SECRET_SECONDS).reader.get(SECRETS, *key)
     except ApiError:
         return None
     data = dig(secret, "data") or {}
@@ -78,11 +78,12 @@ def _secret(given: Input, key: Key) -> dict[str, str] | None:
 
 
 def _read_live_state(installation: FluxInstallation, read_secret: SecretReader) -> None:
+    """Learns what each Kustomization applies, and removes the secret values that Flux wrote into live objects."""
     for one in installation.of_kind("Kustomization"):
         entries = dig(one.body, "status", "inventory", "entries")
         if isinstance(entries, list):
             _read_inventory(one, [str(dig(entry, "id")).split("_") for entry in entries], installation)
-    secrets = {one: _substituted_secrets(one, installation) for one in installation.originals}
+    secrets = {one: _substituted_secrets(one, installation) for one in installation.objects}
     for one, keys in secrets.items():
         for key in keys:
             if (variables := read_secret(key)) is None:
@@ -97,16 +98,15 @@ def _read_live_state(installation: FluxInstallation, read_secret: SecretReader) 
 
 
 def _withhold_if_decrypted(release: InputObject, installation: FluxInstallation) -> None:
-    """A live object does not show whether it was encrypted in Git, and what we print is meant to be committed."""
+    """Drops a live HelmRelease's values if its parent decrypts.
+
+    The object does not show whether it was encrypted in Git, and what we print is meant to be committed.
+    """
     parent = installation.parent_of(release)
-    if (
-        parent
-        and "decryption" in parent.spec
-        and dig(release.body, "metadata", "uid")
-        and release.spec.raw.get("values")
-    ):
+    is_live = bool(dig(release.body, "metadata", "uid"))
+    if is_live and parent and "decryption" in parent.spec and release.spec.raw.get("values"):
         del release.spec.raw["values"]
-        installation.unfinished.add(release)
+        installation.unresolved.add(release)
         release.spec.lose(
             "values",
             f"{parent.title} may have decrypted them, so they are left out and the App is suspended; "
@@ -115,21 +115,22 @@ def _withhold_if_decrypted(release: InputObject, installation: FluxInstallation)
 
 
 def _read_inventory(kustomization: InputObject, ids: list[list[str]], installation: FluxInstallation) -> None:
-    """An id is namespace_name_group_kind."""
+    """Learns what a path holds from Flux's inventory. Each id is split into namespace, name, group and kind."""
     theirs = [(parts[3], Key(parts[0], parts[1])) for parts in ids if len(parts) == 4 and parts[2] in KINDS]
     installs_flux = any(parts[-1] == "CustomResourceDefinition" and ".fluxcd.io" in "_".join(parts) for parts in ids)
     # An inventory has no labels, so Flux's own objects are told by their place.
     places = ("", kustomization.namespace) if installs_flux else ()
-    is_hollow = all(parts[0] in places or (len(parts) == 4 and parts[2] in KINDS) for parts in ids)
-    installation.contents[kustomization.key] = Contents(bool(theirs), installs_flux, may_hold_nothing_else=is_hollow)
+    has_nothing_else = all(parts[0] in places or (len(parts) == 4 and parts[2] in KINDS) for parts in ids)
+    contents = PathContents(bool(theirs), installs_flux, may_hold_nothing_else=has_nothing_else)
+    installation.contents[kustomization.key] = contents
     missing = [f"{kind} {key}" for kind, key in theirs if installation.find(kind, key) is None]
     if missing and "kubeConfig" not in kustomization.spec:
-        kustomization.spec.lose(
-            "path", "it applies objects that are not in the input: " + ", ".join(map(shown, missing))
-        )
+        names = ", ".join(map(shown, missing))
+        kustomization.spec.lose("path", f"it applies objects that are not in the input: {names}")
 
 
 def _substituted_secrets(one: InputObject, installation: FluxInstallation) -> list[Key]:
+    """Returns the Secrets from which the Kustomizations above an object take variables."""
     return [
         Key(ancestor.namespace, reference.text("name"))
         for ancestor in installation.ancestors_of(one)
@@ -139,7 +140,7 @@ def _substituted_secrets(one: InputObject, installation: FluxInstallation) -> li
 
 
 def _hide(one: InputObject, secret: Key, variables: dict[str, str], installation: FluxInstallation) -> None:
-    """Flux wrote these values into the live object. Puts the variables back."""
+    """Puts the variables back where Flux wrote a Secret's values into a live object."""
     # Flux drops line breaks from a value.
     names = {value.replace("\n", ""): name for name, value in variables.items()}
     values = sorted((v for v in names if len(v) >= _SHORTEST_SECRET and not is_commonplace(v)), key=len, reverse=True)
@@ -150,7 +151,9 @@ def _hide(one: InputObject, secret: Key, variables: dict[str, str], installation
             return {hidden(key): hidden(inner) for key, inner in item.items()}
         if isinstance(item, list):
             return [hidden(inner) for inner in item]
-        for value in () if item is None or isinstance(item, bool) else values:
+        if item is None or isinstance(item, bool):
+            return item
+        for value in values:
             if value in str(item):
                 found.add(names[value])
                 item = str(item).replace(value, f"${{{names[value]}}}")
@@ -161,4 +164,4 @@ def _hide(one: InputObject, secret: Key, variables: dict[str, str], installation
     labels = one.metadata("labels")
     one.body["metadata"]["labels"] = {key: text if "fluxcd." in key else hidden(text) for key, text in labels.items()}
     if found:
-        installation.leave_unfinished(one, sorted(found), f"the Secret {shown(str(secret))}")
+        installation.leave_unresolved(one, sorted(found), f"the Secret {shown(str(secret))}")

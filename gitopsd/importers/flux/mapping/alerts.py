@@ -1,14 +1,12 @@
-"""An Alert and its Provider as one Notifier."""
+"""Maps an Alert and its Provider to one Notifier."""
 
 import re
-from collections.abc import Mapping
 
 from gitopsd.config.explain import shown
 from gitopsd.core.objects.identity import Json, Key
-from gitopsd.importers.fields import Fields
-from gitopsd.importers.flux.app_fields import unless_set
-from gitopsd.importers.flux.installation import FluxInstallation, Refused, key_in
-from gitopsd.importers.input_object import InputObject
+from gitopsd.importers.flux.mapping.app_fields import Apps
+from gitopsd.importers.flux.mapping.installation import FluxInstallation, key_in
+from gitopsd.importers.input_object import Fields, InputObject, UnmappableError
 from gitopsd.importers.result import OutputDocument
 
 _CHATS = ("slack", "discord", "msteams", "googlechat", "telegram", "matrix", "rocket", "webex", "zulip")
@@ -21,18 +19,16 @@ _PLAIN_ADDRESS = re.compile(r"https?://[^/@?#\s]+(?:/[^@?#\s]*)?")
 _BARE_ADDRESS = re.compile(r"https?://[^/@?#\s]+/?")
 
 
-def notifier_spec(
-    alert: InputObject, installation: FluxInstallation, apps: Mapping[InputObject, OutputDocument]
-) -> tuple[Json, InputObject]:
-    """And the Provider."""
+def notifier_spec(alert: InputObject, installation: FluxInstallation, apps: Apps) -> tuple[Json, InputObject]:
+    """Returns the Notifier's spec, and the Provider. Raises UnmappableError."""
     spec = alert.spec
     provider = installation.find("Provider", Key(alert.namespace, spec.child("providerRef").text("name")))
     if provider is None or provider.refusal:
-        raise Refused(f"its Provider is not {'carried over' if provider else 'in the input'}")
+        raise UnmappableError(f"its Provider is not {'carried over' if provider else 'in the input'}")
     if spec.flag("suspend") or provider.spec.flag("suspend"):
-        raise Refused("it or its Provider is suspended, which a Notifier cannot be")
+        raise UnmappableError("it or its Provider is suspended, which a Notifier cannot be")
     summary = {"summary": text} if (text := spec.text("summary")) else {}
-    unless_set(spec, "inclusionList", "exclusionList")
+    spec.skip_if_off("inclusionList", "exclusionList")
     return _destination(provider) | {
         "events": ["failed"] if spec.text("eventSeverity") == "error" else None,
         "apps": _apps(alert, installation, apps),
@@ -46,7 +42,7 @@ def _destination(provider: InputObject) -> Json:
     theirs, address, secret = spec.text("type"), spec.text("address"), spec.child("secretRef").text("name")
     if (ours := _TYPES.get(theirs)) is None:
         provider.refuse(f"spec.type: there is no Notifier for {shown(theirs)}")
-        raise Refused(f"{provider.title} is not carried over")
+        raise UnmappableError(f"{provider.title} is not carried over")
     if ours == "apprise":
         spec.pass_over("channel", "username")
         name = f"{provider.name}-apprise"
@@ -67,23 +63,23 @@ def _destination(provider: InputObject) -> Json:
     return {"type": ours, "address": address, "secretRef": {"name": secret} if secret else None}
 
 
-def _apps(alert: InputObject, installation: FluxInstallation, apps: Mapping[InputObject, OutputDocument]) -> list[str]:
+def _apps(alert: InputObject, installation: FluxInstallation, apps: Apps) -> list[str]:
+    """Maps `eventSources` to the names of Apps, with `namespace/*` where the Alert covers a whole namespace."""
     sources = [(source, _selected(source, alert, installation)) for source in alert.spec.children("eventSources")]
     covered = {apps[one].key for _, selected in sources for one in selected if one in apps}
     for source, selected in sources:
         if source.text("kind") not in ("Kustomization", "HelmRelease"):
-            used = {draft.key for draft in apps.values() if any(_uses(draft, one) for one in selected)}
+            used = {document.key for document in apps.values() if any(_uses(document, one) for one in selected)}
             if not used or not used <= covered:
                 source.lose("kind", "only Apps have events; a failed fetch is an event of the Apps that need it")
         elif source.text("name") != "*" and not any(one in apps for one in selected):
             source.lose("name", "it does not become an App")
     if not covered:
-        raise Refused("none of its eventSources becomes an App")
+        raise UnmappableError("none of its eventSources becomes an App")
     open_ended = {source.text("namespace", alert.namespace) for source, _ in sources if _is_everything(source)}
-    whole = open_ended - {draft.key.namespace for draft in apps.values() if draft.key not in covered}
-    if any(
-        source.text("name") == "*" and source.text("namespace", alert.namespace) not in whole for source, _ in sources
-    ):
+    whole = open_ended - {document.key.namespace for document in apps.values() if document.key not in covered}
+    wildcards = (source for source, _ in sources if source.text("name") == "*")
+    if any(source.text("namespace", alert.namespace) not in whole for source in wildcards):
         alert.note("its Notifier lists today's Apps by name; add later ones to it")
     return sorted({f"{key.namespace}/*" if key.namespace in whole else str(key) for key in covered})
 
@@ -93,6 +89,7 @@ def _is_everything(source: Fields) -> bool:
 
 
 def _selected(source: Fields, alert: InputObject, installation: FluxInstallation) -> list[InputObject]:
+    """Returns the objects that one event source selects."""
     key, labels = key_in(source, alert.namespace), source.mapping("matchLabels")
     nearby = [one for one in installation.of_kind(source.text("kind")) if one.namespace == key.namespace]
     if key.name != "*":
@@ -100,5 +97,5 @@ def _selected(source: Fields, alert: InputObject, installation: FluxInstallation
     return [one for one in nearby if labels.items() <= one.metadata("labels").items()]
 
 
-def _uses(draft: OutputDocument, source: InputObject) -> bool:
-    return source in draft.origins or (source.kind == "GitRepository" and source.key in set(draft.source_keys()))
+def _uses(document: OutputDocument, source: InputObject) -> bool:
+    return source in document.origins or (source.kind == "GitRepository" and source.key in set(document.source_keys()))

@@ -1,17 +1,15 @@
-"""What one Flux installation consists of."""
+"""The objects of one Flux installation, and how they relate to each other."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 from gitopsd.core.objects.identity import Json, Key, dig, group_of
-from gitopsd.importers.fields import Fields
-from gitopsd.importers.input_object import InputObject
+from gitopsd.importers.input_object import Fields, InputObject
 
+_SOURCE_KINDS = ("GitRepository", "HelmRepository", "OCIRepository", "HelmChart", "Bucket", "ExternalArtifact")
 KINDS = {
-    "source.toolkit.fluxcd.io": (
-        *("GitRepository", "HelmRepository", "OCIRepository", "HelmChart", "Bucket", "ExternalArtifact"),
-    ),
+    "source.toolkit.fluxcd.io": _SOURCE_KINDS,
     "source.extensions.fluxcd.io": ("ArtifactGenerator",),
     "kustomize.toolkit.fluxcd.io": ("Kustomization",),
     "helm.toolkit.fluxcd.io": ("HelmRelease",),
@@ -31,67 +29,69 @@ def is_flux_object(body: Json) -> bool:
 
 
 def is_part_of_flux(body: Json) -> bool:
-    """A controller, CRD, role or the like from `flux install`."""
+    """Returns whether this is a controller, a CRD, a role or the like from `flux install`."""
     return bool(dig(body, "metadata", "labels", PART_OF) == "flux")
 
 
 def key_in(reference: Fields, namespace: str) -> Key:
+    """Returns the key that a reference names. Its namespace defaults to the given one."""
     reference.skip("apiVersion")
     return Key(reference.text("namespace", namespace), reference.text("name"))
 
 
 @dataclass
-class Contents:
+class PathContents:
     """What a Kustomization's path holds."""
 
     has_flux_objects: bool
     has_flux_itself: bool
     remotes: tuple[str, ...] = ()
     may_hold_nothing_else: bool = False
+    """Once Flux's objects and Flux itself are left out, its build may be empty."""
 
 
 @dataclass
 class FluxInstallation:
-    originals: list[InputObject]
+    objects: list[InputObject]
     controllers: list[Json] = field(default_factory=list)
     """Flux's Deployments, where the input has them."""
-    contents: dict[Key, Contents] = field(default_factory=dict)
-    """For the Kustomizations whose path could be seen."""
-    unfinished: set[InputObject] = field(default_factory=set)
-    """Those that have a ${VARIABLE} in place of a value."""
+    contents: dict[Key, PathContents] = field(default_factory=dict)
+    """What each Kustomization's path holds, where that is known."""
+    unresolved: set[InputObject] = field(default_factory=set)
+    """The objects that lack a value: it was withheld, or a ${VARIABLE} stands in its place."""
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._by_name = {(one.kind, one.key): one for one in self.originals}
+        self._by_name = {(one.kind, one.key): one for one in self.objects}
 
-    def add(self, original: InputObject) -> None:
-        self.originals.append(original)
-        self._by_name[original.kind, original.key] = original
+    def add(self, obj: InputObject) -> None:
+        self.objects.append(obj)
+        self._by_name[obj.kind, obj.key] = obj
 
-    def leave_unfinished(self, one: InputObject, variables: Iterable[str], holder: str) -> None:
-        self.unfinished.add(one)
+    def leave_unresolved(self, one: InputObject, variables: Iterable[str], holder: str) -> None:
+        self.unresolved.add(one)
         names = ", ".join(f"${{{name}}}" for name in variables)
-        one.fields.object_to(
+        one.fields.lose_unplaced(
             f"it uses {names} from {holder}. The variable stands in place of the value, and an App or Source "
             "is suspended: fill it in, or use helm.valuesFrom"
         )
 
-    def of_kind(self, *kinds: str) -> list[InputObject]:
-        return [one for kind in kinds for one in self.originals if one.kind == kind]
+    def of_kind(self, kind: str) -> list[InputObject]:
+        return [one for one in self.objects if one.kind == kind]
 
     def find(self, kind: str, key: Key) -> InputObject | None:
         return self._by_name.get((kind, key))
 
     def parent_of(self, child: InputObject) -> InputObject | None:
-        """The Kustomization that applies it."""
+        """Returns the Kustomization that applies an object."""
         labels = child.metadata("labels")
         parent = self.find("Kustomization", Key(labels.get(PARENT_NAMESPACE, ""), labels.get(PARENT_NAME, "")))
         return None if parent is child else parent
 
     def has_objects_from(self, release: InputObject) -> bool:
-        """Whether the release's chart made any of these objects."""
+        """Returns whether the release's chart made any of the installation's objects."""
         marks = {"helm.toolkit.fluxcd.io/name": release.name, "helm.toolkit.fluxcd.io/namespace": release.namespace}
-        return any(marks.items() <= one.metadata("labels").items() for one in self.originals)
+        return any(marks.items() <= one.metadata("labels").items() for one in self.objects)
 
     def ancestors_of(self, child: InputObject) -> list[InputObject]:
         found = [child]
@@ -100,6 +100,7 @@ class FluxInstallation:
         return found[1:]
 
     def flag_values(self, controller: str, flag: str) -> list[str]:
+        """Returns the values that one of Flux's controllers is given for a flag."""
         deployments = (body for body in self.controllers if dig(body, "metadata", "name") == controller)
         arguments = [str(word) for body in deployments for word in _arguments(body)]
         joined = [word.partition("=")[2] for word in arguments if word.startswith(f"{flag}=")]
@@ -109,7 +110,3 @@ class FluxInstallation:
 def _arguments(deployment: Json) -> Iterable[object]:
     containers = dig(deployment, "spec", "template", "spec", "containers") or ()
     return [word for container in containers for word in dig(container, "args") or ()]
-
-
-class Refused(Exception):
-    """The object cannot be carried over at all."""
