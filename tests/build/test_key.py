@@ -71,3 +71,19 @@ def test_known_kustomizations_are_not_read_again_and_no_program_runs(checkout, m
     monkeypatch.setattr(LocalArtifact, "read", lambda self, path: read.append(path))
     assert checkout.key() == first
     assert read == []
+
+
+@pytest.mark.parametrize(
+    ("path", "spec", "start"),
+    [
+        ("app", {}, "589de31de6a37f38"),
+        ("plain", {}, "8be21c0d86fb5853"),
+        ("plain", {"namePrefix": "a-"}, "0f80eedf373247e7"),
+        ("chart", {"helm": {"skipCrds": True}}, "f106a4fee47c92d6"),
+        ("missing", {}, "459e66800c50a429"),
+    ],
+)
+def test_the_key_is_what_the_releases_computed(repo, tmp_path, path, spec, start):
+    """Another key would look like a new revision after an upgrade, and run hooks again."""
+    repo.commit(FLEET | {"chart/Chart.yaml": "name: web\nversion: 1.0.0\n", "chart/templates/a.yaml": config_map("a")})
+    assert build_key(app(path, **spec), fetch(repo, tmp_path)).startswith(start)
