@@ -2,9 +2,18 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NewType
 
 import orjson
+
+# The stored digests are all text, so each has a type that keeps it from being compared with another.
+# docs/architecture.md says what each covers.
+RenderKey = NewType("RenderKey", str)
+ContentDigest = NewType("ContentDigest", str)
+DeploymentDigest = NewType("DeploymentDigest", str)
+DeploymentAndPolicyDigest = NewType("DeploymentAndPolicyDigest", str)
+PolicyDigest = NewType("PolicyDigest", str)
+LiveDigest = NewType("LiveDigest", str)
 
 
 @dataclass(frozen=True)

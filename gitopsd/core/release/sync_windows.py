@@ -36,5 +36,9 @@ def _opening(window: Window, moment: float) -> float:
     return next(times_after(window.schedule, window.time_zone, moment - window.duration), math.inf)
 
 
+def freeze_message(end: float) -> str:
+    return f"new revisions are frozen{until(end)}"
+
+
 def until(moment: float) -> str:
     return "" if moment == math.inf else f" until {timestamp(moment)}"
