@@ -63,7 +63,7 @@ class DaemonState:
     def last_reconcile(self, app: Key) -> LastReconcile | None:
         if (latest := self.status_cache.latest.get(app)) is None:
             return None
-        return LastReconcile(latest.at, latest.commit, latest.result.key.partition(".")[0])
+        return LastReconcile(latest.at, latest.commit, latest.result.render_key.partition(".")[0])
 
     def last_writes(self, app: Key) -> Mapping[ObjectId, tuple[Action, float]]:
         return self.status_cache.writes.get(app, {})

@@ -11,6 +11,7 @@ from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.inventory.history import Pin, Revision
 from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.principal import Principal
+from gitopsd.core.release.request import Request
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus
 from gitopsd.daemon.controllers.app import AppController
@@ -20,9 +21,7 @@ from gitopsd.daemon.queue.workqueue import Priority
 from gitopsd.daemon.status_cache import StatusCache
 from gitopsd.reconcile import overrides
 from gitopsd.reconcile.claims import SourceRevision
-from gitopsd.reconcile.prune import finalize
-from gitopsd.reconcile.steering import steer
-from gitopsd.reconcile.work import Request
+from gitopsd.reconcile.reconciler import reconcile
 from gitopsd.runtime.services import Services
 from gitopsd.state.lease import Trigger
 
@@ -105,18 +104,21 @@ class Operations:
             artifact = source_state.driver.fetch_revision(revision)
         else:
             artifact = services.sources.current(source) if source.spec.suspend else source_state.driver.fetch()
-        # Resuming ends a pin along with the suspension, so neither has a say in what it would do.
-        suspension = services.inventories.cached(planned.key).inventory.suspension
-        is_paused = suspension is not None and suspension.holds_at(time.time())
-        ask = Request(dry=True, manual=True, since=time.monotonic(), unsteered=revision is not None or is_paused)
-        return steer(services, planned, SourceRevision(source, artifact), ask).status
+        request = Request(
+            dry_run=True,
+            manual=True,
+            refresh_after=time.monotonic(),
+            names_revision=revision is not None,
+            as_if_resumed=True,
+        )
+        return reconcile(services, planned, SourceRevision(source, artifact), request).status
 
     def approve(self, principal: Principal, app: Key, digest: str | None) -> list[ObjectId]:
         services = self._opened()
         self._configuration().refuse_if_elsewhere(app)
         if app not in self._configuration().apps and app not in services.inventories.apps():
             raise NotFoundError(f"no App named {str(app)!r} is configured")
-        approved = finalize.approve(services, app, digest)
+        approved = overrides.approve(services, app, digest)
         log.info("deletions approved", app=str(app), count=len(approved), actor=principal.name)
         self._app_controller.ask(app, Cause.ASKED)
         return approved

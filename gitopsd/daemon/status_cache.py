@@ -68,7 +68,7 @@ class StatusCache:
         if app.spec.suspend:
             return suspended(app, status.revision).status
         if not isinstance(services, Services):
-            return status if services is None else failed(app, services).status
+            return status if services is None else failed(app.key, services).status
         stored = services.inventories.cached(app.key).inventory
         status = _as_decided(app, latest.result if latest else ReconcileResult(status), stored)
         if (error := services.sources.error_of(app.source_key)) is not None and not status.suspended:

@@ -12,6 +12,7 @@ from gitopsd.core.fleet.shards import shard_of
 from gitopsd.core.inventory.inventory import RELEASED
 from gitopsd.core.objects.identity import APP_LABEL, APP_NAMESPACE_LABEL
 from gitopsd.core.reason import Reason
+from gitopsd.core.release.request import ProgressCallback, Request
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
 from gitopsd.core.status import AppStatus
@@ -20,8 +21,7 @@ from gitopsd.kube.errors import ApiError
 from gitopsd.oneshot.plan_recursive import RecursivePlan
 from gitopsd.oneshot.runner import Runner
 from gitopsd.oneshot.selection import SourceOverride, Wanted, chosen, expand, failures
-from gitopsd.reconcile.result import ReconcileResult
-from gitopsd.reconcile.work import Progress, Request
+from gitopsd.reconcile.result import Event, ReconcileResult
 from gitopsd.report.events import Events
 from gitopsd.report.transition import StatusTransition, log_transition
 from gitopsd.runtime.listeners import Listeners
@@ -36,7 +36,7 @@ def sync(
     *,
     manual: bool = False,
     approve_prune: bool = False,
-    progress: Progress | None = None,
+    progress: ProgressCallback | None = None,
 ) -> list[AppStatus]:
     changed = threading.Event()
     with contextlib.closing(_open(settings, configuration, _listed(configuration, wanted), changed)) as services:
@@ -46,12 +46,12 @@ def sync(
         told: list[StatusTransition] = []
 
         def tell(result: ReconcileResult, previous: AppStatus | None) -> None:
-            transition = StatusTransition(result.status, previous, result.newly_held)
+            transition = StatusTransition(result.status, previous, Event.PRUNE_HELD in result.events)
             log_transition(transition, printed=True)
             told.append(transition)
 
-        ask = Request(manual=manual, approve=approve_prune, progress=progress)
-        statuses = Runner(services, apps, services.sources.current, ask, tell).to_the_end(changed)
+        request = Request(manual=manual, approve_prune=approve_prune, progress=progress)
+        statuses = Runner(services, apps, services.sources.current, request, tell).to_the_end(changed)
         events = Events(services.home, settings.state_namespace)
         for transition in told:
             events.tell(transition, is_at_home=configuration.apps[transition.status.app].spec.kube_config is None)
@@ -70,7 +70,7 @@ def plan(
     local: Path | None = None,
     recursive: bool = False,
     trusted_namespaces: Sequence[str] = (),
-    progress: Progress | None = None,
+    progress: ProgressCallback | None = None,
 ) -> list[AppStatus]:
     listed = _listed(configuration, wanted)
     with contextlib.closing(_open(settings, configuration, [] if recursive else listed, None)) as services:
@@ -78,12 +78,14 @@ def plan(
         services.reconfigure(expanded := override.expanded(configuration, wanted))
         apps = chosen(expanded, wanted)
         services.inputs.stand_ins = override.chart_stand_ins(expanded, apps)
-        ask = Request(dry=True, manual=manual, progress=progress, unsteered=local is not None or revision is not None)
-        statuses = Runner(services, apps, override.artifact_of, ask, lambda *_: None).once()
+        request = Request(
+            dry_run=True, manual=manual, progress=progress, names_revision=local is not None or revision is not None
+        )
+        statuses = Runner(services, apps, override.artifact_of, request, lambda *_: None).once()
         if recursive:
             override.narrow_to(expanded, apps)
             descent = RecursivePlan(services, configuration, override, trusted_namespaces)
-            statuses = descent.from_plans(statuses, replace(ask, manual=False))
+            statuses = descent.from_plans(statuses, replace(request, manual=False))
         return statuses + failures(expanded, wanted)
 
 

@@ -7,16 +7,17 @@ from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.masking import Mask
 from gitopsd.core.objects.identity import Json, id_of, owner_of
 from gitopsd.core.objects.resource import Resource
+from gitopsd.core.release.request import Request
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
 from gitopsd.core.status import Action, Ownership
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
 from gitopsd.reconcile.claims import SourceRevision
-from gitopsd.reconcile.inspect import context_for, is_scaled
+from gitopsd.reconcile.destination import Destination
+from gitopsd.reconcile.inspect import BuiltApp
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import STATE_TIMEOUT, Role, Services, connect
-from gitopsd.ssa.diff.context import DiffSubject
 from gitopsd.ssa.owners import explain, explain_unjudged
 
 
@@ -73,22 +74,20 @@ def _judged_by(services: Services, app: App, live: Json) -> Ownership | None:
     # The object was read from this cluster, with the user's own rights.
     if app.spec.kube_config is not None:
         return None
-    cluster = services.clusters.of(app.access, ctx)
-    client = cluster.client(ctx)
+    destination = Destination.open(services, app.key, app.access, ctx, Request())
     source = services.configuration.all_sources[app.source_key]
     artifact = services.sources.current(source)
     built = services.renders.desired(BuildRequest(app, artifact, ctx), retry=False)
     desired = built.objects.get(object_id)
     if desired is None or (resource := desired.resource) is None:
         return None
-    live = client.reader.get(resource, object_id.namespace, object_id.name) or live
+    live = destination.client.reader.get(resource, object_id.namespace, object_id.name) or live
     record = services.inventories.cached(app.key).inventory.records.get(object_id)
-    context = context_for(services, app, SourceRevision(source, artifact), built, ctx)
-    subject = DiffSubject(desired, resource, record, is_scaled(cluster, client, built, desired))
+    built_app = BuiltApp(app, SourceRevision(source, artifact), built)
+    context, subject = built_app.diff_arguments(services, destination, desired, resource, record)
     try:
         fields, entry = explain(context, subject, live)
     except ApiError as error:
         raise ClusterError(subject.mask(context, live).message(error.message)) from None
-    return Ownership(
-        object_id, app.key, fields, (entry.message,) if entry.action in (Action.FAILED, Action.SKIPPED) else ()
-    )
+    notes = (entry.message,) if entry.action in (Action.FAILED, Action.SKIPPED) else ()
+    return Ownership(object_id, app.key, fields, notes)

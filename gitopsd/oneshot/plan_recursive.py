@@ -9,13 +9,13 @@ from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.reason import Reason
+from gitopsd.core.release.request import Request
 from gitopsd.core.spec import trust
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import WRITES, Action, AppStatus
 from gitopsd.kube.errors import ApiError
 from gitopsd.oneshot.runner import Runner
 from gitopsd.oneshot.selection import SourceOverride, expand
-from gitopsd.reconcile.work import Request
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import STATE_TIMEOUT, Services
 
@@ -37,7 +37,7 @@ class RecursivePlan:
         self._statuses: dict[Key, AppStatus] = {}
         self._notes: dict[Key, list[str]] = {}
 
-    def from_plans(self, statuses: Sequence[AppStatus], ask: Request) -> list[AppStatus]:
+    def from_plans(self, statuses: Sequence[AppStatus], request: Request) -> list[AppStatus]:
         """These, followed by the plans of their descendants."""
         services, level = self._services, list(statuses)
         self._statuses = {status.app: status for status in statuses}
@@ -56,7 +56,7 @@ class RecursivePlan:
                 message = f"not planned, as Apps are nested more than {MAX_DEPTH} deep"
                 level = [AppStatus(app.key, reason=Reason.LIMIT_EXCEEDED, message=message, failed=True) for app in due]
             else:
-                level = Runner(services, due, self._override.artifact_of, ask, lambda *_: None).once()
+                level = Runner(services, due, self._override.artifact_of, request, lambda *_: None).once()
             self._statuses |= {status.app: status for status in level}
             shown += [status.app for status in level if status.app in changed or _is_news(status)]
         plans = [self._statuses[key] for key in shown]

@@ -12,14 +12,14 @@ from gitopsd.core.objects.identity import CRD, NAMESPACE, Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.release import dependencies
 from gitopsd.core.release.dependencies import Blocker
+from gitopsd.core.release.request import Request
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.source import Source
 from gitopsd.core.status import WRITES, AppStatus
 from gitopsd.reconcile.claims import SourceRevision
-from gitopsd.reconcile.result import ReconcileResult, failed, health_has_moved, merge_statuses, suspended
-from gitopsd.reconcile.steering import steer
-from gitopsd.reconcile.work import Request
+from gitopsd.reconcile.reconciler import reconcile
+from gitopsd.reconcile.result import ReconcileResult, failed, merge_statuses, suspended
 from gitopsd.runtime.services import Services
 
 _LONGEST_SLEEP = 1.0  # A signal that reaches another thread does not end the wait.
@@ -31,16 +31,16 @@ class Runner:
         services: Services,
         apps: Sequence[App],
         artifact_of: Callable[[Source], Artifact],
-        ask: Request,
+        request: Request,
         tell: Callable[[ReconcileResult, AppStatus | None], None],
     ) -> None:
         """`tell` hears of each pass, and of the outcome before it."""
-        self._services, self._apps, self._ask, self._tell = services, apps, ask, tell
+        self._services, self._apps, self._request, self._tell = services, apps, request, tell
         self._source_revisions: dict[Key, SourceRevision | GitopsdError] = {}
         self._results: dict[Key, ReconcileResult] = {}
         self._wake_at: dict[Key, float] = {}
         configured = services.configuration.apps
-        needed = {key for app in apps for key in app.dependency_keys if key in configured and not ask.dry}
+        needed = {key for app in apps for key in app.dependency_keys if key in configured and not request.dry_run}
         self._bystanders = [configured[key] for key in needed - {app.key for app in apps}]
 
         def fetch(key: Key) -> None:
@@ -67,8 +67,8 @@ class Runner:
             if due := list(filter(self._is_due, waiting)):
                 self._reconcile(due)
                 continue
-            if self._ask.progress is not None:
-                self._ask.progress("Waiting for Apps", len(self._apps) - len(waiting), len(self._apps))
+            if self._request.progress is not None:
+                self._request.progress("Waiting for Apps", len(self._apps) - len(waiting), len(self._apps))
             wake_at = min(self._wake_at[app.key] for app in waiting)
             changed.wait(min(wake_at - time.monotonic(), _LONGEST_SLEEP))
         return self._statuses()
@@ -80,11 +80,11 @@ class Runner:
         result = self._results[app.key]
         if result.blocker is not None:
             return self._blocker(app) != result.blocker
-        return time.monotonic() >= self._wake_at[app.key] or health_has_moved(self._services, app, result)
+        return time.monotonic() >= self._wake_at[app.key] or result.requeue.health_has_changed(self._services, app)
 
     def _blocker(self, app: App) -> Blocker | None:
         source_revision = self._source_revisions.get(app.source_key)
-        if self._ask.dry or not isinstance(source_revision, SourceRevision):
+        if self._request.dry_run or not isinstance(source_revision, SourceRevision):
             return dependencies.mistake(app, self._services.configuration.apps) if app.spec.depends_on else None
         results, commit = self._results, source_revision.artifact.revision.id
         return dependencies.blocker(
@@ -93,7 +93,7 @@ class Runner:
 
     def _look_at(self, app: App) -> None:
         """A dependency that was not asked for is left alone, and must be in sync already."""
-        status = self._result(app, Request(dry=True)).status
+        status = self._result(app, Request(dry_run=True)).status
         is_behind = any(entry.action in WRITES and not entry.drifted for entry in status.objects)
         is_unhealthy = (app.spec.waits or app.spec.health_checks) and status.health is not Health.CURRENT
         if status.ready and (is_behind or is_unhealthy):
@@ -101,16 +101,18 @@ class Runner:
         self._results[app.key] = ReconcileResult(status)
 
     def _reconcile(self, apps: Sequence[App]) -> None:
-        progress, done = self._ask.progress, iter(range(1, len(apps) + 1))
-        first_ask = self._ask if len(self._apps) == 1 else replace(self._ask, progress=None)
+        progress, done = self._request.progress, iter(range(1, len(apps) + 1))
+        shared = self._request if len(self._apps) == 1 else replace(self._request, progress=None)
 
         def one(app: App) -> None:
             before = self._results.get(app.key)
             goes_on = before is not None and before.status.progressing and before.blocker is None
-            ask = replace(first_ask, blocker=self._blocker(app), manual=first_ask.manual and not goes_on)
-            result = self._result(app, ask)
+            request = replace(shared, blocked_by=self._blocker(app), manual=shared.manual and not goes_on)
+            result = self._result(app, request)
             self._tell(result, before.status if before else None)
-            self._wake_at[app.key] = time.monotonic() + (math.inf if result.wake_in is None else result.wake_in)
+            self._wake_at[app.key] = time.monotonic() + (
+                math.inf if result.requeue.after is None else result.requeue.after
+            )
             self._results[app.key] = (
                 replace(result, status=merge_statuses(before.status, result.status)) if before else result
             )
@@ -120,13 +122,13 @@ class Runner:
         # The home cluster first, so that one which does not answer keeps no thread from it.
         self._services.pool.each(one, sorted(apps, key=lambda app: app.spec.kube_config is not None))
 
-    def _result(self, app: App, ask: Request) -> ReconcileResult:
+    def _result(self, app: App, request: Request) -> ReconcileResult:
         if app.spec.suspend:
             return suspended(app)
         source_revision = self._source_revisions[app.source_key]
         if isinstance(source_revision, GitopsdError):
-            return failed(app, source_revision)
-        return steer(self._services, app, source_revision, ask)
+            return failed(app.key, source_revision)
+        return reconcile(self._services, app, source_revision, request)
 
 
 def _defines_something(status: AppStatus) -> bool:
@@ -137,5 +139,8 @@ def _defines_something(status: AppStatus) -> bool:
 def _failed_before_writing(result: ReconcileResult) -> bool:
     entries = result.status.objects
     return (
-        result.status.failed and result.retry and bool(entries) and not any(entry.action in WRITES for entry in entries)
+        result.status.failed
+        and result.requeue.with_backoff
+        and bool(entries)
+        and not any(entry.action in WRITES for entry in entries)
     )

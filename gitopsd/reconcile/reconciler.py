@@ -1,227 +1,189 @@
-"""One pass over one App: the steps that core.rollout decides, for `plan`, `sync` and the daemon alike."""
+"""One reconcile of one App, from top to bottom. The daemon, `sync` and `plan` all come through here."""
 
+import math
 import time
 from dataclasses import replace
+from functools import partial
 
 import structlog
 
-from gitopsd.core.errors import BuildError, GitopsdError
-from gitopsd.core.inventory import history
-from gitopsd.core.inventory.prune import PruneRules
-from gitopsd.core.objects.identity import ObjectId
-from gitopsd.core.plan.live_object import LiveObject
-from gitopsd.core.reason import Reason
-from gitopsd.core.release import rollout
-from gitopsd.core.release.dependencies import Blocker
-from gitopsd.core.release.rollout import Halt
-from gitopsd.core.render.desired import Desired, DesiredSet
+from gitopsd.core.errors import GitopsdError
+from gitopsd.core.inventory.history import Suspension, deployed
+from gitopsd.core.release.digests import RevisionDigests
+from gitopsd.core.release.request import Request, Scope
+from gitopsd.core.release.target import (
+    Mode,
+    RevisionState,
+    Selection,
+    TargetRevision,
+    select_fallback,
+    select_rollback,
+    select_target,
+)
+from gitopsd.core.render.inputs import InputKind
 from gitopsd.core.spec.app import App
-from gitopsd.reconcile import concluding, recording, spot_repair
-from gitopsd.reconcile.apply import StageWriter, batch_of
-from gitopsd.reconcile.claims import Claimant, Claims, SourceRevision
-from gitopsd.reconcile.examining import Examiner
-from gitopsd.reconcile.finishing import Finishing
-from gitopsd.reconcile.hook_runs import HookRuns
-from gitopsd.reconcile.journal import HistoryRecorder
-from gitopsd.reconcile.prune.pruner import Pruning, Surroundings
-from gitopsd.reconcile.result import ReconcileResult, blocked, failed
-from gitopsd.reconcile.stance import is_a_repair, only_reported, stance_of
-from gitopsd.reconcile.triage import Triage
-from gitopsd.reconcile.wait import Awaiting
-from gitopsd.reconcile.work import Request, Work
-from gitopsd.runtime.clusters.live_cache import UNKNOWN
+from gitopsd.core.status import AppStatus
+from gitopsd.reconcile import overrides, result
+from gitopsd.reconcile.claims import Claims, SourceRevision
+from gitopsd.reconcile.destination import Destination
+from gitopsd.reconcile.drift import Drift, repair_objects
+from gitopsd.reconcile.phases.diff import diff
+from gitopsd.reconcile.phases.load import load_state
+from gitopsd.reconcile.phases.render import render
+from gitopsd.reconcile.phases.rollout import Rollout
+from gitopsd.reconcile.phases.save import save_state
+from gitopsd.reconcile.phases.status import app_status, assess_health, result_of
+from gitopsd.reconcile.result import Event, ReconcileResult, StageTimer
+from gitopsd.reconcile.state.history import HistoryRecorder
+from gitopsd.reconcile.steps.prune import Pruner
+from gitopsd.runtime.app_cache import AppCache
+from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import Services
 
 
-def reconcile(services: Services, app: App, source_revision: SourceRevision, ask: Request) -> ReconcileResult:
-    """A failure is part of the result."""
-    revision = source_revision.artifact.revision.id
-    with structlog.contextvars.bound_contextvars(app=str(app.key), source=str(app.source_key), revision=revision):
-        try:
-            if ask.drift is not None:
-                work = Work.begin(services, app, source_revision.artifact, ask)
-                if repaired := spot_repair.repair(work, _claims_for(work, source_revision), ask.drift):
-                    return repaired
-            return _Pass(Work.begin(services, app, source_revision.artifact, ask), source_revision).run()
-        except GitopsdError as error:
-            return failed(app, error, revision)
+def reconcile(
+    services: Services, app: App, head: SourceRevision, request: Request, drift: Drift | None = None
+) -> ReconcileResult:
+    """Selects the App's revision and reconciles it. A failure is part of the result, and is not raised.
 
-
-def _claims_for(work: Work, source_revision: SourceRevision) -> Claims:
-    since = work.services.sources.of(source_revision.source).moved_at if work.services.role.is_daemon else 0
-    return Claims(
-        work.services, work.client.ctx, Claimant(work.app.key, work.app.access, work.cluster), source_revision, since
-    )
-
-
-class _Pass:
-    def __init__(self, work: Work, source_revision: SourceRevision) -> None:
-        self._work, self._services, self._spec, self._ask = work, work.services, work.app.spec, work.ask
-        self._claims = _claims_for(work, source_revision)
-        self._recorder = HistoryRecorder(work)
-        self._awaiting = Awaiting(work, self._recorder)
-        self._stance = stance_of(work, self._recorder.current)
-        self._waves: frozenset[int] = frozenset()
-        self._writer: StageWriter | None = None
-        self._hooks: HookRuns | None = None
-        self._pruning: Pruning | None = None
-
-    def run(self) -> ReconcileResult:
-        work, blocker = self._work, self._ask.blocker
-        latest = history.deployed(self._recorder.history)
-        # Without what it depends on, a new revision may not even build.
-        if blocker and self._spec.mode != "observe" and (latest is None or latest.key != work.content_digest):
-            return self._blocked(blocker)
-        progress, error = rollout.Progress(), None
-        try:
-            while not isinstance(step := rollout.next_step(progress, self._facts()), rollout.Done):
-                progress = progress.after(step, self._take(step))
-        except GitopsdError as stopped:
-            error = stopped
-        if blocker and self._stance.is_held_back and not self._ask.frozen:
-            return self._blocked(blocker)
-        result = Finishing(work, self._recorder, self._awaiting, self._stance, self._pruning).finish(progress, error)
-        if blocker and blocker.is_mistake and result.status.ready:
-            status = replace(self._blocked(blocker).status, objects=result.status.objects)
-            return replace(result, status=status, blocker=blocker, stopped_short=True)
-        return result
-
-    def _blocked(self, blocker: Blocker) -> ReconcileResult:
-        return blocked(self._work.app, self._work.artifact.revision.id, self._work.key, blocker)
-
-    def _facts(self) -> rollout.Facts:
-        work, spec = self._work, self._spec
-        if self._ask.dry:
-            return rollout.Facts(spec.on_error, work.failures)
-        if self._ask.repairs:
-            batches = frozenset(batch_of(plan) for plan in work.plans.values() if plan.write is not None)
-            return rollout.Facts("continue", work.failures, to_write=batches)
-        return rollout.Facts(
-            spec.on_error,
-            work.failures,
-            has_begun=self._recorder.current is not None,
-            to_write=frozenset(batch_of(plan) for plan in work.plans.values() if plan.write is not None),
-            waves=self._waves,
-            hooks=self._hooks.due() if self._hooks and self._stance.may_finish else frozenset(),
-            awaits=rollout.AwaitHealth(spec.waits) if spec.waits or spec.health_checks else None,
-        )
-
-    def _take(self, step: rollout.Step) -> Halt | None:
-        work = self._work
-        match step:
-            case rollout.Examine():
-                self._examine()
-            case rollout.RecordIntent() | rollout.Prune() if self._ask.repairs:
-                pass
-            case rollout.RecordIntent():
-                with work.timed("state"):
-                    recording.record_intent(work, self._recorder)
-                if self._writer is not None and work.creates_namespace:
-                    self._writer.create_namespace(self._spec.namespace)
-            case rollout.WriteStage() if self._writer is not None:
-                with work.timed("apply"):
-                    self._writer.write(step)
-            case rollout.RunHooks() if self._hooks is not None:
-                return self._hooks.run(step)
-            case rollout.TidyHooks(phase) if self._hooks is not None:
-                self._hooks.tidy(phase)
-            case rollout.AwaitWave(wave) if work.desired is not None:
-                entries = (
-                    entry for entry in concluding.rows_of(work) if (work.desired.objects[entry.id].wave or 0) == wave
-                )
-                found = self._awaiting.assess(concluding.checks_of(entries))
-                return self._awaiting.halt_unless_healthy(found, f"wave {wave}", Reason.HEALTH_CHECK_FAILED)
-            case rollout.AwaitHealth(of_everything):
-                own = concluding.checks_of(concluding.rows_of(work)) if of_everything else []
-                found = self._awaiting.assess([*own, *self._work.cluster.health.named_by(work.app, work.client)])
-                return self._awaiting.halt_unless_healthy(found, "health", Reason.HEALTH_CHECK_FAILED)
-            case rollout.Prune():
-                with work.timed("prune"):
-                    self._prune()
-        return None
-
-    def _examine(self) -> None:
-        work, triage, current = self._work, Triage(self._work), self._recorder.current
-        with work.timed("observe"):
-            is_proven = not (current and current.has_hooks and not current.finished) and triage.prove_all()
-        if not is_proven:
-            work.entries.clear()
-            work.desired = self._build()
-            with work.timed("observe"):
-                self._compare(work.desired, triage)
-        is_refused = work.failures and self._spec.on_error == "stop"
-        if self._stance.may_finish and not (self._ask.dry or is_refused):
-            self._recorder.begin()
-            if self._ask.manual:
-                self._recorder.retry()
-
-    def _compare(self, desired: DesiredSet, triage: Triage) -> None:
-        work, restraint = self._work, self._stance.restraint
-        stale = triage.sort(desired)
-        if work.damage or (work.is_first and self._work.cluster.live.has_seen_objects_of(work.app.key)):
-            work.losses.append(f"{work.damage or 'the inventory was missing'}; its objects are adopted again")
-            triage.find_strays(desired)
-        examiner = Examiner(work, desired, triage, self._claims)
-        self._writer = StageWriter(work, examiner)
-        examiner.examine_all(stale, will_apply=not restraint)
-        if restraint:
-            work.new_namespaces.clear()
-            work.plans |= {key: only_reported(work, plan, restraint) for key, plan in work.plans.items() if plan.write}
-        elif self._ask.repairs:
-            work.plans |= {key: plan.left_undone("") for key, plan in work.plans.items() if not is_a_repair(work, plan)}
-        elif not self._stance.is_applied:
-            self._waves = frozenset(item.wave or 0 for item in desired.objects.values())
-        if desired.hooks:
-            self._hooks = HookRuns(work, desired, self._recorder, self._awaiting)
-            if self._recorder.current is None and not restraint:
-                self._hooks.check()
-
-    def _build(self) -> DesiredSet:
-        work = self._work
-        work.notes = []
-        with work.timed("build"):
-            renders = self._services.renders
-            desired = renders.desired(work.build_request, retry=not self._ask.only_drift, afresh=self._ask.full)
-            has_lost_a_carrier = any(
-                self._was_deleted(desired.objects[carrier]) for carrier in desired.objects_with_random_values
-            )
-            if has_lost_a_carrier or any(
-                work.was_marked_since(desired, found) for found in desired.asking_for_restarts
-            ):
-                desired = renders.desired(work.build_request, retry=False, afresh=True)
-        work.rest_on(desired)
-        self._stance = stance_of(work, self._recorder.current)
-        has_only_hooks = desired.hooks and all(record.hook for record in work.txn.records.values())
-        if desired.is_empty and not (has_only_hooks or self._spec.prune_guard.allow_empty):
-            message = f"{self._spec.path} yields no objects, so nothing is deleted; "
-            raise BuildError(f"{message}if that is meant, set pruneGuard.allowEmpty", reason=Reason.EMPTY_BUILD)
-        return desired
-
-    def _was_deleted(self, desired: Desired) -> bool:
-        record = self._work.txn.records.get(desired.id)
-        was_applied = record is not None and record.manifest == desired.digest
-        return was_applied and self._work.cluster.live.get(desired.api_version, desired.id) is None
-
-    def _prune(self) -> None:
-        work, services = self._work, self._services
-        if not work.txn.stale():
-            return
-        recording.update_records(work)
-        own = {services.settings.state_namespace, *[self._spec.namespace] * self._spec.create_namespace}
-        rules = PruneRules(work.owner, self._spec.prune, self._spec.prune_guard, frozenset(own), int(time.time()))
-        self._pruning = pruning = Pruning(services, work.cluster.live, work.client, work.txn, self._claims, rules)
-        users = (found for found, record in work.txn.records.items() if record.used_before)
-        pruning.decide(Surroundings(set(filter(self._is_rolling, users)), self._ask.approve, work.approve_command))
-        if self._stance.may_finish:
-            pruning.carry_out(dry=self._ask.dry)
+    `drift` is given where the caller knows that only those objects have changed.
+    """
+    inventory = services.inventories.cached(app.key).inventory
+    try:
+        differs = partial(overrides.head_differs, services, app, head, request.refresh_after)
+        selection = select_target(app.spec, inventory, request, time.time(), differs)
+        if isinstance(selection, Suspension):
+            done = result.suspended(app, inventory.revision, selection, pinned=inventory.pin is not None)
+            done = result.overridden_until(done, selection.until or math.inf)
         else:
-            pruning.only_report(f"would be pruned, but {self._stance.restraint}")
-        if (seconds := pruning.expires_in()) is not None:
-            work.wake(time.monotonic() + seconds)
+            done = _reconcile_selection(services, app, head, selection, request, drift)
+        if done.is_overridden:
+            done = replace(done, render_key=services.renders.key(app, head.artifact), head=head.id)
+        return done
+    except GitopsdError as error:
+        return replace(result.failed(app.key, error, head.id), pin=services.inventories.cached(app.key).inventory.pin)
 
-    def _is_rolling(self, workload: ObjectId) -> bool:
-        plan = self._work.plans.get(workload)
-        if plan is not None:
-            return plan.write is not None or plan.live is None or not plan.live.rolled_over
-        live = self._work.cluster.live.get(self._work.txn.records[workload].api_version, workload)
-        return live is UNKNOWN or (isinstance(live, LiveObject) and not live.rolled_over)
+
+def _reconcile_selection(
+    services: Services, app: App, head: SourceRevision, selection: Selection, request: Request, drift: Drift | None
+) -> ReconcileResult:
+    """Reconciles the selected revision, and then does what a pin, a freeze or a failure calls for."""
+    target = selection.target
+    if selection.ends_pin and not request.dry_run:
+        overrides.end_automatic_pin(services, app.key)
+
+    if (pin := selection.pin) is not None:
+        try:
+            done = _reconcile_target(services, app, head, target, request)
+        except GitopsdError as error:
+            done = result.failed(app.key, error, pin.to.commit)
+        return result.pinned(done, pin)
+
+    if (end := selection.frozen_until) is not None:
+        is_first = deployed(services.inventories.cached(app.key).inventory.history) is None
+        done = _reconcile_target(services, app, head, target, request)
+        preview = _preview(services, app, head, selection.preview, request) if selection.preview else None
+        done = result.frozen(done, end, preview, dry_run=request.dry_run, is_first=is_first)
+    else:
+        done = _reconcile_target(services, app, head, target, request, None if selection.ends_pin else drift)
+
+    if selection.may_fall_back and Event.STOPPED_SHORT in done.events and services.role.is_daemon:
+        done = _fall_back(services, app, head, done)
+    if selection.may_roll_back and Event.ROLLOUT_FAILED in done.events:
+        entries = services.inventories.cached(app.key).inventory.history
+        if pin := select_rollback(entries, services.renders.content_digest(app, head.artifact), time.time()):
+            overrides.pin_automatically(services, app.key, pin)
+            done = result.about_to_roll_back(done)
+    return done
+
+
+def _reconcile_target(
+    services: Services,
+    app: App,
+    source: SourceRevision,
+    target: TargetRevision,
+    request: Request,
+    drift: Drift | None = None,
+) -> ReconcileResult:
+    """Raises GitopsdError only if an earlier revision cannot be had."""
+    if target.earlier is not None:
+        app, source = overrides.as_it_was(services, app, source, target.earlier)
+    with structlog.contextvars.bound_contextvars(app=str(app.key), source=str(app.source_key), revision=source.id):
+        try:
+            return _run_phases(services, app, source, target, request, drift)
+        except GitopsdError as error:
+            return result.failed(app.key, error, source.id)
+
+
+def _run_phases(
+    services: Services, app: App, source: SourceRevision, target: TargetRevision, request: Request, drift: Drift | None
+) -> ReconcileResult:
+    """Loads, renders, diffs, rolls out and saves. The rollout includes pruning, since hooks may follow that."""
+    renders, is_daemon, timer = services.renders, services.role.is_daemon, StageTimer()
+    render_key, content = renders.key(app, source.artifact), renders.content_digest(app, source.artifact)
+    ctx, access = services.home.ctx.with_timeout(app.spec.timeout), app.access
+    if access.secret:  # A new kubeconfig is to cause a reconcile, as any changed input does.
+        services.inputs.note(app.key, (InputKind.DATA, "Secret", access.namespace, access.secret))
+    destination = Destination.open(services, app.key, access, ctx, request)
+    build = BuildRequest(app, source.artifact, ctx, request.refresh_after, target.earlier)
+    claims = Claims(services, destination, source, services.sources.of(source.source).moved_at if is_daemon else 0)
+    cache = AppCache() if request.dry_run else services.app_caches[app.key]
+    if target.only_repairs:
+        cache = cache.for_fallback()
+
+    state = load_state(services.inventories, services.home, destination, cache, request, render_key, is_daemon)
+    digests = RevisionDigests(
+        services.digest, app.spec, destination.cluster.id, render_key, content, state.txn.stored.input_digests
+    )
+    if drift and (repaired := repair_objects(drift, renders, build, target, digests, destination, state, claims)):
+        return repaired
+    # Without what it depends on, a new revision may not even build.
+    blocker = target.blocked_by
+    if blocker and target.decisions[RevisionState.NEW].mode is Mode.HOLD:
+        latest = deployed(state.txn.stored.history)
+        if latest is None or latest.key != content:
+            return result.blocked(app.key, source.id, render_key, blocker)
+
+    rendered = render(renders, build, destination, state, digests, request.scope, timer)
+    decision = target.decisions[RevisionState.of(state.txn.stored, rendered.digests)]
+    history = HistoryRecorder(state.txn, build, rendered.digests, target.trigger, services.inputs.chart_commit)
+    plan = diff(build, request, rendered, decision, destination, state, claims, timer)
+    pruner = Pruner.for_app(app, plan.destination, state.txn, claims, services.settings.state_namespace, is_daemon)
+    rollout = Rollout(app, request, plan, state, history, pruner, timer).run()
+    if blocker and decision.mode is Mode.HOLD and not target.is_frozen:
+        return result.blocked(app.key, source.id, render_key, blocker)
+
+    health = assess_health(app, rollout.changes)
+    status_of = partial(app_status, app, source.id, request, state.txn, pruner.approve_command, health)
+    status, was_healthy = status_of(rollout), history.was_healthy
+    if not request.dry_run:
+        try:
+            save_state(state, history, rollout, status, timer, is_daemon=is_daemon)
+        except GitopsdError as unsaved:
+            rollout = replace(rollout, error=rollout.error or unsaved)
+            status = status_of(rollout)
+    done = result_of(status, rollout, health, history.current, timer, was_healthy=was_healthy, raced=state.txn.raced)
+
+    if blocker and blocker.is_mistake and status.ready:
+        return result.with_mistaken_dependency(done, blocker)
+    return done
+
+
+def _preview(services: Services, app: App, head: SourceRevision, target: TargetRevision, request: Request) -> AppStatus:
+    """The plan of a head that is frozen. It is kept, so that each repair of drift does not plan it again."""
+    cache, key = services.app_caches[app.key], services.renders.key(app, head.artifact)
+    if cache.preview is None or cache.preview[0] != key or request.scope is not Scope.DRIFT:
+        cache.preview = key, _reconcile_target(services, app, head, target, replace(request, dry_run=True)).status
+    return cache.preview[1]
+
+
+def _fall_back(services: Services, app: App, head: SourceRevision, done: ReconcileResult) -> ReconcileResult:
+    """While the head cannot reach the App's objects, they are kept as the last revision left them."""
+    target = select_fallback(app.spec, services.inventories.cached(app.key).inventory.history, done.revision)
+    if target is None:
+        return done
+    try:
+        fallback = _reconcile_target(services, app, head, target, Request(Scope.DRIFT))
+    except GitopsdError:
+        return done
+    return result.with_fallback(done, fallback, target)

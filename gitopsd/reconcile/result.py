@@ -1,6 +1,10 @@
-"""What a pass hands back, and the results of those that never began."""
+"""What a reconcile returns, and how a suspension, a pin, a freeze or a dependency shows in it."""
 
+import contextlib
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.health.status import Health
@@ -10,83 +14,209 @@ from gitopsd.core.objects.identity import Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.release import sync_windows
 from gitopsd.core.release.dependencies import Blocker
+from gitopsd.core.release.target import TargetRevision
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import WRITES, Action, AppStatus, ChangeSetEntry, failed_with
+from gitopsd.core.text import counted
 from gitopsd.runtime.clusters.health.tracker import Gate
 from gitopsd.runtime.services import STATE_TIMEOUT, Services
+
+_LOOK_AT_THE_CLOCK_EVERY = 3600.0
+
+
+class Event(Enum):
+    """Something that happened in this reconcile, and that its caller may act on."""
+
+    BECAME_HEALTHY = auto()
+    """It happens once for each revision."""
+    PRUNE_HELD = auto()
+    """The guard holds a deletion that it did not hold before."""
+    ROLLOUT_FAILED = auto()
+    """Objects were changed, and then health or a hook failed."""
+    HELD_BACK = auto()
+    """A new revision was not begun, because of a freeze or a dependency."""
+    STOPPED_SHORT = auto()
+    """The revision was refused, or has to wait. The history says whether an earlier reconcile wrote part of it."""
+
+
+@dataclass(frozen=True)
+class Requeue:
+    """When the App is to be reconciled again, besides at a new commit, at drift and at its interval."""
+
+    after: float | None = None
+    """In so many seconds, when a pause ends."""
+    with_backoff: bool = False
+    """Trying again may help, even if nothing changes."""
+    on_health: tuple[Gate, ...] = ()
+    """When the health of these objects is no longer what the reconcile found."""
+    on_any_event: bool = False
+    """A deletion waits for a rollout or for another App, so no event may be dismissed as changing nothing."""
+    to_check_health: bool = False
+    """Only some objects were repaired, and the App's health was not looked at."""
+
+    def no_later_than(self, seconds: float | None) -> "Requeue":
+        return replace(self, after=earliest(self.after, seconds))
+
+    def health_has_changed(self, services: Services, app: App) -> bool:
+        """Where that cannot be told, it counts as changed."""
+        cluster, ctx = services.clusters.known(app.access), services.home.ctx.with_timeout(STATE_TIMEOUT)
+        if cluster is None:
+            return bool(self.on_health)
+        try:
+            return any(gate.has_moved(cluster.health, app, cluster.client(ctx)) for gate in self.on_health)
+        except GitopsdError:
+            return True
 
 
 @dataclass(frozen=True)
 class ReconcileResult:
     status: AppStatus
-    retry: bool = False
-    """Trying again may help, even if nothing changes."""
-    wake_in: float | None = None
-    """Seconds until a pause ends."""
-    waiting: bool = False
-    """A rollout or another App stands in the way, so more than drift can call for the next pass."""
-    newly_held: bool = False
-    key: str = ""
-    timings: dict[str, float] = field(default_factory=dict)
-    gates: tuple[Gate, ...] = ()
-    blocker: Blocker | None = None
+    requeue: Requeue = Requeue()
+    events: tuple[Event, ...] = ()
+    render_key: str = ""
+    """Of the head. The result says nothing about a head with another key."""
     revision: Revision | None = None
-    """The history's entry, once this revision has begun."""
-    turned_healthy: bool = False
-    """Once for each revision."""
-    went_wrong: bool = False
-    """Objects were changed, and then health or a hook failed."""
-    is_held_back: bool = False
-    stopped_short: bool = False
-    """The revision was refused or has to wait. The history says whether an earlier pass wrote part of it."""
-    commit: str = ""
-    """The Source's, where the outcome is of an earlier one."""
-    steered: bool = False
+    """The history's entry, once the revision has begun."""
+    blocker: Blocker | None = None
+    is_overridden: bool = False
     """A suspension, a pin or a freeze had a say."""
+    head: str = ""
+    """For an overridden App: the Source's commit, which may be later than the one in the status."""
     pin: Pin | None = None
-    is_partial: bool = False
-    """Only some objects were looked at, and health was not."""
+    timings: dict[str, float] = field(default_factory=dict)
 
 
-def failed(app: App, error: GitopsdError, revision: str = "") -> ReconcileResult:
-    return failed_by_key(app.key, error, revision)
+class StageTimer:
+    """Adds up the seconds that a reconcile spends, by the `stage` label of the duration metric."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+    @contextlib.contextmanager
+    def __call__(self, stage: str) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self.seconds[stage] = self.seconds.get(stage, 0) + time.monotonic() - began
 
 
-def failed_by_key(app: Key, error: GitopsdError, revision: str = "") -> ReconcileResult:
-    return ReconcileResult(
-        failed_with(AppStatus(app, revision), error), retry=True, stopped_short=error.reason.is_invalid_revision
-    )
+def earliest(*times: float | None) -> float | None:
+    return min((moment for moment in times if moment is not None), default=None)
 
 
-def suspended(app: App, revision: str = "", by: Suspension | None = None) -> ReconcileResult:
+def seconds_until(moment: float | None) -> float | None:
+    """Takes a time by the monotonic clock."""
+    return None if moment is None else max(moment - time.monotonic(), 0)
+
+
+def failed(app: Key, error: GitopsdError, revision: str = "") -> ReconcileResult:
+    events = (Event.STOPPED_SHORT,) if error.reason.is_invalid_revision else ()
+    return ReconcileResult(failed_with(AppStatus(app, revision), error), Requeue(with_backoff=True), events)
+
+
+def suspended(app: App, revision: str = "", by: Suspension | None = None, *, pinned: bool = False) -> ReconcileResult:
+    """`by` is None for an App that its spec suspends."""
     message = "the App is suspended"
-    if by is not None:
-        message += (sync_windows.until(by.until) if by.until else "") + (f": {by.reason}" if by.reason else "")
-    return ReconcileResult(AppStatus(app.key, revision, reason=Reason.SUSPENDED, message=message, suspended=True))
+    if by is not None and by.until:
+        message += sync_windows.until(by.until)
+    if by is not None and by.reason:
+        message += f": {by.reason}"
+    status = AppStatus(app.key, revision, reason=Reason.SUSPENDED, message=message, suspended=True, pinned=pinned)
+    return ReconcileResult(status)
 
 
-def blocked(app: App, revision: str, render_key: str, blocker: Blocker) -> ReconcileResult:
-    status = AppStatus(
-        app.key,
-        revision,
-        reason=blocker.reason,
-        message=blocker.message,
-        failed=blocker.is_mistake,
-        progressing=blocker.passes,
-    )
-    return ReconcileResult(status, key=render_key, blocker=blocker, stopped_short=True)
+def blocked(app: Key, revision: str, render_key: str, blocker: Blocker) -> ReconcileResult:
+    reason, message, passes = blocker
+    status = AppStatus(app, revision, reason=reason, message=message, failed=blocker.is_mistake, progressing=passes)
+    return ReconcileResult(status, events=(Event.STOPPED_SHORT,), render_key=render_key, blocker=blocker)
 
 
-def health_has_moved(services: Services, app: App, result: ReconcileResult) -> bool:
-    cluster, ctx = services.clusters.known(app.access), services.home.ctx.with_timeout(STATE_TIMEOUT)
-    try:
-        return any(cluster is None or gate.has_moved(cluster.health, app, cluster.client(ctx)) for gate in result.gates)
-    except GitopsdError:
-        return True
+def with_mistaken_dependency(done: ReconcileResult, blocker: Blocker) -> ReconcileResult:
+    """A missing or circular dependency fails an App even if its revision is applied already."""
+    status = blocked(done.status.app, done.status.revision, done.render_key, blocker).status
+    events = (*done.events, Event.STOPPED_SHORT)
+    return replace(done, status=replace(status, objects=done.status.objects), events=events, blocker=blocker)
+
+
+def overridden_until(done: ReconcileResult, end: float) -> ReconcileResult:
+    """`end` is by the wall clock, which may be set meanwhile, so the App is woken at least once an hour."""
+    seconds = min(max(end - time.time(), 0), _LOOK_AT_THE_CLOCK_EVERY)
+    return replace(done, requeue=done.requeue.no_later_than(seconds), is_overridden=True)
+
+
+def about_to_roll_back(done: ReconcileResult) -> ReconcileResult:
+    """The failure is reported first. The next reconcile, which follows at once, goes back."""
+    status = replace(done.status, progressing=True)
+    return replace(done, status=status, requeue=done.requeue.no_later_than(0), is_overridden=True)
+
+
+def pinned(done: ReconcileResult, pin: Pin) -> ReconcileResult:
+    """The pin is the App's reason if all else is well, and otherwise its first note."""
+    status = replace(done.status, pinned=True)
+    where = f"revision {pin.to.id} ({pin.to.commit[:12]})" if pin.to.commit else f"revision {pin.to.id}"
+    if pin.avoids is None:
+        reason, resume = Reason.PINNED, f"gitopsd resume {status.app}"
+        message = f"pinned to {where} by a rollback: Git is NOT being followed; to follow it, run: {resume}"
+    else:
+        reason, bad = Reason.ROLLED_BACK, pin.avoids.commit[:12] or f"revision {pin.avoids.id}"
+        message = f"rolled back to {where} until Git changes, as {bad} failed: {pin.avoids.message}"
+    if status.ready:
+        status = replace(status, ready=pin.avoids is None, reason=reason, message=message)
+    else:
+        status = replace(status, notes=(message, *status.notes))
+    return replace(done, status=status, is_overridden=True, pin=pin)
+
+
+def frozen(
+    done: ReconcileResult, end: float, preview: AppStatus | None, *, dry_run: bool, is_first: bool
+) -> ReconcileResult:
+    """Shows what waits for the end of a freeze. `preview` is the head's plan, if `done` is of an earlier revision."""
+    status, why = done.status, sync_windows.freeze_message(end)
+    if dry_run:
+        status = replace(status, notes=(why, *status.notes))
+    elif preview is not None:
+        status = _with_preview(status, preview, why)
+    elif status.reason is Reason.OUT_OF_SYNC and (is_first or Event.HELD_BACK in done.events):
+        status = replace(status, reason=Reason.FROZEN, message=why, objects=tuple(map(_as_pending, status.objects)))
+    return overridden_until(replace(done, status=status), end)
+
+
+def _with_preview(status: AppStatus, preview: AppStatus, why: str) -> AppStatus:
+    """An object that was just repaired shows that. The others show what the head will do to them."""
+    pending = {entry.id: _as_pending(entry) for entry in preview.objects if entry.action is not Action.UNCHANGED}
+    kept = [entry for entry in status.objects if entry.id not in pending or entry.action is not Action.UNCHANGED]
+    shown = {entry.id for entry in kept}
+    status = replace(status, objects=(*kept, *(entry for entry in pending.values() if entry.id not in shown)))
+    if not status.ready:
+        return status
+    effect = f"would fail: {preview.message}" if preview.failed else f"changes {counted(len(pending), 'object')}"
+    return replace(status, ready=False, reason=Reason.FROZEN, message=f"{why}; {preview.revision[:12]} {effect}")
+
+
+def _as_pending(entry: ChangeSetEntry) -> ChangeSetEntry:
+    """Git has changed, and not the cluster, so the difference is no drift."""
+    return replace(entry, drifted=False) if entry.action is Action.SKIPPED and not entry.contested else entry
+
+
+def with_fallback(done: ReconcileResult, fallback: ReconcileResult, target: TargetRevision) -> ReconcileResult:
+    """Adds to the head's result what was done meanwhile for an earlier revision."""
+    status, requeue, events = done.status, done.requeue.no_later_than(fallback.requeue.after), done.events
+    if (earlier := target.earlier) is not None and not target.only_repairs:
+        note = f"revision {earlier.id} ({earlier.commit[:12]}): {fallback.status.message or 'rolled out'}"
+        status = replace(status, notes=(*status.notes, note))
+        requeue = replace(requeue, on_health=(*requeue.on_health, *fallback.requeue.on_health))
+        # The rollout that is under way is the earlier revision's, so only its failure counts.
+        events = tuple(event for event in events if event is not Event.ROLLOUT_FAILED)
+        if Event.ROLLOUT_FAILED in fallback.events:
+            events = (*events, Event.ROLLOUT_FAILED)
+    repaired = {entry.id: entry for entry in fallback.status.objects if entry.action in WRITES or entry.contested}
+    entries = (*(entry for entry in status.objects if entry.id not in repaired), *repaired.values())
+    return replace(done, status=replace(status, objects=entries), requeue=requeue, events=events)
 
 
 def merge_statuses(earlier: AppStatus, later: AppStatus) -> AppStatus:
-    """What the earlier passes wrote still shows as written."""
+    """Reports the reconciles of one rollout as one: what the earlier ones wrote still shows as written."""
     written = {entry.id: entry for entry in earlier.objects if entry.action in WRITES}
     if not written or earlier.revision != later.revision:
         return later
@@ -100,5 +230,5 @@ def merge_statuses(earlier: AppStatus, later: AppStatus) -> AppStatus:
 
 
 def _as_ended(entry: ChangeSetEntry) -> ChangeSetEntry:
-    """A pass has no row for a hook that has succeeded, and an App is ready only once all but SyncFail have."""
+    """A hook that has succeeded has no entry, and an App is ready only once all but its SyncFail hooks have."""
     return replace(entry, health=Health.CURRENT, message="") if entry.hook and entry.hook != Phase.SYNC_FAIL else entry

@@ -1,8 +1,9 @@
-"""What a daemon remembers of an App between passes, and loses nothing by forgetting."""
+"""What a daemon remembers of an App between reconciles, and loses nothing by forgetting."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gitopsd.core.objects.digest import LiveDigest, PolicyDigest
 from gitopsd.core.objects.identity import ObjectId
 from gitopsd.core.plan.conflict_backoff import Fight
 from gitopsd.core.plan.object_plan import ObjectPlan
@@ -10,25 +11,27 @@ from gitopsd.core.status import AppStatus, ChangeSetEntry
 
 
 class Finding(NamedTuple):
-    """The result for an object that the inventory does not prove: it failed, or differs and was left so."""
+    """The plan for an object that the inventory does not prove unchanged: it failed, or it differs and was left so."""
 
-    policy_digest: str
-    live_digest: str
+    policy_digest: PolicyDigest
+    live_digest: LiveDigest | None
+    """None if no informer knew the object. Such a finding is never reused."""
     plan: ObjectPlan
-
-
-class Contest(NamedTuple):
-    fight: Fight
-    repair: ChangeSetEntry
 
 
 @dataclass
 class AppCache:
     findings: dict[ObjectId, Finding] = field(default_factory=dict)
-    contests: dict[ObjectId, Contest] = field(default_factory=dict)
+    fights: dict[ObjectId, tuple[Fight, ChangeSetEntry]] = field(default_factory=dict)
+    """For each object that was lately repaired: the count of repairs, and the latest one."""
     cluster: object = None
-    """Where the findings were made."""
-    of_repairs: "AppCache | None" = None
-    """For the passes that keep an earlier revision up while a new one is blocked."""
+    """The ClusterCache in which the findings were made."""
     preview: tuple[str, AppStatus] | None = None
-    """During a freeze: a build's key, and its plan."""
+    """During a freeze: the head's render key, and its plan."""
+    _fallback: "AppCache | None" = None
+
+    def for_fallback(self) -> "AppCache":
+        """The findings and fights of an earlier revision, which is kept up while the head is blocked."""
+        if self._fallback is None:
+            self._fallback = AppCache()
+        return self._fallback

@@ -1,16 +1,16 @@
 import pytest
 
-from gitopsd.reconcile import spot_repair, triage
+from gitopsd.reconcile import drift, reconciler
 from tests.support import objects
 from tests.support.waiting import eventually
 
 
 @pytest.fixture
-def whole_passes(monkeypatch):
+def whole_reconciles(monkeypatch):
     """Counts them, and makes every App a large one."""
-    monkeypatch.setattr(spot_repair, "FEWEST_OBJECTS", 0)
-    calls, prove_all = [], triage.Triage.prove_all
-    monkeypatch.setattr(triage.Triage, "prove_all", lambda self: calls.append(1) or prove_all(self))
+    monkeypatch.setattr(drift, "FEWEST_OBJECTS", 0)
+    calls, render = [], reconciler.render
+    monkeypatch.setattr(reconciler, "render", lambda *arguments: calls.append(1) or render(*arguments))
     return calls
 
 
@@ -18,11 +18,11 @@ def data_of(cluster, namespace, name):
     return cluster.get("ConfigMap", name, namespace)["data"]
 
 
-def test_an_edit_is_repaired_and_reported_without_a_whole_pass(whole_passes, gitops, repo, cluster, namespace):
+def test_an_edit_is_repaired_and_reported_without_a_whole_reconcile(whole_reconciles, gitops, repo, cluster, namespace):
     repo.commit({"all.yaml": [objects.config_map(name, {"level": "info"}) for name in "abc"]})
     api = gitops.daemon()
     api.sync().ok()
-    whole_passes.clear()
+    whole_reconciles.clear()
 
     for name in "ab":
         cluster.patch("ConfigMap", name, namespace, {"data": {"level": "debug", "extra": "x"}}, manager="kubectl-edit")
@@ -36,19 +36,19 @@ def test_an_edit_is_repaired_and_reported_without_a_whole_pass(whole_passes, git
     }
     eventually(lambda: api.metric("gitopsd_fields_stripped_total") == 2)
     assert api.metric("gitopsd_objects_total", action="created") == 3
-    assert not whole_passes
+    assert not whole_reconciles
 
 
-def test_a_deletion_takes_a_whole_pass(whole_passes, gitops, repo, cluster, namespace):
+def test_a_deletion_takes_a_whole_reconcile(whole_reconciles, gitops, repo, cluster, namespace):
     repo.commit({"all.yaml": [objects.config_map("a", {"level": "info"})]})
     gitops.daemon().sync().ok()
-    whole_passes.clear()
+    whole_reconciles.clear()
     cluster.delete("ConfigMap", "a", namespace)
     eventually(lambda: data_of(cluster, namespace, "a") == {"level": "info"})
-    assert whole_passes
+    assert whole_reconciles
 
 
-@pytest.mark.usefixtures("whole_passes")
+@pytest.mark.usefixtures("whole_reconciles")
 def test_the_apps_health_follows_an_edit_that_is_left_in_place(gitops, repo, cluster, namespace):
     repo.commit({"all.yaml": [objects.deployment("web")]})
     gitops.app(ignore=[{"target": {"kind": "Deployment"}, "paths": ["/spec/template/spec/containers/0/image"]}])

@@ -11,8 +11,8 @@ from gitopsd.core.inventory import prune
 from gitopsd.daemon.controllers.app import AppController
 from gitopsd.kube.informer import Informer
 from gitopsd.reconcile.claims import Claims
-from gitopsd.reconcile.ledger import InventoryTransaction
-from gitopsd.reconcile.prune import pruner
+from gitopsd.reconcile.state.inventory import InventoryTransaction
+from gitopsd.reconcile.steps import prune as pruner
 
 
 def never_stripping():

@@ -3,8 +3,8 @@
 import json
 from unittest import mock
 
+from gitopsd.core.release.request import Request, Scope
 from gitopsd.oneshot import commands
-from gitopsd.reconcile.work import Request
 from tests.support import objects
 from tests.support.waiting import eventually
 
@@ -44,8 +44,8 @@ class Scene:
         self.proxy.clear()
 
     def sync_trusting_no_cache(self):
-        """The pass that the daemon runs at each interval."""
-        with mock.patch.object(commands, "Request", lambda **options: Request(full=True, **options)):
+        """The reconcile that the daemon runs at each interval."""
+        with mock.patch.object(commands, "Request", lambda **options: Request(Scope.EVERYTHING, **options)):
             return self.gitops.sync()
 
     def is_object_write(self, request):

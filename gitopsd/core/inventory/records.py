@@ -5,6 +5,7 @@ from dataclasses import replace
 from gitopsd.core.fields.ownership.legacy import NO_LEGACY
 from gitopsd.core.fields.ownership.sharing import SharedMemory
 from gitopsd.core.inventory.inventory import UNLABELLED, WHATEVER, Record
+from gitopsd.core.objects.digest import LiveDigest
 from gitopsd.core.objects.identity import Owner
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.plan.object_plan import ObjectPlan, Write
@@ -14,8 +15,8 @@ from gitopsd.core.status import Action
 _NEW = Record("")
 
 
-def live_digest_of(live: LiveObject | None) -> str:
-    return UNLABELLED if live is None or live.owner is None else live.live_digest
+def live_digest_of(live: LiveObject | None) -> LiveDigest:
+    return LiveDigest(UNLABELLED if live is None or live.owner is None else live.live_digest)
 
 
 def is_proven(record: Record, policy_digest: str, live: LiveObject | None) -> bool:

@@ -10,6 +10,8 @@ from gitopsd.core.status import AppStatus
 
 
 class Blocker(NamedTuple):
+    """Why an App may not begin a new revision."""
+
     reason: Reason
     message: str
     passes: bool = False
@@ -21,6 +23,7 @@ class Blocker(NamedTuple):
 
 
 def mistake(app: App, apps: Mapping[Key, App]) -> Blocker | None:
+    """A dependency that is not configured, or a cycle. Neither passes by waiting."""
     if missing := [key for key in app.dependency_keys if key not in apps]:
         return Blocker(Reason.DEPENDENCY_NOT_FOUND, f"it depends on the App {missing[0]}, which is not configured")
     came_from, queue = dict[Key, Key](), [app.key]
@@ -34,15 +37,14 @@ def mistake(app: App, apps: Mapping[Key, App]) -> Blocker | None:
     cycle = [app.key, came_from[app.key]]
     while cycle[-1] != app.key:
         cycle.append(came_from[cycle[-1]])
-    return Blocker(
-        Reason.DEPENDENCY_CYCLE, f"dependsOn forms a cycle: {' -> '.join(key.name for key in reversed(cycle))}"
-    )
+    names = " -> ".join(key.name for key in reversed(cycle))
+    return Blocker(Reason.DEPENDENCY_CYCLE, f"dependsOn forms a cycle: {names}")
 
 
 def blocker(
     app: App, commit: str, apps: Mapping[Key, App], status_of: Callable[[Key], AppStatus | None]
 ) -> Blocker | None:
-    """`status_of` gives None for an App whose pass at its Source's commit is still to come."""
+    """`status_of` gives None for an App whose reconcile at its Source's commit is still to come."""
     if not app.spec.depends_on:
         return None
     found = [problem for key in app.dependency_keys if (problem := _held_by(key, app, commit, apps, status_of))]

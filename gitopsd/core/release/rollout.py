@@ -1,4 +1,4 @@
-"""The order of a pass, as a pure function from what is done and what is known to the next step."""
+"""The order of a rollout, as a pure function from what is done and what is known to the next step."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -12,8 +12,8 @@ FIRST_WAVE = -(10**10)
 
 
 @dataclass(frozen=True)
-class Examine:
-    """Read and dry-run whatever is not proven unchanged."""
+class Begin:
+    """Enter the revision in the history, if anything of it may be written."""
 
 
 @dataclass(frozen=True)
@@ -23,48 +23,57 @@ class RecordIntent:
 
 @dataclass(frozen=True, order=True)
 class WriteStage:
+    """Apply the objects of one stage of one wave."""
+
     wave: int
     stage: int
 
 
 @dataclass(frozen=True)
 class RunHooks:
+    """Run the hooks of one phase and wave, together."""
+
     phase: Phase
     wave: int
 
 
 @dataclass(frozen=True)
 class TidyHooks:
-    """Only after the phase's last hook, which may need an earlier one's ServiceAccount."""
+    """Delete the hooks that ask for it. That waits for the phase's last hook, which may need an earlier one."""
 
     phase: Phase
 
 
 @dataclass(frozen=True)
 class AwaitWave:
+    """Wait until the objects of a wave are healthy."""
+
     wave: int
 
 
 @dataclass(frozen=True)
 class AwaitHealth:
+    """Wait until the objects that `healthChecks` names are healthy."""
+
     of_everything: bool
+    """The App's own objects are waited for too."""
 
 
 @dataclass(frozen=True)
 class Prune:
-    pass
+    """Delete the objects that left Git."""
 
 
 @dataclass(frozen=True)
 class Done:
-    pass
+    """Nothing is left that this reconcile can do."""
 
 
-Step = Examine | RecordIntent | WriteStage | RunHooks | TidyHooks | AwaitWave | AwaitHealth | Prune | Done
+Step = Begin | RecordIntent | WriteStage | RunHooks | TidyHooks | AwaitWave | AwaitHealth | Prune | Done
 
 
 class Halt(NamedTuple):
-    """Why a pass ends before its last step. The next one starts over, and finds the earlier steps done."""
+    """Why a reconcile ends before its last step. The next one starts over, and finds the earlier steps done."""
 
     reason: Reason
     message: str
@@ -73,6 +82,8 @@ class Halt(NamedTuple):
 
 @dataclass(frozen=True)
 class Progress:
+    """The steps that one reconcile has taken."""
+
     done: frozenset[Step] = frozenset()
     halt: Halt | None = None
     halted_at: Step | None = None
@@ -89,6 +100,8 @@ class Progress:
 
 @dataclass(frozen=True)
 class Facts:
+    """What is known before each step."""
+
     on_error: Literal["stop", "continue"]
     failures: int = 0
     has_begun: bool = False
@@ -98,23 +111,27 @@ class Facts:
     """Empty unless a new revision is being applied: a repair waits for nothing."""
     hooks: frozenset[RunHooks] = field(default_factory=frozenset)
     awaits: AwaitHealth | None = None
+    only_writes: bool = False
+    """The objects of an earlier revision are being repaired, so nothing is recorded or pruned."""
 
 
 def next_step(progress: Progress, facts: Facts) -> Step:
-    if Examine() not in progress.done:
-        return Examine()
+    """After a failure only the SyncFail hooks follow. The intent is recorded before the first write."""
+    if Begin() not in progress.done:
+        return Begin()
     step = None
     if progress.halt is None and not (facts.failures and facts.on_error == "stop"):
-        step = next((step for step in _itinerary(facts) if step not in progress.done), None)
+        step = next((step for step in _all_steps(facts) if step not in progress.done), None)
     has_failed = facts.failures or (progress.halt is not None and progress.halt.state == "failed")
     if step is None and has_failed and facts.has_begun and not progress.is_stuck:
         step = next((step for step in _hooks(facts, Phase.SYNC_FAIL) if step not in progress.done), None)
-    if isinstance(step, WriteStage | RunHooks) and RecordIntent() not in progress.done:
+    if isinstance(step, WriteStage | RunHooks) and not (facts.only_writes or RecordIntent() in progress.done):
         return RecordIntent()
     return step or Done()
 
 
-def _itinerary(facts: Facts) -> Iterator[Step]:
+def _all_steps(facts: Facts) -> Iterator[Step]:
+    """Every step of a rollout that goes well, in order."""
     writes = sorted(facts.to_write)
     yield from (write for write in writes if write.wave == FIRST_WAVE)
     yield from _hooks(facts, Phase.PRE_SYNC)
@@ -128,7 +145,7 @@ def _itinerary(facts: Facts) -> Iterator[Step]:
             yield AwaitWave(wave)
     if alongside:
         yield TidyHooks(Phase.SYNC)
-    if facts.failures:
+    if facts.failures or facts.only_writes:
         return
     if facts.awaits is not None:
         yield facts.awaits

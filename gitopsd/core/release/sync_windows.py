@@ -32,7 +32,7 @@ def _next_chance(windows: Sequence[Window], moment: float) -> float | None:
 
 
 def _opening(window: Window, moment: float) -> float:
-    """Of the first stretch that has not ended yet."""
+    """When the first of the window's stretches that has not ended yet begins."""
     return next(times_after(window.schedule, window.time_zone, moment - window.duration), math.inf)
 
 

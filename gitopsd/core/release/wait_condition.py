@@ -25,7 +25,7 @@ def judge(
 ) -> WaitResult | None:
     """None while it is worth waiting.
 
-    `tried` is the Source's commit at the App's latest pass. An App `is_stuck` if no new commit would reach it.
+    `tried` is the Source's commit at the App's latest reconcile. An App `is_stuck` if no new commit would reach it.
     """
     if status.ready and has_commit(status.revision):
         if not goal.healthy or status.health is Health.CURRENT or not any(map(counts_for_health, status.objects)):

@@ -24,8 +24,8 @@ from gitopsd.daemon.queue.requests import ONLY_LIVE, AppItem, Cause
 from gitopsd.daemon.queue.timers import Timers, back_off
 from gitopsd.daemon.status_cache import Latest, StatusCache
 from gitopsd.reconcile.claims import SourceRevision
-from gitopsd.reconcile.result import ReconcileResult, failed_by_key, merge_statuses
-from gitopsd.reconcile.steering import steer
+from gitopsd.reconcile.reconciler import reconcile
+from gitopsd.reconcile.result import Event, ReconcileResult, failed, merge_statuses
 from gitopsd.report.events import Events
 from gitopsd.report.metrics import Metrics
 from gitopsd.report.notifying.notifications import Notifications
@@ -95,7 +95,14 @@ class AppController:
             if (
                 old != app
                 or app.spec.depends_on
-                or (latest is not None and (latest.result.waiting or latest.result.retry or latest.result.blocker))
+                or (
+                    latest is not None
+                    and (
+                        latest.result.requeue.on_any_event
+                        or latest.result.requeue.with_backoff
+                        or latest.result.blocker
+                    )
+                )
             ):
                 self.ask(key, Cause.ASKED)
 
@@ -132,10 +139,10 @@ class AppController:
             try:
                 result = self._let_go(key) if app is None else self._reconcile(app, item, held)
             except GitopsdError as error:
-                result = failed_by_key(key, error)
+                result = failed(key, error)
             except Exception:
                 log.exception("unexpected error", app=str(key))
-                result = failed_by_key(key, GitopsdError("a bug; see the log", reason=Reason.INTERNAL_ERROR))
+                result = failed(key, GitopsdError("a bug; see the log", reason=Reason.INTERNAL_ERROR))
             if result is not None and not self._services.home.ctx.cancelled.is_set():
                 self._publish(key, app, result, item, time.monotonic() - began)
                 self._follow_up(key, app, result, item)
@@ -175,7 +182,7 @@ class AppController:
         if (artifact := services.sources.of(source).artifact) is None:
             return None  # The fetch that succeeds will ask again.
         ask = Asking(services, self._status_cache).ask_for(app, artifact, item, held)
-        return None if ask is None else steer(services, app, SourceRevision(source, artifact), ask)
+        return None if ask is None else reconcile(services, app, SourceRevision(source, artifact), *ask)
 
     def _publish(self, key: Key, app: App | None, result: ReconcileResult, item: AppItem, seconds: float) -> None:
         before = self._status_cache.latest.get(key)
@@ -187,8 +194,8 @@ class AppController:
             if previous is not None and (previous.progressing or item.causes == Cause.HEALTH):
                 shown = replace(result, status=merge_statuses(previous, result.status))
             self._status_cache.note_writes(result.status, now := time.time())
-            self._status_cache.latest[key] = Latest(app, shown, result.commit or result.status.revision, now)
-        transition = StatusTransition(result.status, previous, result.newly_held)
+            self._status_cache.latest[key] = Latest(app, shown, result.head or result.status.revision, now)
+        transition = StatusTransition(result.status, previous, Event.PRUNE_HELD in result.events)
         log_transition(transition, str(app.source_key) if app else None)
         self._events.tell(
             transition, of_failures=True, is_at_home=key not in self._lanes, uid=resource_uid(app) if app else ""
@@ -200,11 +207,11 @@ class AppController:
             self._metrics.count_pass(result.status, {**result.timings, "total": seconds}, rivals)
 
     def _follow_up(self, key: Key, app: App | None, result: ReconcileResult, item: AppItem) -> None:
-        if result.is_partial:
+        if result.requeue.to_check_health:
             self.health_changed(key)
-        if result.wake_in is not None:
-            self._timers.within(("wake", key), max(result.wake_in, 0) + 0.01, lambda: self.ask(key, Cause.WAKE))
-        if result.retry or (app is None and result.waiting):
+        if result.requeue.after is not None:
+            self._timers.within(("wake", key), max(result.requeue.after, 0) + 0.01, lambda: self.ask(key, Cause.WAKE))
+        if result.requeue.with_backoff or (app is None and result.requeue.on_any_event):
             self._failures[key] += item.causes not in ONLY_LIVE or not self._failures[key]
             pause = back_off(self._failures[key], app.spec.retry_interval if app else _RETRY_CEILING_OF_A_REMOVAL)
             self._timers.within(("retry", key), pause, lambda: self.ask(key, Cause.RETRY))

@@ -20,8 +20,9 @@ from gitopsd.core.spec.app import App, PruneGuard
 from gitopsd.core.status import AppStatus, RemovedApp
 from gitopsd.core.text import listed
 from gitopsd.daemon.queue.timers import Timers
-from gitopsd.reconcile.prune import finalize
-from gitopsd.reconcile.result import ReconcileResult
+from gitopsd.reconcile import finalize
+from gitopsd.reconcile.result import ReconcileResult, Requeue
+from gitopsd.reconcile.state.inventory import REMOVAL_DELETING
 from gitopsd.runtime.services import Services
 
 log = structlog.get_logger()
@@ -103,14 +104,16 @@ class FinalizerController:
         if ("App", key) in services.configuration.unusable:
             return None
         inventory = services.inventories.cached(key).inventory
-        if inventory.removal != finalize.DELETING or not services.inventories.is_ours(key):
+        if inventory.removal != REMOVAL_DELETING or not services.inventories.is_ours(key):
             return None
         if dependents := self._dependents_to_go_first(services, key):
             message = f"its objects are deleted after those of {listed(dependents)}, which depended on it"
-            return ReconcileResult(AppStatus(key, reason=Reason.PRUNE_WAITING, message=message), waiting=True)
+            return ReconcileResult(
+                AppStatus(key, reason=Reason.PRUNE_WAITING, message=message), Requeue(on_any_event=True)
+            )
         result = finalize.carry_on(services, key, self._changed_at)
         is_terminating = any(entry.health is Health.TERMINATING for entry in result.status.objects)
-        if not (result.retry or is_terminating or key in self._finished):
+        if not (result.requeue.with_backoff or is_terminating or key in self._finished):
             self._finished.add(key)
             for needed in inventory.needs:
                 self._look_at(needed)

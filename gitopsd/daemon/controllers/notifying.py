@@ -5,7 +5,7 @@ from gitopsd.core.inventory import history
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import RevisionInfo
 from gitopsd.core.spec.app import App
-from gitopsd.reconcile.result import ReconcileResult
+from gitopsd.reconcile.result import Event, ReconcileResult
 from gitopsd.report.notifying.notifications import Notifications
 from gitopsd.report.notifying.tracking import Reconciled
 from gitopsd.runtime.services import Services
@@ -27,8 +27,8 @@ def tell_of_pass(notifications: Notifications, services: Services, app: App, res
         revision,
         history.deployed(inventory.history),
         inventory.pin,
-        turned_healthy=result.turned_healthy,
-        newly_held=result.newly_held,
+        turned_healthy=Event.BECAME_HEALTHY in result.events,
+        newly_held=Event.PRUNE_HELD in result.events,
         blocked=result.blocker is not None,
     )
     notifications.passed(found)

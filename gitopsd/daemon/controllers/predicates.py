@@ -8,14 +8,13 @@ from gitopsd.core.fleet import shards
 from gitopsd.core.inventory.records import live_digest_of
 from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.release import dependencies
+from gitopsd.core.release.request import Request, Scope
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus
 from gitopsd.daemon.queue.requests import ONLY_LIVE, AppItem, Cause
 from gitopsd.daemon.status_cache import Latest, StatusCache
-from gitopsd.reconcile import spot_repair
-from gitopsd.reconcile.result import health_has_moved
-from gitopsd.reconcile.work import Drift, Request
+from gitopsd.reconcile.drift import Drift, is_large_and_at_rest
 from gitopsd.runtime.clusters.live_cache import UNKNOWN
 from gitopsd.runtime.services import Services
 
@@ -26,7 +25,9 @@ class Asking:
     def __init__(self, services: Services, status_cache: StatusCache) -> None:
         self._services, self._status_cache = services, status_cache
 
-    def ask_for(self, app: App, artifact: Artifact, item: AppItem, held: AppItem | None) -> Request | None:
+    def ask_for(
+        self, app: App, artifact: Artifact, item: AppItem, held: AppItem | None
+    ) -> tuple[Request, Drift | None] | None:
         """None if the latest result still stands. `held` is what earlier passes of a rollout left unanswered."""
         services = self._services
         status_of = partial(self._outcome_of_dependency, app, artifact)
@@ -35,18 +36,23 @@ class Asking:
         if causes in _MAY_BE_NOTHING and latest is not None and self._still_stands(latest, app, artifact, item.objects):
             if latest.result.blocker not in (None, blocker):
                 causes |= Cause.ASKED
-            elif health_has_moved(services, app, latest.result):
+            elif latest.result.requeue.health_has_changed(services, app):
                 item.causes = causes = Cause.HEALTH
             else:
                 return None
-        return Request(
-            full=Cause.INTERVAL in causes,
+        if Cause.INTERVAL in causes:
+            scope = Scope.EVERYTHING
+        elif causes in ONLY_LIVE and not (latest and latest.result.status.progressing):
+            scope = Scope.DRIFT
+        else:
+            scope = Scope.CHANGES
+        request = Request(
+            scope,
             manual=Cause.BY_NAME in causes or (held is not None and Cause.BY_NAME in held.causes),
-            only_drift=causes in ONLY_LIVE and not (latest and latest.result.status.progressing),
-            drift=self._drift(latest, app, artifact, item) if causes == Cause.DRIFT and not blocker else None,
-            since=0 if causes in ONLY_LIVE | Cause.INPUT else item.asked_at,
-            blocker=blocker,
+            refresh_after=0 if causes in ONLY_LIVE | Cause.INPUT else item.asked_at,
+            blocked_by=blocker,
         )
+        return request, self._drift(latest, app, artifact, item) if causes == Cause.DRIFT and not blocker else None
 
     def _outcome_of_dependency(self, app: App, artifact: Artifact, key: Key) -> AppStatus | None:
         services = self._services
@@ -71,9 +77,15 @@ class Asking:
     def _still_stands(self, latest: Latest, app: App, artifact: Artifact, objects: set[ObjectId]) -> bool:
         """Whether the latest result holds at this commit, with these objects as they are now."""
         result, commit = latest.result, artifact.revision.id
-        if latest.app != app or result.waiting or result.key != self._services.renders.key(app, artifact):
+        if (
+            latest.app != app
+            or result.requeue.on_any_event
+            or result.render_key != self._services.renders.key(app, artifact)
+        ):
             return False
-        if commit != latest.commit and (result.steered or result.blocker or app.chart_source_key == app.source_key):
+        if commit != latest.commit and (
+            result.is_overridden or result.blocker or app.chart_source_key == app.source_key
+        ):
             return False
         if not (result.status.suspended or all(self._is_as_last_seen(app, found) for found in objects)):
             return False
@@ -83,7 +95,7 @@ class Asking:
         return True
 
     def _drift(self, latest: Latest | None, app: App, artifact: Artifact, item: AppItem) -> Drift | None:
-        if latest is None or latest.commit != artifact.revision.id or not spot_repair.is_worth_trying(latest.result):
+        if latest is None or latest.commit != artifact.revision.id or not is_large_and_at_rest(latest.result):
             return None
         if not self._still_stands(latest, app, artifact, set()):
             return None
@@ -94,6 +106,7 @@ class Asking:
         services, cluster = self._services, self._services.clusters.known(app.access)
         record = services.inventories.cached(app.key).inventory.records.get(object_id)
         finding = services.app_caches[app.key].findings.get(object_id)
+        known: str | None
         if finding is not None:
             version, known = finding.plan.desired.api_version, finding.live_digest
         elif record is not None and not record.hook:

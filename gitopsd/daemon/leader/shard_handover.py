@@ -18,7 +18,7 @@ from gitopsd.core.release.dependencies import Blocker
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus
 from gitopsd.kube.cluster_client import ClusterClient
-from gitopsd.reconcile.result import ReconcileResult
+from gitopsd.reconcile.result import ReconcileResult, Requeue
 from gitopsd.runtime.services import STATE_TIMEOUT, Services
 from gitopsd.state.lease import Lease, Leases
 
@@ -60,7 +60,7 @@ class ShardHandover:
             message = f"waiting for {shard_title(holder)} to release it, or for that shard's Lease to run out"
             status = AppStatus(app.key, reason=Reason.HANDOVER_PENDING, message=message, progressing=True)
             return ReconcileResult(
-                status, waiting=True, wake_in=self._pause, blocker=Blocker(status.reason, message, True)
+                status, Requeue(self._pause, on_any_event=True), blocker=Blocker(status.reason, message, True)
             )
         if app.key in self._taken_at and not app.spec.suspend:
             self._catch_up(app)

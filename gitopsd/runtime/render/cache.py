@@ -11,7 +11,7 @@ from gitopsd.build import builder
 from gitopsd.core.errors import BuildError, ProgramError, SourceError
 from gitopsd.core.inventory.history import Revision, app_at
 from gitopsd.core.inventory.inventory import Inventory
-from gitopsd.core.objects.digest import Digester
+from gitopsd.core.objects.digest import ContentDigest, Digester, RenderKey
 from gitopsd.core.objects.identity import Key, Owner
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.desired import Catalogue, DesiredSet, prepare
@@ -28,7 +28,7 @@ BuildFailure = BuildError | ProgramError | SourceError
 class _Keyed(NamedTuple):
     app: App
     artifact: Artifact
-    key: str
+    key: RenderKey
 
 
 @dataclass
@@ -60,7 +60,7 @@ class RenderCache:
         self._built: dict[Key, _Built] = {}
         self._locks: defaultdict[Key, threading.Lock] = defaultdict(threading.Lock)
 
-    def key(self, app: App, artifact: Artifact) -> str:
+    def key(self, app: App, artifact: Artifact) -> RenderKey:
         """Equal keys give equal desired objects, as long as the outside gives the same answers."""
         earlier = self._earlier.get(app.key)
         if earlier is not None and earlier.app is app:
@@ -77,16 +77,16 @@ class RenderCache:
             known = self._earlier[app.key] = _Earlier(app, asked, app_at(app, revision, by_rollback=by_rollback))
         return known.app
 
-    def key_at(self, app: App, artifact: Artifact) -> str:
+    def key_at(self, app: App, artifact: Artifact) -> RenderKey:
         """For a commit that is looked at once."""
         spec = app.spec
         restarts = spec.restart_on_config_change and spec.model_dump_json(include={"ignore", "field_managers"})
         content = self._digest([builder.build_key(app, artifact), spec.default_namespace])
-        return f"{content}.{self._digest([__version__, restarts])[:8]}"
+        return RenderKey(f"{content}.{self._digest([__version__, restarts])[:8]}")
 
-    def content_digest(self, app: App, artifact: Artifact) -> str:
+    def content_digest(self, app: App, artifact: Artifact) -> ContentDigest:
         """Less our own version, whose change must not pass for a new revision."""
-        return self.key(app, artifact).partition(".")[0]
+        return ContentDigest(self.key(app, artifact).partition(".")[0])
 
     def is_recorded_in(self, inventory: Inventory, build_request: BuildRequest) -> bool:
         """Whether building would yield what the inventory lists."""

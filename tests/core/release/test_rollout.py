@@ -7,8 +7,8 @@ from gitopsd.core.release.rollout import (
     FIRST_WAVE,
     AwaitHealth,
     AwaitWave,
+    Begin,
     Done,
-    Examine,
     Facts,
     Halt,
     Progress,
@@ -20,7 +20,7 @@ from gitopsd.core.release.rollout import (
     next_step,
 )
 
-WRITES = [Examine(), RecordIntent(), WriteStage(0, 0), WriteStage(0, 2)]
+WRITES = [Begin(), RecordIntent(), WriteStage(0, 0), WriteStage(0, 2)]
 HOOKS = frozenset(RunHooks(phase, 0) for phase in Phase)
 
 
@@ -37,7 +37,7 @@ def steps(on_error="stop", writes=WRITES[2:], failing=None, halting=None, state=
 
 def test_a_pass_records_then_writes_in_order_then_prunes():
     assert steps() == [*WRITES, Prune()]
-    assert steps(writes=()) == [Examine(), Prune()]
+    assert steps(writes=()) == [Begin(), Prune()]
 
 
 @pytest.mark.parametrize("failing", WRITES, ids=str)
@@ -69,4 +69,4 @@ def test_a_halt_ends_the_pass_and_a_failed_one_runs_the_sync_fail_hooks(state, l
 
 
 def test_an_invalid_revision_runs_no_hook_at_all():
-    assert steps(hooks=HOOKS, failing=Examine()) == [Examine()]
+    assert steps(hooks=HOOKS, failing=Begin()) == [Begin()]

@@ -1,0 +1,126 @@
+"""A shortcut for large Apps: undoes edits to a few objects without going over the others.
+
+It takes only plain updates of an App that is at rest, and leaves everything else to a whole reconcile.
+"""
+
+import time
+from dataclasses import replace
+from typing import NamedTuple
+
+from gitopsd.core.inventory.strip_log import logged
+from gitopsd.core.objects.identity import ObjectId
+from gitopsd.core.plan.live_object import LiveObject
+from gitopsd.core.plan.object_plan import ObjectPlan, Write
+from gitopsd.core.release.digests import RevisionDigests
+from gitopsd.core.release.request import Request, Scope
+from gitopsd.core.release.target import Mode, RevisionState, TargetRevision, begun
+from gitopsd.core.render.desired import DesiredSet
+from gitopsd.core.status import Action, AppStatus, ChangeSetEntry, Circumstances, conclude
+from gitopsd.reconcile import fights
+from gitopsd.reconcile.changes import ChangeSet, Rendered
+from gitopsd.reconcile.claims import Claims
+from gitopsd.reconcile.destination import Destination
+from gitopsd.reconcile.phases.diff import Differ
+from gitopsd.reconcile.phases.load import AppState
+from gitopsd.reconcile.phases.render import restart_marker_changed
+from gitopsd.reconcile.phases.rollout import record_intent, update_records
+from gitopsd.reconcile.phases.save import findings_of, strips_of
+from gitopsd.reconcile.result import ReconcileResult, StageTimer, seconds_until
+from gitopsd.reconcile.steps.apply import StageApplier
+from gitopsd.runtime.render.cache import RenderCache
+from gitopsd.runtime.render.inputs import BuildRequest
+
+FEWEST_OBJECTS = 200
+"""Below this, a whole reconcile takes hardly longer than its requests."""
+
+
+class Drift(NamedTuple):
+    """The only objects that have changed since the `last` reconcile, which was of the same spec, build and commit."""
+
+    objects: frozenset[ObjectId]
+    last: ReconcileResult
+
+
+def is_large_and_at_rest(last: ReconcileResult) -> bool:
+    requeue = last.requeue
+    is_busy = requeue.with_backoff or requeue.on_any_event or requeue.after is not None
+    is_plain = last.status.ready and not (last.is_overridden or last.blocker)
+    return is_plain and not is_busy and len(last.status.objects) >= FEWEST_OBJECTS
+
+
+def repair_objects(
+    drift: Drift,
+    renders: RenderCache,
+    build: BuildRequest,
+    target: TargetRevision,
+    digests: RevisionDigests,
+    destination: Destination,
+    state: AppState,
+    claims: Claims,
+) -> ReconcileResult | None:
+    """Returns None, with nothing written, if it takes a whole reconcile."""
+    txn, timer = state.txn, StageTimer()
+    current, decision = begun(txn.stored.history, digests), target.decisions[RevisionState.APPLIED]
+    is_applied = RevisionState.of(txn.stored, digests) is RevisionState.APPLIED
+    if not (is_applied and current and current.finished and decision.mode is Mode.SYNC):
+        return None
+    if state.damage or not renders.is_recorded_in(txn.stored, build):
+        return None
+    with timer("build"):
+        desired = renders.desired(build, retry=False)
+    if not all(_was_only_edited(object_id, desired, destination, state) for object_id in drift.objects):
+        return None
+    differ = Differ(build, Request(Scope.DRIFT), Rendered(digests, (), desired), decision, destination, state, claims)
+    with timer("observe"):
+        differ.diff_objects(list(drift.objects))
+    changes = ChangeSet(differ.plan())
+    if not all(map(_is_plain, changes.plans.values())):
+        return None
+
+    record_intent(txn, changes, build.artifact.revision.id)
+    with timer("apply"):
+        for stage in sorted(changes.stages_to_write()):
+            StageApplier(changes, txn, state.cache).apply(stage)
+    with timer("state"):
+        update_records(txn, changes)
+        others = {found: finding for found, finding in state.cache.findings.items() if found not in changes.plans}
+        state.cache.findings = findings_of(txn, changes, are_records_stored=True) | others
+        fights.forget_those_over(state.cache, time.monotonic())
+        txn.save(render_key=digests.render_key, strips=logged(txn.stored.strips, strips_of(changes)))
+
+    after = 0 if txn.raced else seconds_until(changes.plan.wake_at)
+    requeue = replace(drift.last.requeue, after=after, with_backoff=bool(changes.failures), to_check_health=True)
+    status = _amended(drift.last.status, changes.entries())
+    return replace(drift.last, status=status, requeue=requeue, events=(), timings=timer.seconds)
+
+
+def _was_only_edited(object_id: ObjectId, desired: DesiredSet, destination: Destination, state: AppState) -> bool:
+    """Whether it is still the object that we applied from this manifest, and still ours."""
+    item, record = desired.objects.get(object_id), state.txn.records.get(object_id)
+    if item is None or record is None or record.manifest != item.digest or record.stale:
+        return False
+    live = destination.live(item.api_version, object_id)
+    is_ours = isinstance(live, LiveObject) and live.uid == record.uid and destination.owner.owns(live.owner)
+    return is_ours and not restart_marker_changed(desired, destination, object_id)
+
+
+def _is_plain(plan: ObjectPlan) -> bool:
+    is_update = plan.write is Write.UPDATE and not plan.awaits_turn
+    return not plan.warning and (is_update or plan.entry.action is Action.UNCHANGED)
+
+
+def _amended(last: AppStatus, repaired: list[ChangeSetEntry]) -> AppStatus:
+    """The last status with these repairs in it. Its health stays, and what it had written shows as unchanged."""
+    by_id = {entry.id: entry for entry in repaired}
+    present = (entry for entry in last.objects if entry.action is not Action.PRUNED and not entry.hook)
+    entries = tuple(by_id.get(entry.id) or _at_rest(entry) for entry in present)
+    of_repairs = conclude(replace(last, objects=tuple(repaired)), Circumstances())
+    return replace(last if of_repairs.ready else of_repairs, objects=entries, health=last.health)
+
+
+def _at_rest(entry: ChangeSetEntry) -> ChangeSetEntry:
+    if entry.action in (Action.UNCHANGED, Action.SKIPPED):
+        return entry
+    return ChangeSetEntry(
+        entry.id, entry.api_version, Action.UNCHANGED, entry.health, reported=entry.reported, uid=entry.uid
+    )

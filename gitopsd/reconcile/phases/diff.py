@@ -1,0 +1,333 @@
+"""The third phase: plans a write for each object that differs from Git. It writes nothing."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+from gitopsd.core.errors import GitopsdError
+from gitopsd.core.fields.fieldset import fields, render
+from gitopsd.core.inventory.inventory import UNLABELLED, Record
+from gitopsd.core.inventory.records import live_digest_of, wanted
+from gitopsd.core.objects import kinds
+from gitopsd.core.objects.digest import LiveDigest, PolicyDigest
+from gitopsd.core.objects.identity import CRD, FIELD_MANAGER, NAMESPACE, ObjectId, id_of, owner_of
+from gitopsd.core.objects.resource import NAMESPACES
+from gitopsd.core.plan.live_object import controller_of
+from gitopsd.core.plan.object_plan import ObjectPlan, Write, entry_for, failure
+from gitopsd.core.release.request import Request, Scope
+from gitopsd.core.release.target import Decision, Mode, begun
+from gitopsd.core.render.desired import Desired
+from gitopsd.core.status import WRITES, Action, ChangeSetEntry
+from gitopsd.reconcile import fights
+from gitopsd.reconcile.changes import ChangePlan, HookPlan, Rendered
+from gitopsd.reconcile.claims import Claims
+from gitopsd.reconcile.destination import Destination
+from gitopsd.reconcile.phases.load import AppState
+from gitopsd.reconcile.phases.render import unchanged_entry
+from gitopsd.reconcile.result import StageTimer, earliest
+from gitopsd.reconcile.steps.apply import subject_of
+from gitopsd.reconcile.steps.hooks import plan_hooks, validate_hooks
+from gitopsd.runtime.clusters.live_cache import UNKNOWN
+from gitopsd.runtime.render.inputs import BuildRequest
+from gitopsd.ssa.contents import labelled_for
+from gitopsd.ssa.diff.create import plan_in_new_namespace
+from gitopsd.ssa.diff.object import diff_object
+
+_STAND_IN_NAMESPACE = "default"
+
+
+def diff(
+    build: BuildRequest,
+    request: Request,
+    rendered: Rendered,
+    decision: Decision,
+    destination: Destination,
+    state: AppState,
+    claims: Claims,
+    timer: StageTimer,
+) -> ChangePlan:
+    """Also brings the records in line with the build, in memory: that is what marks an object as stale."""
+    desired, txn = rendered.desired, state.txn
+    if desired is None:
+        hooks = plan_hooks(txn, rendered.digests, {}, {})
+        return ChangePlan(rendered, decision, destination, rendered.unchanged, hooks=hooks, error=rendered.error)
+    differ = Differ(build, request, rendered, decision, destination, state, claims)
+    try:
+        with timer("observe"):
+            destination.watch_kinds_of((item.api_version, object_id) for object_id, item in desired.objects.items())
+            if desired.is_resolved:
+                differ.mark_stale_objects()
+            to_diff = differ.skip_unchanged()
+            if state.damage or (state.is_first and destination.cluster.live.has_seen_objects_of(build.app.key)):
+                differ.record_strays()
+            differ.diff_objects(to_diff)
+            differ.restrict_to_mode()
+            differ.plan_hooks()
+    except GitopsdError as error:
+        return differ.plan(error)
+    return differ.plan()
+
+
+class Differ:
+    """Collects one ChangePlan."""
+
+    def __init__(
+        self,
+        build: BuildRequest,
+        request: Request,
+        rendered: Rendered,
+        decision: Decision,
+        destination: Destination,
+        state: AppState,
+        claims: Claims,
+    ) -> None:
+        assert rendered.desired is not None
+        self._build, self._spec, self._request = build, build.app.spec, request
+        self._rendered, self._desired, self._digests = rendered, rendered.desired, rendered.digests
+        self._decision, self._claims = decision, claims
+        self._state, self._records = state, state.txn.records
+        self._destination = destination.masking(self._desired.secrets)
+        context = claims.diff_context(self._destination, self._spec, self._desired.secrets)
+        self._context = replace(context, describes_creations=request.dry_run, retakes=request.manual)
+        self._validates = self._spec.on_error == "stop" or request.dry_run or not decision.mode.applies
+
+        self._unchanged: dict[ObjectId, ChangeSetEntry] = {}
+        self._plans: dict[ObjectId, ObjectPlan] = {}
+        self._digests_before: dict[ObjectId, tuple[PolicyDigest, LiveDigest | None]] = {}
+        self._new_namespaces: set[str] = set()
+        self._redefined: set[tuple[str, str]] = set()
+        """The kinds whose CRD this reconcile writes."""
+        self._hooks = HookPlan()
+        self._notes: tuple[str, ...] = ()
+        self._wake_at: float | None = None
+
+    def plan(self, error: GitopsdError | None = None) -> ChangePlan:
+        namespace = self._spec.namespace
+        must_create = namespace in self._new_namespaces and ObjectId(*NAMESPACE, "", namespace) not in self._plans
+        return ChangePlan(
+            self._rendered,
+            self._decision,
+            self._destination,
+            self._unchanged,
+            self._plans,
+            self._context,
+            self._digests_before,
+            frozenset(self._new_namespaces),
+            namespace if must_create else "",
+            self._hooks,
+            self._notes,
+            self._wake_at,
+            error,
+        )
+
+    def mark_stale_objects(self) -> None:
+        """Notes when each object left Git. A manifest that is refused has not left, nor has the run of a hook."""
+        desired, hooks = self._desired, set(map(str, self._desired.hooks))
+        kept = {*desired.objects, *desired.hooks, *(entry.id for entry in desired.rejected)}
+        leaving = {
+            object_id: record
+            for object_id, record in self._records.items()
+            if not (record.stale or object_id in kept or record.hook in hooks)
+        }
+        if leaving:
+            now, commit = time.time(), self._claims.last_commit_as_applied(self._build, self._state.txn.stored)
+            for object_id, record in leaving.items():
+                self._records[object_id] = replace(record, left_at=now, left_after=commit)
+
+    def skip_unchanged(self) -> list[ObjectId]:
+        """Gives each desired object a record, and returns those that their records do not prove unchanged."""
+        to_diff = []
+        for object_id, item in self._desired.objects.items():
+            record = wanted(self._records.get(object_id), item, scaled_by_build=object_id in self._desired.scaled)
+            self._records[object_id] = record
+            may_skip = self._request.scope is not Scope.EVERYTHING and record.manifest == item.digest
+            if may_skip and (entry := unchanged_entry(self._destination, self._digests, object_id, record)):
+                self._unchanged[object_id] = entry
+            else:
+                to_diff.append(object_id)
+        return to_diff
+
+    def record_strays(self) -> None:
+        """After the loss of an inventory, records the objects that only their labels still tie to the App."""
+        self._notes = (f"{self._state.damage or 'the inventory was missing'}; its objects are adopted again",)
+        client, owner = self._destination.client, self._destination.owner
+        namespaces = {object_id.namespace for object_id in self._desired.objects}
+        for obj in labelled_for(client.reader, client.discovery, owner.app, namespaces):
+            managers = {entry.get("manager") for entry in obj["metadata"].get("managedFields") or ()}
+            # Controllers copy labels to their children, but not our ownership of them.
+            if owner.owns(owner_of(obj)) and FIELD_MANAGER in managers and not controller_of(obj):
+                stray = Record(obj["apiVersion"], obj["metadata"]["uid"], left_at=time.time(), stray=True)
+                self._records.setdefault(id_of(obj), stray)
+
+    def diff_objects(self, ids: list[ObjectId]) -> None:
+        """Namespaces and CRDs go first, since their plans decide how the other objects can be judged."""
+        for object_id in ids:
+            self._note_digests(self._desired.objects[object_id])
+        if not (self._request.scope is Scope.EVERYTHING or self._request.manual):
+            self._reuse_findings(ids)
+            if self._decision.mode.applies:
+                self._pause_fights(ids)
+        remaining = [object_id for object_id in ids if object_id not in self._plans]
+        self._diff_each([object_id for object_id in remaining if object_id.group_kind in (CRD, NAMESPACE)])
+        self._note_definitions(has_work=bool(ids or self._desired.hooks))
+        self._diff_each([object_id for object_id in remaining if object_id not in self._plans])
+        for object_id in remaining:
+            if self._plans[object_id].failed and self._may_pass_later(self._plans[object_id]):
+                self._plans[object_id] = self._deferred(self._desired.objects[object_id])
+
+    def restrict_to_mode(self) -> None:
+        """Calls off the writes that the mode does not allow."""
+        mode = self._decision.mode
+        for object_id, plan in self._plans.items():
+            if mode is Mode.REPAIR and not _is_a_repair(plan, self._state.txn.stored.records):
+                self._plans[object_id] = plan.left_undone("")
+            elif not mode.applies and plan.write is not None:
+                self._plans[object_id] = self._only_reported(plan)
+        if not mode.applies:
+            self._new_namespaces.clear()
+
+    def plan_hooks(self) -> None:
+        self._hooks = plan_hooks(self._state.txn, self._digests, self._desired.hooks, self._plans)
+        if self._decision.mode.applies and begun(self._state.txn.stored.history, self._digests) is None:
+            self._hooks = validate_hooks(
+                self._hooks, self._desired, self._destination, self._new_namespaces, lists_all=self._request.dry_run
+            )
+
+    def _note_digests(self, desired: Desired) -> None:
+        scaled = self._records[desired.id].scaled_by_build
+        scaled = scaled or self._destination.has_autoscaler(desired.id, desired.resource)
+        live = self._destination.live(desired.api_version, desired.id)
+        live_digest = None if live is UNKNOWN else live_digest_of(live)
+        self._digests_before[desired.id] = self._digests.policy(scaled=scaled), live_digest
+
+    def _is_unlabelled(self, object_id: ObjectId) -> bool:
+        """Whether the informer knows that no such object carries our labels."""
+        return self._digests_before[object_id][1] == UNLABELLED
+
+    def _reuse_findings(self, ids: list[ObjectId]) -> None:
+        """Takes over the plans of earlier reconciles that asking the server again could not change."""
+        reusable = {}
+        for object_id in ids:
+            finding = self._state.cache.findings.get(object_id)
+            if finding is None or finding.live_digest is None:
+                continue
+            is_same_manifest = finding.plan.desired.digest == self._desired.objects[object_id].digest
+            if is_same_manifest and (finding.policy_digest, finding.live_digest) == self._digests_before[object_id]:
+                reusable[object_id] = finding.plan
+        stops = self._spec.on_error == "stop" and any(plan.fails_for_good for plan in reusable.values())
+        for object_id, plan in reusable.items():
+            # An object without our labels is not watched, so only a repair of drift may assume that it is as it was.
+            is_known = self._request.scope is Scope.DRIFT or not self._is_unlabelled(object_id)
+            only_reports = not self._decision.mode.applies and is_known and _is_a_plain_report(plan)
+            has_nothing_to_do = not plan.failed and plan.entry.action not in WRITES
+            if plan.fails_for_good or ((stops or only_reports) and has_nothing_to_do):
+                self._plans[object_id] = plan
+
+    def _pause_fights(self, ids: list[ObjectId]) -> None:
+        cache, now = self._state.cache, time.monotonic()
+        for object_id in cache.fights.keys() & ids:
+            desired = self._desired.objects[object_id]
+            if pause := fights.pause_for(cache, desired, now, is_gone=self._is_unlabelled(object_id)):
+                self._plans[object_id], resumes_at = pause
+                self._wake_at = earliest(self._wake_at, resumes_at)
+
+    def _note_definitions(self, *, has_work: bool) -> None:
+        """Finds the namespaces that are yet to be made, and the kinds whose schema is about to change."""
+        for object_id, plan in self._plans.items():
+            if object_id.group_kind == NAMESPACE and plan.write is Write.CREATE:
+                self._new_namespaces.add(object_id.name)
+            if object_id.group_kind == CRD and plan.write is not None:
+                defined = kinds.resources_defined_by(plan.desired.body())
+                self._redefined |= {(resource.group, resource.kind) for resource in defined}
+        namespace = self._spec.namespace
+        is_in_git = ObjectId(*NAMESPACE, "", namespace) in self._desired.objects
+        is_asked_for = self._spec.create_namespace and has_work and not is_in_git
+        if is_asked_for and self._destination.client.reader.get(NAMESPACES, "", namespace) is None:
+            self._new_namespaces.add(namespace)
+
+    def _diff_each(self, ids: list[ObjectId]) -> None:
+        def diff_one(object_id: ObjectId) -> None:
+            self._plans[object_id] = self._plan_for(self._desired.objects[object_id])
+
+        self._destination.each("Checking", diff_one, ids)
+
+    def _plan_for(self, desired: Desired) -> ObjectPlan:
+        resource = self._destination.served(desired.api_version, desired.id.kind) if desired.resource else None
+        if resource is None:
+            if desired.markers.hands_off:
+                return ObjectPlan(desired, entry_for(desired, Action.SKIPPED, "a marker in Git says to leave it alone"))
+            if desired.resource is None or desired.id.group_kind in self._redefined:
+                return self._deferred(desired)
+            return failure(desired, f"the cluster does not serve the kind {desired.id.kind} in {desired.api_version}")
+        record = self._records[desired.id]
+        subject = subject_of(self._destination, self._digests, desired, resource, record)
+        if desired.id.namespace in self._new_namespaces and not desired.markers.hands_off:
+            return plan_in_new_namespace(self._context, subject, _STAND_IN_NAMESPACE, validate=self._validates)
+        # Without validation, a guess that proves wrong would reach the write; so guess only for what is new to us.
+        validate = self._validates or bool(record.uid)
+        return diff_object(self._context, subject, probably_absent=self._is_unlabelled(desired.id), validate=validate)
+
+    def _deferred(self, desired: Desired) -> ObjectPlan:
+        """A plan that stands in for an object which can be judged only when its stage comes."""
+        is_labelled = self._digests_before[desired.id][1] not in (None, UNLABELLED)
+        if self._records[desired.id].uid or is_labelled:
+            action, write = Action.CONFIGURED, Write.UPDATE
+        else:
+            action, write = Action.CREATED, Write.CREATE
+        entry = entry_for(desired, action, "judged once what it needs is written")
+        return ObjectPlan(desired, entry, write).awaiting_turn()
+
+    def _may_pass_later(self, plan: ObjectPlan) -> bool:
+        """Whether the server may be missing something that this reconcile writes in an earlier stage."""
+        refusal, desired = plan.api_status, plan.desired
+        if refusal is None:
+            return False
+        if desired.id.group_kind in self._redefined:
+            return True
+        if refusal.is_invalid:
+            return False
+        if self._comes_after_a_wait(desired):
+            return True
+        if refusal.lacks_namespace(desired.id.namespace):
+            return False
+        if desired.id.group == kinds.RBAC and isinstance(role := desired.body().get("roleRef"), dict):
+            namespace = desired.id.namespace if role.get("kind") == "Role" else ""
+            needed = self._plans.get(ObjectId(kinds.RBAC, str(role.get("kind")), namespace, str(role.get("name"))))
+            return needed is not None and needed.write is not None
+        # Admission has no structured way to say what it misses, so look for the names of earlier objects in its text.
+        words = set(refusal.message.replace('"', " ").replace("'", " ").replace("/", " ").split())
+        words -= {desired.id.name, desired.id.namespace}
+        earlier = (other for other in self._plans.values() if other.write and other.desired.stage < desired.stage)
+        return any(other.desired.id.name in words for other in earlier)
+
+    def _comes_after_a_wait(self, desired: Desired) -> bool:
+        """An earlier wave of a new revision may bring what the object needs, such as a webhook's backend."""
+        if self._state.txn.stored.applied == self._digests.deployment_and_policy:
+            return False
+        return any((other.wave or 0) < (desired.wave or 0) for other in self._desired.objects.values())
+
+    def _only_reported(self, plan: ObjectPlan) -> ObjectPlan:
+        """Who owns a field is no difference from Git. For an App that only observes, neither are our labels."""
+        labels = self._destination.owner.labels() if self._spec.mode == "observe" else {}
+        bookkeeping = {render(fields("metadata", "labels", label)) for label in labels}
+        entry = plan.entry
+        differs = entry.unverified or entry.stripped or any(one.path not in bookkeeping for one in entry.changes)
+        if plan.write is Write.UPDATE and not differs:
+            same = ChangeSetEntry(entry.id, entry.api_version, Action.UNCHANGED, reported=entry.reported)
+            return ObjectPlan(plan.desired, same, live=plan.live, shared=plan.shared, look_again=True)
+        return plan.left_undone(f"would be {entry.action}, but {self._decision.why}", drifted=True)
+
+
+def _is_a_repair(plan: ObjectPlan, stored: Mapping[ObjectId, Record]) -> bool:
+    """Whether the plan undoes someone else's doing. A difference that we wrote may be part of a newer revision."""
+    entry, record = plan.entry, stored.get(plan.desired.id)
+    if record is None or not record.uid or record.manifest != plan.desired.digest or plan.write is Write.RECREATE:
+        return False
+    was_removed = all(change.before is None for change in entry.changes)
+    return plan.write is not Write.UPDATE or bool(entry.drifted_by or entry.stripped) or was_removed
+
+
+def _is_a_plain_report(plan: ObjectPlan) -> bool:
+    """A write that was put off because of a failure or a fight says nothing once that is over."""
+    was_put_off = plan.entry.action is Action.SKIPPED and plan.look_again
+    return not was_put_off or (plan.entry.drifted and not plan.entry.contested)

@@ -1,0 +1,115 @@
+"""The second phase: builds the App's manifests, unless the stored digests prove that nothing has changed."""
+
+from dataclasses import replace
+
+from gitopsd.core.errors import BuildError, GitopsdError
+from gitopsd.core.health.status import Health
+from gitopsd.core.inventory.inventory import WHATEVER, Record
+from gitopsd.core.inventory.records import is_proven
+from gitopsd.core.objects.identity import ObjectId
+from gitopsd.core.plan.live_object import LiveObject
+from gitopsd.core.reason import Reason
+from gitopsd.core.release.digests import RevisionDigests
+from gitopsd.core.release.request import Scope
+from gitopsd.core.release.target import begun
+from gitopsd.core.render.desired import Desired, DesiredSet
+from gitopsd.core.status import Action, ChangeSetEntry
+from gitopsd.reconcile.changes import Rendered
+from gitopsd.reconcile.destination import Destination
+from gitopsd.reconcile.phases.load import AppState
+from gitopsd.reconcile.result import StageTimer
+from gitopsd.reconcile.state.inventory import InventoryTransaction
+from gitopsd.runtime.clusters.live_cache import UNKNOWN
+from gitopsd.runtime.render.cache import RenderCache
+from gitopsd.runtime.render.inputs import BuildRequest
+
+
+def render(
+    renders: RenderCache,
+    build: BuildRequest,
+    destination: Destination,
+    state: AppState,
+    digests: RevisionDigests,
+    scope: Scope,
+    timer: StageTimer,
+) -> Rendered:
+    """`digests` rest on the inputs that the inventory stored. Those of the result rest on the build's."""
+    txn, spec = state.txn, build.app.spec
+    try:
+        with timer("observe"):
+            unchanged = None if scope is Scope.EVERYTHING else all_unchanged(renders, build, destination, txn, digests)
+        if unchanged is not None:
+            return Rendered(digests, txn.stored.notes, unchanged=unchanged)
+        with timer("build"):
+            desired = renders.desired(build, retry=scope is not Scope.DRIFT, afresh=scope is Scope.EVERYTHING)
+            if _is_outdated(desired, destination, txn):
+                desired = renders.desired(build, retry=False, afresh=True)
+    except GitopsdError as error:
+        return Rendered(digests, error=error)
+    digests = replace(digests, inputs=desired.input_digests)
+    has_only_hooks = desired.hooks and all(record.hook for record in txn.records.values())
+    if desired.is_empty and not (has_only_hooks or spec.prune_guard.allow_empty):
+        message = f"{spec.path} yields no objects, so nothing is deleted; if that is meant, set pruneGuard.allowEmpty"
+        return Rendered(digests, desired.notes, error=BuildError(message, reason=Reason.EMPTY_BUILD))
+    return Rendered(digests, desired.notes, desired)
+
+
+def all_unchanged(
+    renders: RenderCache,
+    build: BuildRequest,
+    destination: Destination,
+    txn: InventoryTransaction,
+    digests: RevisionDigests,
+) -> dict[ObjectId, ChangeSetEntry] | None:
+    """An entry for each object, if a build would yield what the inventory lists and no live object has changed."""
+    current = begun(txn.stored.history, digests)
+    needs_hooks = current is not None and current.has_hooks and not current.finished
+    if needs_hooks or not renders.is_recorded_in(txn.stored, build):
+        return None
+    records = {object_id: record for object_id, record in txn.records.items() if not (record.stale or record.hook)}
+    destination.watch_kinds_of((record.api_version, object_id) for object_id, record in records.items())
+    entries = {}
+    for object_id, record in records.items():
+        if (entry := unchanged_entry(destination, digests, object_id, record)) is None:
+            return None
+        entries[object_id] = entry
+    return entries
+
+
+def unchanged_entry(
+    destination: Destination, digests: RevisionDigests, object_id: ObjectId, record: Record
+) -> ChangeSetEntry | None:
+    """The object's entry, if its policy and its live state are as they were when its manifest was last verified."""
+    if not record.live_digest:
+        return None
+    cached = destination.live(record.api_version, object_id)
+    if cached is UNKNOWN and record.live_digest != WHATEVER:
+        return None
+    live = cached if isinstance(cached, LiveObject) else None
+    resource = destination.served(record.api_version, object_id.kind)
+    scaled = record.scaled_by_build or destination.has_autoscaler(object_id, resource)
+    if not is_proven(record, digests.policy(scaled=scaled), live):
+        return None
+    action = Action.SKIPPED if record.skipped else Action.UNCHANGED
+    health = live.health if live else Health.UNKNOWN
+    return ChangeSetEntry(object_id, record.api_version, action, health, record.skipped, reported=record.reported)
+
+
+def restart_marker_changed(desired: DesiredSet, destination: Destination, object_id: ObjectId) -> bool:
+    """Whether someone has set or removed a workload's marker for restarts since this build."""
+    live = destination.live(desired.objects[object_id].api_version, object_id)
+    asked = desired.asking_for_restarts.get(object_id)
+    return asked is not None and isinstance(live, LiveObject) and live.asks_for_restarts != asked
+
+
+def _is_outdated(desired: DesiredSet, destination: Destination, txn: InventoryTransaction) -> bool:
+    """A cached build took random values and restart markers from live objects, which may have changed since."""
+
+    def was_deleted(item: Desired) -> bool:
+        record = txn.records.get(item.id)
+        was_applied = record is not None and record.manifest == item.digest
+        return was_applied and destination.live(item.api_version, item.id) is None
+
+    if any(was_deleted(desired.objects[object_id]) for object_id in desired.objects_with_random_values):
+        return True
+    return any(restart_marker_changed(desired, destination, object_id) for object_id in desired.asking_for_restarts)

@@ -1,0 +1,193 @@
+"""The fourth phase: takes the steps that `core.release.rollout` puts in order, from the first write to the pruning.
+
+A rollout that has to wait holds no worker. It halts, and a later reconcile finds the earlier steps done.
+"""
+
+import time
+from dataclasses import dataclass
+
+from gitopsd.core.errors import GitopsdError
+from gitopsd.core.inventory.records import intended, verified
+from gitopsd.core.objects.identity import ObjectId
+from gitopsd.core.plan.live_object import LiveObject
+from gitopsd.core.reason import Reason
+from gitopsd.core.release import rollout
+from gitopsd.core.release.request import Request
+from gitopsd.core.release.rollout import Facts, Halt, Progress
+from gitopsd.core.release.target import Mode
+from gitopsd.core.spec.app import App
+from gitopsd.reconcile.changes import ChangePlan, ChangeSet
+from gitopsd.reconcile.phases.load import AppState
+from gitopsd.reconcile.result import StageTimer, earliest
+from gitopsd.reconcile.state.history import HistoryRecorder
+from gitopsd.reconcile.state.inventory import InventoryTransaction
+from gitopsd.reconcile.steps.apply import StageApplier, create_namespace
+from gitopsd.reconcile.steps.hooks import HookRunner
+from gitopsd.reconcile.steps.prune import Pruner, PruneResult
+from gitopsd.reconcile.steps.wait import HealthWaiter, checks_of
+from gitopsd.runtime.clusters.health.tracker import Gate
+from gitopsd.runtime.clusters.live_cache import UNKNOWN
+
+
+@dataclass(frozen=True)
+class RolloutResult:
+    changes: ChangeSet
+    progress: Progress
+    is_applied: bool
+    """Every object of the revision has been written."""
+    pruned: PruneResult | None
+    """None if nothing is stale, or if the rollout did not get as far."""
+    gates: tuple[Gate, ...]
+    wake_at: float | None
+    error: GitopsdError | None
+
+
+@dataclass
+class Rollout:
+    app: App
+    request: Request
+    plan: ChangePlan
+    state: AppState
+    history: HistoryRecorder
+    pruner: Pruner
+    timer: StageTimer
+
+    def __post_init__(self) -> None:
+        self._mode, self._txn = self.plan.decision.mode, self.state.txn
+        self._changes = ChangeSet(self.plan)
+        self._waiter = HealthWaiter(self.app, self.plan.destination, self.history)
+        self._pruned: PruneResult | None = None
+        self._waves: frozenset[int] = frozenset()
+        desired, digests = self.plan.rendered.desired, self.plan.rendered.digests
+        # Only a new revision waits between its waves; a repair waits for nothing.
+        if desired and self._mode is Mode.SYNC and self._txn.stored.applied != digests.deployment_and_policy:
+            self._waves = frozenset(item.wave or 0 for item in desired.objects.values())
+
+    def run(self) -> RolloutResult:
+        changes, progress, error = self._changes, Progress(), self.plan.error
+        try:
+            while error is None and not isinstance(step := rollout.next_step(progress, self._facts()), rollout.Done):
+                progress = progress.after(step, self._take(step))
+        except GitopsdError as raised:
+            error = raised
+        is_applied = not (error or changes.failures or changes.stages_to_write())
+        # A dry run still shows what would be written, unless a failure means that nothing would be.
+        if not self.request.dry_run or self._is_refused():
+            self._call_off_writes(error)
+        wake_at = earliest(self.plan.wake_at, self._waiter.wake_at)
+        return RolloutResult(changes, progress, is_applied, self._pruned, tuple(self._waiter.gates), wake_at, error)
+
+    def _facts(self) -> Facts:
+        spec, changes = self.app.spec, self._changes
+        if self.request.dry_run:
+            return Facts(spec.on_error, changes.failures)
+        if self._mode is Mode.REPAIR:
+            return Facts("continue", changes.failures, to_write=changes.stages_to_write(), only_writes=True)
+        return Facts(
+            spec.on_error,
+            changes.failures,
+            has_begun=self.history.current is not None,
+            to_write=changes.stages_to_write(),
+            waves=self._waves,
+            hooks=self.plan.hooks.due if self._mode.finishes else frozenset(),
+            awaits=rollout.AwaitHealth(spec.waits) if spec.waits or spec.health_checks else None,
+        )
+
+    def _take(self, step: rollout.Step) -> Halt | None:
+        """Returns why the rollout cannot go on now, if it cannot."""
+        changes, destination, desired = self._changes, self.plan.destination, self.plan.rendered.desired
+        match step:
+            case rollout.Begin():
+                self._begin()
+            case rollout.RecordIntent():
+                with self.timer("state"):
+                    record_intent(self._txn, changes, self.history.commit, history=self.history.entries)
+                if self.plan.namespace_to_create:
+                    create_namespace(destination, self.plan.namespace_to_create)
+            case rollout.WriteStage():
+                with self.timer("apply"):
+                    StageApplier(changes, self._txn, self.state.cache).apply(step)
+            case rollout.RunHooks():
+                return HookRunner(self.app, changes, self._txn, self.history, self._waiter).run(step)
+            case rollout.TidyHooks(phase):
+                HookRunner(self.app, changes, self._txn, self.history, self._waiter).tidy(phase)
+            case rollout.AwaitWave(wave) if desired is not None:
+                entries = (entry for entry in changes.entries() if (desired.objects[entry.id].wave or 0) == wave)
+                found = self._waiter.assess(checks_of(entries))
+                return self._waiter.halt_unless_healthy(found, f"wave {wave}", Reason.HEALTH_CHECK_FAILED)
+            case rollout.AwaitHealth(of_everything):
+                own = checks_of(changes.entries()) if of_everything else []
+                found = self._waiter.assess([*own, *destination.cluster.health.named_by(self.app, destination.client)])
+                return self._waiter.halt_unless_healthy(found, "health", Reason.HEALTH_CHECK_FAILED)
+            case rollout.Prune():
+                with self.timer("prune"):
+                    self._prune()
+            case _:
+                raise AssertionError(f"this rollout cannot take the step {step}")
+        return None
+
+    def _is_refused(self) -> bool:
+        return bool(self._changes.failures) and self.app.spec.on_error == "stop"
+
+    def _begin(self) -> None:
+        """A revision enters the history only if something of it may be written."""
+        if self._mode.finishes and not (self.request.dry_run or self._is_refused()):
+            self.history.begin(installs=self.plan.hooks.installs, has_hooks=self.plan.hooks.are_run)
+            if self.request.manual:
+                self.history.retry()
+
+    def _prune(self) -> None:
+        if not self._txn.stale():
+            return
+        update_records(self._txn, self._changes)
+        workloads = (object_id for object_id, record in self._txn.records.items() if record.used_before)
+        self._pruned = self.pruner.prune(
+            still_rolling=set(filter(self._is_rolling, workloads)),
+            approve=self.request.approve_prune,
+            dry_run=self.request.dry_run,
+            why_not="" if self._mode.finishes else self.plan.decision.why,
+        )
+        if self._pruned.error is not None:
+            raise self._pruned.error
+
+    def _is_rolling(self, workload: ObjectId) -> bool:
+        """Whether the workload may still have Pods of an earlier template."""
+        if (plan := self._changes.plans.get(workload)) is not None:
+            return plan.write is not None or plan.live is None or not plan.live.rolled_over
+        live = self.plan.destination.live(self._txn.records[workload].api_version, workload)
+        return live is UNKNOWN or (isinstance(live, LiveObject) and not live.rolled_over)
+
+    def _call_off_writes(self, error: GitopsdError | None) -> None:
+        if error is not None:
+            why = "the pass was stopped"
+        elif self._changes.failures:
+            why = "another object failed"
+        else:
+            why = "its turn is to come"
+        for object_id, plan in self._changes.plans.items():
+            if plan.write is not None:
+                self._changes.plans[object_id] = plan.left_undone(f"not applied, as {why}")
+
+
+def record_intent(txn: InventoryTransaction, changes: ChangeSet, commit: str, **header: object) -> None:
+    """Lists in the inventory what is about to be made, so that a crash leaves nothing unrecorded.
+
+    It stores nothing if the records already cover the writes, as they do for most updates.
+    """
+    deadline = int(time.time() + changes.plan.destination.client.ctx.remaining()) + 1
+    pending = [object_id for object_id, plan in changes.plans.items() if plan.write is not None]
+    for object_id in pending:
+        txn.records[object_id] = intended(txn.records[object_id], changes.plans[object_id], deadline)
+    if any(txn.records[object_id] != txn.stored.records.get(object_id) for object_id in pending):
+        txn.save(render_key="", removal="", revision=txn.stored.revision or commit, **header)
+
+
+def update_records(txn: InventoryTransaction, changes: ChangeSet) -> None:
+    """Notes in memory what is now known of each object that was diffed."""
+    for object_id, plan in changes.plans.items():
+        if plan.write is None:
+            policy_digest, _ = changes.plan.digests_before[object_id]
+            owner = changes.plan.destination.owner
+            txn.records[object_id] = verified(txn.records[object_id], plan, policy_digest, owner)
+        else:
+            txn.records[object_id] = intended(txn.records[object_id], plan, 0)

@@ -1,0 +1,95 @@
+"""The last phase: stores what the reconcile did, however far it got."""
+
+import time
+
+from gitopsd.core.inventory.records import live_digest_of
+from gitopsd.core.inventory.strip_log import Strip, logged, strips_in
+from gitopsd.core.objects.identity import ObjectId
+from gitopsd.core.release.rollout import Prune
+from gitopsd.core.release.target import Mode
+from gitopsd.core.status import AppStatus
+from gitopsd.reconcile import fights
+from gitopsd.reconcile.changes import ChangeSet
+from gitopsd.reconcile.phases.load import AppState
+from gitopsd.reconcile.phases.rollout import RolloutResult, update_records
+from gitopsd.reconcile.result import StageTimer
+from gitopsd.reconcile.state.history import HistoryRecorder
+from gitopsd.reconcile.state.inventory import InventoryTransaction
+from gitopsd.runtime.app_cache import Finding
+from gitopsd.runtime.clusters.live_cache import UNKNOWN
+
+
+def save_state(
+    state: AppState,
+    history: HistoryRecorder,
+    rollout: RolloutResult,
+    status: AppStatus,
+    timer: StageTimer,
+    *,
+    is_daemon: bool,
+) -> None:
+    """The records are stored only for a revision that was allowed to begin. Otherwise they stay as they were."""
+    txn, changes, mode = state.txn, rollout.changes, rollout.changes.plan.decision.mode
+    was_diffed = changes.plan.error is None
+    was_refused = changes.failures and changes.plan.rendered.digests.spec.on_error == "stop"
+    stores = was_diffed and mode.finishes and (changes.has_begun_writing or not was_refused)
+    if was_diffed:
+        update_records(txn, changes)
+        state.cache.findings = findings_of(txn, changes, are_records_stored=stores)
+        fights.forget_those_over(state.cache, time.monotonic())
+    with timer("state"):
+        if stores:
+            has_ended = not (rollout.error or rollout.progress.halt or changes.failures)
+            history.note_status(status, has_ended=has_ended, is_daemon=is_daemon)
+            txn.save(**_header(txn, history, rollout))
+        elif mode is Mode.REPAIR:
+            # The records are those of a newer revision, so only the log of stripped fields may change.
+            if new := strips_of(changes):
+                latest = txn.afresh()
+                latest.save(strips=logged(latest.stored.strips, new))
+        elif status.reason.is_invalid_revision and is_daemon and mode.finishes:
+            history.store_refusal(status.message)
+
+
+def findings_of(txn: InventoryTransaction, changes: ChangeSet, *, are_records_stored: bool) -> dict[ObjectId, Finding]:
+    """What to keep in memory of the objects that the stored records will not prove unchanged."""
+    findings = {}
+    for object_id, plan in changes.plans.items():
+        if are_records_stored and txn.records[object_id].live_digest:
+            continue
+        policy_digest, live_digest = changes.plan.digests_before[object_id]
+        if object_id in changes.written:
+            live = changes.plan.destination.live(plan.desired.api_version, object_id)
+            live_digest = None if live is UNKNOWN else live_digest_of(live)
+        findings[object_id] = Finding(policy_digest, live_digest, plan)
+    return findings
+
+
+def strips_of(changes: ChangeSet) -> list[Strip]:
+    written = (plan.entry for object_id, plan in changes.plans.items() if object_id in changes.written)
+    return strips_in(written, time.time())
+
+
+def _header(txn: InventoryTransaction, history: HistoryRecorder, rollout: RolloutResult) -> dict[str, object]:
+    """The inventory's fields besides its records."""
+    rendered, pruned = rollout.changes.plan.rendered, rollout.pruned
+    desired, digests = rendered.desired, rendered.digests
+    is_whole = desired is None or (desired.is_resolved and not desired.rejected)
+    header: dict[str, object] = {
+        "render_key": digests.render_key if is_whole else "",
+        # A file's name need not be valid UTF-8.
+        "notes": tuple(note.encode(errors="replace").decode() for note in rendered.notes),
+        "removal": "",
+        "input_digests": digests.inputs,
+        "history": history.entries,
+        "strips": logged(txn.stored.strips, strips_of(rollout.changes)),
+    }
+    if rollout.is_applied and txn.stored.applied != digests.deployment_and_policy:
+        header |= {"applied": digests.deployment_and_policy, "revision": history.commit}
+    if Prune() in rollout.progress.done:
+        if pruned is not None and pruned.pending_share is not None:
+            header["baseline"], header["released"] = pruned.pending_share
+        else:
+            header["baseline"] = sum(not (record.stray or record.hook) for record in txn.records.values())
+            header["released"] = 0
+    return header

@@ -1,0 +1,147 @@
+"""The fifth phase: puts the App's status together, and says when it is to be reconciled again."""
+
+import contextlib
+from dataclasses import replace
+from typing import NamedTuple
+
+from gitopsd.core.errors import GitopsdError
+from gitopsd.core.fields.managed_fields import UNREADABLE
+from gitopsd.core.health.rules import worst
+from gitopsd.core.health.status import Health
+from gitopsd.core.inventory.history import Revision
+from gitopsd.core.objects.identity import NAMESPACE, ObjectId
+from gitopsd.core.plan.live_object import LiveObject
+from gitopsd.core.release.request import Request
+from gitopsd.core.release.rollout import RunHooks
+from gitopsd.core.release.target import Mode
+from gitopsd.core.spec.app import App
+from gitopsd.core.status import Action, AppStatus, ChangeSetEntry, Circumstances, conclude, failed_with
+from gitopsd.core.text import listed, shorten
+from gitopsd.reconcile.changes import ChangeSet
+from gitopsd.reconcile.phases.rollout import RolloutResult
+from gitopsd.reconcile.result import Event, ReconcileResult, Requeue, StageTimer, earliest, seconds_until
+from gitopsd.reconcile.state.inventory import InventoryTransaction
+from gitopsd.reconcile.steps.prune import PruneResult
+from gitopsd.reconcile.steps.wait import checks_of
+from gitopsd.runtime.clusters.health.tracker import Check, Gate
+from gitopsd.runtime.render.cache import BuildFailure
+
+
+class HealthReport(NamedTuple):
+    entries: list[ChangeSetEntry]
+    """The desired objects, with their health as it is after the rollout."""
+    named: tuple[Health, ...] = ()
+    """The health of the objects that `healthChecks` names."""
+    gates: tuple[Gate, ...] = ()
+
+
+def assess_health(app: App, changes: ChangeSet) -> HealthReport:
+    """If the cluster does not answer, the entries keep the health that the diff or the write saw."""
+    destination, entries = changes.plan.destination, changes.entries()
+    tracker, client = destination.cluster.health, destination.client
+    with contextlib.suppress(GitopsdError):
+        named = tracker.named_by(app, client)
+        watched = [check for check in checks_of(entries) if isinstance(destination.live(*check), LiveObject)]
+        found = {check: tracker.assess(app, check, client) for check in (*watched, *named)}
+        for index, entry in enumerate(entries):
+            now = found.get(Check(entry.api_version, entry.id))
+            if now is not None and (now.health is not entry.health or now.message):
+                entries[index] = replace(entry, health=now.health, message=entry.message or now.message)
+        return HealthReport(entries, tuple(found[check].health for check in named), (Gate.of(found),))
+    return HealthReport(entries)
+
+
+def app_status(
+    app: App,
+    commit: str,
+    request: Request,
+    txn: InventoryTransaction,
+    approve_command: str,
+    health: HealthReport,
+    rollout: RolloutResult,
+) -> AppStatus:
+    """An error comes before a failed object, and that before a rollout that waits."""
+    changes, pruned, halt = rollout.changes, rollout.pruned, rollout.progress.halt
+    failures = changes.failures
+    objects = [*changes.refused, *health.entries, *changes.hook_entries.values()]
+    if pruned is not None:
+        objects += pruned.sorted_entries()
+    namespace = changes.plan.namespace_to_create
+    if namespace and (changes.has_begun_writing or (request.dry_run and not failures)):
+        objects.insert(0, ChangeSetEntry(ObjectId(*NAMESPACE, "", namespace), "v1", Action.CREATED, Health.CURRENT))
+
+    unpruned = []
+    if pruned is None and app.spec.prune:
+        unpruned = [stale for stale in txn.stale() if txn.records[stale].uid and not txn.records[stale].stray]
+    circumstances = Circumstances(
+        stopped_before_writing=bool(failures) and app.spec.on_error == "stop" and not changes.has_begun_writing,
+        awaiting_pruning=unpruned,
+        blocked=pruned.blocked if pruned else "",
+        approve_command=approve_command,
+    )
+    status = conclude(AppStatus(app.key, commit, objects=tuple(objects), notes=_notes(changes, objects)), circumstances)
+    if health.named:
+        status = replace(status, health=worst([status.health, *health.named]))
+
+    if rollout.error is not None:
+        return failed_with(status, rollout.error)
+    if halt is not None and not failures:
+        status = replace(status, ready=False, reason=halt.reason, message=halt.message)
+        return replace(status, failed=halt.state == "failed", progressing=halt.state == "waiting")
+    if not status.message and (sick := next((one for one in health.entries if one.health is Health.FAILED), None)):
+        return replace(status, message=shorten(f"{sick.id}: {sick.message or 'it has failed'}"))
+    return status
+
+
+def _notes(changes: ChangeSet, objects: list[ChangeSetEntry]) -> tuple[str, ...]:
+    """Objects that have the same warning are named in one note."""
+    notes = [*changes.plan.rendered.notes, *changes.plan.notes]
+    notes += [f"{entry.id}: {found.note}" for entry in objects for found in entry.reported if found.path == UNREADABLE]
+    concerned: dict[str, list[ObjectId]] = {}
+    for object_id, plan in changes.plans.items():
+        if plan.warning:
+            concerned.setdefault(plan.warning, []).append(object_id)
+    notes += [f"{listed(sorted(ids))}: {warning}" for warning, ids in sorted(concerned.items())]
+    return tuple(notes)
+
+
+def result_of(
+    status: AppStatus,
+    rollout: RolloutResult,
+    health: HealthReport,
+    entry: Revision | None,
+    timer: StageTimer,
+    *,
+    was_healthy: bool,
+    raced: bool,
+) -> ReconcileResult:
+    """`entry` is the revision's, after the save. If that `raced` with another writer, a reconcile follows at once."""
+    changes, error, halt = rollout.changes, rollout.error, rollout.progress.halt
+    pruned, mode = rollout.pruned or PruneResult(), changes.plan.decision.mode
+    requeue = Requeue(
+        after=0 if raced else seconds_until(earliest(rollout.wake_at, pruned.wake_at)),
+        with_backoff=error is not None or pruned.retry or _may_succeed_later(changes),
+        on_health=(*rollout.gates, *health.gates),
+        on_any_event=pruned.waiting,
+    )
+    did_not_build = changes.plan.rendered.desired is None and isinstance(error, BuildFailure)
+    is_held_up = halt is not None and (halt.state == "waiting" or isinstance(rollout.progress.halted_at, RunHooks))
+    is_held_up = is_held_up and not (error or changes.failures)
+    happened = {
+        Event.BECAME_HEALTHY: error is None and entry is not None and entry.was_healthy and not was_healthy,
+        Event.PRUNE_HELD: pruned.newly_held and mode.finishes,
+        Event.ROLLOUT_FAILED: halt is not None and halt.state == "failed" and entry is not None and entry.changed > 0,
+        Event.HELD_BACK: mode is Mode.HOLD,
+        Event.STOPPED_SHORT: status.reason.is_invalid_revision or did_not_build or is_held_up,
+    }
+    events = tuple(event for event, has_happened in happened.items() if has_happened)
+    render_key = changes.plan.rendered.digests.render_key
+    return ReconcileResult(status, requeue, events, render_key, entry, timings=timer.seconds)
+
+
+def _may_succeed_later(changes: ChangeSet) -> bool:
+    """Whether something failed that the cluster may yet accept: a write, a hook, a kind or a watch."""
+    desired = changes.plan.rendered.desired
+    if changes.was_hook_refused or changes.plan.destination.unwatched or (desired and not desired.is_resolved):
+        return True
+    return any(plan.failed and not plan.fails_for_good for plan in changes.plans.values())

@@ -1,0 +1,148 @@
+"""An App's history, while one reconcile adds to it."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from gitopsd.core.errors import StoppedError
+from gitopsd.core.health.status import Health
+from gitopsd.core.inventory import history
+from gitopsd.core.inventory.history import HookRun, Revision
+from gitopsd.core.objects.hooks import Phase
+from gitopsd.core.release.digests import RevisionDigests
+from gitopsd.core.release.target import begun
+from gitopsd.core.render.inputs import InputKind, deciding
+from gitopsd.core.spec.app import DEPLOYED_FIELDS
+from gitopsd.core.status import WRITES, AppStatus, counts_for_health
+from gitopsd.core.text import shorten
+from gitopsd.reconcile.state.inventory import InventoryTransaction
+from gitopsd.runtime.render.inputs import BuildRequest
+
+
+class HistoryRecorder:
+    """Keeps the entry of the revision that the reconcile is at. `entries` is stored with the inventory."""
+
+    def __init__(
+        self,
+        txn: InventoryTransaction,
+        build: BuildRequest,
+        digests: RevisionDigests,
+        trigger: str,
+        chart_commit: Callable[[BuildRequest], str],
+    ) -> None:
+        self._txn, self._build, self._digests = txn, build, digests
+        self._trigger, self._chart_commit = trigger, chart_commit
+        self.entries = txn.stored.history
+
+    @property
+    def commit(self) -> str:
+        return self._build.artifact.revision.id
+
+    @property
+    def current(self) -> Revision | None:
+        """The revision's entry, once it has begun."""
+        return begun(self.entries, self._digests)
+
+    @property
+    def begun(self) -> Revision:
+        """The same, for the steps that may be taken only after `begin`."""
+        if (current := self.current) is None:
+            raise AssertionError("the revision has not begun")
+        return current
+
+    @property
+    def was_healthy(self) -> bool:
+        current = self.current
+        return current is not None and current.was_healthy
+
+    def begin(self, *, installs: bool, has_hooks: bool) -> None:
+        """Enters the revision in the history, unless an earlier reconcile has."""
+        if self.current is None:
+            self._add(self._new_entry().but(installs=installs, has_hooks=has_hooks))
+
+    def retry(self) -> None:
+        """Starts the rollout's clock again, and forgets the hooks that failed so that they run again."""
+        current = self.begun
+        has_failed = current.result == "Failed"
+        if current.finished and (current.was_healthy or not has_failed):
+            return
+        kept = {name: run for name, run in current.hooks.items() if run.state != "failed"}
+        if has_failed:
+            kept = {name: run for name, run in kept.items() if not name.startswith(Phase.SYNC_FAIL)}
+        self._update(waiting_since=time.time(), hooks=kept, result="Progressing", message="")
+
+    def note_hook(self, name: str, run: HookRun) -> None:
+        self._update(hooks={**self.begun.hooks, name: run})
+
+    def note_status(self, status: AppStatus, *, has_ended: bool, is_daemon: bool) -> None:
+        """`has_ended`: the rollout took its last step. Once a revision has been healthy, its entry stays as it is."""
+        before = self.begun
+        if before.was_healthy or status.reason is StoppedError.reason:
+            return
+        # Only a daemon follows health, so a later `sync` with nothing to do writes nothing.
+        if before.finished and not (is_daemon or self._build.app.spec.waits):
+            return
+        written = (entry for entry in status.objects if entry.action in WRITES and not (entry.drifted or entry.hook))
+        if new := [f"{entry.action} {entry.id}" for entry in written]:
+            self._update(changes=(*before.changes, *new)[: history.MOST_CHANGES], changed=before.changed + len(new))
+        finished = before.finished or has_ended
+        is_healthy = status.health is Health.CURRENT or not any(map(counts_for_health, status.objects))
+        if has_ended and is_healthy:
+            self._update(finished=True, was_healthy=True, result="Healthy", message="")
+        elif status.failed or (has_ended and status.health is Health.FAILED):
+            self._update(finished=finished, result="Failed", message=status.message)
+        else:
+            self._update(finished=finished, result="Applied" if has_ended else "Progressing", message="")
+
+    def store_refusal(self, message: str) -> None:
+        """Stores a revision that could not even begin, once. That is no reason to store an App's first inventory."""
+        if self.entries and self.current is None and self.entries[0].key != self._digests.content:
+            self._add(self._new_entry().but(began=False, result="Failed", message=message))
+            self._txn.afresh().save(history=self.entries)
+
+    def _update(self, **changes: Any) -> None:
+        current = self.begun
+        self.entries = tuple(current.but(**changes) if entry is current else entry for entry in self.entries)
+
+    def _add(self, entry: Revision) -> None:
+        earlier = self.entries
+        # The same files were refused before, and this attempt takes that entry's place.
+        if earlier and not earlier[0].began and earlier[0].key == entry.key:
+            entry = entry.but(id=earlier[0].id)
+            earlier = earlier[1:]
+        if entry.began:
+            overtaken = {"result": "Failed", "message": "a newer revision came before it was done"}
+            earlier = tuple(old.but(**overtaken) if old.result == "Progressing" else old for old in earlier)
+        self.entries = history.bounded((entry, *earlier))
+
+    def _new_entry(self) -> Revision:
+        spec, commit, now = self._build.app.spec, self._build.artifact.revision, time.time()
+        deployed_fields = DEPLOYED_FIELDS & spec.model_fields_set
+        entry = Revision(
+            id=self.entries[0].id + 1 if self.entries else 1,
+            commit=commit.id,
+            subject=_storable(commit.subject),
+            author=_storable(commit.author),
+            committed=commit.time,
+            spec=spec.model_dump_json(include=deployed_fields, by_alias=True, exclude_unset=True),
+            key=self._digests.content,
+            fetched=tuple(deciding(self._digests.inputs)),
+            chart_commit=self._chart_commit(self._build),
+            digest=self._digests.deployment,
+            time=now,
+            waiting_since=now,
+        )
+        return entry.but(trigger=self._trigger or self._what_changed(entry))
+
+    def _what_changed(self, entry: Revision) -> str:
+        if not self.entries:
+            return "commit"
+        before = self.entries[0]
+        if before.key != entry.key:
+            return "spec" if before.spec != entry.spec else "commit"
+        kinds = {input_key[0] for input_key, _ in set(entry.fetched) - set(before.fetched)}
+        return "chart" if kinds & {InputKind.CHART, InputKind.SOURCE} else "inputs"
+
+
+def _storable(text: str) -> str:
+    return shorten(text.encode(errors="replace").decode(), 200)

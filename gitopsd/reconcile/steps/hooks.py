@@ -1,0 +1,296 @@
+"""Plans and runs hooks.
+
+Each run is stored in the history before it starts, and its object carries the run's id. So no crash can start it twice.
+"""
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from gitopsd.core.fields.markers import markers_of
+from gitopsd.core.health.rules import health_of
+from gitopsd.core.health.status import Health
+from gitopsd.core.inventory.history import HookRun, deployed
+from gitopsd.core.inventory.inventory import Record
+from gitopsd.core.masking import Mask
+from gitopsd.core.objects.hooks import RUN_ANNOTATION, Phase, is_hook
+from gitopsd.core.objects.identity import JOB, Json, ObjectId, dig, owner_of
+from gitopsd.core.objects.resource import Resource
+from gitopsd.core.plan.object_plan import ObjectPlan
+from gitopsd.core.reason import Reason
+from gitopsd.core.release.digests import RevisionDigests
+from gitopsd.core.release.rollout import Halt, RunHooks
+from gitopsd.core.release.target import begun
+from gitopsd.core.render.desired import Desired, DesiredSet
+from gitopsd.core.spec.app import PROTECTED_KINDS, App
+from gitopsd.core.status import Action, ChangeSetEntry
+from gitopsd.core.text import shorten
+from gitopsd.kube.client import ABSENT, Guard
+from gitopsd.kube.errors import ApiError
+from gitopsd.reconcile.changes import ChangeSet, HookPlan
+from gitopsd.reconcile.destination import Destination
+from gitopsd.reconcile.state.history import HistoryRecorder
+from gitopsd.reconcile.state.inventory import InventoryTransaction
+from gitopsd.reconcile.steps.wait import HealthWaiter
+from gitopsd.runtime.clusters.health.tracker import Assessment, Check
+from gitopsd.ssa.delete import ChangedError, delete
+
+_SHORTEST_TTL = 300
+"""A Job that went before we saw how it ended could not be told from one that failed."""
+_LONGEST_PREFIX = 55
+
+
+def plan_hooks(
+    txn: InventoryTransaction,
+    digests: RevisionDigests,
+    hooks: Mapping[ObjectId, Desired],
+    plans: Mapping[ObjectId, ObjectPlan],
+) -> HookPlan:
+    """Says which hooks the revision has yet to run. One that has begun keeps what was decided then."""
+    latest, current = deployed(txn.stored.history), begun(txn.stored.history, digests)
+    if current is not None:
+        installs, are_run = current.installs, current.has_hooks and not current.finished
+    elif latest is not None:
+        installs, are_run = latest.installs and not latest.finished, bool(hooks)
+    else:
+        installs = not (any(plan.live for plan in plans.values()) or any(one.uid for one in txn.records.values()))
+        # The tool that we take over from has run them for what is there, and this revision changes none of it.
+        changing = [plan for plan in plans.values() if plan.write or plan.failed]
+        only_adopts = bool(changing) and all(plan.only_adopts for plan in changing)
+        are_run = bool(hooks) and not only_adopts
+    if not are_run:
+        return HookPlan(installs)
+    due = frozenset(RunHooks(phase, hook.wave or 0) for hook in hooks.values() for phase in _phases(hook, installs))
+    return HookPlan(installs, are_run, due)
+
+
+def validate_hooks(
+    plan: HookPlan, desired: DesiredSet, destination: Destination, new_namespaces: Collection[str], *, lists_all: bool
+) -> HookPlan:
+    """Dry-runs the hooks, and adds entries for the invalid ones. `lists_all` adds those that would run, too."""
+    entries = {}
+    for group in plan.due:
+        for hook in _members(desired, group, plan.installs):
+            entry = ChangeSetEntry(hook.id, hook.api_version, Action.CREATED, Health.NOT_FOUND, hook=group.phase)
+            if lists_all and group.phase is not Phase.SYNC_FAIL:
+                entries[hook.id] = entry
+            try:
+                if hook.resource is not None and hook.id.namespace not in new_namespaces:
+                    destination.client.reader.dry_run_create(hook.resource, _body(hook, "preview"))
+            except ApiError as error:
+                if error.api_status.is_invalid:
+                    message = _masked(hook, desired, error)
+                    entries[hook.id] = replace(entry, action=Action.FAILED, health=Health.UNKNOWN, message=message)
+    return replace(plan, entries=entries)
+
+
+class _NotStartedError(Exception):
+    """The hook's object could not be made. Its message is masked."""
+
+
+class HookRunner:
+    def __init__(
+        self, app: App, changes: ChangeSet, txn: InventoryTransaction, history: HistoryRecorder, waiter: HealthWaiter
+    ) -> None:
+        if changes.plan.rendered.desired is None:
+            raise AssertionError("nothing was built, so no hook can run")
+        self._app, self._changes, self._desired = app, changes, changes.plan.rendered.desired
+        self._txn, self._history, self._waiter = txn, history, waiter
+        self._destination, self._client = changes.plan.destination, changes.plan.destination.client
+
+    def run(self, group: RunHooks) -> Halt | None:
+        """Starts the hooks of one phase and wave together, and halts until all of them have succeeded."""
+        phase, members = group.phase, _members(self._desired, group, self._changes.plan.hooks.installs)
+        self._record_starts(phase, members)
+        unfinished: dict[Check, Desired] = {}
+        for hook in members:
+            run = self._run_of(phase, hook)
+            instance = _instance(hook, run.id)
+            if run.state in ("starting", "started"):
+                try:
+                    run = self._advance(phase, hook, run)
+                except _NotStartedError as problem:
+                    self._changes.was_hook_refused = True
+                    self._report(hook, phase, Action.FAILED, message=str(problem))
+                    return Halt(Reason.HOOK_FAILED, f"the {phase} hook {instance}: {problem}", "failed")
+                self._store(phase, hook, run)
+            if run.state == "failed":
+                return self._failure(phase, hook, run)
+            if run.state != "succeeded":
+                unfinished[Check(hook.api_version, instance)] = hook
+        return self._await(phase, unfinished) if unfinished else None
+
+    def tidy(self, phase: Phase) -> None:
+        """Deletes the hooks of a phase that are to go once they have succeeded."""
+        for hook in self._desired.hooks.values():
+            run = self._history.begun.hooks.get(_name(phase, hook))
+            if run is not None and hook.hook is not None and hook.hook.delete_on_success:
+                self._remove(phase, hook, run)
+
+    def _run_of(self, phase: Phase, hook: Desired) -> HookRun:
+        return self._history.begun.hooks[_name(phase, hook)]
+
+    def _record_starts(self, phase: Phase, members: list[Desired]) -> None:
+        current, records = self._history.begun, self._txn.records
+        new = [hook for hook in members if _name(phase, hook) not in current.hooks]
+        for hook in new:
+            run = HookRun(id=self._destination.digest([current.digest, current.waiting_since, _name(phase, hook)])[:7])
+            self._history.note_hook(_name(phase, hook), run)
+            instance = _instance(hook, run.id)
+            # Earlier runs of a hook with a generated name go with the next pruning.
+            for object_id, record in records.items():
+                if record.hook == str(hook.id) and object_id != instance and not record.stale:
+                    records[object_id] = replace(record, left_at=time.time(), approved=True)
+            deadline = int(time.time() + self._client.ctx.remaining()) + 1
+            records[instance] = Record(hook.api_version, expected_until=deadline, hook=str(hook.id))
+        if new:
+            self._txn.save(history=self._history.entries, render_key="")
+
+    def _advance(self, phase: Phase, hook: Desired, run: HookRun) -> HookRun:
+        """Starts the run if its object is not there yet, and returns the run as it stands now."""
+        instance = _instance(hook, run.id)
+        try:
+            resource = self._resource(hook)
+            obj = self._client.reader.get(resource, instance.namespace, instance.name)
+            if obj is None or not _is_of(obj, run):
+                if run.state == "started":
+                    return run.but(state="failed", message="it was deleted before it ended")
+                if (obj := self._start(hook, run, resource, obj)) is None:
+                    return run
+                self._report(hook, phase, Action.CREATED, health_of(obj))
+        except ApiError as error:
+            raise _NotStartedError(_masked(hook, self._desired, error)) from None
+        live = self._destination.cluster.live.note(obj)
+        self._txn.records[instance] = Record(hook.api_version, live.uid, hook=str(hook.id))
+        now = self._destination.cluster.health.assess(self._app, Check(hook.api_version, instance), self._client)
+        # Only the object's own status fails a run. A Pod's trouble, such as no node being free, can pass.
+        if live.health is Health.FAILED:
+            return run.but(state="failed", message=now.message or "it failed")
+        return run.but(state="succeeded" if now.health is Health.CURRENT else "started")
+
+    def _start(self, hook: Desired, run: HookRun, resource: Resource, old: Json | None) -> Json | None:
+        """Returns the new object, or None while the `old` one of an earlier run is still terminating."""
+        guard = ABSENT
+        if old is not None:
+            labelled = owner_of(old)
+            if not (self._destination.owner.owns(labelled) or (labelled is None and is_hook(old))):
+                raise _NotStartedError("an object of this name exists, and is not this App's")
+            if self._must_stay(hook, old):
+                guard = Guard.of(old)
+            elif not self._delete(resource, hook.id, old["metadata"]["uid"]):
+                return None
+        self._changes.has_begun_writing = True
+        return self._client.writer.apply(resource, _body(hook, run.id), guard)
+
+    def _await(self, phase: Phase, unfinished: dict[Check, Desired]) -> Halt | None:
+        started = [check for check, hook in unfinished.items() if self._run_of(phase, hook).state == "started"]
+        found = self._waiter.assess(started)
+        # Runs that ended since `_advance` looked are left to the next reconcile, which stores that they did.
+        if found and all(now.health is Health.CURRENT for now in found.values()):
+            self._waiter.wake_in(0)
+        for check, now in found.items():
+            if now.health is Health.CURRENT:
+                found[check] = now._replace(health=Health.IN_PROGRESS)
+        making_way = Assessment(Health.TERMINATING, "its last run is being deleted", is_watched=False)
+        found |= dict.fromkeys(unfinished.keys() - found.keys(), making_way)
+        for check, now in found.items():
+            if check.id not in self._changes.hook_entries:
+                self._report(unfinished[check], phase, Action.UNCHANGED, now.health, now.message)
+        left = self._waiter.seconds_left()
+        if left is None or left > 0 or phase is Phase.SYNC_FAIL:
+            return self._waiter.halt_unless_healthy(found, f"the {phase} hook", Reason.HOOK_FAILED)
+        check, hook = next(iter(unfinished.items()))
+        message = "it did not end within the App's timeout"
+        if found[check].message:
+            message += f" ({found[check].message})"
+        run = self._run_of(phase, hook).but(state="failed", message=message)
+        self._store(phase, hook, run)
+        return self._failure(phase, hook, run)
+
+    def _failure(self, phase: Phase, hook: Desired, run: HookRun) -> Halt:
+        self._report(hook, phase, Action.FAILED, Health.FAILED, run.message)
+        if hook.hook is not None and hook.hook.delete_on_failure:
+            self._remove(phase, hook, run)
+        failed = f"the {phase} hook {_instance(hook, run.id)} failed: {run.message}"
+        return Halt(Reason.HOOK_FAILED, f"{failed}; to run it again, trigger the App by name", "failed")
+
+    def _remove(self, phase: Phase, hook: Desired, run: HookRun) -> None:
+        """Carries out the hook's delete policy, once."""
+        if run.tidied:
+            return
+        instance, resource = _instance(hook, run.id), self._resource(hook)
+        obj = self._client.reader.get(resource, instance.namespace, instance.name)
+        if obj is not None and _is_of(obj, run) and not self._must_stay(hook, obj):
+            self._delete(resource, instance, obj["metadata"]["uid"])
+        self._history.note_hook(_name(phase, hook), run.but(tidied=True))
+
+    def _must_stay(self, hook: Desired, obj: Json) -> bool:
+        if hook.id.kind in (*PROTECTED_KINDS, *self._app.spec.prune_guard.protected_kinds):
+            return True
+        # A Job cannot run again in place, and charts mark theirs `keep` only to have them survive an uninstall.
+        return hook.id.kind not in ("Job", "Pod") and markers_of(obj).prune in ("disabled", "confirm")
+
+    def _delete(self, resource: Resource, object_id: ObjectId, uid: str) -> bool:
+        """Returns whether the name is free now."""
+        try:
+            left = delete(self._client, resource, object_id, lambda obj: obj["metadata"]["uid"] == uid, sensitive=True)
+        except ChangedError:
+            return False
+        return left is None
+
+    def _store(self, phase: Phase, hook: Desired, run: HookRun) -> None:
+        if run != self._run_of(phase, hook):
+            self._history.note_hook(_name(phase, hook), run)
+            self._txn.save(history=self._history.entries, render_key="")
+
+    def _resource(self, hook: Desired) -> Resource:
+        client = self._client
+        if (resource := client.discovery.resource(client.reader, hook.api_version, hook.id.kind)) is None:
+            raise _NotStartedError(f"the cluster does not serve the kind {hook.id.kind} in {hook.api_version}")
+        self._destination.cluster.live.subscribe(client, resource, hook.id.namespace)
+        return resource
+
+    def _report(
+        self, hook: Desired, phase: Phase, action: Action, health: Health = Health.UNKNOWN, message: str = ""
+    ) -> None:
+        instance = _instance(hook, self._run_of(phase, hook).id)
+        entry = ChangeSetEntry(instance, hook.api_version, action, health, message, hook=phase)
+        self._changes.hook_entries[instance] = entry
+
+
+def _phases(hook: Desired, installs: bool) -> frozenset[Phase]:
+    return hook.hook.phases(installs=installs) if hook.hook and not hook.markers.hands_off else frozenset()
+
+
+def _members(desired: DesiredSet, group: RunHooks, installs: bool) -> list[Desired]:
+    in_wave = (hook for hook in desired.hooks.values() if (hook.wave or 0) == group.wave)
+    members = [hook for hook in in_wave if group.phase in _phases(hook, installs)]
+    return sorted(members, key=lambda hook: (hook.stage, hook.id))
+
+
+def _name(phase: Phase, hook: Desired) -> str:
+    """The key of the hook's run in the history."""
+    return f"{phase} {hook.id}"
+
+
+def _instance(hook: Desired, run: str) -> ObjectId:
+    """The object of one run. A hook with `generateName` gets a new one each time."""
+    return hook.id._replace(name=hook.generate_name[:_LONGEST_PREFIX] + run) if hook.generate_name else hook.id
+
+
+def _body(hook: Desired, run: str) -> Json:
+    body = hook.body()
+    metadata = body["metadata"]
+    metadata["name"] = _instance(hook, run).name
+    metadata["annotations"] = {**metadata.get("annotations", {}), RUN_ANNOTATION: run}
+    if hook.id.group_kind == JOB and isinstance(ttl := dig(body, "spec", "ttlSecondsAfterFinished"), int):
+        body["spec"]["ttlSecondsAfterFinished"] = max(ttl, _SHORTEST_TTL)
+    return body
+
+
+def _is_of(obj: Json, run: HookRun) -> bool:
+    return bool(dig(obj, "metadata", "annotations", RUN_ANNOTATION) == run.id)
+
+
+def _masked(hook: Desired, desired: DesiredSet, error: ApiError) -> str:
+    return shorten(Mask(hook.body(), secrets=desired.secrets).text(f"{hook.origin}: {error.message}"))
