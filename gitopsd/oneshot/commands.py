@@ -1,4 +1,4 @@
-"""`sync` and `plan`: one pass over some Apps, with no daemon."""
+"""`sync` and `plan`, which reconcile some Apps with no daemon."""
 
 import contextlib
 import threading
@@ -51,7 +51,7 @@ def sync(
             told.append(transition)
 
         request = Request(manual=manual, approve_prune=approve_prune, progress=progress)
-        statuses = Runner(services, apps, services.sources.current, request, tell).to_the_end(changed)
+        statuses = Runner(services, apps, services.sources.current, request, tell).to_completion(changed)
         events = Events(services.home, settings.state_namespace)
         for transition in told:
             events.tell(transition, is_at_home=configuration.apps[transition.status.app].spec.kube_config is None)
@@ -84,13 +84,13 @@ def plan(
         statuses = Runner(services, apps, override.artifact_of, request, lambda *_: None).once()
         if recursive:
             override.narrow_to(expanded, apps)
-            descent = RecursivePlan(services, configuration, override, trusted_namespaces)
-            statuses = descent.from_plans(statuses, replace(request, manual=False))
+            recursive_plan = RecursivePlan(services, configuration, override, trusted_namespaces)
+            statuses = recursive_plan.from_plans(statuses, replace(request, manual=False))
         return statuses + failures(expanded, wanted)
 
 
 def _listed(configuration: Configuration, wanted: Wanted) -> list[App]:
-    """The Apps, if that can be told before anything is fetched."""
+    """The Apps that the command is about, or none if AppSets make that unknown before a fetch."""
     return [] if configuration.app_sets else chosen(configuration, wanted)
 
 
@@ -109,13 +109,14 @@ def _open(
     listeners = Listeners(object_changed=wake, health_changed=wake)
     role = Role(settings.concurrency - 1, writes=writes, selector=selector, listeners=listeners)
     home = connect(settings)
-    for shard in sorted({shard_of(app) for app in apps}) if writes else ():
-        _refuse_beside_a_daemon(home, settings.state_namespace, shard)
+    if writes:
+        for shard in sorted({shard_of(app) for app in apps}):
+            _refuse_beside_a_daemon(home, settings.state_namespace, shard)
     return Services(settings, configuration, home, role)
 
 
 def _refuse_beside_their_daemons(services: Services, apps: Sequence[App]) -> None:
-    """Those that could not be told before the state was read and the AppSets were expanded."""
+    """Checks the shards that were not known before the state was read and the AppSets were expanded."""
     labelled = {shard_of(app) for app in apps}
     # A shard that has yet to see a new label still writes for the App.
     holders = {services.inventories.cached(app.key).inventory.holder for app in apps} - {RELEASED}

@@ -33,12 +33,12 @@ class RecursivePlan:
         self._services, self._files, self._override, self._trusted = services, files, override, trusted
         self._entries: dict[Name, ResourceEntry] = {}
         self._children: dict[Name, bool] = {}
-        """Whether each is new or changed."""
+        """The documents that planned Apps deploy, and whether each is new or changed."""
         self._statuses: dict[Key, AppStatus] = {}
         self._notes: dict[Key, list[str]] = {}
 
     def from_plans(self, statuses: Sequence[AppStatus], request: Request) -> list[AppStatus]:
-        """These, followed by the plans of their descendants."""
+        """Returns these plans, followed by those of their descendants that would change."""
         services, level = self._services, list(statuses)
         self._statuses = {status.app: status for status in statuses}
         shown = list(self._statuses)
@@ -58,7 +58,7 @@ class RecursivePlan:
             else:
                 level = Runner(services, due, self._override.artifact_of, request, lambda *_: None).once()
             self._statuses |= {status.app: status for status in level}
-            shown += [status.app for status in level if status.app in changed or _is_news(status)]
+            shown += [status.app for status in level if status.app in changed or _would_change(status)]
         plans = [self._statuses[key] for key in shown]
         noted = [replace(plan, notes=(*plan.notes, *self._notes.get(plan.app, ()))) for plan in plans]
         return [*noted, *self._refused()]
@@ -77,10 +77,9 @@ class RecursivePlan:
         home = self._services.home.with_timeout(STATE_TIMEOUT)
         for kind in _KINDS:
             try:
-                resource = home.discovery.resource(home.reader, API_VERSION, kind)
-                for obj in (
-                    item for page in (home.reader.pages(resource) if resource else ()) for item in page["items"]
-                ):
+                if (resource := home.discovery.resource(home.reader, API_VERSION, kind)) is None:
+                    continue
+                for obj in home.reader.items(resource):
                     name = kind, Key(obj["metadata"]["namespace"], obj["metadata"]["name"])
                     yield name, self._entry(name, obj)
             except ApiError as error:
@@ -94,15 +93,10 @@ class RecursivePlan:
         return read_entry(name, declared, is_tenant=is_tenant)
 
     def _take_children(self, status: AppStatus) -> Iterator[Name]:
+        """Adds the documents that this App would deploy to the configuration, and yields their names."""
         services = self._services
-        entries = [
-            entry
-            for entry in status.objects
-            if entry.api_version == API_VERSION
-            and entry.id.kind in _KINDS
-            and entry.action in _APPLIED
-            and not entry.hook
-        ]
+        ours = (entry for entry in status.objects if entry.api_version == API_VERSION and entry.id.kind in _KINDS)
+        entries = [entry for entry in ours if entry.action in _APPLIED and not entry.hook]
         app = services.configuration.apps.get(status.app)
         if not entries or app is None:
             return
@@ -152,5 +146,5 @@ def _differs(app: App, before: Configuration, after: Configuration) -> bool:
     return any(before.sources[key].spec != after.sources[key].spec for key in used if key and key in after.sources)
 
 
-def _is_news(status: AppStatus) -> bool:
+def _would_change(status: AppStatus) -> bool:
     return status.failed or any(entry.action in WRITES or entry.action is Action.HELD for entry in status.objects)

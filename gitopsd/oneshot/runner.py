@@ -26,6 +26,8 @@ _LONGEST_SLEEP = 1.0  # A signal that reaches another thread does not end the wa
 
 
 class Runner:
+    """Constructing one fetches each Source once, so that all Apps are reconciled at the same commits."""
+
     def __init__(
         self,
         services: Services,
@@ -34,30 +36,34 @@ class Runner:
         request: Request,
         tell: Callable[[ReconcileResult, AppStatus | None], None],
     ) -> None:
-        """`tell` hears of each pass, and of the outcome before it."""
+        """`tell` is given each reconcile's result, and the App's status before it."""
         self._services, self._apps, self._request, self._tell = services, apps, request, tell
-        self._source_revisions: dict[Key, SourceRevision | GitopsdError] = {}
+        self._heads: dict[Key, SourceRevision | GitopsdError] = {}
         self._results: dict[Key, ReconcileResult] = {}
         self._wake_at: dict[Key, float] = {}
         configured = services.configuration.apps
         needed = {key for app in apps for key in app.dependency_keys if key in configured and not request.dry_run}
-        self._bystanders = [configured[key] for key in needed - {app.key for app in apps}]
+        self._other_dependencies = [configured[key] for key in needed - {app.key for app in apps}]
 
         def fetch(key: Key) -> None:
             source = services.configuration.all_sources[key]
             try:
-                self._source_revisions[key] = SourceRevision(source, artifact_of(source))
+                self._heads[key] = SourceRevision(source, artifact_of(source))
             except GitopsdError as error:
-                self._source_revisions[key] = error
+                self._heads[key] = error
 
-        services.pool.each(fetch, list({app.source_key for app in (*apps, *self._bystanders) if not app.spec.suspend}))
+        services.pool.each(
+            fetch, list({app.source_key for app in (*apps, *self._other_dependencies) if not app.spec.suspend})
+        )
 
     def once(self) -> list[AppStatus]:
+        """Reconciles each App once, as a plan does."""
         self._reconcile(self._apps)
         return self._statuses()
 
-    def to_the_end(self, changed: threading.Event) -> list[AppStatus]:
-        self._services.pool.each(self._look_at, self._bystanders)
+    def to_completion(self, changed: threading.Event) -> list[AppStatus]:
+        """Goes on until no rollout waits any more. The informers set `changed` when one may be able to go on."""
+        self._services.pool.each(self._check_dependency, self._other_dependencies)
         self._reconcile(self._apps)
         if any(_defines_something(result.status) for result in self._results.values()):
             self._reconcile([app for app in self._apps if _failed_before_writing(self._results[app.key])])
@@ -83,15 +89,13 @@ class Runner:
         return time.monotonic() >= self._wake_at[app.key] or result.requeue.health_has_changed(self._services, app)
 
     def _blocker(self, app: App) -> Blocker | None:
-        source_revision = self._source_revisions.get(app.source_key)
-        if self._request.dry_run or not isinstance(source_revision, SourceRevision):
-            return dependencies.mistake(app, self._services.configuration.apps) if app.spec.depends_on else None
-        results, commit = self._results, source_revision.artifact.revision.id
-        return dependencies.blocker(
-            app, commit, self._services.configuration.apps, lambda key: results[key].status if key in results else None
-        )
+        head, apps = self._heads.get(app.source_key), self._services.configuration.apps
+        if self._request.dry_run or not isinstance(head, SourceRevision):
+            return dependencies.mistake(app, apps) if app.spec.depends_on else None
+        results = self._results
+        return dependencies.blocker(app, head.id, apps, lambda key: results[key].status if key in results else None)
 
-    def _look_at(self, app: App) -> None:
+    def _check_dependency(self, app: App) -> None:
         """A dependency that was not asked for is left alone, and must be in sync already."""
         status = self._result(app, Request(dry_run=True)).status
         is_behind = any(entry.action in WRITES and not entry.drifted for entry in status.objects)
@@ -106,16 +110,16 @@ class Runner:
 
         def one(app: App) -> None:
             before = self._results.get(app.key)
+            # Only the first reconcile of a rollout counts as the trigger, or each would restart its timeout.
             goes_on = before is not None and before.status.progressing and before.blocker is None
             request = replace(shared, blocked_by=self._blocker(app), manual=shared.manual and not goes_on)
             result = self._result(app, request)
             self._tell(result, before.status if before else None)
-            self._wake_at[app.key] = time.monotonic() + (
-                math.inf if result.requeue.after is None else result.requeue.after
-            )
-            self._results[app.key] = (
-                replace(result, status=merge_statuses(before.status, result.status)) if before else result
-            )
+            pause = result.requeue.after
+            self._wake_at[app.key] = math.inf if pause is None else time.monotonic() + pause
+            if before is not None:
+                result = replace(result, status=merge_statuses(before.status, result.status))
+            self._results[app.key] = result
             if progress is not None and len(apps) > 1:
                 progress("Apps", next(done), len(apps))
 
@@ -125,22 +129,18 @@ class Runner:
     def _result(self, app: App, request: Request) -> ReconcileResult:
         if app.spec.suspend:
             return suspended(app)
-        source_revision = self._source_revisions[app.source_key]
-        if isinstance(source_revision, GitopsdError):
-            return failed(app.key, source_revision)
-        return reconcile(self._services, app, source_revision, request)
+        head = self._heads[app.source_key]
+        if isinstance(head, GitopsdError):
+            return failed(app.key, head)
+        return reconcile(self._services, app, head, request)
 
 
 def _defines_something(status: AppStatus) -> bool:
-    """Another App of the same run may have needed it."""
+    """Whether it wrote a CRD or a Namespace, for lack of which another App of this run may have failed."""
     return any(entry.action in WRITES and entry.id.group_kind in (CRD, NAMESPACE) for entry in status.objects)
 
 
 def _failed_before_writing(result: ReconcileResult) -> bool:
-    entries = result.status.objects
-    return (
-        result.status.failed
-        and result.requeue.with_backoff
-        and bool(entries)
-        and not any(entry.action in WRITES for entry in entries)
-    )
+    status = result.status
+    has_written = any(entry.action in WRITES for entry in status.objects)
+    return status.failed and result.requeue.with_backoff and bool(status.objects) and not has_written

@@ -19,7 +19,7 @@ from gitopsd.runtime.sources import Sources, origin_of
 from gitopsd.source.local import working_copy
 
 Wanted = Sequence[App | str]
-"""Apps or their names. None at all stands for every App."""
+"""Apps or their names. An empty sequence stands for every App."""
 
 
 def chosen(configuration: Configuration, wanted: Wanted) -> list[App]:
@@ -32,7 +32,7 @@ def chosen(configuration: Configuration, wanted: Wanted) -> list[App]:
 
 
 def failures(configuration: Configuration, wanted: Wanted) -> list[AppStatus]:
-    """Of the AppSets that the command is about."""
+    """A failed status for each AppSet that the command is about, and that has a problem."""
     about = {app.provenance.app_set for app in chosen(configuration, wanted)} if wanted else configuration.expansions
     return [one.as_failure() for key, one in configuration.expansions.items() if one.problem and key in about]
 
@@ -45,8 +45,8 @@ class SourceOverride:
     revision: str | None = None
     local: Path | None = None
     planned: set[str] | None = None
-    """None: every repository."""
-    _seen: dict[Key, tuple[Source, Artifact]] = field(default_factory=dict)
+    """The repositories that are replaced. None stands for all of them."""
+    _read_so_far: dict[Key, tuple[Source, Artifact]] = field(default_factory=dict)
 
     def narrow_to(self, configuration: Configuration, apps: Sequence[App]) -> None:
         used = {app.source_key for app in apps} - {NO_SOURCE.key}
@@ -58,10 +58,10 @@ class SourceOverride:
         return self.planned is None or repository_identity(source.spec.url) in self.planned
 
     def artifact_of(self, source: Source) -> Artifact:
-        seen = self._seen.get(source.key)
-        if seen is None or seen[0] != source:
-            seen = self._seen[source.key] = source, self._read(source)
-        return seen[1]
+        known = self._read_so_far.get(source.key)
+        if known is None or known[0] != source:
+            self._read_so_far[source.key] = source, self._read(source)
+        return self._read_so_far[source.key][1]
 
     def expanded(self, configuration: Configuration, wanted: Wanted) -> Configuration:
         if wanted:
@@ -70,7 +70,7 @@ class SourceOverride:
         return expand(configuration, self.artifact_of)
 
     def chart_stand_ins(self, configuration: Configuration, apps: Sequence[App]) -> dict[Key, Callable[[], Artifact]]:
-        """For the charts' Sources that follow what the Apps' own do, or all if the Apps have none of their own.
+        """Replaces the charts' Sources that follow the same commits as the Apps' own, or all if the Apps have none.
 
         Any other is somebody else's repository, or is pinned, and merging the change would not move it.
         """

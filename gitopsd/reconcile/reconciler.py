@@ -154,15 +154,14 @@ def _run_phases(
         return result.blocked(app.key, source.id, render_key, blocker)
 
     health = assess_health(app, rollout.changes)
-    status_of = partial(app_status, app, source.id, request, state.txn, pruner.approve_command, health)
-    status, was_healthy = status_of(rollout), history.was_healthy
+    status = app_status(app, source.id, request, rollout, health)
     if not request.dry_run:
         try:
             save_state(state, history, rollout, status, timer, is_daemon=is_daemon)
         except GitopsdError as unsaved:
             rollout = replace(rollout, error=rollout.error or unsaved)
-            status = status_of(rollout)
-    done = result_of(status, rollout, health, history.current, timer, was_healthy=was_healthy, raced=state.txn.raced)
+            status = app_status(app, source.id, request, rollout, health)
+    done = result_of(status, rollout, health, history, timer, raced=state.txn.raced)
 
     if blocker and blocker.is_mistake and status.ready:
         return result.with_mistaken_dependency(done, blocker)

@@ -37,6 +37,8 @@ class RolloutResult:
     """Every object of the revision has been written."""
     pruned: PruneResult | None
     """None if nothing is stale, or if the rollout did not get as far."""
+    unpruned: list[ObjectId]
+    """The stale objects that the pruning would have judged, had the rollout got as far."""
     gates: tuple[Gate, ...]
     wake_at: float | None
     error: GitopsdError | None
@@ -74,8 +76,11 @@ class Rollout:
         # A dry run still shows what would be written, unless a failure means that nothing would be.
         if not self.request.dry_run or self._is_refused():
             self._call_off_writes(error)
-        wake_at = earliest(self.plan.wake_at, self._waiter.wake_at)
-        return RolloutResult(changes, progress, is_applied, self._pruned, tuple(self._waiter.gates), wake_at, error)
+        unpruned, records = [], self._txn.records
+        if self._pruned is None and self.app.spec.prune:
+            unpruned = [stale for stale in self._txn.stale() if records[stale].uid and not records[stale].stray]
+        gates, wake_at = tuple(self._waiter.gates), earliest(self.plan.wake_at, self._waiter.wake_at)
+        return RolloutResult(changes, progress, is_applied, self._pruned, unpruned, gates, wake_at, error)
 
     def _facts(self) -> Facts:
         spec, changes = self.app.spec, self._changes

@@ -8,7 +8,6 @@ from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fields.managed_fields import UNREADABLE
 from gitopsd.core.health.rules import worst
 from gitopsd.core.health.status import Health
-from gitopsd.core.inventory.history import Revision
 from gitopsd.core.objects.identity import NAMESPACE, ObjectId
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.release.request import Request
@@ -20,7 +19,7 @@ from gitopsd.core.text import listed, shorten
 from gitopsd.reconcile.changes import ChangeSet
 from gitopsd.reconcile.phases.rollout import RolloutResult
 from gitopsd.reconcile.result import Event, ReconcileResult, Requeue, StageTimer, earliest, seconds_until
-from gitopsd.reconcile.state.inventory import InventoryTransaction
+from gitopsd.reconcile.state.history import HistoryRecorder
 from gitopsd.reconcile.steps.prune import PruneResult
 from gitopsd.reconcile.steps.wait import checks_of
 from gitopsd.runtime.clusters.health.tracker import Check, Gate
@@ -51,33 +50,20 @@ def assess_health(app: App, changes: ChangeSet) -> HealthReport:
     return HealthReport(entries)
 
 
-def app_status(
-    app: App,
-    commit: str,
-    request: Request,
-    txn: InventoryTransaction,
-    approve_command: str,
-    health: HealthReport,
-    rollout: RolloutResult,
-) -> AppStatus:
+def app_status(app: App, commit: str, request: Request, rollout: RolloutResult, health: HealthReport) -> AppStatus:
     """An error comes before a failed object, and that before a rollout that waits."""
-    changes, pruned, halt = rollout.changes, rollout.pruned, rollout.progress.halt
+    changes, pruned, halt = rollout.changes, rollout.pruned or PruneResult(), rollout.progress.halt
     failures = changes.failures
-    objects = [*changes.refused, *health.entries, *changes.hook_entries.values()]
-    if pruned is not None:
-        objects += pruned.sorted_entries()
+    objects = [*changes.refused, *health.entries, *changes.hook_entries.values(), *pruned.sorted_entries()]
     namespace = changes.plan.namespace_to_create
     if namespace and (changes.has_begun_writing or (request.dry_run and not failures)):
         objects.insert(0, ChangeSetEntry(ObjectId(*NAMESPACE, "", namespace), "v1", Action.CREATED, Health.CURRENT))
 
-    unpruned = []
-    if pruned is None and app.spec.prune:
-        unpruned = [stale for stale in txn.stale() if txn.records[stale].uid and not txn.records[stale].stray]
     circumstances = Circumstances(
         stopped_before_writing=bool(failures) and app.spec.on_error == "stop" and not changes.has_begun_writing,
-        awaiting_pruning=unpruned,
-        blocked=pruned.blocked if pruned else "",
-        approve_command=approve_command,
+        awaiting_pruning=rollout.unpruned,
+        blocked=pruned.blocked,
+        approve_command=pruned.approve_command,
     )
     status = conclude(AppStatus(app.key, commit, objects=tuple(objects), notes=_notes(changes, objects)), circumstances)
     if health.named:
@@ -109,15 +95,15 @@ def result_of(
     status: AppStatus,
     rollout: RolloutResult,
     health: HealthReport,
-    entry: Revision | None,
+    history: HistoryRecorder,
     timer: StageTimer,
     *,
-    was_healthy: bool,
     raced: bool,
 ) -> ReconcileResult:
-    """`entry` is the revision's, after the save. If that `raced` with another writer, a reconcile follows at once."""
+    """If a save of the inventory `raced` with another writer's, the next reconcile follows at once."""
     changes, error, halt = rollout.changes, rollout.error, rollout.progress.halt
     pruned, mode = rollout.pruned or PruneResult(), changes.plan.decision.mode
+    entry = history.current
     requeue = Requeue(
         after=0 if raced else seconds_until(earliest(rollout.wake_at, pruned.wake_at)),
         with_backoff=error is not None or pruned.retry or _may_succeed_later(changes),
@@ -128,7 +114,7 @@ def result_of(
     is_held_up = halt is not None and (halt.state == "waiting" or isinstance(rollout.progress.halted_at, RunHooks))
     is_held_up = is_held_up and not (error or changes.failures)
     happened = {
-        Event.BECAME_HEALTHY: error is None and entry is not None and entry.was_healthy and not was_healthy,
+        Event.BECAME_HEALTHY: error is None and history.became_healthy,
         Event.PRUNE_HELD: pruned.newly_held and mode.finishes,
         Event.ROLLOUT_FAILED: halt is not None and halt.state == "failed" and entry is not None and entry.changed > 0,
         Event.HELD_BACK: mode is Mode.HOLD,

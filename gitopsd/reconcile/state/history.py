@@ -33,6 +33,7 @@ class HistoryRecorder:
         self._txn, self._build, self._digests = txn, build, digests
         self._trigger, self._chart_commit = trigger, chart_commit
         self.entries = txn.stored.history
+        self.became_healthy = False
 
     @property
     def commit(self) -> str:
@@ -49,11 +50,6 @@ class HistoryRecorder:
         if (current := self.current) is None:
             raise AssertionError("the revision has not begun")
         return current
-
-    @property
-    def was_healthy(self) -> bool:
-        current = self.current
-        return current is not None and current.was_healthy
 
     def begin(self, *, installs: bool, has_hooks: bool) -> None:
         """Enters the revision in the history, unless an earlier reconcile has."""
@@ -89,6 +85,7 @@ class HistoryRecorder:
         is_healthy = status.health is Health.CURRENT or not any(map(counts_for_health, status.objects))
         if has_ended and is_healthy:
             self._update(finished=True, was_healthy=True, result="Healthy", message="")
+            self.became_healthy = True
         elif status.failed or (has_ended and status.health is Health.FAILED):
             self._update(finished=finished, result="Failed", message=status.message)
         else:

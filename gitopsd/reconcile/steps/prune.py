@@ -35,6 +35,8 @@ _APP = ("gitopsd.dev", "App")
 
 @dataclass
 class PruneResult:
+    approve_command: str = ""
+    """What the user is told to run for a deletion that is held."""
     entries: dict[ObjectId, ChangeSetEntry] = field(default_factory=dict)
     blocked: str = ""
     """Why deletions wait for another App to be mended."""
@@ -65,13 +67,12 @@ class Pruner:
     ) -> None:
         self._destination, self._client, self._claims = destination, destination.client, claims
         self._txn, self._records, self._rules = txn, txn.records, rules
-        self.approve_command = approve_command
         self._stale: dict[ObjectId, StaleObject] = {}
         self._verdicts: dict[ObjectId, Verdict] = {}
         self._resources: dict[ObjectId, Resource] = {}
         self._rediscovered: set[str] = set()
         self._has_definition: dict[tuple[str, str], bool] = {}
-        self._result = PruneResult()
+        self._result = PruneResult(approve_command)
 
     @classmethod
     def for_app(
@@ -241,7 +242,7 @@ class Pruner:
             self._result.waiting = True
         if is_held:
             self._result.newly_held = self._result.newly_held or not record.held
-            message = f"{verdict.why}; to delete it, run: {self.approve_command}"
+            message = f"{verdict.why}; to delete it, run: {self._result.approve_command}"
             self._report(object_id, Action.HELD, message, detail=verdict.why)
         elif verdict.why and (record.uid or verdict.action is not PruneAction.FORGET):
             self._report(object_id, Action.SKIPPED, verdict.why)
