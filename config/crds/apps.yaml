@@ -397,7 +397,7 @@ spec:
               interval:
                 type: string
                 pattern: "^([0-9]*\\.?[0-9]+(ns|us|µs|ms|s|m|h))+$"
-                description: 'How often a full pass runs that trusts no cache. Commits and drift do not wait for it. Default: `10m`.'
+                description: 'How often a full reconcile runs that trusts no cache. Commits and drift do not wait for it. Default: `10m`.'
               retryInterval:
                 type: string
                 pattern: "^([0-9]*\\.?[0-9]+(ns|us|µs|ms|s|m|h))+$"
@@ -405,7 +405,7 @@ spec:
               timeout:
                 type: string
                 pattern: "^([0-9]*\\.?[0-9]+(ns|us|µs|ms|s|m|h))+$"
-                description: 'The deadline of one pass. Default: `5m`.'
+                description: 'The deadline of one reconcile. Default: `5m`.'
               mode:
                 type: string
                 enum:

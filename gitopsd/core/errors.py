@@ -6,7 +6,10 @@ from gitopsd.core.reason import Reason
 
 
 class GitopsdError(Exception):
-    """`reason` is a stable code for scripts; the message is for people and holds no secret value."""
+    """The base of all such errors.
+
+    `reason` is a stable code for scripts. The message is for people, and holds no secret value.
+    """
 
     reason = Reason.FAILED
 
@@ -17,7 +20,10 @@ class GitopsdError(Exception):
             self.reason = reason
 
     def copy(self) -> Self:
-        """With no traceback. An error that is kept would hold its frames, and gain more each time it is raised."""
+        """Returns the error without its traceback.
+
+        An error that is kept would hold on to its frames, and gain more each time that it is raised.
+        """
         return type(self)(self.message, reason=self.reason)
 
 
@@ -26,13 +32,13 @@ class ConfigError(GitopsdError):
 
 
 class NotFoundError(GitopsdError):
-    """A name that is not configured."""
+    """The caller named something that is not configured."""
 
     reason = Reason.NOT_FOUND
 
 
 class ConflictError(GitopsdError):
-    """What the caller had seen is no longer so."""
+    """What the caller acted on has changed since they saw it."""
 
     reason = Reason.CONFLICT
 
@@ -60,6 +66,6 @@ class ProgramError(GitopsdError):
 
 
 class StoppedError(GitopsdError):
-    """The permit to work ran out: a shutdown or a deadline."""
+    """The work was cancelled, by a shutdown or a deadline."""
 
     reason = Reason.STOPPED

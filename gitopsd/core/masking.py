@@ -1,7 +1,11 @@
-"""Keeps secret values out of everything that is shown."""
+"""Keeps secret values out of everything that is shown.
+
+A value is masked by its origin, in any kind of object: one that was decrypted, or substituted from a Secret, is as
+secret in a Deployment as in a Secret. A build collects such values, and a `Mask` finds them again in fields and in the
+server's messages, in their usual encodings.
+"""
 
 import base64
-import binascii
 import contextlib
 import json
 import re
@@ -25,7 +29,10 @@ _COPY_OF_THE_OBJECT = re.compile(r"last-?applied|kapp\.k14s\.io/original|objects
 
 
 class FieldSecret(str):
-    """A value so commonplace that it is masked only under the key that it had. Masked everywhere, it would shred."""
+    """A secret value so common, such as `true`, that it is masked only under the key that it had.
+
+    Masking it everywhere would make any text unreadable.
+    """
 
     field: str
 
@@ -45,15 +52,17 @@ class FieldSecret(str):
 
 
 def is_commonplace(value: str) -> bool:
+    """Whether a secret value should be a `FieldSecret`."""
     return len(value) <= 2 or value.lower() in ("true", "false")
 
 
 def spelled(scalar: Any) -> str:
-    """As a manifest has it."""
+    """Returns a scalar as text, spelt as in a manifest."""
     return json.dumps(scalar) if isinstance(scalar, bool) else str(scalar)
 
 
 def texts_in(value: Any) -> Iterator[str]:
+    """Yields every scalar in the value as text. Keys are left out."""
     if isinstance(value, dict | list):
         for inner in value.values() if isinstance(value, dict) else value:
             yield from texts_in(inner)
@@ -62,16 +71,20 @@ def texts_in(value: Any) -> Iterator[str]:
 
 
 def secret_values(obj: Json) -> Iterator[str]:
+    """Yields the values of a Secret, as stored and decoded. Any other kind yields nothing."""
     if group_kind_of(obj) != SECRET:
         return
     for text in texts_in({key: value for key, value in obj.items() if key not in _PUBLIC_IN_A_SECRET}):
         yield text
-        with contextlib.suppress(binascii.Error, ValueError):
+        with contextlib.suppress(ValueError):
             yield base64.b64decode(text, validate=True).decode()
 
 
 def live_secrets(live: Json, declared: Json | None, *, was_sensitive: bool) -> frozenset[str]:
-    """What no build knows, and a server may quote: hand edits of a Secret, and the values of an earlier build."""
+    """Returns the secret values of a live object that the current build may not know, and that a server may quote.
+
+    Those are a Secret's live data, copies of the object in annotations, and values that an earlier build put there.
+    """
     annotations = dig(live, "metadata", "annotations") or {}
     found = {*secret_values(live), *(text for key, text in annotations.items() if _COPY_OF_THE_OBJECT.search(key))}
     if was_sensitive:
@@ -83,7 +96,7 @@ def live_secrets(live: Json, declared: Json | None, *, was_sensitive: bool) -> f
 
 
 def encodings(secrets: Iterable[str]) -> Iterator[str]:
-    """What a template makes of a value that it puts in a URL, or in base64 along with other text."""
+    """Yields what a template makes of each value when it puts it in a URL, or in base64 along with other text."""
     for data in (secret.strip().encode(errors="replace") for secret in secrets):
         if len(data) >= _SHORTEST_SUSPECT:
             yield quote_plus(data)
@@ -92,21 +105,27 @@ def encodings(secrets: Iterable[str]) -> Iterator[str]:
 
 
 def _spellings(value: str) -> Iterator[str]:
+    """Yields the forms in which a message may quote the value: plain, in base64, escaped for JSON, or line by line."""
     yield value
     yield value.strip()
     yield base64.b64encode(value.encode()).decode()
     yield json.dumps(value)[1:-1]
-    yield (quoted := json.dumps(value, ensure_ascii=False)[1:-1])
-    yield quoted.translate(_GO_JSON_ESCAPES)
+    quoted = json.dumps(value, ensure_ascii=False)[1:-1]
+    yield from (quoted, quoted.translate(_GO_JSON_ESCAPES))
     yield from (line.strip() for line in value.splitlines() if len(line.strip()) >= 8)
 
 
 def _word(text: str) -> str:
+    """Returns a pattern that matches the text only where it stands alone, and not as part of a name or path."""
     return rf"(?<![\w.\[/-]){re.escape(text)}(?![\w\]/-])"
 
 
 class Mask:
-    """Masks one object's values, and any text that quotes them."""
+    """Masks one object's values, and any text that quotes them.
+
+    `versions` are the declared object and then the live one. `secrets` are the secret values of the build.
+    `was_sensitive` says that the live object may hold those of an earlier build, which we cannot recognise.
+    """
 
     def __init__(self, *versions: Json | None, secrets: Iterable[str] = (), was_sensitive: bool = False) -> None:
         self._versions = [version for version in versions if version is not None]
@@ -116,6 +135,7 @@ class Mask:
 
     @cached_property
     def _known(self) -> list[str]:
+        """Every spelling of every secret value, longest first, so that no part of a longer one is left over."""
         values = {secret for secret in self._secrets if not isinstance(secret, FieldSecret)}
         values.update(value for version in self._versions for value in secret_values(version))
         spellings = {spelling for value in values for spelling in _spellings(value) if spelling.strip()}
@@ -126,6 +146,7 @@ class Mask:
         return frozenset(secret for secret in self._secrets if isinstance(secret, FieldSecret))
 
     def text(self, text: str) -> str:
+        """Masks the known secret values in the text."""
         for known in self._known:
             if len(known) >= _SHORTEST_ANYWHERE:
                 text = text.replace(known, MASK)
@@ -137,23 +158,27 @@ class Mask:
         return text
 
     def live_secrets(self) -> frozenset[str]:
-        """Of the versions after the first, which is the declared one."""
+        """Returns `live_secrets` of the versions after the first, which is the declared one."""
         declared, *live = self._versions or [{}]
         return frozenset().union(*(live_secrets(one, declared, was_sensitive=self.was_sensitive) for one in live))
 
     def message(self, text: str) -> str:
-        """On one line. An outcome shortens it further."""
+        """Masks a server's message, which may quote the live object too, and puts it on one line."""
         mask = Mask(*self._versions, secrets={*self._secrets, *self.live_secrets()})
         return shorten(mask.text(text), DETAIL_LIMIT)
 
     def path(self, path: Path) -> str:
-        """A list item's key can hold a substituted value. A Secret's paths are only its key names."""
+        """Renders a path, masked: a list item's key can hold a substituted value.
+
+        A Secret's key names are not secret.
+        """
         return render(path) if self._is_secret else self.text(render(path))
 
     def key(self, key: str) -> str:
         return key if self._is_secret else self.text(key)
 
     def value(self, path: Path, value: Any) -> Any:
+        """Returns the declared value at this path as it may be shown. None stands for an absent value."""
         if value is MISSING or value is None:
             return None
         if isinstance(value, dict):
@@ -166,11 +191,12 @@ class Mask:
             return MASK
         if self._is_secret and path[:2] not in _FREE_TEXT_IN_A_SECRET:
             return value
-        text, field = spelled(value), next((step[2:] for step in reversed(path) if step.startswith("f:")), "")
+        text = spelled(value)
+        field = next((step[2:] for step in reversed(path) if step.startswith("f:")), "")
         return value if self.text(text) == text and FieldSecret(text, field) not in self._in_fields else MASK
 
     def live_value(self, path: Path, value: Any) -> Any:
-        """The live object may hold secrets of an earlier build, which we can no longer recognise."""
+        """Is like `value`, but masks everything if the live object may hold the secrets of an earlier build."""
         hidden = self.was_sensitive and value is not MISSING and value is not None
         return MASK if hidden else self.value(path, value)
 
@@ -178,13 +204,14 @@ class Mask:
         return ForeignField(manager, self.path(path), self.live_value(path, value), note)
 
     def change(self, path: Path, before: Any, after: Any) -> Change:
+        """Returns a masked change. Two masked values are labelled, so that they do not look equal."""
         shown_before, shown_after = self.live_value(path, before), self.value(path, after)
         if shown_after == MASK and shown_before is not None:
             shown_before, shown_after = f"{MASK} (before)", f"{MASK} (after)"
         return Change(self.path(self._without_old_keys(path)), shown_before, shown_after)
 
     def _without_old_keys(self, path: Path) -> Path:
-        """A list item that is no longer desired may be named by a secret of an earlier build."""
+        """Masks the key of each list item that Git lacks, since that may be a secret of an earlier build."""
         if not (self.was_sensitive and self._versions):
             return path
         return tuple(

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class Reason(StrEnum):
-    # Of an App. Each has advice below.
+    # The reasons in an App's status. Each has advice below.
     SYNCED = "Synced"
     PENDING = "Pending"
     STARTING = "Starting"
@@ -55,7 +55,7 @@ class Reason(StrEnum):
     INTERNAL_ERROR = "InternalError"
     FAILED = "Failed"
 
-    # Of the other custom resources, and of the documents that a plan finds.
+    # The reasons in the status of other custom resources, and of the documents that a plan finds.
     ACCEPTED = "Accepted"
     FETCHED = "Fetched"
     GENERATED = "Generated"
@@ -63,7 +63,7 @@ class Reason(StrEnum):
     INVALID_APP = "InvalidApp"
     INVALID_SOURCE = "InvalidSource"
 
-    # Of requests and commands that are refused.
+    # The reasons for which a request or a command is refused.
     BAD_REQUEST = "BadRequest"
     BUSY = "Busy"
     CANNOT_ROLL_BACK = "CannotRollBack"
@@ -86,7 +86,7 @@ class Reason(StrEnum):
     UNEXPECTED_REPLY = "UnexpectedReply"
     UNREACHABLE = "Unreachable"
 
-    # Only ever quoted, in the message of an App that depends on one of another shard.
+    # This one is only ever quoted, in the message of an App that depends on one of another shard.
     OBSERVED_BY_ANOTHER_SHARD = "it only observes, which another shard cannot follow"
 
     @classmethod

@@ -9,14 +9,14 @@ from gitopsd.core.health.status import (
     PodTemplate,
     Trouble,
     condition,
-    holds,
+    is_met,
     with_reason,
 )
 from gitopsd.core.objects.identity import Json, dig
 
 DEPLOYMENT_REVISION = "deployment.kubernetes.io/revision"
 _REVISION_LABELS = {"StatefulSet": "controller-revision-hash", "DaemonSet": "pod-template-generation"}
-# Not ErrImagePull, which is one failed attempt: the back-off follows if it is more than a hiccup.
+# The reasons for which a waiting container is stuck. ErrImagePull is only one failed attempt: a back-off follows it.
 _STUCK = (
     "ImagePullBackOff",
     "InvalidImageName",
@@ -26,20 +26,25 @@ _STUCK = (
 )
 
 
-def read_pod(pod: Json) -> HealthStatus:
-    phase, must_end = dig(pod, "status", "phase"), (dig(pod, "spec", "restartPolicy") or "Always") != "Always"
+def pod_health(pod: Json) -> HealthStatus:
+    """A Pod that restarts is healthy when it is ready. Any other is healthy only once it has succeeded."""
+    phase = dig(pod, "status", "phase")
+    must_end = (dig(pod, "spec", "restartPolicy") or "Always") != "Always"
     if phase == "Failed":
         return HealthStatus(Health.FAILED, _why_it_failed(pod))
-    if phase == "Succeeded" or (holds(pod, "Ready") and not must_end):
+    if phase == "Succeeded" or (is_met(pod, "Ready") and not must_end):
         return CURRENT
     return HealthStatus(Health.IN_PROGRESS, "not finished" if must_end else "not ready", trouble=trouble_of(pod))
 
 
 def trouble_of(pod: Json) -> Trouble | None:
-    """None for a Pod that has ended or is leaving: its controller replaces it, or fails."""
+    """Says why the Pod cannot run, if it is stuck.
+
+    A Pod that has ended or is being deleted has no trouble: its controller replaces it, or fails.
+    """
     if pod["metadata"].get("deletionTimestamp") or dig(pod, "status", "phase") in ("Succeeded", "Failed"):
         return None
-    if holds(pod, "PodScheduled", "False") and condition(pod, "PodScheduled").get("reason") == "Unschedulable":
+    if is_met(pod, "PodScheduled", "False") and condition(pod, "PodScheduled").get("reason") == "Unschedulable":
         return Trouble("Unschedulable", datetime.fromisoformat(pod["metadata"]["creationTimestamp"]).timestamp())
     for name, status in _containers(pod):
         if (reason := dig(status, "state", "waiting", "reason")) in _STUCK:
@@ -51,7 +56,10 @@ def trouble_of(pod: Json) -> Trouble | None:
 
 
 def template_of(child: Json) -> PodTemplate | None:
-    """Of a Pod or a ReplicaSet. A Deployment's Pods belong to its ReplicaSets."""
+    """Returns the workload and revision that a Pod or ReplicaSet belongs to.
+
+    A Deployment's Pods belong to its ReplicaSets.
+    """
     metadata = child["metadata"]
     owner = next((owner for owner in metadata.get("ownerReferences") or () if owner.get("controller")), None)
     if owner is None:
@@ -62,6 +70,7 @@ def template_of(child: Json) -> PodTemplate | None:
 
 
 def _containers(pod: Json) -> list[tuple[str, Json]]:
+    """Returns each container's status, with its name as a message gives it."""
     lists = {"init container": "initContainerStatuses", "container": "containerStatuses"}
     return [(f"{word} {item['name']}", item) for word, key in lists.items() for item in dig(pod, "status", key) or ()]
 

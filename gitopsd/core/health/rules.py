@@ -1,17 +1,22 @@
-"""Whether an object has reached the state that its spec asks for, in kstatus's words."""
+"""Decides whether an object has reached the state that its spec asks for.
+
+Built-in kinds have a rule each, in the table at the end. Every other kind is read by its conditions.
+"""
 
 from collections.abc import Callable, Iterable
 
-from gitopsd.core.health import workloads as workloads
-from gitopsd.core.health.pods import read_pod
-from gitopsd.core.health.status import CURRENT, Health, HealthStatus, holds, in_progress, with_reason
+from gitopsd.core.health.pods import DEPLOYMENT_REVISION, pod_health
+from gitopsd.core.health.status import CURRENT, Health, HealthStatus, PodTemplate, in_progress, is_met, with_reason
 from gitopsd.core.health.status import condition as condition
 from gitopsd.core.objects.identity import CRD, JOB, Json, dig, group_kind_of
 
 _WORST_FIRST = (Health.FAILED, Health.NOT_FOUND, Health.TERMINATING, Health.IN_PROGRESS, Health.UNKNOWN)
+_UNOBSERVED = in_progress("its latest change has not taken effect")
+_DAEMON_SET_REVISION = "deprecated.daemonset.template.generation"
 
 
 def worst(healths: Iterable[Health]) -> Health:
+    """Returns the health of a group of objects. That of an empty group is unknown."""
     present = set(healths)
     return next((health for health in _WORST_FIRST if health in present), Health.CURRENT if present else Health.UNKNOWN)
 
@@ -25,27 +30,32 @@ def health_status_of(obj: Json) -> HealthStatus:
 
 
 def unsettled(obj: Json) -> HealthStatus | None:
-    """What overrides every rule."""
+    """Returns what overrides every rule: the object is being deleted, or its status is about an older generation."""
     if obj["metadata"].get("deletionTimestamp"):
         return HealthStatus(Health.TERMINATING, "it is being deleted")
-    return workloads.UNOBSERVED if _is_stale(obj, obj.get("status")) else None
+    return _UNOBSERVED if _is_outdated(obj, obj.get("status")) else None
 
 
 def has_rolled_over(obj: Json) -> bool:
-    """No pod of an earlier template is left. A partition or OnDelete can be healthy and still keep some."""
+    """Whether the object is healthy, and no Pod of an earlier template is left.
+
+    A StatefulSet with a partition or OnDelete can be healthy and still keep some.
+    """
     is_stateful_set = group_kind_of(obj) == ("apps", "StatefulSet")
-    if is_stateful_set and workloads.count(obj, "updatedReplicas") != workloads.replicas_of(obj):
+    if is_stateful_set and _count(obj, "updatedReplicas") != _replicas_of(obj):
         return False
     return health_of(obj) is Health.CURRENT
 
 
-def _is_stale(obj: Json, report: object) -> bool:
-    input_digests, generation = dig(report, "observedGeneration"), obj["metadata"].get("generation")
-    return isinstance(input_digests, int) and isinstance(generation, int) and input_digests != generation
+def _is_outdated(obj: Json, report: object) -> bool:
+    """Whether a status or condition says that it is about another generation of the object."""
+    observed, generation = dig(report, "observedGeneration"), obj["metadata"].get("generation")
+    return isinstance(observed, int) and isinstance(generation, int) and observed != generation
 
 
-def _awaiting(obj: Json, kind: str) -> HealthStatus:
-    return CURRENT if holds(obj, kind) else in_progress(with_reason(f"not {kind.lower()}", condition(obj, kind)))
+def _until_condition(obj: Json, kind: str) -> HealthStatus:
+    """Counts the object as in progress until this condition is true."""
+    return CURRENT if is_met(obj, kind) else in_progress(with_reason(f"not {kind.lower()}", condition(obj, kind)))
 
 
 def _claim(obj: Json) -> HealthStatus:
@@ -54,9 +64,8 @@ def _claim(obj: Json) -> HealthStatus:
         return CURRENT
     if phase == "Lost":
         return HealthStatus(Health.FAILED, "its volume is lost")
-    is_binding = dig(obj, "spec", "volumeName") or dig(
-        obj, "metadata", "annotations", "volume.kubernetes.io/selected-node"
-    )
+    selected_node = dig(obj, "metadata", "annotations", "volume.kubernetes.io/selected-node")
+    is_binding = dig(obj, "spec", "volumeName") or selected_node
     storage_class = "" if is_binding else dig(obj, "spec", "storageClassName") or ""
     return HealthStatus(Health.IN_PROGRESS, "not bound to a volume", storage_class=storage_class)
 
@@ -67,35 +76,115 @@ def _service(obj: Json) -> HealthStatus:
 
 
 def _definition(obj: Json) -> HealthStatus:
-    if holds(obj, "NamesAccepted", "False"):
+    if is_met(obj, "NamesAccepted", "False"):
         return HealthStatus(Health.FAILED, with_reason("its names are refused", condition(obj, "NamesAccepted")))
-    health_status = _awaiting(obj, "Established")
-    is_refused = holds(obj, "Established", "False") and condition(obj, "Established").get("reason") != "Installing"
+    health_status = _until_condition(obj, "Established")
+    is_refused = is_met(obj, "Established", "False") and condition(obj, "Established").get("reason") != "Installing"
     return health_status._replace(health=Health.FAILED) if is_refused else health_status
 
 
 def _by_conditions(obj: Json) -> HealthStatus:
+    """Reads any kind by the conditions Stalled, Reconciling and Ready. An object with none of them is healthy."""
     if not dig(obj, "status", "conditions"):
         return CURRENT
     ready, stalled = condition(obj, "Ready"), condition(obj, "Stalled")
-    if _is_stale(obj, ready) or (holds(obj, "Stalled") and _is_stale(obj, stalled)):
-        return workloads.UNOBSERVED
-    if holds(obj, "Stalled"):
+    if _is_outdated(obj, ready) or (is_met(obj, "Stalled") and _is_outdated(obj, stalled)):
+        return _UNOBSERVED
+    if is_met(obj, "Stalled"):
         return HealthStatus(Health.FAILED, with_reason("stalled", stalled))
-    if holds(obj, "Reconciling"):
+    if is_met(obj, "Reconciling"):
         return in_progress(with_reason("reconciling", condition(obj, "Reconciling")))
-    return _awaiting(obj, "Ready") if "status" in ready else CURRENT
+    return _until_condition(obj, "Ready") if "status" in ready else CURRENT
+
+
+def _replicas_of(obj: Json) -> int:
+    return int(obj["spec"].get("replicas", 1))
+
+
+def _count(obj: Json, counter: str) -> int:
+    return dig(obj, "status", counter) or 0
+
+
+def _deployment(obj: Json) -> HealthStatus:
+    has_new_pods = _count(obj, "updatedReplicas") > 0
+    is_refused = is_met(obj, "ReplicaFailure")
+    # Until it has made new Pods, the revision and the condition can still be those of the template before.
+    is_clearing = dig(obj, "spec", "strategy", "type") == "Recreate" and not (has_new_pods or is_refused)
+    revision = dig(obj, "metadata", "annotations", DEPLOYMENT_REVISION) if has_new_pods else None
+    wanted = _replicas_of(obj)
+    shortfall = _short_of(obj, wanted, updated="updatedReplicas", available="availableReplicas") or _surplus(obj)
+    health_status = _replica_status(obj, shortfall, revision)
+    if condition(obj, "Progressing").get("reason") == "ProgressDeadlineExceeded" and not is_clearing:
+        message = f"ProgressDeadlineExceeded, with {shortfall}" if shortfall else "ProgressDeadlineExceeded"
+        return health_status._replace(health=Health.FAILED, message=message)
+    return health_status
+
+
+def _stateful_set(obj: Json) -> HealthStatus:
+    wanted, strategy = _replicas_of(obj), obj["spec"].get("updateStrategy") or {}
+    held_back = wanted if strategy.get("type") == "OnDelete" else dig(strategy, "rollingUpdate", "partition") or 0
+    shortfall = _short_of(obj, wanted, ready="readyReplicas") or _surplus(obj)
+    shortfall = shortfall or _short_of(obj, wanted - held_back, updated="updatedReplicas")
+    return _replica_status(obj, shortfall, dig(obj, "status", "updateRevision"))
+
+
+def _daemon_set(obj: Json) -> HealthStatus:
+    wanted = _count(obj, "desiredNumberScheduled")
+    shortfall = _short_of(obj, wanted, updated="updatedNumberScheduled", available="numberAvailable")
+    return _replica_status(obj, shortfall, dig(obj, "metadata", "annotations", _DAEMON_SET_REVISION))
+
+
+def _replica_set(obj: Json) -> HealthStatus:
+    return _replica_status(obj, _short_of(obj, _replicas_of(obj), available="availableReplicas") or _surplus(obj), "")
+
+
+def _job(obj: Json) -> HealthStatus:
+    """A Job is healthy only once it has ended or is suspended.
+
+    kstatus counts a running Job as current, but what comes after a migration needs it to have ended.
+    """
+    if is_met(obj, "Failed"):
+        return HealthStatus(Health.FAILED, with_reason("it has failed", condition(obj, "Failed")))
+    if is_met(obj, "Complete") or obj["spec"].get("suspend"):
+        return CURRENT
+    message = f"{_count(obj, 'succeeded')} of {obj['spec'].get('completions') or 1} completions"
+    template = PodTemplate(obj["metadata"].get("uid", "")) if _count(obj, "active") else None
+    return HealthStatus(Health.IN_PROGRESS, message, template)
+
+
+def _short_of(obj: Json, wanted: int, **counters: str) -> str:
+    """Describes the first of these status counters that is below `wanted`, if any."""
+    found = ((word, _count(obj, counter)) for word, counter in counters.items())
+    return next((f"{number} of {wanted} replicas {word}" for word, number in found if number < wanted), "")
+
+
+def _surplus(obj: Json) -> str:
+    """Describes the replicas beyond the wanted number, if any."""
+    extra = _count(obj, "replicas") - _replicas_of(obj)
+    return f"{extra} old {'replica' if extra == 1 else 'replicas'} still running" if extra > 0 else ""
+
+
+def _replica_status(obj: Json, shortfall: str, revision: str | None) -> HealthStatus:
+    """Returns the health of a workload that lacks `shortfall`. With no revision, its new Pods cannot be identified."""
+    if dig(obj, "status", "observedGeneration") is None:
+        return _UNOBSERVED
+    if not shortfall:
+        return CURRENT
+    if is_met(obj, "ReplicaFailure"):
+        shortfall = with_reason(shortfall, condition(obj, "ReplicaFailure"))
+    template = None if revision is None else PodTemplate(obj["metadata"].get("uid", ""), revision)
+    return HealthStatus(Health.IN_PROGRESS, shortfall, template)
 
 
 _RULES: dict[tuple[str, str], Callable[[Json], HealthStatus]] = {
-    ("apps", "Deployment"): workloads.read_deployment,
-    ("apps", "StatefulSet"): workloads.read_stateful_set,
-    ("apps", "DaemonSet"): workloads.read_daemon_set,
-    ("apps", "ReplicaSet"): workloads.read_replica_set,
-    ("", "Pod"): read_pod,
+    ("apps", "Deployment"): _deployment,
+    ("apps", "StatefulSet"): _stateful_set,
+    ("apps", "DaemonSet"): _daemon_set,
+    ("apps", "ReplicaSet"): _replica_set,
+    ("", "Pod"): pod_health,
     ("", "PersistentVolumeClaim"): _claim,
     ("", "Service"): _service,
-    ("apiregistration.k8s.io", "APIService"): lambda obj: _awaiting(obj, "Available"),
-    JOB: workloads.read_job,
+    ("apiregistration.k8s.io", "APIService"): lambda obj: _until_condition(obj, "Available"),
+    JOB: _job,
     CRD: _definition,
 }

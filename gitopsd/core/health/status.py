@@ -1,4 +1,4 @@
-"""What one object says of its own health.
+"""The values that describe an object's health, and helpers for reading its conditions.
 
 No message holds a controller's free text, which may quote any value of the object: only counts, names and reason codes.
 """
@@ -29,25 +29,29 @@ class Trouble(NamedTuple):
 
     message: str
     unscheduled_since: float | None = None
+    """When the Pod was created, if the trouble is that it cannot be scheduled."""
     is_crash: bool = False
+    """Whether a container is in CrashLoopBackOff."""
 
 
 class PodTemplate(NamedTuple):
-    """One revision of one workload's Pods."""
+    """Identifies one revision of one workload's Pods."""
 
     owner_uid: str
     revision: str = ""
 
 
 class HealthStatus(NamedTuple):
+    """An object's health, with the reason for it and what is needed to look further."""
+
     health: Health
     message: str = ""
     template: PodTemplate | None = None
-    """Of a workload that waits for these Pods."""
+    """For a workload that is in progress, the Pods that it waits for."""
     trouble: Trouble | None = None
-    """Of a Pod. Unlike a failure, it can pass."""
+    """For a Pod, why it cannot run. Unlike a failure, that can end by itself."""
     storage_class: str = ""
-    """Of a claim that nothing has begun to bind."""
+    """For a PersistentVolumeClaim that nothing has begun to bind, its storage class."""
 
 
 CURRENT = HealthStatus(Health.CURRENT)
@@ -58,15 +62,18 @@ def in_progress(message: str) -> HealthStatus:
 
 
 def condition(obj: Json, kind: str) -> Json:
+    """Returns the object's condition of this type, or an empty map."""
     conditions = dig(obj, "status", "conditions")
     listed = conditions if isinstance(conditions, list) else ()
     return next((item for item in listed if isinstance(item, dict) and item.get("type") == kind), {})
 
 
-def holds(obj: Json, kind: str, status: str = "True") -> bool:
+def is_met(obj: Json, kind: str, status: str = "True") -> bool:
+    """Whether the object's condition of this type has this status."""
     return condition(obj, kind).get("status") == status
 
 
 def with_reason(text: str, found: Json) -> str:
+    """Appends the `reason` of a condition or state to the text, provided that it is a code and not free text."""
     reason = found.get("reason")
     return f"{text}: {reason}" if isinstance(reason, str) and _REASON_CODE.fullmatch(reason) else text

@@ -1,4 +1,4 @@
-"""An App's revisions, and what an operator has decided about it. All of it is stored with the inventory."""
+"""An App's revisions, newest first, and the pin or suspension that overrides Git. All are stored in the inventory."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, Self
@@ -13,17 +13,20 @@ from gitopsd.core.render.inputs import InputKey
 from gitopsd.core.spec.app import DEPLOYED_FIELDS, App, AppSpec
 
 KEPT = 10
+"""How many of the newest revisions are stored."""
 MOST_CHANGES = 20
+"""How many changed objects a revision names."""
 
 
 class _Stored(BaseModel):
-    """Keeps the fields of later versions."""
+    """A stored value. It keeps the fields that a later version of gitopsd has written."""
 
     model_config = ConfigDict(
         alias_generator=to_camel, populate_by_name=True, extra="allow", frozen=True, allow_inf_nan=False
     )
 
     def but(self, **changes: Any) -> Self:
+        """Returns a copy with these fields changed."""
         return self.model_copy(update=changes)
 
     def stored(self) -> Json:
@@ -31,82 +34,99 @@ class _Stored(BaseModel):
 
 
 class HookRun(_Stored):
+    """How far one hook has got, for one revision."""
+
     id: str
     state: Literal["starting", "started", "succeeded", "failed"] = "starting"
     message: str = ""
     tidied: bool = False
-    """Its delete policy has been carried out."""
+    """Whether its delete policy has been carried out."""
 
 
 class Revision(_Stored):
-    """What was deployed: a commit, the spec's build fields, and what the build fetched from elsewhere."""
+    """One entry of the history: what was deployed, and how that went.
+
+    What is deployed is a commit, the spec's build fields, and whatever the build fetched from elsewhere.
+    """
 
     id: int
     commit: str = ""
     subject: str = ""
     author: str = ""
     committed: int = 0
+    """The commit's own time."""
     spec: str = "{}"
-    """JSON. As text it takes a tenth of the memory."""
+    """The spec's `Deployed` fields, as JSON. As text they take a tenth of the memory."""
     key: str = ""
-    """Of the commit's files and the spec."""
+    """The digest of the commit's files and the spec."""
     fetched: tuple[tuple[InputKey, str], ...] = ()
+    """The build's other inputs that make up a revision, each with the digest of its answer."""
     chart_commit: str = ""
+    """The commit of the Source that the chart came from, if that is another one."""
     digest: str = ""
-    """Of `key` and `fetched`."""
+    """The digest of `key` and `fetched`. Two revisions with the same one deploy the same."""
 
     time: float = 0
     trigger: str = ""
     result: Literal["Progressing", "Applied", "Healthy", "Failed"] = "Progressing"
     message: str = ""
     changes: tuple[str, ...] = ()
+    """The first of the changes that it made. `changed` counts them all."""
     changed: int = 0
 
     began: bool = True
-    """False for one that could not be built or was invalid, so that nothing was written."""
+    """False if it could not be built or was invalid, so that nothing was written."""
     installs: bool = False
+    """Whether Helm's hooks count it as a first install."""
     waiting_since: float = 0
+    """When the rollout began or was last retried. The App's timeout counts from then."""
     has_hooks: bool = False
     hooks: dict[str, HookRun] = {}
     finished: bool = False
+    """Whether its rollout has come to an end."""
     was_healthy: bool = False
+    """Whether it has ever been healthy."""
 
 
 class Pin(_Stored):
+    """Keeps an App at an earlier revision, after a rollback."""
+
     to: Revision
     since: float
     avoids: Revision | None = None
-    """For an automatic rollback: the pin lasts while Git has this one."""
+    """For an automatic rollback, the revision that failed. The pin lasts while Git still has that one."""
 
 
 class Suspension(_Stored):
+    """A suspension that a person set through the API or a command, and not in the spec."""
+
     since: float
     reason: str = ""
     until: float = 0
-    """0: until it is resumed."""
+    """When it ends by itself. 0 means that it lasts until the App is resumed."""
 
     def holds_at(self, now: float) -> bool:
         return not self.until or now < self.until
 
 
 def deployed(history: Sequence[Revision]) -> Revision | None:
-    """The latest that reached the cluster, if only in part."""
+    """Returns the latest revision that reached the cluster, if only in part."""
     return next((revision for revision in history if revision.began), None)
 
 
 def last_to_write(history: Sequence[Revision]) -> Revision | None:
-    """Passes over those that never got past their PreSync hooks."""
+    """Is like `deployed`, but skips the revisions that never got past their PreSync hooks."""
     return next((revision for revision in history if revision.began and (revision.changed or revision.finished)), None)
 
 
 def last_healthy(history: Sequence[Revision]) -> Revision | None:
-    """Before the deployed one, and different from it."""
+    """Returns the latest revision that was healthy and differs from the deployed one."""
     current = deployed(history)
     return next((old for old in history if old.was_healthy and current and old.digest != current.digest), None)
 
 
 def previous(history: Sequence[Revision], pin: Pin | None) -> Revision | None:
-    """Where a rollback goes by default. Another one goes further back, never to what was rolled back from."""
+    """Returns where a rollback goes by default. A second one goes further back, never to what the first one left."""
     current = pin.to if pin else deployed(history)
     if current is None:
         return None
@@ -115,13 +135,13 @@ def previous(history: Sequence[Revision], pin: Pin | None) -> Revision | None:
 
 
 def bounded(history: Sequence[Revision]) -> tuple[Revision, ...]:
-    """However many fail, the deployed revision and the last healthy one stay."""
+    """Returns the revisions to store. However many fail, the deployed one and the last healthy one stay."""
     needed = (deployed(history), last_to_write(history), last_healthy(history))
     return tuple(revision for index, revision in enumerate(history) if index < KEPT or revision in needed)
 
 
 def app_at(app: App, revision: Revision, *, by_rollback: bool) -> App:
-    """With that revision's build fields, and today's policies and guard."""
+    """Returns the App with that revision's build fields, and its current policies and prune guard."""
     try:
         then = AppSpec.model_validate(orjson.loads(revision.spec))
     except ValueError:

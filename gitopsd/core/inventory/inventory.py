@@ -15,13 +15,13 @@ from gitopsd.core.spec.access import OWN, Access
 from gitopsd.core.status import ForeignField
 
 UNLABELLED = "-"
-"""Stands for the fingerprint of an object that is absent, or lacks our labels."""
+"""Stands for the live digest of an object that is absent, or lacks our labels."""
 WHATEVER = "*"
-"""Stands for any fingerprint, where Git says to leave the object alone."""
+"""Stands for any live digest, where Git says to leave the object alone."""
 RELEASED = "-"
 """Stands for the shard of an App that any shard may take."""
 CHALLENGED = "?"
-"""Follows the name of a shard that seemed dead to another, which may be about to take the App."""
+"""Is appended to the name of a shard that seemed dead to another, which may be about to take the App."""
 
 _EMPTY: Mapping[str, Any] = MappingProxyType({})
 
@@ -32,57 +32,71 @@ def _empty() -> Mapping[str, Any]:
 
 @dataclass(frozen=True, slots=True)
 class Record:
+    """What the inventory holds about one object.
+
+    An object is *verified* once a diff has found nothing to write, or the write has succeeded. While its three digests
+    (`manifest`, `policy_digest` and `live_digest`) stay the same, it need not be diffed again.
+    """
+
     api_version: str
     uid: str = ""
-    """Empty until we have seen the object exist as ours."""
+    """Empty until we have seen that the object exists and is ours."""
     expected_until: int = 0
-    """Until then, some process may still be about to create the object."""
+    """The time until which some process may still be about to create the object."""
 
     manifest: str = ""
-    """The digest of the manifest last verified."""
+    """The digest of the manifest that was last verified."""
     policy_digest: str = ""
     """The digest of everything else that decided the result: the policy, an autoscaler, our version."""
     live_digest: str = ""
-    """The live object's fingerprint when it was verified. Empty: look again."""
+    """The digest of the live object when it was verified. If it is empty, the object must be diffed again."""
     skipped: str = ""
+    """Why the object was left alone, if it was."""
     reported: tuple[ForeignField, ...] = ()
-    """Without their values."""
+    """The undeclared fields that were reported, without their values."""
     shared: Mapping[str, SharedMemory] = field(default_factory=_empty)
+    """What is remembered of each shared list, under the digest of its path."""
     sensitive: bool = False
+    """Whether the live object may hold secret values from a build."""
     scaled_by_build: bool = False
+    """Whether an autoscaler in the App's own build targets the object."""
     keep: bool = False
-    """Git forbade its deletion with a marker that never reached the live object."""
+    """Whether its deletion is forbidden although the live object has no marker that says so."""
     uses: frozenset[str] = frozenset()
     """The ConfigMaps and Secrets that a workload's template reads."""
     used_before: frozenset[str] = frozenset()
-    """Those that only its older pods may still read."""
+    """Those that only its older Pods may still read."""
     settled: Mapping[str, str] = field(default_factory=_empty)
-    """By the digest of a random field's path, the digest of what that field follows from."""
+    """For each random field, under the digest of its path, the digest of the inputs that the field depends on."""
     hook: str = ""
-    """For a run of a hook: that hook, as its manifest identifies it."""
+    """For the object of a hook's run, the hook as its manifest identifies it."""
     renewing: bool = False
-    """New random values were about to be written, and may have reached only some objects."""
+    """Whether new random values were about to be written, and may have reached only some objects."""
     legacy: Legacy = NO_LEGACY
 
     left_at: float = 0
-    """When we first saw a commit without it. 0 while it is desired."""
+    """When we first saw a commit without the object. It is 0 while the object is desired."""
     left_after: str = ""
-    """The last commit that we saw it in."""
+    """The last commit in which we saw the object."""
     held: bool = False
+    """Whether its deletion needs approval."""
     approved: bool = False
     stray: bool = False
-    """Found by its labels after the inventory was lost. Reported, never deleted."""
+    """Whether it was only found by its labels, after the inventory was lost. It is reported, and never deleted."""
 
     extra: Mapping[str, Any] = field(default_factory=_empty)
-    """Fields written by a later version, kept as they are."""
+    """The fields that a later version has written, which are kept as they are."""
 
     @property
     def stale(self) -> bool:
+        """Whether the object has left Git."""
         return self.left_at > 0
 
 
 @dataclass(frozen=True)
 class Inventory:
+    """Everything that is stored about one App."""
+
     app: Key
     records: Mapping[ObjectId, Record] = field(default_factory=_empty)  # type: ignore[arg-type]
     cluster: str = ""
@@ -90,41 +104,49 @@ class Inventory:
     revision: str = ""
     """The commit at which the App's inputs last changed and were applied."""
     render_key: str = ""
-    """Names the build that the records which have not departed stand for. Empty while one is being applied."""
+    """Identifies the build that the records stand for, apart from stale ones.
+
+    It is empty while one is being applied.
+    """
     input_digests: InputDigests = field(default_factory=_empty)  # type: ignore[arg-type]
-    """What else that build consulted."""
+    """The other inputs of that build."""
     applied: str = ""
     """The digest of the last build and spec that were applied whole."""
     baseline: int = 0
     """How many objects the App had before the deletions that are now pending."""
     released: int = 0
-    """How many of them were held and have gone since. They still count against those that are pending."""
+    """How many of those were held and have gone since. They still count against the deletions that are pending."""
     notes: tuple[str, ...] = ()
     removal: str = ""
     """For an App that was removed with deletionPolicy Delete: `held` for approval, or `deleting`."""
     access: Access = OWN
-    """Its objects are deleted with these rights once its spec is gone."""
+    """The rights with which the App's objects are deleted once its spec is gone."""
     target_cluster: str = ""
-    """The cluster that the records are about. Empty for the home cluster."""
+    """The cluster that the records are about. It is empty for the cluster that holds the inventory."""
     shard: str = ""
     """The shard whose daemon may write for the App."""
     needs: tuple[Key, ...] = ()
-    """The Apps that such an App depended on. Their objects go after its own."""
+    """The Apps that a removed App depended on. Their objects are deleted after its own."""
     history: tuple[Revision, ...] = ()
-    """Newest first."""
+    """The App's revisions, newest first."""
     pin: Pin | None = None
     suspension: Suspension | None = None
     strips: tuple[Strip, ...] = ()
-    """Newest first."""
+    """The fields that were stripped, newest first."""
     extra: Mapping[str, Any] = field(default_factory=_empty)
 
     @property
     def holder(self) -> str:
+        """The shard that has the App, whether or not another has challenged it."""
         return self.shard.removesuffix(CHALLENGED)
 
 
 def rebase(base: Inventory, mine: Inventory, theirs: Inventory) -> Inventory:
-    """Replays our changes on top of another process's. An entry goes only if they left it as we had read it."""
+    """Replays our changes since `base` on top of another process's, after a conflict in saving.
+
+    A record that we removed goes only if they left it as we had read it. If the two disagree about the build or its
+    objects, the render key is cleared, so that the App is built again.
+    """
     records = dict(theirs.records)
     for object_id in base.records.keys() | mine.records.keys():
         before, after, current = (inventory.records.get(object_id) for inventory in (base, mine, theirs))
@@ -132,21 +154,20 @@ def rebase(base: Inventory, mine: Inventory, theirs: Inventory) -> Inventory:
             if current == before:
                 del records[object_id]
         elif after != before or current is None:
-            records[object_id] = after if current in (None, before) else _reconciled(before, after, current)
+            records[object_id] = after if current in (None, before) else _merged(before, after, current)
     changed = {
         item.name: getattr(mine, item.name)
         for item in fields(Inventory)
         if item.name != "records" and getattr(mine, item.name) != getattr(base, item.name)
     }
-    same_objects = _desired_ids(records) == _desired_ids(mine.records) and theirs.render_key in (
-        base.render_key,
-        mine.render_key,
-    )
+    same_build = theirs.render_key in (base.render_key, mine.render_key)
+    same_objects = _desired_ids(records) == _desired_ids(mine.records)
     merged = replace(theirs, records=records, **changed)
-    return merged if same_objects else replace(merged, render_key="")
+    return merged if same_build and same_objects else replace(merged, render_key="")
 
 
-def _reconciled(before: Record | None, mine: Record, theirs: Record | None) -> Record:
+def _merged(before: Record | None, mine: Record, theirs: Record | None) -> Record:
+    """Merges a record that both processes changed. Ours wins, except for what it would be unsafe to forget."""
     assert theirs is not None
     approved_meanwhile = theirs.approved and not (before and before.approved) and mine.stale
     return replace(

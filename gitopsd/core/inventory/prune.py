@@ -1,4 +1,7 @@
-"""What becomes of the objects that left Git."""
+"""Decides what becomes of stale objects: those that the inventory has, and Git does not.
+
+`judge` looks at each object alone, and `holds` then applies the App's prune guard to those that may be deleted.
+"""
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,12 +21,16 @@ def awaiting_approval(inventory: Inventory) -> list[ObjectId]:
 
 
 def approval_digest(inventory: Inventory, held: Iterable[ObjectId]) -> str:
-    """An object that was made anew under the same name is another one."""
+    """Identifies exactly these held objects, so that a person approves what they saw.
+
+    It covers their UIDs, since an object that was made anew under the same name is another one.
+    """
     named = [(*found, inventory.records[found].uid) for found in sorted(held)]
     return hashlib.sha256(ascii((*inventory.app, inventory.target_cluster, named)).encode()).hexdigest()[:32]
 
 
 def goes_along_with(held: ObjectId) -> str:
+    """Describes what else Kubernetes deletes with this object, for whoever is asked to approve."""
     if held.group_kind == NAMESPACE:
         return "everything in the namespace, also what no App manages"
     if held.group_kind == CRD:
@@ -37,12 +44,13 @@ SYSTEM_NAMESPACES = frozenset({"default", "kube-system", "kube-public", "kube-no
 class PruneAction(Enum):
     DELETE = "delete"
     HOLD = "hold"
-    """Until someone approves."""
+    """The deletion waits until someone approves it."""
     WAIT = "wait"
-    """For something that will pass; look again."""
+    """The deletion waits for something that will end by itself, and is then decided again."""
     KEEP = "keep"
+    """The object is not deleted, and its record stays."""
     FORGET = "forget"
-    """It is gone or no longer ours, so its entry goes."""
+    """The object is gone or not ours any more, so its record goes."""
 
 
 class Verdict(NamedTuple):
@@ -55,20 +63,23 @@ class StaleObject:
     id: ObjectId
     record: Record
     live: LiveObject | None
-    """None: confirmed absent."""
+    """None if the object is confirmed absent."""
 
 
 @dataclass(frozen=True)
 class PruneRules:
+    """What `judge` needs to know of the App."""
+
     owner: Owner
     enabled: bool
     guard: PruneGuard
     own_namespaces: frozenset[str]
+    """Further namespaces that are never deleted: the state namespace, and the one that `createNamespace` makes."""
     now: int
 
 
 def judge(stale_object: StaleObject, rules: PruneRules) -> Verdict:
-    """By the object alone. Other Apps' claims, rollouts and the guard have their say on a DELETE afterwards."""
+    """Decides by the object alone. Other Apps' claims, rollouts and the guard can still overrule a DELETE."""
     record, live = stale_object.record, stale_object.live
     if live is None:
         # Another process may have recorded it and be about to create it.
@@ -82,34 +93,35 @@ def judge(stale_object: StaleObject, rules: PruneRules) -> Verdict:
     if live.health is Health.TERMINATING:
         return Verdict(PruneAction.KEEP, terminating(live.finalizers))
     if record.stray:
-        return Verdict(
-            PruneAction.KEEP, "carries this App's labels but is in neither Git nor the inventory; delete it by hand"
-        )
+        why = "carries this App's labels but is in neither Git nor the inventory; delete it by hand"
+        return Verdict(PruneAction.KEEP, why)
     if live.prune_marker == "disabled":
         return Verdict(PruneAction.KEEP, "left Git, but a marker forbids deleting it")
     if record.keep:
-        return Verdict(
-            PruneAction.KEEP, "left Git, but is kept: it was marked there, or protected when its App was removed"
-        )
+        why = "left Git, but is kept: it was marked there, or protected when its App was removed"
+        return Verdict(PruneAction.KEEP, why)
     if stale_object.id.group_kind == NAMESPACE and stale_object.id.name in SYSTEM_NAMESPACES | rules.own_namespaces:
         return Verdict(PruneAction.KEEP, "left Git, but a system namespace or gitopsd's own is never deleted")
     return Verdict(PruneAction.DELETE) if rules.enabled else Verdict(PruneAction.KEEP, "left Git, but pruning is off")
 
 
 def terminating(finalizers: Sequence[str]) -> str:
+    """Describes an object that is being deleted, with the finalizers that hold it up."""
     return f"terminating; finalizers: {', '.join(finalizers)}" if finalizers else "terminating"
 
 
 def is_too_many(count: int, total: int, guard: PruneGuard) -> bool:
+    """Whether deleting `count` of an App's `total` objects needs approval."""
     return count > guard.always_allow and count * 100 > guard.max_percent * total
 
 
 def holds(
     deletable: Sequence[StaleObject], baseline: int, guard: PruneGuard, released: int = 0
 ) -> tuple[dict[ObjectId, str], bool]:
-    """Why each of these needs approval, for those that do; and whether their share of the App is too large.
+    """Returns why each object needs approval, for those that do, and whether their share of the App is too large.
 
     Approved objects count towards the share, gone or not: otherwise approving some would let the rest slip through.
+    `baseline` and `released` are the inventory's.
     """
     guarded = [item for item in deletable if _marker(item) != "enabled"]
     unapproved = [item for item in guarded if not item.record.approved]
@@ -132,10 +144,12 @@ def _marker(stale_object: StaleObject) -> str:
 
 
 def former_users(records: Mapping[ObjectId, Record]) -> dict[ObjectId, list[ObjectId]]:
-    """For each ConfigMap or Secret, the desired workloads whose older pods may still read it."""
+    """Returns, for each ConfigMap or Secret, the desired workloads whose older Pods may still read it."""
     users: dict[ObjectId, list[ObjectId]] = {}
     for workload, record in records.items():
-        for reference in () if record.stale else record.used_before:
+        if record.stale:
+            continue
+        for reference in record.used_before:
             kind, _, name = reference.partition("/")
             users.setdefault(ObjectId("", kind, workload.namespace, name), []).append(workload)
     return users

@@ -1,4 +1,7 @@
-"""How a plan changes an object's record, before the write and after it."""
+"""How an object's record changes in a reconcile.
+
+It is `wanted` when Git has the object, `intended` before a write, and `verified` afterwards.
+"""
 
 from dataclasses import replace
 
@@ -16,6 +19,7 @@ _NEW = Record("")
 
 
 def live_digest_of(live: LiveObject | None) -> LiveDigest:
+    """Returns what `Record.live_digest` stores for this live object."""
     return LiveDigest(UNLABELLED if live is None or live.owner is None else live.live_digest)
 
 
@@ -25,7 +29,7 @@ def is_proven(record: Record, policy_digest: str, live: LiveObject | None) -> bo
 
 
 def wanted(record: Record | None, desired: Desired, *, scaled_by_build: bool) -> Record:
-    """The record of an object that Git has (again). This is what clears a hold and its approval."""
+    """Returns the record of an object that Git has. One that comes back to Git loses its hold and its approval."""
     if record is None or record.hook:
         return Record(desired.api_version, scaled_by_build=scaled_by_build)
     if not record.stale and record.scaled_by_build == scaled_by_build:
@@ -35,7 +39,7 @@ def wanted(record: Record | None, desired: Desired, *, scaled_by_build: bool) ->
 
 
 def intended(record: Record, plan: ObjectPlan, deadline: int) -> Record:
-    """What must be stored before the write, in case nothing is stored after it. Often that is the record as it is."""
+    """Returns what must be stored before the write, in case nothing is stored after it. Often that is no change."""
     if record.uses != plan.desired.uses:
         # Until the write is known to have landed, the template may be either.
         record = replace(_using(record, plan), uses=record.uses | plan.desired.uses)
@@ -50,6 +54,7 @@ def intended(record: Record, plan: ObjectPlan, deadline: int) -> Record:
 
 
 def _using(record: Record, plan: ObjectPlan) -> Record:
+    """Records what the workload's new template reads, and moves the rest to `used_before`."""
     if record.uses == plan.desired.uses:
         return record
     still_rolling = record.used_before if plan.live is not None and not plan.live.rolled_over else frozenset()
@@ -57,7 +62,11 @@ def _using(record: Record, plan: ObjectPlan) -> Record:
 
 
 def verified(record: Record, plan: ObjectPlan, policy_digest: str, owner: Owner) -> Record:
-    """`plan` has no write left to do, and `plan.seen` is the object as it is now."""
+    """Returns the record once `plan` has no write left to do. `plan.live` is the object as it is then.
+
+    A plan that failed or was called off verifies nothing, and clears the live digest so that the object is diffed
+    again.
+    """
     desired, live, entry = plan.desired, plan.live, plan.entry
     uid = live.uid if live is not None and owner.owns(live.owner) and live.applied_by_us else record.uid
     if plan.failed or (plan.look_again and entry.action is Action.SKIPPED):
@@ -65,6 +74,7 @@ def verified(record: Record, plan: ObjectPlan, policy_digest: str, owner: Owner)
             record = replace(record, legacy=plan.legacy)
         return replace(record, uid=uid, live_digest="") if record.live_digest or uid != record.uid else record
     skipped = entry.action is Action.SKIPPED
+    live_digest = WHATEVER if desired.markers.hands_off else live_digest_of(live)
     return replace(
         record if skipped else _using(record, plan),
         api_version=desired.api_version,
@@ -72,7 +82,7 @@ def verified(record: Record, plan: ObjectPlan, policy_digest: str, owner: Owner)
         expected_until=0,
         manifest=desired.digest,
         policy_digest=policy_digest,
-        live_digest="" if plan.look_again else WHATEVER if desired.markers.hands_off else live_digest_of(live),
+        live_digest="" if plan.look_again else live_digest,
         skipped=entry.message if skipped else "",
         reported=tuple(replace(found, value=None) for found in entry.reported),
         shared=record.shared if skipped else plan.shared or {},

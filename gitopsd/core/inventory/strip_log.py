@@ -13,16 +13,19 @@ _LONGEST = 200
 
 
 class Strip(NamedTuple):
+    """One field that was stripped from one object, `times` times, and most recently at `time`."""
+
     id: ObjectId
     path: str
     manager: str
     value: str
-    """Masked, as JSON. A long one is cut, and becomes a string."""
+    """The removed value, masked, as JSON. A long one is cut, and becomes a string."""
     time: float
     times: int = 1
 
 
 def strips_in(entries: Iterable[ChangeSetEntry], now: float) -> list[Strip]:
+    """Returns the strips of the entries that were written."""
     return [
         Strip(entry.id, _storable(found.path), _storable(found.manager), _bounded(found.value), now)
         for entry in entries
@@ -32,7 +35,10 @@ def strips_in(entries: Iterable[ChangeSetEntry], now: float) -> list[Strip]:
 
 
 def logged(log: Sequence[Strip], new: Sequence[Strip]) -> tuple[Strip, ...]:
-    """Newest first. A field that keeps coming back takes one entry, so that a fight pushes nothing else out."""
+    """Returns the log with the new strips in front.
+
+    A field that keeps coming back takes one place, so that a fight pushes nothing else out.
+    """
     entries: dict[tuple[ObjectId, str, str], Strip] = {}
     for strip in (*new, *log):
         later = entries.get(key := (strip.id, strip.path, strip.manager))

@@ -1,4 +1,7 @@
-"""A refused request, and what can be concluded from it."""
+"""The Status of a refused request, and what can be concluded from it.
+
+The API server has no codes for most of these distinctions, so its messages are matched here, and only here.
+"""
 
 import re
 from dataclasses import dataclass
@@ -23,31 +26,37 @@ _SILENT_WEBHOOK = re.compile(r"failed calling webhook.*(deadline exceeded|Timeou
 
 
 class StatusCause(NamedTuple):
+    """One field that the server found invalid, and why."""
+
     field: str
     message: str
 
     @property
     def dotted(self) -> str:
+        """The field with dots throughout, so that paths can be compared by prefix: `spec.ports.0.name.`"""
         return self.field.replace("[", ".").replace("]", "") + "."
 
 
 @dataclass(frozen=True)
 class ApiStatus:
     status: int
-    """0 where no reply came."""
+    """The HTTP status code, or 0 if no reply came."""
     message: str
     causes: tuple[StatusCause, ...] = ()
     subject_kind: str = ""
+    """The resource that the refusal is about, such as `namespaces`. It need not be the one that was requested."""
     subject_name: str = ""
     continue_token: str = ""
-    """For a list whose snapshot has expired: the same place in a newer one."""
+    """For a paged list whose resourceVersion has expired, the token that goes on at the same place in a newer list."""
 
     @property
     def by_admission(self) -> bool:
+        """Whether an admission webhook or policy refused the request, or a webhook could not be called."""
         return bool(_ADMISSION.search(self.message))
 
     @property
     def by_silent_webhook(self) -> bool:
+        """Whether an admission webhook did not answer in time."""
         return bool(_SILENT_WEBHOOK.search(self.message))
 
     @property
@@ -56,7 +65,7 @@ class ApiStatus:
 
     @property
     def is_invalid(self) -> bool:
-        """The object itself is at fault, so sending it again cannot help."""
+        """Whether the object itself is at fault, so that sending it again cannot help."""
         if self.by_admission:
             return False
         if self.status == 500:
@@ -65,19 +74,22 @@ class ApiStatus:
 
     @property
     def is_version_clash(self) -> bool:
-        """Ownership recorded at an older version of the kind could not be carried over."""
+        """Whether the server could not convert managedFields that were recorded at another version of the kind."""
         return self.status == 500 and not self.is_invalid and bool(_OLD_VERSION.search(self.message))
 
     @property
     def is_transient(self) -> bool:
-        passing = self.status in (0, 408, 429, 500, 502, 503, 504)
-        return passing and not self.is_invalid and not self.is_version_clash
+        """Whether the same request may succeed later."""
+        may_pass = self.status in (0, 408, 429, 500, 502, 503, 504)
+        return may_pass and not self.is_invalid and not self.is_version_clash
 
     @property
     def only_immutable(self) -> bool:
+        """Whether every cause of the refusal is a change to an immutable field."""
         # The server quotes the offending value, which may itself contain the word.
         reasons = [_QUOTED.sub("", cause.message) for cause in self.causes]
         return self.is_invalid and bool(reasons) and all(map(_IMMUTABLE.search, reasons))
 
     def lacks_namespace(self, namespace: str) -> bool:
+        """Whether the request failed because this namespace does not exist."""
         return self.status == 404 and (self.subject_kind, self.subject_name) == ("namespaces", namespace)

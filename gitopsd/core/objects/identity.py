@@ -1,4 +1,4 @@
-"""What names an object, a Source or an App."""
+"""The names of objects, Sources and Apps, and the labels that tie an object to its App."""
 
 from typing import Any, NamedTuple
 
@@ -39,15 +39,17 @@ class ObjectId(NamedTuple):
 
 
 class Owner(NamedTuple):
-    """The App that an object's labels name."""
+    """The App that an object's labels name, and the installation of gitopsd that it belongs to."""
 
     app: Key
     installation: str
 
     def owns(self, labelled: "Owner | None") -> bool:
+        """Whether an object with these labels belongs to this App. One that names no installation matches any."""
         return labelled is not None and labelled.app == self.app and labelled.installation in ("", self.installation)
 
     def labels(self) -> dict[str, str]:
+        """Returns the labels that every object of this App gets."""
         labels = {APP_LABEL: self.app.name, APP_NAMESPACE_LABEL: self.app.namespace}
         return {**labels, INSTALLATION_LABEL: self.installation} if self.installation else labels
 
@@ -81,7 +83,7 @@ def owner_of(obj: Json) -> Owner | None:
 
 
 def dig(value: Any, *names: str) -> Any:
-    """The value under nested keys, or None where the object has another shape."""
+    """Returns the value under nested keys, or None where the object has another shape."""
     for name in names:
         if not isinstance(value, dict):
             return None
@@ -90,4 +92,5 @@ def dig(value: Any, *names: str) -> Any:
 
 
 def shard_title(shard: str) -> str:
+    """Names a shard in a message."""
     return f"the shard {shard}" if shard else "the default shard"

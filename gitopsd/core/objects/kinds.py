@@ -1,4 +1,8 @@
-"""What is known of kinds without asking a cluster: their order of writing, and the scope of the built-in ones."""
+"""What is known of kinds without asking a cluster: the order in which they are written, and their scope.
+
+Each wave is written in five stages: Namespaces and CRDs, the configuration that workloads read, everything else,
+admission webhooks and APIServices, and last the kinds that are not served yet.
+"""
 
 from gitopsd.core.objects.identity import CRD, NAMESPACE, SECRET, Json, ObjectId, dig, group_of
 from gitopsd.core.objects.resource import Resource
@@ -38,6 +42,7 @@ def is_built_in(group: str) -> bool:
 
 
 def stage_of(object_id: ObjectId) -> int:
+    """Returns the stage of an object, going by its kind alone."""
     kind = object_id.group_kind
     if kind in (CRD, NAMESPACE):
         return DEFINITIONS
@@ -47,19 +52,23 @@ def stage_of(object_id: ObjectId) -> int:
 
 
 def writing_stage_of(object_id: ObjectId, body: Json) -> int:
-    """The token controller deletes a token whose ServiceAccount it does not find."""
+    """Is like `stage_of`, but puts a ServiceAccount's token after the account.
+
+    The token controller deletes a token whose ServiceAccount it does not find.
+    """
     is_token = object_id.group_kind == SECRET and body.get("type") == "kubernetes.io/service-account-token"
     return WORKLOADS if is_token else stage_of(object_id)
 
 
 def guess_resource(api_version: str, kind: str) -> Resource | None:
-    """Enough of a built-in kind to print a build with no cluster at hand. It has no plural, so no URL."""
+    """Returns enough of a built-in kind to print a build with no cluster at hand. It has no plural, and so no URL."""
     if not is_built_in(group_of(api_version)):
         return None
     return Resource(api_version, kind, "", namespaced=kind not in _CLUSTER_SCOPED, has_status=True)
 
 
 def resources_defined_by(definition: Json) -> list[Resource]:
+    """Returns a resource for each version that the CRD serves, and none for a malformed CRD."""
     spec = definition.get("spec")
     group, kind, plural = dig(spec, "group"), dig(spec, "names", "kind"), dig(spec, "names", "plural")
     versions = dig(spec, "versions")

@@ -1,4 +1,4 @@
-"""What a workload's pods read, and what an autoscaler scales."""
+"""Finds the ConfigMaps and Secrets that a workload's Pods read, and the object that an autoscaler scales."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from gitopsd.core.objects.identity import Json, ObjectId, dig, group_kind_of, group_of
 
 ROLLING_KINDS = frozenset({("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "DaemonSet")})
+"""The workloads that replace their Pods when the template changes."""
 _REFERENCES = {
     "configMap": "ConfigMap",
     "configMapRef": "ConfigMap",
@@ -20,7 +21,7 @@ _REFERENCES = {
 
 
 def configuration_used_by(obj: Json) -> frozenset[str]:
-    """`ConfigMap/name` and `Secret/name`, in the workload's own namespace."""
+    """Returns `ConfigMap/name` and `Secret/name` for each one that the Pod template names in its own namespace."""
     if group_kind_of(obj) not in ROLLING_KINDS:
         return frozenset()
     return frozenset(_references(dig(obj, "spec", "template", "spec"), ""))
@@ -39,6 +40,7 @@ def _references(value: Any, key: str) -> Iterator[str]:
 
 
 def scaled_by(autoscaler: Json) -> ObjectId:
+    """Returns the target of a HorizontalPodAutoscaler."""
     target = dig(autoscaler, "spec", "scaleTargetRef")
     group = group_of(str(dig(target, "apiVersion") or "apps/v1"))
     namespace = autoscaler["metadata"].get("namespace", "")

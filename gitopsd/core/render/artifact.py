@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Protocol
 class TreeEntry(NamedTuple):
     kind: Literal["file", "directory", "link", "submodule"]
     digest: str
-    """Changes whenever the content does; a directory's covers everything below it."""
+    """A digest that changes whenever the content does. A directory's covers everything below it."""
     size: int
 
 
@@ -33,6 +33,6 @@ class Artifact(Protocol):
     def entry(self, path: str) -> TreeEntry | None: ...
 
     def children(self, directory: str) -> Sequence[str]:
-        """The sorted names directly inside a directory."""
+        """Returns the sorted names directly inside a directory."""
 
     def read(self, path: str) -> bytes: ...

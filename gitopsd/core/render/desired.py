@@ -1,7 +1,8 @@
-"""A build made ready to apply: identified, cleaned and labelled."""
+"""Turns a build into the desired objects: each identified, normalized, and labelled for its App."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import orjson
 
@@ -25,52 +26,62 @@ from gitopsd.core.syntax.pointer import Pointer
 from gitopsd.core.text import shorten
 
 _NOTHING: frozenset[str] = frozenset()
+_encode = partial(orjson.dumps, option=orjson.OPT_SORT_KEYS)
 
 
 @dataclass(frozen=True, slots=True)
 class Desired:
+    """One object as it is to be applied."""
+
     id: ObjectId
     api_version: str
     origin: str
+    """The file and line of its manifest, for messages."""
     encoded: bytes
-    """JSON takes a tenth of the memory of the parsed object, and most objects are never looked at again."""
+    """The object as JSON, which takes a tenth of the memory. Most objects are never parsed again."""
     digest: str
+    """The digest of `encoded` and `settled`, which the inventory stores as `Record.manifest`."""
     resource: Resource | None
-    """None while nothing serves the kind."""
+    """None while the cluster does not serve the kind."""
     markers: Markers = NO_MARKERS
     uses: frozenset[str] = _NOTHING
+    """The ConfigMaps and Secrets that its Pods read."""
     sensitive: bool = False
-    """It holds a value that was decrypted or came from a Secret."""
+    """Whether it holds a value that was decrypted or came from a Secret."""
     stage: int = kinds.WORKLOADS
     wave: int | None = None
     hook: Hook | None = None
     generate_name: str = ""
-    """For a hook whose every run gets a name of its own."""
+    """The prefix of the name, for a hook whose every run gets a name of its own."""
     settled: Mapping[str, str] | None = None
-    """For each random field that is held still, a digest of what it follows from."""
+    """For each random field that keeps its live value, a digest of the inputs that the field depends on."""
     renews: bool = False
-    """It brings new random values, which other objects must get too."""
+    """Whether it brings new random values, which other objects must get too."""
 
     def with_body(self, body: Json, digest: Digester, settled: Mapping[str, str] | None = None) -> "Desired":
-        encoded, settled = orjson.dumps(body, option=orjson.OPT_SORT_KEYS), settled or self.settled
-        whole = digest.of_bytes(encoded + orjson.dumps(settled, option=orjson.OPT_SORT_KEYS) * bool(settled))
-        return replace(self, encoded=encoded, digest=whole, settled=settled)
+        encoded, settled = _encode(body), settled or self.settled
+        digested = encoded + _encode(settled) if settled else encoded
+        return replace(self, encoded=encoded, digest=digest.of_bytes(digested), settled=settled)
 
     def body(self) -> Json:
+        """Returns a new copy of the object, which the caller may change."""
         body: Json = orjson.loads(self.encoded)
         return body
 
     def pointers(self, rules: tuple[PathRule, ...]) -> list[Pointer]:
+        """Returns the pointers of those rules that cover this object."""
         return pointers_for(rules, self.id, self.api_version)
 
 
 @dataclass(frozen=True)
 class DesiredSet:
+    """Everything that one build of an App wants in the cluster."""
+
     objects: Mapping[ObjectId, Desired]
     rejected: tuple[ChangeSetEntry, ...] = ()
-    """Manifests that cannot be applied, whatever the cluster holds."""
+    """The manifests that cannot be applied, whatever the cluster holds."""
     unresolved: tuple[ChangeSetEntry, ...] = ()
-    """Manifests of kinds that the cluster does not serve right now."""
+    """The manifests of kinds that the cluster does not serve at present."""
     scaled: frozenset[ObjectId] = frozenset()
     """The targets of this build's autoscalers."""
     notes: tuple[str, ...] = ()
@@ -80,7 +91,7 @@ class DesiredSet:
     objects_with_random_values: frozenset[ObjectId] = frozenset()
     """The objects with random values. If one is deleted, all get new ones."""
     asking_for_restarts: Mapping[ObjectId, bool] = field(default_factory=dict)
-    """What was seen of the workloads for which a marker on the live object decides."""
+    """For each workload that leaves restarts to a marker on the live object, whether it had one when this was made."""
 
     @property
     def is_empty(self) -> bool:
@@ -88,23 +99,27 @@ class DesiredSet:
 
     @property
     def is_resolved(self) -> bool:
-        """Every object's kind is known, and with it its scope and identity."""
+        """Whether every object's kind is known, and with it the object's scope and identity."""
         return not self.unresolved and all(desired.resource for desired in self.objects.values())
 
     def wants(self, object_id: ObjectId) -> bool:
+        """Whether the build has this object, even if its manifest cannot be applied."""
         return object_id in self.objects or any(entry.id == object_id for entry in (*self.rejected, *self.unresolved))
 
 
 @dataclass(frozen=True)
 class Catalogue:
-    """Answers about kinds that the build does not define itself. Either may raise a GitopsdError."""
+    """Looks up the kinds that the build does not define itself. Either function may raise a GitopsdError."""
 
     resource: Callable[[str, str], Resource | None]
     schema: Callable[[Resource], Json | None]
 
 
 def prepare(build: Build, owner: Owner, default_namespace: str, catalogue: Catalogue, digest: Digester) -> DesiredSet:
-    """Takes over the build's manifests, and changes them."""
+    """Returns the desired objects and hooks of a build, whose manifests it changes in place.
+
+    A bad manifest does not fail the others: it becomes a rejected or unresolved entry.
+    """
     kinds_in_use = _Kinds(build, catalogue)
     objects: dict[ObjectId, Desired] = {}
     rejected, unresolved, scaled = [], [], set()
@@ -112,7 +127,7 @@ def prepare(build: Build, owner: Owner, default_namespace: str, catalogue: Catal
     for manifest in build.manifests:
         body = manifest.body
         resource, missing = kinds_in_use.resolve(body["apiVersion"], body["kind"])
-        _settle_namespace(body, resource, default_namespace)
+        _set_namespace(body, resource, default_namespace)
         object_id = id_of(body)
         # An earlier wave may bring the kind, say through an operator.
         if missing and (is_hook(body) or _wave(body) == first_wave):
@@ -134,13 +149,15 @@ def prepare(build: Build, owner: Owner, default_namespace: str, catalogue: Catal
 
 
 def _wave(body: Json) -> int:
+    """Returns the object's wave, or 0 for a bad one, which `_desired` reports."""
     try:
         return wave_of(body) or 0
     except ValueError:
         return 0
 
 
-def _settle_namespace(body: Json, resource: Resource | None, default: str) -> None:
+def _set_namespace(body: Json, resource: Resource | None, default: str) -> None:
+    """Gives a namespaced object the default namespace if it names none, and removes a cluster-scoped object's."""
     metadata = body["metadata"]
     if resource is not None and resource.namespaced:
         metadata["namespace"] = metadata.get("namespace") or default
@@ -170,11 +187,12 @@ def _desired(
     if problem := marker_problem(body):
         raise ValueError(problem)
     body["metadata"]["labels"] = {**body["metadata"].get("labels", {}), **owner.labels()}
-    encoded = orjson.dumps(body, option=orjson.OPT_SORT_KEYS)
+    encoded = _encode(body)
     if b"null" in encoded and has_null(body):
         body = drop_forbidden_nulls(body, None if built_in or resource is None else kinds_in_use.schema(resource))
-        encoded = orjson.dumps(body, option=orjson.OPT_SORT_KEYS)
-    object_id = id_of(body)
+        encoded = _encode(body)
+    object_id, wave, hook = id_of(body), wave_of(body), hook_of(body)
+    prefix = body["metadata"].get("generateName")
     return Desired(
         object_id,
         resource.api_version if resource else body["apiVersion"],
@@ -186,35 +204,35 @@ def _desired(
         configuration_used_by(body) or _NOTHING,
         sensitive=any(orjson.dumps(getattr(secret, "field", secret))[1:-1] in encoded for secret in secrets if secret),
         stage=kinds.writing_stage_of(object_id, body) if resource else kinds.AGGREGATED,
-        wave=wave_of(body),
-        hook=(hook := hook_of(body)),
-        generate_name=name if hook and (body["metadata"].get("generateName") or "/") in name else "",
+        wave=wave,
+        hook=hook,
+        generate_name=name if hook and prefix and prefix in name else "",
     )
 
 
 class _Kinds:
-    """Asks once for each kind, and lets the build's own CRDs speak first."""
+    """Resolves the kinds of a build. Its own CRDs come first, and the catalogue is asked once for each other kind."""
 
     def __init__(self, build: Build, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
-        self._defined = {
-            (resource.api_version, resource.kind): (resource, definition)
-            for definition in _of_kind(build, CRD)
-            for resource in kinds.resources_defined_by(definition)
-        }
-        self._aggregated = {body["metadata"]["name"] for body in _of_kind(build, kinds.API_SERVICE)}
         self._answers: dict[tuple[str, str], tuple[Resource | None, str]] = {}
         self._schemas: dict[Resource, Json | None] = {}
+        for definition in _of_kind(build, CRD):
+            for resource in kinds.resources_defined_by(definition):
+                self._answers[resource.api_version, resource.kind] = resource, ""
+                self._schemas[resource] = schema_in(definition, resource.api_version)
+        self._aggregated = {body["metadata"]["name"] for body in _of_kind(build, kinds.API_SERVICE)}
 
     def resolve(self, api_version: str, kind: str) -> tuple[Resource | None, str]:
-        """The resource, or why there is none. Neither: this build's APIService is yet to bring it."""
+        """Returns the resource, or why there is none.
+
+        It returns neither if an APIService of this build is to serve it.
+        """
         if (api_version, kind) not in self._answers:
             self._answers[api_version, kind] = self._ask(api_version, kind)
         return self._answers[api_version, kind]
 
     def _ask(self, api_version: str, kind: str) -> tuple[Resource | None, str]:
-        if defined := self._defined.get((api_version, kind)):
-            return defined[0], ""
         try:
             resource = self._catalogue.resource(api_version, kind)
             missing = "" if resource else _not_served(api_version, kind)
@@ -227,10 +245,7 @@ class _Kinds:
 
     def schema(self, resource: Resource) -> Json | None:
         if resource not in self._schemas:
-            defined = self._defined.get((resource.api_version, resource.kind))
-            self._schemas[resource] = (
-                schema_in(defined[1], resource.api_version) if defined else self._catalogue.schema(resource)
-            )
+            self._schemas[resource] = self._catalogue.schema(resource)
         return self._schemas[resource]
 
 

@@ -1,4 +1,8 @@
-"""What a build may consult besides its own commit. Whatever it consults is remembered, and checked before reuse."""
+"""What a build may read besides its own artifact.
+
+Every such read is recorded under an `InputKey`, with a digest of the answer. A build is reused only while all of those
+digests still hold.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -11,7 +15,7 @@ from gitopsd.core.render.artifact import Artifact
 
 
 class InputKind(StrEnum):
-    """The first word of a Question. The comments list the others."""
+    """The first element of an `InputKey`. The comments list the elements that follow it."""
 
     DATA = "data"  # kind, namespace, name: of a ConfigMap or Secret that the spec names
     USED = "used"  # the same, of one that a workload reads
@@ -25,13 +29,13 @@ class InputKind(StrEnum):
 
 InputKey = tuple[str, ...]
 InputDigests = Mapping[InputKey, str]
-"""A digest of each answer."""
+"""A digest of the answer to each read that a build made."""
 
 _CLUSTER_STATE = (InputKind.USED, InputKind.LOOKUP, InputKind.CAPABILITIES)
 
 
 def deciding(input_digests: InputDigests) -> list[tuple[InputKey, str]]:
-    """The answers whose change makes a new revision."""
+    """Returns the inputs whose change makes a new revision. What only reflects the cluster's state is left out."""
     return sorted(item for item in input_digests.items() if item[0][0] not in _CLUSTER_STATE)
 
 
@@ -47,6 +51,8 @@ class ChartRequest(NamedTuple):
 
 @dataclass(frozen=True)
 class Chart:
+    """A downloaded chart."""
+
     digest: str
     version: str
     archive: Path
@@ -54,27 +60,32 @@ class Chart:
 
 @dataclass(frozen=True)
 class Capabilities:
+    """What Helm's `.Capabilities` says of the cluster."""
+
     kube_version: str
-    """Empty where nobody said."""
+    """Empty if it is not known."""
     api_versions: tuple[str, ...] = ()
-    """`apps/v1` and `apps/v1/Deployment`."""
+    """Both group versions and kinds: `apps/v1` and `apps/v1/Deployment`."""
 
 
 class BuildInputs(Protocol):
-    """Failures are GitopsdErrors."""
+    """A builder's only way to anything outside its artifact. Every failure is a GitopsdError."""
 
     @property
     def has_cluster(self) -> bool:
         """False for `gitopsd build`, which goes to a cluster only for `data`."""
 
     def data(self, kind: Literal["ConfigMap", "Secret"], name: str) -> Mapping[str, bytes] | None:
-        """From the App's own namespace. None: there is no such object."""
+        """Returns the data of an object in the App's own namespace, or None if there is no such object."""
 
     def source(self, source: Key, paths: Iterable[str]) -> Artifact:
-        """Only a change at or below these paths causes a new build. Ask again to add more."""
+        """Returns another Source's files.
+
+        Only a change at or below `paths` causes a new build; call again to add more.
+        """
 
     def remote_commit(self, url: str, ref: str) -> Artifact:
-        """An empty ref is the remote's HEAD."""
+        """Returns the files of a remote Git repository. An empty ref stands for its HEAD."""
 
     def remote_file(self, url: str) -> bytes: ...
 
@@ -83,10 +94,10 @@ class BuildInputs(Protocol):
     def capabilities(self) -> Capabilities: ...
 
     def read_cluster(self, path: str, query: Mapping[str, str], accept: str) -> tuple[int, bytes]:
-        """One GET with the App's rights. It is not remembered: report what matters to `looked_up`."""
+        """Makes one GET with the App's rights. It is not recorded, so report what matters to `looked_up`."""
 
     def looked_up(self, api_version: str, kind: str, namespace: str, name: str, found: Iterable[Json]) -> None:
-        """`found` holds the object if it exists; with no name, the list's items."""
+        """Records a Helm `lookup`. `found` holds the object if it exists or, with no name, the items of the list."""
 
     def schema(self, api_version: str, kind: str) -> Json | None:
-        """A custom kind's, as the cluster has it."""
+        """Returns the schema that the cluster has for a custom kind."""

@@ -8,7 +8,7 @@ from gitopsd.core.objects.identity import Json
 @dataclass(frozen=True, slots=True)
 class Manifest:
     body: Json
-    """Plain JSON values sharing nothing with another manifest, with apiVersion, kind and metadata.name as text."""
+    """Plain JSON values that share nothing with another manifest. apiVersion, kind and metadata.name are strings."""
     origin: str
     """Where it came from, for messages: `apps/web/service.yaml:12`."""
 
@@ -19,6 +19,9 @@ class Build:
     notes: tuple[str, ...] = ()
     """Warnings for the user, such as skipped files and duplicate keys."""
     secrets: frozenset[str] = frozenset()
-    """Values that were decrypted or came from a Secret. They are masked wherever they turn up."""
+    """The values that were decrypted or came from a Secret. They are masked wherever they turn up."""
     rerenders: tuple["Build", ...] = ()
-    """For a build that may be partly random: a second render, and perhaps two in which `lookup` found nothing."""
+    """Further renders, whose differences show which fields are random.
+
+    A build that may be partly random has a second render, and perhaps two more in which `lookup` found nothing.
+    """

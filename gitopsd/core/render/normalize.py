@@ -1,7 +1,6 @@
 """Turns a manifest as people write or save it into one that the server applies predictably."""
 
 import base64
-import binascii
 from typing import Any
 
 from gitopsd.core.fields.diff import SERVER_METADATA
@@ -9,16 +8,18 @@ from gitopsd.core.objects.identity import CRD, SECRET, Json, dig, group_kind_of
 
 _SAVED_ANNOTATIONS = ("kubectl.kubernetes.io/last-applied-configuration", "deployment.kubernetes.io/revision")
 _FREE_FORM: Json = {"x-kubernetes-preserve-unknown-fields": True, "nullable": True}
+"""Stands for the schema of a value that may hold anything, null included."""
 _FREE_FORM_IN_A_CRD = ("default", "example", "enum")
 
 
 def clean(body: Json, *, keep_status: bool) -> None:
-    """Changes `body` in place. Raises ValueError with a message that quotes no value."""
-    metadata = body["metadata"] = {
-        key: without_nulls(value, None)
-        for key, value in body["metadata"].items()
-        if key not in SERVER_METADATA and value is not None
-    }
+    """Removes the server's metadata, stale annotations and the status, and folds a Secret's `stringData` into `data`.
+
+    It changes `body` in place. Raises ValueError with a message that quotes no value.
+    """
+    given = {key: value for key, value in body["metadata"].items() if key not in SERVER_METADATA}
+    metadata = without_nulls(given, None)
+    body["metadata"] = metadata
     if annotations := metadata.get("annotations"):
         for key in _SAVED_ANNOTATIONS:
             annotations.pop(key, None)
@@ -31,7 +32,10 @@ def clean(body: Json, *, keep_status: bool) -> None:
 
 
 def _fold_string_data(secret: Json) -> None:
-    """The server records `stringData` as ours but stores `data`, so a removed key would stay for ever."""
+    """Moves `stringData` into `data`.
+
+    The server records `stringData` as ours but stores `data`, so a key that left Git would stay for ever.
+    """
     sections = {name: secret.pop(name, None) or {} for name in ("data", "stringData")}
     data = {}
     for name, section in sections.items():
@@ -50,11 +54,12 @@ def _fold_string_data(secret: Json) -> None:
 def _decoded(key: str, text: str) -> bytes:
     try:
         return base64.b64decode("".join(text.split()), validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         raise ValueError(f".data.{key} is not base64; use stringData for plain text") from None
 
 
 def schema_in(definition: Json, api_version: str) -> Json | None:
+    """Returns the schema that a CRD gives for this version."""
     version = api_version.rpartition("/")[2]
     for served in dig(definition, "spec", "versions") or ():
         if dig(served, "name") == version:
@@ -64,12 +69,16 @@ def schema_in(definition: Json, api_version: str) -> Json | None:
 
 
 def drop_forbidden_nulls(body: Json, schema: Json | None) -> Json:
-    """Without a schema the kind is built in, and has free-form values only where a CRD describes its own."""
+    """Returns the object without the nulls that its schema does not allow.
+
+    With no schema the kind is taken as built in, and then only a CRD's own defaults, examples and enums may hold null.
+    """
     kept: Json = without_nulls(body, schema, _FREE_FORM_IN_A_CRD if group_kind_of(body) == CRD else ())
     return kept
 
 
 def without_nulls(value: Any, schema: Json | None, free_form: tuple[str, ...] = ()) -> Any:
+    """Drops the null fields that are not nullable. Values under the keys in `free_form` stay as they are."""
     if schema is _FREE_FORM:
         return value
     if isinstance(value, list):

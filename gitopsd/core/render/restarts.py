@@ -16,15 +16,18 @@ _SECTIONS = ("data", "binaryData")
 
 
 def is_wanted(workload: Desired, spec: AppSpec, live: Json | None = None) -> bool:
-    said = (workload.markers | markers_of(live) if live else workload.markers).restart
-    return bool(workload.uses) and (spec.restart_on_config_change if said is None else said)
+    """Whether the workload is to be restarted when its configuration changes. A marker wins over the App's setting."""
+    by_marker = (workload.markers | markers_of(live) if live else workload.markers).restart
+    return bool(workload.uses) and (spec.restart_on_config_change if by_marker is None else by_marker)
 
 
 def may_be_asked_by_hand(workload: Desired, spec: AppSpec) -> bool:
+    """Whether Git does not ask for restarts, but a marker on the live workload could."""
     return bool(workload.uses) and workload.markers.restart is None and not spec.restart_on_config_change
 
 
 def is_asked_by_hand(live: Json) -> bool:
+    """Whether a marker that did not come from Git asks for restarts."""
     try:
         entries = entries_of(live)
     except ValueError:
@@ -33,7 +36,7 @@ def is_asked_by_hand(live: Json) -> bool:
 
 
 def others_may_write(config: Desired, spec: AppSpec) -> bool:
-    """Whether the live object, and not the manifest alone, decides what pods read."""
+    """Whether the live ConfigMap or Secret, and not its manifest alone, decides what Pods read."""
     markers, body = config.markers, config.body()
     is_empty = not any(any((body.get(section) or {}).values()) for section in _SECTIONS)
     ignored = config.pointers(spec.ignore)
@@ -41,9 +44,13 @@ def others_may_write(config: Desired, spec: AppSpec) -> bool:
 
 
 def content_after_apply(config: Desired | None, live: Json | None, spec: AppSpec, ours: set[str]) -> Json | None:
-    """`ours` are the live keys that leave with the next apply unless Git has them."""
+    """Returns the data that a ConfigMap or Secret will have after our apply, or None if it will not exist.
+
+    `config` is None if the App does not declare it. `ours` are the live keys that the apply removes unless Git has
+    them.
+    """
     if config is None or (live and (config.markers.create_only or config.markers.hands_off)):
-        return live and _content(live)
+        return _content(live) if live else live
     content = _content(config.body())
     if live is not None:
         pointers = config.pointers(spec.ignore)
@@ -60,7 +67,9 @@ def _content(obj: Json) -> Json:
 
 
 def stamped(workload: Desired, live: Json | None, contents: Json, digest: Digester, *, may_roll: bool) -> Desired:
-    """`contents` has an entry for each reference."""
+    """Returns the workload with the digest of `contents`, which has the data of each ConfigMap and Secret that it
+    reads.
+    """
     body = workload.body()
     # The first part names the key, so that a lost key is not taken for a change.
     value = f"{digest('key')[:6]}.{digest(contents)}"
@@ -75,5 +84,5 @@ def stamped(workload: Desired, live: Json | None, contents: Json, digest: Digest
 
 
 def _annotate(holder: Json, value: str) -> None:
-    metadata = holder["metadata"] = holder.get("metadata") or {}
-    metadata["annotations"] = {**(metadata.get("annotations") or {}), CONFIG_DIGEST: value}
+    metadata = holder.get("metadata") or {}
+    holder["metadata"] = {**metadata, "annotations": {**(metadata.get("annotations") or {}), CONFIG_DIGEST: value}}

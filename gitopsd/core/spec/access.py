@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Access(NamedTuple):
-    """The default is our own identity on the home cluster."""
+    """The identity and cluster of an App's requests. The default is gitopsd's own identity on its own cluster."""
 
     namespace: str = ""
     account: str = ""
@@ -12,14 +12,16 @@ class Access(NamedTuple):
     secret: str = ""
     """The Secret of `namespace` with another cluster's kubeconfig."""
     key: str = ""
+    """The key of that Secret, if the App names one."""
 
     @property
     def at_home(self) -> "Access":
-        """Where the App's own Secrets and ConfigMaps are."""
+        """The same identity on gitopsd's own cluster, where the App's Secrets and ConfigMaps are."""
         return Access(self.namespace, self.account) if self.account else OWN
 
     @property
     def user(self) -> str:
+        """The user name to impersonate."""
         return f"system:serviceaccount:{self.namespace}:{self.account}"
 
 

@@ -157,7 +157,7 @@ class Deployed(Model):
 
     @property
     def namespace(self) -> str:
-        """Where objects that name none go."""
+        """The namespace of the objects that name none."""
         return self.target_namespace or self.default_namespace
 
     @property
@@ -166,20 +166,21 @@ class Deployed(Model):
 
     @property
     def has_path(self) -> bool:
+        """Whether the user gave a `path`, as opposed to its default."""
         return "path" in self.model_fields_set
 
 
 DEPLOYED_FIELDS = set(Deployed.model_fields)
 
 
-# Its own fields are policy, and always count as they are now.
+# The fields that AppSpec adds are policy. Their current values count, even while the App is at an earlier revision.
 class AppSpec(Deployed):
     interval: Seconds = duration("10m")
-    """How often a full pass runs that trusts no cache. Commits and drift do not wait for it."""
+    """How often a full reconcile runs that trusts no cache. Commits and drift do not wait for it."""
     retry_interval: Seconds = duration("1m")
     """The ceiling of the back-off after a failure."""
     timeout: Seconds = duration("5m")
-    """The deadline of one pass."""
+    """The deadline of one reconcile."""
     mode: Literal["sync", "manual", "observe"] = "sync"
     """`manual` applies only when triggered by name; `observe` writes no managed object. Both report."""
     self_heal: bool = True
@@ -230,6 +231,7 @@ class AppSpec(Deployed):
 
     @property
     def waits(self) -> bool:
+        """Whether being ready needs every object to be healthy."""
         return self.wait or self.auto_rollback
 
 

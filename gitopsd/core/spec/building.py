@@ -27,7 +27,7 @@ RepositoryPath = Annotated[str, AfterValidator(_repository_path)]
 
 
 def check_chart_repository(text: str) -> str:
-    """The URL without a final slash. No message quotes it, since it may hold a password."""
+    """Returns the URL without a final slash, or raises ValueError. No message quotes it, as it may hold a password."""
     url = text.strip().rstrip("/")
     if not url.startswith(("https://", "http://", "oci://")):
         raise ValueError("a chart repository's URL starts with https://, http:// or oci://")
@@ -50,13 +50,13 @@ def check_chart_name(text: str) -> str:
 
 
 def _version_range(text: str) -> str:
-    return text.strip() and check_range(text.strip())
+    return check_range(text.strip()) if text.strip() else ""
 
 
 def _digest(text: str) -> str:
     if text and not re.fullmatch(r"(?:sha256:)?[0-9a-f]{64}", text.lower()):
         raise ValueError("a digest is sha256: and 64 hexadecimal digits")
-    return text and "sha256:" + text.lower().removeprefix("sha256:")
+    return "sha256:" + text.lower().removeprefix("sha256:") if text else ""
 
 
 def _target_path(text: str) -> str:

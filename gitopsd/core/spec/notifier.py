@@ -13,18 +13,19 @@ from gitopsd.core.spec.common import Document, Model, SecretReference
 
 Event = Literal["failed", "recovered", "synced", "deployed", "drift", "fight", "pruneHeld"]
 
-# Only what speaks HTTP. Apprise can also run programs, and write to the desktop, the system log and devices.
+# Only the schemes that speak HTTP are allowed.
+# Apprise can also run programs, and write to the desktop, the system log and devices.
 CHAT_SCHEMES = (
     *("discord", "gchat", "gotify", "gotifys", "json", "jsons", "matrix", "matrixs", "mmost", "mmosts", "ntfy"),
     *("ntfys", "pover", "rocket", "rockets", "slack", "tgram", "webex", "workflows", "wxteams", "zulip"),
 )
-# These read a file, follow a redirect, or hide a failure.
+# These Apprise options read a file, follow a redirect, or hide a failure.
 _REFUSED_OPTION = re.compile(r"[?&;]\W*(template|attach|redirect|optional)\b", re.IGNORECASE)
 _FORGES = ("github", "gitlab")
 
 
 def check_address(kind: str, text: str) -> str:
-    """No message quotes the address, which often is the credential."""
+    """Returns the address, or raises ValueError. No message quotes the address, which often is the credential."""
     address = text.strip()
     if not address.isprintable() or " " in address:
         raise ValueError("the address must be one URL, with no space or control character")

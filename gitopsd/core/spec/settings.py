@@ -9,10 +9,10 @@ class Settings:
     state_namespace: str
     cache_dir: Path
     kubeconfig: str | None = None
-    """One file, or several joined as in KUBECONFIG. None: KUBECONFIG, the home directory's file, then the pod's."""
+    """One file, or several joined as in KUBECONFIG. None tries KUBECONFIG, the home directory's, then the Pod's."""
     context: str | None = None
     concurrency: int = 16
-    """The most requests that passes have in flight at once."""
+    """The most requests that reconciles have in flight at once."""
     watch_timeout: float = 90.0
     """Seconds without an event or a bookmark after which a watch counts as dead."""
     removal_grace: float = 10.0
@@ -20,8 +20,8 @@ class Settings:
     leader_election: bool = True
     lease_duration: int = 15
     crds: bool = False
-    """Custom resources count as configuration."""
+    """Whether custom resources count as configuration."""
     trusted_namespaces: tuple[str, ...] = ()
-    """Globs. Resources there, and in the state namespace, are the operator's."""
+    """Globs for the namespaces whose custom resources are no tenant's, like those of the state namespace."""
     shard: str = ""
-    """The daemon takes the Apps that are labelled with it. Empty: those with no such label."""
+    """The daemon takes the Apps that are labelled with this shard. If it is empty, it takes those with no label."""

@@ -91,6 +91,7 @@ class Source(Document):
     spec: SourceSpec
 
     def admits(self, user: Document) -> bool:
+        """Whether this document may use the Source. A tenant of another namespace needs to be in `allowNamespaces`."""
         namespace = user.metadata.namespace
         is_free = not user.provenance.is_tenant or self.metadata.namespace in (namespace, "")
         return is_free or any(fnmatchcase(namespace, glob) for glob in self.spec.allow_namespaces)
@@ -102,4 +103,4 @@ NO_SOURCE = Source.model_construct(
     metadata=Metadata.model_construct(name="", namespace=""),
     spec=SourceSpec.model_validate({"url": "/", "interval": "8760h"}),
 )
-"""What an App with only a chart follows."""
+"""The stand-in Source of an App that has only a chart."""

@@ -1,4 +1,7 @@
-"""What a document may ask for, given where it came from."""
+"""What a document may ask for, given where it came from.
+
+A tenant is whoever writes a custom resource outside the state namespace and the trusted ones.
+"""
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
@@ -12,12 +15,12 @@ from gitopsd.core.syntax.git_url import is_local
 
 
 def is_tenant(namespace: str, state_namespace: str, trusted: Iterable[str]) -> bool:
-    """Of a custom resource in this namespace."""
+    """Whether a custom resource in this namespace is a tenant's."""
     return namespace != state_namespace and not any(fnmatchcase(namespace, glob) for glob in trusted)
 
 
 def problem_with(document: Document, sources: Mapping[Key, Source]) -> str | None:
-    """Why the document cannot be used, which includes an App's Source being missing."""
+    """Says why the document cannot be used, or returns None. A missing Source is such a problem too."""
     if isinstance(document, Source):
         if document.provenance.uid and is_local(document.spec.url):
             return "spec.url: a custom resource may not name a local path; give an https or ssh URL"
@@ -44,13 +47,17 @@ def problem_with(document: Document, sources: Mapping[Key, Source]) -> str | Non
 
 
 def source_problem(user: Document, key: Key, sources: Mapping[Key, Source]) -> str | None:
-    """A Source that does not admit a tenant reads as a missing one, so that its name is not given away."""
+    """Says why `user` cannot use this Source, or returns None.
+
+    A Source that does not admit a tenant reads as a missing one, so that its name is not given away.
+    """
     if key in sources and sources[key].admits(user):
         return None
-    is_abroad = user.provenance.is_tenant and key.namespace != user.metadata.namespace
-    condition = f" whose allowNamespaces has '{user.metadata.namespace}'" if is_abroad else ""
+    is_other_namespace = user.provenance.is_tenant and key.namespace != user.metadata.namespace
+    condition = f" whose allowNamespaces has '{user.metadata.namespace}'" if is_other_namespace else ""
     return f"there is no usable Source '{key.name}' in namespace '{key.namespace}'{condition}"
 
 
 def hears_of(notifier: Document, app: Key) -> bool:
+    """Whether the Notifier may be told about this App. A tenant's hears only of its own namespace."""
     return not notifier.provenance.is_tenant or app.namespace == notifier.metadata.namespace

@@ -8,7 +8,7 @@ _MACROS = frozenset({"has", "dyn", "all", "exists", "exists_one", "filter", "map
 
 @lru_cache(maxsize=1024)
 def compiled(expression: str) -> Any:
-    """Raises ValueError."""
+    """Returns the expression as a program that can be evaluated. Raises ValueError."""
     import celpy
     from celpy.celparser import CELParseError
     from celpy.evaluation import base_functions

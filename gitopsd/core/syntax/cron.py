@@ -28,7 +28,10 @@ def check_time_zone(name: str) -> str:
 
 
 def times_after(schedule: str, time_zone: str, moment: float) -> Iterator[float]:
-    """As in cron, a time that the clocks skip comes right after the jump, and one that they repeat comes once."""
+    """Yields the schedule's times after `moment`.
+
+    As in cron, a time that the clocks skip comes right after the jump, and one that they repeat comes once.
+    """
     zone = ZoneInfo(time_zone)
     start = datetime.fromtimestamp(moment, zone)
     # Around a change of the clocks a local time does not say which side it is on, so begin well before it.

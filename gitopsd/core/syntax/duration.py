@@ -1,4 +1,4 @@
-"""Go-style durations."""
+"""Durations as Go writes them, such as `1h30m`."""
 
 import re
 
@@ -8,7 +8,7 @@ _LONGEST = 2**63 / 1e9  # Go's own limit
 
 
 def parse_duration(text: str) -> float:
-    """Seconds. Raises ValueError."""
+    """Returns the seconds. Raises ValueError."""
     if text == "0":
         return 0.0
     if len(text) > 100 or not re.fullmatch(f"(?:{_TERM})+", text):

@@ -34,13 +34,13 @@ class _Address:
 
 
 def scheme_of(url: str) -> str:
-    """In lower case. Empty for a local path and for `user@host:path`."""
+    """Returns the scheme in lower case. It is empty for a local path and for `user@host:path`."""
     match = _SCHEME.fullmatch(url)
     return match[1].lower() if match else ""
 
 
 def is_local(url: str) -> bool:
-    """As in git: a `file://` URL, or text with no colon before its first slash."""
+    """Whether git takes this for a local path: a `file://` URL, or text with no colon before its first slash."""
     return url.lower().startswith("file://") or ":" not in url.partition("/")[0]
 
 
@@ -51,7 +51,7 @@ def local_path(url: str) -> str:
 
 
 def without_credentials(url: str) -> str:
-    """The URL as it may be shown, even a malformed one. An SSH user name is no secret, and stays."""
+    """Returns the URL as it may be shown, even a malformed one. An SSH user name is no secret, and stays."""
     if is_local(url):
         return url
     match = _SCHEME.fullmatch(url)
@@ -75,7 +75,7 @@ def login_of(url: str) -> Login | None:
 
 
 def repository_identity(url: str) -> str:
-    """Equal for the usual spellings of one repository. A port other than the scheme's default is part of it."""
+    """Returns a text that is equal for the usual spellings of one repository. It includes any non-default port."""
     if is_local(url):
         path = posixpath.normpath(re.sub("/+", "/", local_path(url)))
         # `fleet` and `fleet.git` can be two directories, and letter case matters on most disks.
@@ -100,7 +100,7 @@ def has_ssh_user(url: str) -> bool:
 
 
 def origin_of_url(url: str) -> str | None:
-    """The scheme, host and port, which are what credentials are bound to."""
+    """Returns the scheme, host and port, which are what credentials are bound to. A local path has none."""
     address = None if is_local(url) else _parse(url)
     if address is None:
         return None
@@ -113,8 +113,8 @@ def submodule_url(parent: str, url: str) -> str:
         path = posixpath.normpath(posixpath.join(address.path.lstrip("/"), url))
         if path.partition("/")[0] in (".", ".."):
             raise ValueError("its relative URL leads above the root of the server")
-        is_absolute = address.path.startswith("/") or "://" in parent
-        url = without_credentials(parent.removesuffix(address.path) + "/" * is_absolute + path)
+        root = "/" if address.path.startswith("/") or "://" in parent else ""
+        url = without_credentials(parent.removesuffix(address.path) + root + path)
         if origin_of_url(validate_url(url)) != origin_of_url(parent):
             raise ValueError("its relative URL leads to another server")
     url = validate_url(url)
@@ -160,7 +160,7 @@ def validate_url(url: str) -> str:
 
 
 def validate_ref(name: str) -> str:
-    """The rules of git-check-ref-format, and no leading dash."""
+    """Checks a ref's name by the rules of git-check-ref-format, and refuses a leading dash."""
     name = name.strip()
     if not name or len(name) > _MAX_LENGTH:
         raise ValueError(f"a Git ref needs between 1 and {_MAX_LENGTH} characters")

@@ -7,7 +7,7 @@ _LONGEST = 250
 
 
 def parse_value_path(text: str) -> tuple[str | int, ...]:
-    """Keys and list indexes. Raises ValueError."""
+    """Returns the keys and list indexes of the path. Raises ValueError."""
     if len(text) > _LONGEST:
         raise ValueError(f"the path has more than {_LONGEST} characters")
     steps: list[str | int] = []

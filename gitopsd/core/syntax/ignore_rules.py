@@ -9,10 +9,11 @@ class Rule(NamedTuple):
     """The directory that the pattern is relative to, with its trailing slash; "" for the root."""
     regex: re.Pattern[str]
     excludes: bool
+    """False for a pattern with `!`, which brings files back."""
 
 
 def parse(text: str, directory: str = "") -> tuple[Rule, ...]:
-    """Raises ValueError."""
+    """Returns the rules of an ignore file that lies in `directory`. Raises ValueError."""
     if not text:
         return ()
     from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern  # Here, since most Sources ignore nothing.
@@ -34,7 +35,10 @@ def check(text: str) -> str:
 
 
 def excludes(rules: tuple[Rule, ...], path: str) -> bool | None:
-    """Takes a directory with a trailing slash. None: it is excluded, but a later rule may bring back part of it."""
+    """Whether the rules exclude the path. A directory is given with a trailing slash.
+
+    None means that the directory is excluded, but a later rule may bring back part of it.
+    """
     later_exception = False
     for rule in reversed(rules):
         if rule.regex.search(path[len(rule.base) :]):

@@ -1,4 +1,7 @@
-"""A kustomization's addresses, and the globs that allow them. Errors are ValueErrors, and quote no address."""
+"""The remote addresses in a kustomization, and the `allowRemote` globs that allow them.
+
+Errors are ValueErrors. They quote no address, and are worded to follow one: "is remote, and ...".
+"""
 
 import re
 from collections.abc import Iterable
@@ -20,6 +23,8 @@ _NO_CREDENTIALS = "has credentials in it, which would be stored with the App's s
 
 
 class RemoteBase(NamedTuple):
+    """A directory in a Git repository."""
+
     url: str
     ref: str
     directory: str
@@ -41,11 +46,16 @@ class _Address(NamedTuple):
 
 
 def displayed(url: str) -> str:
+    """Returns the address as it may be shown, without credentials and query."""
     return re.sub(r"(?<=://).*@|^[^/]*:[^/]*@", "", url).partition("?")[0]
 
 
 def parse_remote(text: str, *, may_be_base: bool) -> Remote:
-    """Reads kustomize's notations. kustomize tries a URL first as a file and then with Git; here its form decides."""
+    """Reads an address in one of kustomize's notations.
+
+    kustomize tries a URL first as a file and then with Git. Here its form decides, and `may_be_base` says whether a
+    directory is allowed in its place at all.
+    """
     location, _, query = re.sub(r"(?i)\Agit::", "", text).partition("?")
     location = re.sub(r"(?i)\Agithub\.com[/:]", "https://github.com/", location)
     address, options = _checked(location), parse_qs(query, keep_blank_values=True)
@@ -69,7 +79,7 @@ def _names_file(address: _Address, marked: re.Match[str] | None) -> bool:
 
 
 def check_allowed(url: str, globs: Iterable[str], *, inner: str = "") -> None:
-    """`inner` is a name below the address, such as a chart's, that a glob may end in."""
+    """Raises ValueError unless a glob covers the URL. A glob may also end in `inner`, such as a chart's name."""
     address = _checked(url.partition("?")[0])
     bare = address.path.strip("/")
     paths = {bare, bare.removesuffix(".git")}
@@ -90,7 +100,7 @@ def validate_glob(glob: str) -> str:
 
 
 def _covers(glob: _Address, address: _Address, paths: set[str]) -> bool:
-    """Part by part, so that no * reaches from the host into the path."""
+    """Matches part by part, so that no * reaches from the host into the path."""
     host = address.host.endswith(glob.host[1:]) if glob.host.startswith("*") else glob.host == address.host
     path = re.compile(".*".join(map(re.escape, glob.path.lstrip("/").split("*"))))
     same = glob.scheme == address.scheme and glob.port in ("*", address.port) and glob.user in ("", address.user)
@@ -98,6 +108,7 @@ def _covers(glob: _Address, address: _Address, paths: set[str]) -> bool:
 
 
 def _checked(url: str) -> _Address:
+    """Parses an address, and refuses what could make it look covered by a glob that does not cover it."""
     address = _address(url)
     path = unquote(unquote(address.path))
     if re.search(r"(\A|/)\.\.?([/;]|\Z)|[\\\x00-\x1f]", path) or re.search(r"[\s#]", url):
@@ -115,6 +126,5 @@ def _address(url: str) -> _Address:
     match = _URL.fullmatch(url)
     if match is None or (scheme := match["scheme"].lower()) not in _PORTS:
         raise ValueError("is not an https://, http://, oci://, ssh:// or user@host:path address")
-    return _Address(
-        scheme, match["user"] or "", match["host"].lower(), match["port"] or _PORTS[scheme], match["path"] or ""
-    )
+    port = match["port"] or _PORTS[scheme]
+    return _Address(scheme, match["user"] or "", match["host"].lower(), port, match["path"] or "")

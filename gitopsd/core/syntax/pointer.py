@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 Location = tuple[str | int, ...]
+"""The keys and indexes that lead to one place in a value."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ Pointer = tuple[str | Pick, ...]
 
 @lru_cache(maxsize=4096)
 def parse_pointer(text: str) -> Pointer:
-    """Raises ValueError."""
+    """Returns the pointer's segments. Raises ValueError."""
     if not text.startswith("/"):
         raise ValueError(f"{text!r} is not a JSON pointer; write it like /spec/replicas")
     if re.search(r"~(?![01])", text):
@@ -52,6 +53,7 @@ def _unescape(text: str) -> str:
 
 
 def escape(name: str) -> str:
+    """Spells a key as one segment of a pointer."""
     return name.replace("~", "~0").replace("/", "~1")
 
 
@@ -62,9 +64,11 @@ def _as_text(value: Any) -> str | None:
 
 
 def children(value: Any, segment: str | Pick) -> list[str | int]:
-    """The keys or indexes of `value` that one segment selects."""
+    """Returns the keys or indexes of `value` that one segment selects."""
     if isinstance(value, dict) and isinstance(segment, str):
-        return list(value) if segment == "*" else [segment] if segment in value else []
+        if segment == "*":
+            return list(value)
+        return [segment] if segment in value else []
     if not isinstance(value, list):
         return []
     if isinstance(segment, Pick):
@@ -76,7 +80,7 @@ def children(value: Any, segment: str | Pick) -> list[str | int]:
 
 
 def locate(value: Any, pointer: Pointer, prefix: Location = ()) -> Iterator[Location]:
-    """Every place in `value` that the pointer selects."""
+    """Yields every place in `value` that the pointer selects."""
     if not pointer:
         yield prefix
         return

@@ -1,4 +1,4 @@
-"""Whether a push, as a forge announces it, went to the repository at some URL."""
+"""Decides whether a push, as a forge's webhook announces it, went to the repository at some URL."""
 
 import re
 from dataclasses import dataclass
@@ -27,17 +27,17 @@ class _Remote:
     """What comes before Bitbucket's /scm/, or None without that prefix."""
 
     @property
-    def entrance(self) -> tuple[str, str]:
-        """Tells two servers on one host apart, but only within one transport."""
+    def endpoint(self) -> tuple[str, str]:
+        """What tells two servers on one host apart. It can be compared only within one transport, HTTP or SSH."""
         return self.port, self.context or ""
 
 
 @dataclass(frozen=True, repr=False)
 class Push:
     urls: tuple[str, ...]
-    """Every spelling that the forge gave. They may hold credentials."""
+    """Every spelling of the repository's URL that the forge gave. They may hold credentials."""
     data_center_name: str = ""
-    """PROJECT/SLUG, from Bitbucket Data Center alone. On other forges `scm` can be a group's name."""
+    """PROJECT/SLUG, which only Bitbucket Data Center gives. On other forges `scm` can be a group's name."""
 
     def went_to(self, url: str) -> bool:
         if (is_local(url), repository_identity(url)) in self._identities:
@@ -50,8 +50,8 @@ class Push:
             plausible = remote.host not in _PUBLIC_HOSTS and (remote.context is not None or not remote.over_http)
             return plausible and bool(remote.path) and remote.path == self.data_center_name.lower()
         namesakes = [other for other in self._remotes if (other.host, other.path) == (remote.host, remote.path)]
-        entrances = {other.entrance for other in namesakes if other.over_http == remote.over_http}
-        return remote.entrance in entrances if entrances else bool(namesakes)
+        endpoints = {other.endpoint for other in namesakes if other.over_http == remote.over_http}
+        return remote.endpoint in endpoints if endpoints else bool(namesakes)
 
     @cached_property
     def _identities(self) -> frozenset[tuple[bool, str]]:

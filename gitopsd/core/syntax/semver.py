@@ -12,16 +12,19 @@ _PART = r"(?:[0-9]+|[xX*])"
 _LABELS = r"[0-9A-Za-z-]+(?:\.[0-9A-Za-z-]+)*"
 _PATTERN = rf"v?(?P<parts>{_PART}(?:\.{_PART}){{0,2}})(?:-(?P<pre>{_LABELS}))?(?:\+{_LABELS})?"
 _VERSION = re.compile(_PATTERN)
-_TERM = re.compile(rf"(?P<operator>!=|>=|=>|<=|=<|~>|[=<>~^]|)\s*{_PATTERN}(?:\s*,\s*(?=\S)|\s+|$)")
+_CONSTRAINT = re.compile(rf"(?P<operator>!=|>=|=>|<=|=<|~>|[=<>~^]|)\s*{_PATTERN}(?:\s*,\s*(?=\S)|\s+|$)")
 _SPAN = re.compile(r"([^\s,]+)\s+-\s+(?=\S)")
 _SYNONYMS = {"": "=", "=>": ">=", "=<": "<=", "~>": "~"}
 
 
-class _Term(NamedTuple):
+class _Constraint(NamedTuple):
+    """One comparison in a range, such as `>=1.2`."""
+
     operator: str
     given: tuple[int, ...]
     """The numbers before the first wildcard."""
     floor: Version
+    """The lowest version that has those numbers."""
 
     def admits(self, version: Version) -> bool:
         given, floor = self.given, self.floor
@@ -54,37 +57,39 @@ def check_range(text: str) -> str:
 
 
 def newest(versions: Iterable[str], constraint: str) -> str | None:
-    """The highest version in the range, as it was spelt. Texts that are no versions are passed over.
+    """Returns the highest version in the range, as it was spelt. Texts that are no versions are skipped.
 
     A pre-release counts only for an alternative that names one, such as `>=1.0.0-0`. Among equal versions (`v1.0.0`,
     `1.0.0+2`) the last in alphabetical order wins. Raises ValueError for a malformed range.
     """
     alternatives = _alternatives(constraint)
     parsed = ((version, text) for text in versions if (version := _version(text)) is not None)
-    admitted = [pair for pair in parsed if any(_satisfies(pair[0], terms) for terms in alternatives)]
+    admitted = [pair for pair in parsed if any(_satisfies(pair[0], constraints) for constraints in alternatives)]
     return max(admitted)[1] if admitted else None
 
 
-def _satisfies(version: Version, terms: tuple[_Term, ...]) -> bool:
-    if version.prerelease and not any(term.floor.prerelease for term in terms):
+def _satisfies(version: Version, constraints: tuple[_Constraint, ...]) -> bool:
+    if version.prerelease and not any(each.floor.prerelease for each in constraints):
         return False
-    return all(term.admits(version) for term in terms)
+    return all(each.admits(version) for each in constraints)
 
 
 @lru_cache(maxsize=256)
-def _alternatives(text: str) -> tuple[tuple[_Term, ...], ...]:
+def _alternatives(text: str) -> tuple[tuple[_Constraint, ...], ...]:
+    """Parses a range into the parts between `||`, each of which is constraints that must all hold."""
     if len(text) > _MAX_LENGTH:
         raise ValueError(f"a version range has at most {_MAX_LENGTH} characters")
     alternatives = []
     for alternative in text.split("||"):
-        rest, terms = _SPAN.sub(r">=\1 <=", alternative).strip(), list[_Term]()
-        while rest or not terms:
-            match = _TERM.match(rest)
+        rest = _SPAN.sub(r">=\1 <=", alternative).strip()
+        constraints: list[_Constraint] = []
+        while rest or not constraints:
+            match = _CONSTRAINT.match(rest)
             if match is None:
                 raise ValueError(f"{text!r} is not a version range; write it like 1.2.x, ^1.2.3 or '>=1.2.0 <2.0.0'")
-            terms.append(_Term(_SYNONYMS.get(match["operator"], match["operator"]), *_read(match)))
+            constraints.append(_Constraint(_SYNONYMS.get(match["operator"], match["operator"]), *_read(match)))
             rest = rest[match.end() :]
-        alternatives.append(tuple(terms))
+        alternatives.append(tuple(constraints))
     return tuple(alternatives)
 
 

@@ -1,11 +1,12 @@
 """Sorts the live fields that Git does not declare: which are stripped, which are reported, and which nobody owns.
 
-A field is stripped only if the policy strips every one of its managers, and the field is not exempt. This module goes
-by managedFields alone; `ssa.diff.foreign` then checks the result with the server.
+A field is stripped only if it is not exempt and each of its managers loses it: either the policy strips that manager,
+or the field has left Git and the manager yields. This module goes by managedFields alone. `ssa.diff.foreign` then
+checks the result with the server.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from gitopsd.core.fields import fieldset
@@ -152,7 +153,7 @@ class FieldClassifier:
         report: dict[Path, str] = {}
         unowned, staying = set(), set()
         for path in self._undeclared_leaves():
-            owners, item = self.other_owners(path), self._undeclared_item(path)
+            owners, item = self.other_owners(path), next(self._undeclared_items(path), None)
             # An allocated node port does not keep alive a port that Git lacks.
             if self.why_exempt(path) and not (item and path[-1] == "f:nodePort"):
                 staying.add(path)
@@ -178,15 +179,14 @@ class FieldClassifier:
         found = fieldset.leaves(content(self._live), self.shape)
         return [path for path, _ in found if not holds(self._body, path)]
 
-    def _undeclared_item(self, path: Path) -> Path | None:
-        """Returns the outermost list item on this path that Git lacks."""
-        return next((part for part in prefixes(path) if is_item(part) and not holds(self._body, part)), None)
+    def _undeclared_items(self, path: Path) -> Iterator[Path]:
+        """Yields the list items on this path that Git lacks, outermost first."""
+        return (part for part in prefixes(path) if is_item(part) and not holds(self._body, part))
 
     def _item_added_by(self, manager: str, path: Path) -> Path | None:
         """Returns the outermost undeclared list item on this path that the manager added, and did not merely edit."""
-        items = (part for part in prefixes(path) if is_item(part) and not holds(self._body, part))
-        added = (item for item in items if any(owner.manager == manager for owner in self.other_owners(item)))
-        return next(added, None)
+        items = self._undeclared_items(path)
+        return next((item for item in items if any(one.manager == manager for one in self.other_owners(item))), None)
 
     def _removed_by_apply(self) -> list[Path]:
         """Returns the fields that have left Git and are ours alone, which the apply removes with no help."""

@@ -9,7 +9,10 @@ from gitopsd.core.reason import Reason
 
 
 class YamlError(GitopsdError):
-    """The message never quotes the file, since any part of it may be a Secret's value. Lines count from 1."""
+    """A file cannot be read, at `line`, which counts from 1.
+
+    The message never quotes the file, since any part of it may be a Secret's value.
+    """
 
     reason = Reason.INVALID_YAML
 
@@ -32,7 +35,7 @@ class Document:
     line: int
     duplicates: tuple[Duplicate, ...] = ()
     alias_bytes: int = field(default=0, compare=False)
-    """How much aliases added to the text's own size."""
+    """How many bytes its aliases added to the size of the text."""
 
 
 def nested_too_deeply(line: int) -> YamlError:

@@ -6,14 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import orjson
-from yaml.events import (
-    AliasEvent,
-    DocumentStartEvent,
-    MappingEndEvent,
-    MappingStartEvent,
-    ScalarEvent,
-    SequenceEndEvent,
-)
+from yaml import AliasEvent, DocumentStartEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
 from gitopsd.core.limits import MAX_ALIAS_BYTES, MAX_NESTING, format_size
 from gitopsd.core.syntax.yaml.document import Document, Duplicate, YamlError, nested_too_deeply
@@ -31,8 +24,9 @@ class _Anchored:
     """A list or map with an anchor. Each alias gets a copy, made from its JSON."""
 
     value: Any = None
-    """None until its end is read."""
+    """None until the end of the list or map has been read."""
     values: int = 0
+    """How many keys and values it holds, which each alias adds to the tally again."""
 
     @cached_property
     def json(self) -> bytes:
@@ -40,6 +34,7 @@ class _Anchored:
 
     @cached_property
     def height(self) -> int:
+        """How deeply it nests."""
         height, level = 0, [self.value]
         while level:
             height += 1
@@ -49,14 +44,14 @@ class _Anchored:
 
 
 class ValueBuilder:
-    """Reads one stream of events."""
+    """Turns one stream of events into documents, and enforces the limits on size, nesting and aliases as it goes."""
 
     def __init__(self, next_event: Callable[[], Event], tally: Tally) -> None:
         self._next, self._tally = next_event, tally
         self._anchors: dict[str, _Anchored | Event] = {}
         self._duplicates: list[Duplicate] = []
         self._alias_bytes = 0
-        # Manifests repeat their words, so these save both time and memory.
+        # Manifests repeat their words, so caching the unquoted ones saves both time and memory.
         self._plain_keys: dict[str, str] = {}
         self._plain_values: dict[str, Scalar] = {}
 
@@ -64,7 +59,8 @@ class ValueBuilder:
         documents = []
         while (event := self._next()) is not None:
             if type(event) is DocumentStartEvent:
-                self._anchors, self._duplicates, before = {}, [], self._alias_bytes
+                self._anchors, self._duplicates = {}, []
+                before = self._alias_bytes
                 root = self._next()
                 if (value := self._value(root, 1)) is not None:
                     documents.append(Document(value, _line(root), tuple(self._duplicates), self._alias_bytes - before))
@@ -76,7 +72,7 @@ class ValueBuilder:
         if kind is ScalarEvent and not event.value.isascii():
             tally.count += extra_weight(event.value)
         if tally.count > tally.limit:
-            raise tally.api_status(_line(event))
+            raise tally.limit_error(_line(event))
         if kind is ScalarEvent:
             if event.anchor is not None:
                 self._anchor(event.anchor, event)
@@ -96,7 +92,8 @@ class ValueBuilder:
         read = self._mapping if kind is MappingStartEvent else self._sequence
         if event.anchor is None:
             return read(depth + 1)
-        self._anchor(event.anchor, anchored := _Anchored())
+        anchored = _Anchored()
+        self._anchor(event.anchor, anchored)
         before = tally.count
         anchored.value = read(depth + 1)
         anchored.values = tally.count - before
@@ -150,6 +147,7 @@ class ValueBuilder:
         return str(_convert(scalar, as_key))
 
     def _copy(self, alias: Event, depth: int) -> Any:
+        """Returns a new copy of the value that an alias stands for."""
         target = self._follow(alias)
         if not isinstance(target, _Anchored):
             return _convert(target, as_value)
@@ -162,6 +160,7 @@ class ValueBuilder:
         return orjson.loads(target.json)
 
     def _follow(self, alias: Event) -> _Anchored | Event:
+        """Returns what an alias points to, and counts its size against the limit."""
         target = self._anchors.get(alias.anchor)
         if target is None:
             raise YamlError("an alias has no anchor; put text that starts with * in quotes", _line(alias))
@@ -178,6 +177,7 @@ def _line(event: Event) -> int:
 
 
 def _convert(event: Event, finish: Callable[[Scalar], Scalar]) -> Scalar:
+    """Resolves a scalar event, and makes it a key or a value with `finish`."""
     try:
         if event.tag is not None:
             return finish(resolve_tagged(event.value, event.tag))
@@ -187,12 +187,12 @@ def _convert(event: Event, finish: Callable[[Scalar], Scalar]) -> Scalar:
 
 
 def _is_merge_key(event: Event) -> bool:
-    return (
-        type(event) is ScalarEvent and event.value == "<<" and (event.implicit[0] or event.tag == TAG_PREFIX + "merge")
-    )
+    is_spelt_so = type(event) is ScalarEvent and event.value == "<<"
+    return is_spelt_so and (event.implicit[0] or event.tag == TAG_PREFIX + "merge")
 
 
 def _merge(value: Any, key: Event) -> dict[str, Any]:
+    """Returns the keys that `<<` brings in. Of a list of maps, the earlier one wins."""
     merged: dict[str, Any] = {}
     for source in reversed(value) if isinstance(value, list) else (value,):
         if not isinstance(source, dict):

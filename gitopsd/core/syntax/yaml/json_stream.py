@@ -1,4 +1,4 @@
-"""JSON text, which a YAML parser gets wrong: surrogate pairs, raw control characters, several values in a row."""
+"""Reads JSON text, which a YAML parser gets wrong: surrogate pairs, raw control characters, several values in a row."""
 
 import json
 import re
@@ -19,20 +19,21 @@ def _integer(text: str) -> int | float:
 
 
 def read_json_stream(text: str, tally: Tally) -> list[Document] | None:
-    """None if the text is not JSON that starts with an object."""
+    """Returns the documents, or None if the text is not JSON that starts with an object. Raises YamlError."""
     if not _OBJECT_START.match(text):
         return None
     if json_has_more_than(text, max(tally.limit - tally.count, 0)):
         tally.count = tally.limit + 1
-        raise tally.api_status(1)
-    documents, reading = [], _Reading()
-    decoder = json.JSONDecoder(object_pairs_hook=reading.mapping, parse_int=_integer)
+        raise tally.limit_error(1)
+    documents = []
+    normalizer = _Normalizer()
+    decoder = json.JSONDecoder(object_pairs_hook=normalizer.mapping, parse_int=_integer)
     line, counted, position = 1, 0, 0
     while (space := _SPACE.match(text, position)) and (start := space.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
         try:
             parsed, position = decoder.raw_decode(text, start)
-            value = reading.settled(parsed, 1)
+            value = normalizer.normalize(parsed, 1)
         except json.JSONDecodeError:
             return None
         except RecursionError:
@@ -40,15 +41,17 @@ def read_json_stream(text: str, tally: Tally) -> list[Document] | None:
         except ValueError as error:
             raise YamlError(str(error), line) from None
         if value is not None:
-            documents.append(Document(value, line, tuple(Duplicate(key, line) for key in reading.duplicates)))
-        reading.duplicates.clear()
-    tally.count += reading.values
+            documents.append(Document(value, line, tuple(Duplicate(key, line) for key in normalizer.duplicates)))
+        normalizer.duplicates.clear()
+    tally.count += normalizer.values
     if tally.is_exceeded:
-        raise tally.api_status(line)
+        raise tally.limit_error(line)
     return documents
 
 
-class _Reading:
+class _Normalizer:
+    """Makes parsed JSON what Go would have read, while it counts the values and notes duplicate keys."""
+
     def __init__(self) -> None:
         self.duplicates: list[str] = []
         self.values = 0
@@ -59,12 +62,12 @@ class _Reading:
             key = _whole_characters(name)
             if key in result:
                 self.duplicates.append(key)
-                self.settled(result[key], 1)  # It is dropped, but must be valid all the same.
+                self.normalize(result[key], 1)  # It is dropped, but must be valid all the same.
             result[key] = item
             self.values += 1 + extra_weight(key)
         return result
 
-    def settled(self, value: Any, depth: int) -> Any:
+    def normalize(self, value: Any, depth: int) -> Any:
         """Changes lists and maps in place, since a copy would double the memory."""
         self.values += 1
         if isinstance(value, str):
@@ -76,9 +79,10 @@ class _Reading:
             raise RecursionError
         container: Any = value
         for place, item in enumerate(value) if isinstance(value, list) else value.items():
-            container[place] = self.settled(item, depth + 1)
+            container[place] = self.normalize(item, depth + 1)
         return value
 
 
 def _whole_characters(text: str) -> str:
+    """Replaces each lone surrogate with U+FFFD, as Go does."""
     return text if text.isascii() else _LONE_SURROGATE.sub("\ufffd", text)

@@ -1,4 +1,4 @@
-"""Bytes to documents, with the values that kubectl would read from them."""
+"""Reads the bytes of a file into documents, with the values that kubectl would read from them."""
 
 import codecs
 import re
@@ -34,7 +34,7 @@ _HINTS = (
 
 
 def decode_text(data: bytes, *, max_bytes: int = MAX_FILE_BYTES) -> str:
-    """The text of a UTF-8, UTF-16 or UTF-32 file, with `\\n` line ends and no byte order mark."""
+    """Returns the text of a UTF-8, UTF-16 or UTF-32 file, with `\\n` line ends and no byte order mark."""
     if len(data) > max_bytes:
         raise YamlError(f"the file is larger than the limit of {format_size(max_bytes)}", 1)
     encoding = _encoding_of(data)
@@ -50,8 +50,9 @@ def decode_text(data: bytes, *, max_bytes: int = MAX_FILE_BYTES) -> str:
 
 
 def read_documents(data: bytes, *, max_bytes: int = MAX_FILE_BYTES, tally: Tally | None = None) -> list[Document]:
-    """The documents of a YAML or JSON file, less the empty ones. Raises YamlError."""
-    text, tally = decode_text(data, max_bytes=max_bytes), tally or Tally()
+    """Returns the documents of a YAML or JSON file, less the empty ones. Raises YamlError."""
+    text = decode_text(data, max_bytes=max_bytes)
+    tally = tally or Tally()
     if (documents := read_json_stream(text, tally)) is not None:
         return documents
     # kubectl ends the last line too, which decides whether a final block scalar ends in a line break.
@@ -68,7 +69,7 @@ def read_documents(data: bytes, *, max_bytes: int = MAX_FILE_BYTES, tally: Tally
 
 
 def lines_up_to(text: str, line: int, count: int) -> list[str]:
-    """The `count` lines that end with this one. Splitting a whole file can take many times its size."""
+    """Returns the `count` lines that end with this one. Splitting a whole file could take many times its size."""
     return [found[0] for found in islice(re.finditer("^.*", text, re.MULTILINE), max(line - count, 0), line)]
 
 
@@ -82,7 +83,10 @@ def _encoding_of(data: bytes) -> str:
 
 
 def _syntax_error(error: MarkedYAMLError, source: bytes) -> YamlError:
-    """libyaml's `problem` and `context` are fixed phrases, so they hold nothing of the file."""
+    """Words libyaml's error, with a hint at a likely cause.
+
+    Its `problem` and `context` are fixed phrases, so they hold nothing of the file.
+    """
     line = min(error.problem_mark.line + 1, source.count(b"\n")) if error.problem_mark else 1
     # Newer versions look ahead far enough to meet a limit of their own before ours.
     if "nesting depth" in str(error.problem):

@@ -41,7 +41,7 @@ _TAGGED_TYPES: dict[str, tuple[type, ...]] = {
 
 
 def resolve_plain(text: str) -> Scalar:
-    """The meaning of a scalar that has neither quotes nor a tag."""
+    """Returns the meaning of a scalar that has neither quotes nor a tag."""
     if text in _WORDS:
         return _WORDS[text]
     if text[0] in _NUMBER_STARTS:
@@ -78,7 +78,7 @@ def resolve_tagged(text: str, tag: str) -> Scalar:
 
 
 def as_value(scalar: Scalar) -> Scalar:
-    """Numbers as they are after a trip through Go's JSON: whole ones that fit are int64, the rest float64."""
+    """Returns a number as it is after a trip through Go's JSON: int64 if it is whole and fits, and else float64."""
     if type(scalar) is float:
         if not math.isfinite(scalar):
             raise ValueError("JSON has no infinity or NaN; put the value in quotes if it is text")
@@ -90,6 +90,7 @@ def as_value(scalar: Scalar) -> Scalar:
 
 
 def as_key(scalar: Scalar) -> str:
+    """Returns the text that a scalar becomes as a map's key."""
     if isinstance(scalar, str):
         return scalar
     if scalar is None:

@@ -1,4 +1,4 @@
-"""Counting keys and values. Bytes alone do not bound memory: `{},` takes 25 times its size once it is read."""
+"""Counts keys and values. Bytes alone do not bound memory: `{},` takes 25 times its size once it is read."""
 
 import re
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[{]|[^\s,:\[\]{}"]+', re.DOTA
 
 @dataclass(slots=True)
 class Tally:
-    """Shared by the files that are held in memory together."""
+    """A running count of keys and values. Files that are held in memory together share one."""
 
     limit: int = MAX_VALUES
     count: int = 0
@@ -23,17 +23,20 @@ class Tally:
     def is_exceeded(self) -> bool:
         return self.count > self.limit
 
-    def api_status(self, line: int) -> YamlError:
+    def limit_error(self, line: int) -> YamlError:
         return YamlError(f"what is read up to here has more than the limit of {self.limit:,} keys and values", line)
 
 
 def extra_weight(text: str) -> int:
-    """In values. One emoji makes every character of a string take four bytes, and its UTF-8 is kept besides."""
+    """Returns how many further values a non-ASCII string counts as.
+
+    One emoji makes every character of a string take four bytes, and its UTF-8 is kept besides.
+    """
     return 0 if text.isascii() else len(text) // 8
 
 
 def json_has_more_than(text: str, most: int) -> bool:
-    """Tells without parsing, since a JSON parser cannot be stopped midway."""
+    """Whether the text has more keys and values than this. It does not parse, as a parser cannot be stopped midway."""
     if len(text) <= most:
         return False
     return next(islice(_JSON_TOKEN.finditer(text), most, None), None) is not None
@@ -41,7 +44,7 @@ def json_has_more_than(text: str, most: int) -> bool:
 
 class Size(NamedTuple):
     values: int
-    """Keys too."""
+    """The number of keys and values."""
     characters: int
 
 

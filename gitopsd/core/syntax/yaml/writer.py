@@ -1,4 +1,4 @@
-"""Values to YAML that people can read, and that no reader takes for other values."""
+"""Writes YAML that people can read, and that every dialect reads back as the same values."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -17,7 +17,7 @@ _NO_FOLDING = 2**31 - 1
 
 
 def write_documents(values: Iterable[Any]) -> str:
-    """One document for each JSON value, with keys in their given order."""
+    """Returns one document for each JSON value, with keys in their given order."""
     return str(yaml.emit(_stream(values), Dumper=yaml.CSafeDumper, allow_unicode=True, width=_NO_FOLDING))
 
 
@@ -49,7 +49,7 @@ def _events(value: Any) -> Iterator[yaml.Event]:
 
 
 def _style(text: str) -> str | None:
-    """A wish: the emitter falls back to quotes where YAML's syntax needs them."""
+    """Returns the preferred style of a string. The emitter falls back to quotes where YAML's syntax needs them."""
     if "\n" in text and not _UNSAFE_IN_BLOCK.search(text):
         return "|"
     return None if _SAFE_UNQUOTED.fullmatch(text) and isinstance(resolve_plain(text), str) else '"'
