@@ -1,4 +1,4 @@
-"""What must be known of the command line before it is parsed, or when it cannot be."""
+"""Reads the command line by hand before click has parsed it, or when click cannot, and starts the logs."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 
 def command_first(arguments: Sequence[str]) -> list[str]:
-    """Moves leading flags behind the command's name. All that may lead take a value, except help and version."""
+    """Moves leading flags behind the command's name. Every such flag takes a value, except help and version."""
     position = 0
     while position < len(arguments) and arguments[position].startswith("-"):
         flag = arguments[position]

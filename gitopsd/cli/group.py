@@ -3,33 +3,18 @@
 import click
 
 from gitopsd import __version__
-from gitopsd.cli import (
-    approve,
-    build,
-    demo,
-    history,
-    importing,
-    install,
-    owners,
-    plan,
-    resume,
-    rollback,
-    run,
-    status,
-    suspend,
-    sync,
-    trigger,
-    validate,
-)
+from gitopsd.cli.commands import demo, importing, install, oneshot, remote, run
 from gitopsd.cli.options import common_options
 
 
 class _Group(click.Group):
+    """Lists the commands in the order given, and describes the common flags once."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        # Flags before a command have been moved behind it, so these have none.
+        # Flags before a command have been moved behind it, so a leading flag means that there is no command.
         if args and args[0].startswith("-") and args[0] not in ("-h", "--help", "--version"):
             raise click.UsageError(f"Expected a command after {args[0].partition('=')[0]} and its value.", ctx)
         return super().parse_args(ctx, args)
@@ -44,18 +29,18 @@ class _Group(click.Group):
     cls=_Group,
     commands=[
         run.run,
-        sync.sync,
-        plan.plan,
-        build.build,
-        validate.validate,
-        owners.owners,
-        status.status,
-        history.history,
-        trigger.trigger,
-        suspend.suspend,
-        resume.resume,
-        rollback.rollback,
-        approve.approve,
+        oneshot.sync,
+        oneshot.plan,
+        oneshot.build,
+        oneshot.validate,
+        oneshot.owners,
+        remote.status,
+        remote.history,
+        remote.trigger,
+        remote.suspend,
+        remote.resume,
+        remote.rollback,
+        remote.approve,
         install.install,
         importing.import_,
         demo.demo,

@@ -1,7 +1,7 @@
 """The shared flags of one command line, and the settings and configuration that they name."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 import click
 
 from gitopsd.core.errors import ConfigError
+from gitopsd.core.objects.identity import Json
 from gitopsd.core.spec.settings import Settings
 
 if TYPE_CHECKING:
     from gitopsd.cli.client import Client
+    from gitopsd.cli.view.output import Line
     from gitopsd.config.provider import ConfigProvider
-    from gitopsd.core.fleet.configuration import Configuration
 
 POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
@@ -22,7 +23,7 @@ POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespa
 @dataclass(frozen=True)
 class Invocation:
     typed: frozenset[str]
-    """The flags that came from the command line rather than from a variable or a default."""
+    """The names of the flags that came from the command line rather than from a variable or a default."""
     config: tuple[str, ...]
     kubeconfig: str | None
     context: str | None
@@ -58,16 +59,17 @@ class Invocation:
         return Settings(self._state_namespace(), cache_dir.absolute(), self.kubeconfig, self.context, self.concurrency)
 
     def provider(self, *, namespace_is_free: bool = False) -> "ConfigProvider":
-        """`namespace_is_free`: the command has its own use for -n."""
+        """Returns what loads --config or --url. A command that has its own use for -n sets `namespace_is_free`."""
         if self.url and self.config and ("url" in self.typed) == ("config" in self.typed):
             raise click.UsageError("Give either --config or --url, not both.")
         if self.url and "config" not in self.typed:
             from gitopsd.config.shorthand import UrlConfig
 
             return UrlConfig(self.url, self.path or ".", self.namespace, self._state_namespace())
-        for name in ("path",) if namespace_is_free else ("path", "namespace"):
-            if name in self.typed:
-                raise click.UsageError(f"--{name} goes with --url.")
+        if "path" in self.typed:
+            raise click.UsageError("--path goes with --url.")
+        if "namespace" in self.typed and not namespace_is_free:
+            raise click.UsageError("--namespace goes with --url.")
         if not self.config:
             raise click.UsageError("Say what to deploy, with --config FILE or --url URL.")
         from gitopsd.config.files import ConfigFiles
@@ -78,6 +80,25 @@ class Invocation:
         from gitopsd.cli.client import Client, read_token
 
         return Client(self.server, read_token(self.api_token_file))
+
+    def show(self, document: object, lines: Callable[[], Iterable["Line"]]) -> None:
+        """Prints a command's result: the document with -o json, and otherwise the lines."""
+        from gitopsd.cli.view import output
+
+        if self.as_json:
+            output.write_json(document)
+        else:
+            output.write_lines(lines())
+
+    def show_objects(self, objects: Sequence[Json]) -> None:
+        """Prints Kubernetes objects: as a List with -o json, and otherwise as YAML."""
+        from gitopsd.cli.view import output
+        from gitopsd.core.syntax.yaml.writer import write_documents
+
+        if self.as_json:
+            output.write_json({"apiVersion": "v1", "kind": "List", "items": objects})
+        else:
+            output.write_data(write_documents(objects))
 
     def _state_namespace(self) -> str:
         name = self.state_namespace or _pod_namespace() or "gitopsd-system"
@@ -91,9 +112,3 @@ def _pod_namespace() -> str:
         return POD_NAMESPACE_FILE.read_text().strip()
     except OSError:
         return ""
-
-
-def check_names(configuration: "Configuration", names: Sequence[str]) -> None:
-    """Before anything slow is loaded. What an AppSet generates is known only later."""
-    for name in () if configuration.app_sets else names:
-        configuration.app_named(name)

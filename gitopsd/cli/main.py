@@ -41,7 +41,7 @@ def _run(arguments: list[str]) -> int:
     # For `plan`, 1 means that there are changes.
     failure = 2 if arguments[:1] == ["plan"] else 1
     try:
-        # Not click's own main(), which prints plain text to stderr for Ctrl-C and for usage errors.
+        # click's own main() is avoided, because it prints plain text to stderr for Ctrl-C and for usage errors.
         with gitopsd.make_context("gitopsd", list(arguments) or ["--help"]) as context:
             status: int = gitopsd.invoke(context)
         sys.stdout.flush()
@@ -72,6 +72,7 @@ def _start_logs(arguments: Sequence[str]) -> None:
 
 
 def _say(arguments: Sequence[str], message: str, reason: str) -> None:
+    """Reports an error on stderr, in the log format that the command line asks for."""
     _start_logs(arguments)
     import structlog
 

@@ -1,4 +1,4 @@
-"""The flags that commands share, and what they add up to."""
+"""The flags that commands share, and the `Command` class that turns them into an `Invocation`."""
 
 import sys
 from collections.abc import Sequence
@@ -12,13 +12,10 @@ from gitopsd.cli.invocation import Invocation
 from gitopsd.core.syntax.duration import parse_duration
 
 
-def variable_for(name: str) -> str:
-    return "GITOPSD_" + name.removeprefix("--").replace("-", "_").upper()
-
-
 def flag(*names: str, **settings: Any) -> click.Option:
-    """A flag that also reads its GITOPSD_<FLAG> variable."""
-    return click.Option(names, envvar=variable_for(names[0]), **settings)
+    """Returns a flag that also reads its GITOPSD_<FLAG> variable."""
+    variable = "GITOPSD_" + names[0].removeprefix("--").replace("-", "_").upper()
+    return click.Option(names, envvar=variable, **settings)
 
 
 def seconds_of(name: str, text: str) -> float:
@@ -71,7 +68,11 @@ def client_options() -> list[click.Option]:
 
 
 class Command(click.Command):
-    """Adds the common flags, starts the logs, and hands the callback an Invocation before its own arguments."""
+    """Adds the common flags, starts the logs, and hands the callback an Invocation before its own arguments.
+
+    `shared` are further flags for the Invocation, and `more_forms` further values for --output. A `daemon` logs at
+    info by default even on a terminal.
+    """
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM as an exception in the main thread, so that clean-up runs for both."""
+"""Raises Ctrl-C and SIGTERM as an exception in the main thread, so that clean-up runs for both."""
 
 import signal
 from types import FrameType
@@ -22,6 +22,6 @@ def raise_on_interrupt(*others: signal.Signals) -> None:
 
 
 def ignore_interrupts(*others: signal.Signals) -> None:
-    """Lets clean-up finish. Not SIG_IGN, which child programs would inherit."""
+    """Lets clean-up finish. SIG_IGN would not do, because child programs inherit it."""
     for number in (*INTERRUPTS, *others):
         signal.signal(number, lambda *_: None)

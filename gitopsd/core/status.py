@@ -1,4 +1,7 @@
-"""An App's outcome, concluded from the rows of its objects."""
+"""An App's status, and the rules that conclude it from what a reconcile did with each object.
+
+It also has the types in which `gitopsd owners` and the page say who owns each field of an object.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -15,6 +18,8 @@ from gitopsd.core.text import counted, in_full, listed, shorten
 
 
 class Action(StrEnum):
+    """What a reconcile did with an object, or what a plan would do."""
+
     CREATED = "created"
     CONFIGURED = "configured"
     RECREATED = "recreated"
@@ -49,6 +54,8 @@ class ForeignField:
 
 @dataclass(frozen=True, slots=True)
 class ChangeSetEntry:
+    """What became of one object in a reconcile."""
+
     id: ObjectId
     api_version: str
     action: Action
@@ -57,26 +64,28 @@ class ChangeSetEntry:
     changes: tuple[Change, ...] = ()
     stripped: tuple[ForeignField, ...] = ()
     reported: tuple[ForeignField, ...] = ()
-    """Foreign fields that were left in place."""
+    """These foreign fields were left in place."""
     drifted: bool = False
     """It differed from Git although its manifest had not changed, or it differs and was left so."""
     drifted_by: tuple[str, ...] = ()
     """The managers that wrote the difference, where known."""
     contested: bool = False
-    """Left alone for now because another writer keeps resetting it."""
+    """It is left alone for now, because another writer keeps resetting it."""
     unverified: bool = False
     """The server could not judge it ahead of the write."""
     stale: bool = False
     """Git no longer has it."""
     uid: str = ""
     hook: str = ""
-    """The phase that it runs in, if it is one."""
+    """The phase that the object runs in, if it is a hook."""
     detail: str = ""
     """A failure's message, before it was shortened."""
 
 
 @dataclass(frozen=True, slots=True)
 class AppStatus:
+    """How an App stands after a reconcile, or would stand after a plan."""
+
     app: Key
     revision: str = ""
     ready: bool = False
@@ -87,7 +96,7 @@ class AppStatus:
     notes: tuple[str, ...] = ()
     """Warnings that do not fail the App."""
     failed: bool = False
-    """An error stopped the pass. An App can be unready without one: deletions are held, or it only reports."""
+    """An error stopped the reconcile. An App can be unready without one: deletions are held, or it only reports."""
     suspended: bool = False
     progressing: bool = False
     """It waits for something that is expected to come: health, a hook, another App."""
@@ -120,6 +129,8 @@ class RemovedApp:
 
 @dataclass(frozen=True, slots=True)
 class FieldOwner:
+    """An entry of `managedFields`, without its fields."""
+
     manager: str
     operation: str
     time: str
@@ -131,7 +142,7 @@ class FieldVerdict:
     """One live field, who wrote it, and what the policy does with it."""
 
     steps: tuple[str, ...]
-    """The path, one level an item; joined, they read `.spec.ports[port=80].name`."""
+    """The path has one step for each level; joined, they read `.spec.ports[port=80].name`."""
     value: Any
     owners: tuple[FieldOwner, ...]
     verdict: str
@@ -145,26 +156,29 @@ class FieldVerdict:
 
 @dataclass(frozen=True, slots=True)
 class Ownership:
+    """Every field of one live object, with its verdict."""
+
     id: ObjectId
     app: Key | None
-    """None where no configured App manages the object."""
+    """It is None where no configured App manages the object."""
     fields: tuple[FieldVerdict, ...]
     notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Circumstances:
-    """What the rows do not say."""
+    """What `conclude` has to know of a reconcile, beyond its entries."""
 
     stopped_before_writing: bool = False
     awaiting_pruning: Sequence[object] = ()
+    """The stale objects that are not pruned while another object fails."""
     blocked: str = ""
     """Why deletions have to wait for something that needs a person's attention."""
     approve_command: str = ""
 
 
 def counts_for_health(entry: ChangeSetEntry) -> bool:
-    """Not an object that is skipped and was never looked at, such as a Job that ran and was removed."""
+    """Stale objects and hooks do not count. Nor does a skipped one of unknown health, like a Job that was removed."""
     return not (entry.stale or entry.hook or (entry.action is Action.SKIPPED and entry.health is Health.UNKNOWN))
 
 
@@ -174,7 +188,7 @@ def health_of_app(entries: Iterable[ChangeSetEntry]) -> Health:
 
 
 def conclude(status: AppStatus, circumstances: Circumstances) -> AppStatus:
-    """Fills in everything that follows from `outcome.objects`."""
+    """Fills in everything that follows from `status.objects`."""
     reason, message = _reason(status.objects, circumstances)
     return replace(
         status,

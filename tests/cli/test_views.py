@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from gitopsd.cli.plan import exit_status
-from gitopsd.cli.view import diff, outcomes, output, overview, ownership
+from gitopsd.cli.commands.oneshot import exit_status
+from gitopsd.cli.view import diff, output, ownership, reports, status_table
 from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.status import (
     Action,
@@ -45,7 +45,7 @@ def test_a_plan_shows_each_field_and_ends_with_the_gravest_rows():
             reported=(ForeignField("", ".data.stray", "x"),),
         ),
     )
-    assert output.plain(outcomes.passes([app_report(outcome)], planned=True)).splitlines() == [
+    assert output.plain(reports.listing([app_report(outcome)], planned=True)).splitlines() == [
         "ops/web at cccccccccc",
         "  + create     ConfigMap/web/new  (unverified: not yet judged by the server)",
         "  ~ configure  ConfigMap/web/settings",
@@ -88,8 +88,8 @@ def test_foreign_text_is_neither_markup_nor_escapes(render):
     report = [app_report(app(hostile, ready=False, message=HOSTILE, notes=(HOSTILE,)))]
     verdict = FieldVerdict((HOSTILE,), HOSTILE, (FieldOwner(HOSTILE, "Update", ""),), "strip", HOSTILE)
     for lines in (
-        outcomes.passes(report, planned=False),
-        overview.table(report, []),
+        reports.listing(report, planned=False),
+        status_table.table(report, []),
         ownership.tree(Ownership(hostile.id, None, (verdict,))),
     ):
         shown = render(lines)
@@ -138,7 +138,7 @@ def test_owners_is_a_tree_with_verdicts_managers_and_times():
         "",
         "3 fields: 1 git, 1 strip, 1 default",
     ]
-    assert ownership.to_json(found)["fields"][1]["path"] == ".spec.ports[port=80].name"
+    assert ownership.document(found)["fields"][1]["path"] == ".spec.ports[port=80].name"
 
 
 def test_the_progress_bar_shows_its_label_as_text():

@@ -24,7 +24,7 @@ _FLAGS = {
 @dataclass(frozen=True)
 class FirstApp:
     name: str
-    """Of the Source, the App and the Secret. It is the one that `sync --url` uses, so the App takes that one over."""
+    """It names the Source, the App and the Secret. `sync --url` uses the same name, so this App takes that one over."""
     url: str
     path: str
     default_namespace: str
@@ -42,7 +42,7 @@ class FirstApp:
         )
 
     def credentials_over(self, stored: Mapping[str, bytes]) -> dict[str, bytes]:
-        """The stored keys, with the given ones in their place. Refuses a set that the daemon could not use."""
+        """Lays the given credentials over the stored ones. Refuses a set that the daemon could not use."""
         keys = {**stored, **self.credentials}
         if is_ssh(self.url):
             from gitopsd.source.git.ssh import ssh_access
@@ -70,15 +70,19 @@ def first_app(
         raise ConfigError("--url is a local path, which a Pod cannot read; give an https or ssh URL")
     if login_of(url):
         raise ConfigError("--url may not hold credentials; use --git-username and --git-password-file")
-    for key in ("ca.crt",) if is_ssh(url) else ("identity", "known_hosts"):
+    unusable_keys = ("ca.crt",) if is_ssh(url) else ("identity", "known_hosts")
+    for key in unusable_keys:
         if key in credentials:
             raise ConfigError(f"{_FLAGS[key]} does not go with an {'SSH' if is_ssh(url) else 'HTTP(S)'} URL")
     return FirstApp(app.key.name, url, app.spec.path, app.spec.default_namespace, credentials)
 
 
 def read_credentials(username: str | None, files: Mapping[str, str | None]) -> dict[str, bytes]:
-    """By the Secret's keys."""
-    keys = {key: _read(_FLAGS[key], path) for key, path in files.items() if path is not None}
+    """Returns the credentials by their keys in the Secret. `files` holds the file flags, by click's names for them."""
+    keys = {}
+    for key, flag in _FLAGS.items():
+        if (path := files[flag.removeprefix("--").replace("-", "_")]) is not None:
+            keys[key] = _read(flag, path)
     if password := keys.get("password") or os.fsencode(os.environ.get("GITOPSD_GIT_PASSWORD", "")):
         keys["password"] = password.rstrip(b"\r\n")
     if username:

@@ -22,6 +22,8 @@ _ATTEMPTS = 5
 
 @dataclass(frozen=True)
 class Wanted:
+    """The installation that was asked for. None stands for a flag that was left out."""
+
     namespace: str
     app: FirstApp
     overlay: str | None
@@ -32,12 +34,11 @@ def exported(wanted: Wanted) -> list[Json]:
     namespace, app = wanted.namespace, wanted.app
     credentials = app.credentials_over({})
     configuration = {f"{app.name}.yaml": app.configuration(with_secret=bool(credentials))}
-    return [
-        *daemon_objects(wanted.overlay or "base", namespace, wanted.image),
-        companion("ConfigMap", namespace, CONFIG_MAP, configuration),
-        _new_token(namespace),
-        *([_secret(namespace, app.name, credentials)] if credentials else []),
-    ]
+    objects = daemon_objects(wanted.overlay or "base", namespace, wanted.image)
+    objects += [companion("ConfigMap", namespace, CONFIG_MAP, configuration), _new_token(namespace)]
+    if credentials:
+        objects.append(_secret(namespace, app.name, credentials))
+    return objects
 
 
 def installed(client: ClusterClient, namespace: str) -> Json | None:
@@ -45,7 +46,10 @@ def installed(client: ClusterClient, namespace: str) -> Json | None:
 
 
 def as_before(wanted: Wanted, deployment: Json | None) -> Wanted:
-    """A flag that is left out must not swap the image, drop the standby, or widen a Role to cluster-admin."""
+    """Fills in the flags that were left out from the installed Deployment.
+
+    Leaving one out must not swap the image, drop the standby, or widen a Role to cluster-admin.
+    """
     if deployment is None:
         return wanted
     before = overlay_of(deployment)
@@ -59,7 +63,7 @@ def as_before(wanted: Wanted, deployment: Json | None) -> Wanted:
 
 
 def install(client: ClusterClient, wanted: Wanted) -> Iterator[tuple[Json, str]]:
-    """Each object, and what became of it. The Deployment comes last, when all that its Pod needs is there."""
+    """Yields each object with what became of it. The Deployment comes last, when all that its Pod needs is there."""
     namespace, app = wanted.namespace, wanted.app
     stored = (client.reader.get(SECRETS, namespace, app.name) or {}).get("data") or {}
     credentials = app.credentials_over({key: base64.b64decode(value) for key, value in stored.items()})
@@ -74,6 +78,8 @@ def install(client: ClusterClient, wanted: Wanted) -> Iterator[tuple[Json, str]]
         return client.writer.apply(resource, obj, Guard.of(live) if live else ABSENT)
 
     def storing(changes: Callable[[Json, Json], Json]) -> Callable[[Resource, Json, Json | None], Json]:
+        """Returns a write that creates the object, or else merges in the data that `changes(ours, live)` picks."""
+
         def store(resource: Resource, obj: Json, live: Json | None) -> Json:
             if live is None:
                 return client.writer.create(resource, obj)
@@ -83,6 +89,7 @@ def install(client: ClusterClient, wanted: Wanted) -> Iterator[tuple[Json, str]]
         return store
 
     def configuration_changes(ours: Json, theirs: Json) -> Json:
+        """Writes our file if no file names the App yet, or if ours is as a run without credentials left it."""
         untouched = theirs.get(f"{app.name}.yaml") == app.configuration(with_secret=False)
         return ours if untouched or not any(app.name in text for text in theirs.values()) else {}
 
@@ -100,6 +107,7 @@ def install(client: ClusterClient, wanted: Wanted) -> Iterator[tuple[Json, str]]
 
 
 def _put(client: ClusterClient, obj: Json, write: Callable[[Resource, Json, Json | None], Json]) -> str:
+    """Reads and writes one object, retrying after a conflict, and says what became of it."""
     resource, metadata = _resource(client, obj["apiVersion"], obj["kind"]), obj["metadata"]
     for _ in range(_ATTEMPTS):
         try:

@@ -36,7 +36,7 @@ def overlay_of(deployment: Json) -> str:
 
 
 def companion(kind: str, namespace: str, name: str, data: dict[str, str]) -> Json:
-    """A Secret or ConfigMap, marked as the objects of config/ are."""
+    """Returns a Secret or ConfigMap that is labelled and annotated as the objects of config/ are."""
     marks = {"labels": {"app.kubernetes.io/name": NAME}, "annotations": {"gitopsd.dev/prune": "disabled"}}
     return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": namespace, **marks}, "data": data}
 

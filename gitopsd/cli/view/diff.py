@@ -1,4 +1,4 @@
-"""One field's change, as lines."""
+"""Shows one field's change: on one line if it is short, and otherwise as a diff of its lines."""
 
 import difflib
 import json
@@ -15,7 +15,7 @@ _MOST_COMPARED = 5000
 
 
 def inline(value: Any) -> str:
-    """As JSON, so that "1" and 1 differ."""
+    """Writes the value as JSON, so that "1" and 1 differ."""
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -26,7 +26,11 @@ def abridged(value: Any, width: int = 60) -> str:
 
 def change(indent: int, path: str, before: Any, after: Any, remark: Line | None = None) -> list[Line]:
     """None stands for an absent field."""
-    sign, style = ("-", "red") if after is None else ("+", "green") if before is None else ("~", "yellow")
+    sign, style = "~", "yellow"
+    if after is None:
+        sign, style = "-", "red"
+    elif before is None:
+        sign, style = "+", "green"
     head: Line = [(" " * indent, ""), (f"{sign} {path}", style)]
     if _is_block(before) or _is_block(after):
         return [[*head, (":", ""), *(remark or [])], *_block(indent + 4, before, after)]

@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gitopsd.cli.view import outcomes
+from gitopsd.cli.view import reports
 from gitopsd.cli.view.output import Line, Reply, paragraph, plain
 from gitopsd.core.text import counted
 
 LONGEST_COMMENT = 60_000
-"""In bytes. GitHub takes 65,536 characters, and callers add a heading of their own."""
+"""The limit in bytes. GitHub takes 65,536 characters, and callers add a heading of their own."""
 _LONGEST_LINE = 500
 _MOST_TABLE_ROWS = 50
 _KEPT_FOR_LATER_SECTIONS = 5_000
@@ -36,6 +36,8 @@ _GUTTERS = {"red": "-", "green": "+", "yellow": "!", "magenta": "!"}
 
 @dataclass
 class _Comment:
+    """A comment that is being written, with the number of bytes that it still has room for."""
+
     blocks: list[str] = field(default_factory=list)
     room: int = LONGEST_COMMENT - 200  # for the closing remark
 
@@ -44,34 +46,39 @@ class _Comment:
         self.room -= len(block.encode()) + 2
 
     def add_fenced(self, head: str, rows: Sequence[str], tail: str = "", *, spare: int = 0) -> None:
-        """As many rows as fit with `spare` bytes left over. The head always stands."""
+        """Adds the head, and in a code fence as many of the rows as fit with `spare` bytes left over."""
         fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", "\n".join(rows))), 0)
-        room, shown = self.room - spare - len(f"{head}{tail}{fence}{fence}".encode()) - 60, 0
-        while shown < len(rows) and (room := room - len(rows[shown].encode()) - 1) >= 0:
-            shown += 1
-        cut = [f"  ... and {counted(len(rows) - shown, 'more line')}"] if shown < len(rows) else []
-        self.add("\n".join([head, "", f"{fence}diff", *rows[:shown], *cut, fence, *(["", tail] if tail else [])]))
+        room = self.room - spare - len(f"{head}{tail}{fence}{fence}".encode()) - 60
+        lines = [head, "", f"{fence}diff"]
+        for position, row in enumerate(rows):
+            room -= len(row.encode()) + 1
+            if room < 0:
+                lines.append(f"  ... and {counted(len(rows) - position, 'more line')}")
+                break
+            lines.append(row)
+        lines.append(f"{fence}\n\n{tail}" if tail else fence)
+        self.add("\n".join(lines))
 
 
 def comment(apps: Sequence[Reply], failed: Sequence[Reply]) -> str:
-    """`failed`: those of `apps` that could not be planned."""
-    result, listed = _Comment(), [app for app in apps if outcomes.details(app, planned=True)]
-    result.add("### " + plain([outcomes.summary(apps, planned=True, failed=len(failed))]).rstrip())
+    """`failed` holds those of `apps` that could not be planned."""
+    result = _Comment()
+    result.add("### " + plain([reports.summary(apps, planned=True, failed=len(failed))]).rstrip())
     changing = [app for app in apps if app in failed or _counts(app)]
     result.add(_table(changing) if changing else "Nothing would change.")
     for action, (alert, fate) in _DELETIONS.items():
-        if rows := [_deletion(app, row) for app in apps for row in app["objects"] if row["action"] == action]:
+        if rows := [_deletion(app, entry) for app in apps for entry in app["objects"] if entry["action"] == action]:
             head = f"> [!{alert}]\n> **{counted(len(rows), 'object')} {fate}.**"
             result.add_fenced(head, rows, spare=min(_KEPT_FOR_LATER_SECTIONS, result.room // 2))
     if failed:
         head = f"> [!CAUTION]\n> **{counted(len(failed), 'App')} could not be planned**, so this plan is incomplete."
         result.add_fenced(head, [row for app in failed for row in _failure(app)], spare=result.room // 2)
-    _add_details(result, listed)
+    _add_details(result, [app for app in apps if reports.details(app, planned=True)])
     return "\n\n".join(result.blocks) + "\n"
 
 
 def _add_details(result: _Comment, apps: Sequence[Reply]) -> None:
-    sections = [[_row(line) for line in outcomes.details(app, planned=True)] for app in apps]
+    sections = [[_row(line) for line in reports.details(app, planned=True)] for app in apps]
     opening = "<details open>" if sum(map(len, sections)) <= _MOST_LINES_SHOWN_OPEN else "<details>"
     for position, (app, rows) in enumerate(zip(apps, sections, strict=True)):
         if result.room < 4 * _LONGEST_LINE:
@@ -84,7 +91,7 @@ def _add_details(result: _Comment, apps: Sequence[Reply]) -> None:
 
 
 def _counts(app: Reply) -> Counter[str]:
-    return Counter(row["action"] for row in app["objects"] if row["action"] in _COLUMNS)
+    return Counter(entry["action"] for entry in app["objects"] if entry["action"] in _COLUMNS)
 
 
 def _table(apps: Sequence[Reply]) -> str:
@@ -93,10 +100,10 @@ def _table(apps: Sequence[Reply]) -> str:
     rows = [["App", "Revision", *(_COLUMNS[action] for action in actions), "State"]]
     rows.append([":--", ":--", *["--:"] * len(actions), ":--"])
     for app in gravest_first[:_MOST_TABLE_ROWS]:
-        counts, revision = _counts(app), _word(outcomes.short_revision(app["revision"]))
+        counts, revision = _counts(app), _word(reports.short_revision(app["revision"]))
         numbers = [_number(counts[action], bold=action in _DELETIONS) for action in actions]
         state = "" if app["ready"] else _word(app["reason"])
-        rows.append([f"`{_name(app)}`", revision and f"`{revision}`", *numbers, state])
+        rows.append([f"`{_name(app)}`", f"`{revision}`" if revision else "", *numbers, state])
     if not any(row[-1] for row in rows[2:]):
         rows = [row[:-1] for row in rows]
     more = f"\n\nAnd {counted(len(apps) - _MOST_TABLE_ROWS, 'more App')}." if len(apps) > _MOST_TABLE_ROWS else ""
@@ -104,20 +111,22 @@ def _table(apps: Sequence[Reply]) -> str:
 
 
 def _number(count: int, *, bold: bool) -> str:
-    return "" if not count else f"**{count:,}**" if bold else f"{count:,}"
+    if not count:
+        return ""
+    return f"**{count:,}**" if bold else f"{count:,}"
 
 
 def _name(app: Reply) -> str:
-    return _word(f"{app['namespace']}/{app['name']}")
+    return _word(reports.app_name(app))
 
 
 def _word(text: str) -> str:
-    """For outside a fence. Valid names pass unchanged; an App that Git declares wrongly may have any name."""
+    """Makes text safe outside a fence. It leaves valid names alone, but an App that is invalid may have any name."""
     return re.sub(r"[^A-Za-z0-9./+ -]", "?", text[:130])
 
 
-def _deletion(app: Reply, row: Reply) -> str:
-    return _row([(f"- {outcomes.object_name(row)}  (App {_name(app)})", "red")])
+def _deletion(app: Reply, entry: Reply) -> str:
+    return _row([(f"- {reports.object_name(entry)}  (App {_name(app)})", "red")])
 
 
 def _failure(app: Reply) -> list[str]:

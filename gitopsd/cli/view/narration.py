@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from gitopsd.cli.view import outcomes, output, progress
+from gitopsd.cli.view import output, progress, reports
 from gitopsd.cli.view.output import Line, paragraph
 from gitopsd.core.objects.identity import Json
 
@@ -35,7 +35,7 @@ class Narration:
         self._write(paragraph(4, text, "dim"))
 
     def report(self, apps: list[Json], *, planned: bool) -> None:
-        self._write([[("    ", ""), *line] for line in outcomes.passes(apps, planned=planned) if line])
+        self._write([[("    ", ""), *line] for line in reports.listing(apps, planned=planned) if line])
 
     def saw(self, evidence: str) -> None:
         self._steps[-1]["saw"] = evidence

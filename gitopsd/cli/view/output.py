@@ -11,7 +11,7 @@ import orjson
 from gitopsd.report.logs import printable, wants_colour
 
 Span = tuple[str, str]
-"""Text, and a style in rich's words."""
+"""A piece of text and its style, as rich spells styles."""
 Line = list[Span]
 Reply = Mapping[str, Any]
 """A part of an API reply: either parsed from a daemon's answer, or built here from `web.models`."""
@@ -25,13 +25,25 @@ def paragraph(indent: int, text: str, style: str = "") -> list[Line]:
 
 
 def columns(rows: Sequence[Line]) -> list[Line]:
-    """Each span is a cell."""
+    """Aligns rows into a table, with each span as one cell."""
     shown = [[(printable(text), style) for text, style in row] for row in rows]
     widths = [max(len(text) for text, _ in column) + 2 for column in zip(*shown, strict=True)]
     return [
         [*((text.ljust(width), style) for (text, style), width in zip(row[:-1], widths, strict=False)), row[-1]]
         for row in shown
     ]
+
+
+def tally(head: Span, parts: Sequence[Span]) -> Line:
+    """Returns a line like `head: first, second`."""
+    line = [head]
+    for position, part in enumerate(parts):
+        line += [(", " if position else ": ", ""), part]
+    return line
+
+
+def notes(indent: int, texts: Iterable[str]) -> list[Line]:
+    return [line for text in texts for line in paragraph(indent, f"note: {text}", "yellow")]
 
 
 def plain(lines: Iterable[Line]) -> str:
@@ -52,7 +64,7 @@ def write_json(value: Any) -> None:
 
 
 def write_data(text: str) -> None:
-    """For programs, so UTF-8 in any locale."""
+    """Writes text that is meant for programs, so it is UTF-8 in any locale."""
     _write(text.encode())
 
 

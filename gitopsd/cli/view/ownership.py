@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 
 from gitopsd.cli.view.diff import abridged
-from gitopsd.cli.view.output import Line, paragraph
+from gitopsd.cli.view.output import Line, notes, tally
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.status import FieldOwner, FieldVerdict, Ownership
 from gitopsd.core.text import counted
@@ -42,7 +42,7 @@ def tree(ownership: Ownership) -> list[Line]:
 
     app = f"  App {ownership.app}" if ownership.app else "  no configured App manages it"
     lines: list[Line] = [[(str(ownership.id), "bold"), (app, "dim")]]
-    reasons: dict[tuple[str, str], None] = {}
+    reasons: set[tuple[str, str]] = set()
     for label, verdict, guide in branches:
         if verdict is None:
             lines.append(label)
@@ -54,11 +54,12 @@ def tree(ownership: Ownership) -> list[Line]:
         if verdict.why and verdict.verdict in _NEEDS_ATTENTION:
             lines.append([(guide + "  ", "dim"), (verdict.why, style.removeprefix("bold "))])
         elif verdict.why:
-            reasons[verdict.verdict, verdict.why] = None
+            reasons.add((verdict.verdict, verdict.why))
     return [*lines, *_managers(ownership), *_reasons(sorted(reasons)), [], *_ending(ownership)]
 
 
 def _branches(node: _Node, guide: str) -> Iterator[tuple[Line, FieldVerdict | None, str]]:
+    """Yields each line's label and verdict, and the guide lines that continue below it."""
     for position, (step, child) in enumerate(node.children.items(), 1):
         # A level that holds just one other level shares its line.
         while child.verdict is None and len(child.children) == 1:
@@ -101,14 +102,13 @@ def _reasons(reasons: list[tuple[str, str]]) -> list[Line]:
 
 
 def _ending(ownership: Ownership) -> list[Line]:
-    notes = [line for note in ownership.notes for line in paragraph(0, f"note: {note}", "yellow")]
-    summary = [(counted(len(ownership.fields), "field"), "bold")]
-    for position, (verdict, count) in enumerate(Counter(each.verdict for each in ownership.fields).most_common()):
-        summary += [(", " if position else ": ", ""), (f"{count:,} {verdict}", _STYLES.get(verdict, ""))]
-    return [*notes, summary]
+    verdicts = Counter(each.verdict for each in ownership.fields).most_common()
+    parts = [(f"{count:,} {verdict}", _STYLES.get(verdict, "")) for verdict, count in verdicts]
+    return [*notes(0, ownership.notes), tally((counted(len(ownership.fields), "field"), "bold"), parts)]
 
 
-def to_json(ownership: Ownership) -> Json:
+def document(ownership: Ownership) -> Json:
+    """Returns what `-o json` prints."""
     return {
         **ownership.id._asdict(),
         "app": ownership.app._asdict() if ownership.app else None,

@@ -1,23 +1,29 @@
-"""A progress bar on stderr, for work that turns out to be long."""
+"""Shows progress on stderr, for work that turns out to be long."""
 
 import contextlib
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
+import structlog
+
+from gitopsd.core.errors import GitopsdError
+from gitopsd.core.objects.identity import Json
 from gitopsd.report.logs import printable
 
 Advance = Callable[[str, int, int], None]
-"""Takes a label, how much is done, and of how much (0 if unknown). May be called from any thread."""
+"""It takes a label, how much is done, and the total (0 if unknown). Any thread may call it."""
 
 _QUIET_SECONDS = 0.3
 _FRAME_SECONDS = 0.1
+_POLL_SECONDS = 1.0
 
 
 @contextlib.contextmanager
 def shown(wanted: bool) -> Iterator[Advance]:
+    """Draws a bar while the block runs, if it is wanted and there is a terminal."""
     if not (wanted and sys.stderr.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
         yield lambda _label, _done, _total: None
         return
@@ -28,6 +34,41 @@ def shown(wanted: bool) -> Iterator[Advance]:
     finally:
         bar.finished.set()
         bar.join()
+
+
+@contextlib.contextmanager
+def following(apps: Callable[[], Sequence[Json]], otherwise: str, *, draws: bool) -> Iterator[None]:
+    """Polls a daemon's Apps while the block runs, and says what they wait for: on a bar, and in the log for CI."""
+    finished = threading.Event()
+
+    def follow(advance: Advance) -> None:
+        said = otherwise
+        while not finished.wait(_POLL_SECONDS):
+            # The waiting request reports any failure.
+            with contextlib.suppress(GitopsdError):
+                label = _awaited(apps()) or otherwise
+                advance(label, 0, 0)
+                if label != said and not finished.is_set():
+                    said = label
+                    structlog.get_logger().info("waiting", state=label)
+
+    with shown(draws) as advance:
+        advance(otherwise, 0, 0)
+        threading.Thread(target=follow, args=[advance], name="rollout", daemon=True).start()
+        try:
+            yield
+        finally:
+            finished.set()
+
+
+def _awaited(apps: Sequence[Json]) -> str:
+    busy = [app for app in apps if app["progressing"] or app["health"] == "InProgress"]
+    if not busy:
+        return ""
+    app = busy[0]
+    objects = (f"{one['kind']}/{one['name']} is in progress" for one in app["objects"] if one["health"] == "InProgress")
+    more = f" (and {len(busy) - 1:,} more)" if len(busy) > 1 else ""
+    return f"{app['name']}: {app['message'] or next(objects, app['reason'])}{more}"
 
 
 class _Bar(threading.Thread):
@@ -60,7 +101,8 @@ class _Bar(threading.Thread):
             while not self.finished.wait(_FRAME_SECONDS):
                 label, done, total = self._latest
                 figures = (f"{done:,}/{total:,}  " if total else "") + f"{time.monotonic() - started:.0f}s"
-                # Set directly: update() cannot make a total unknown again, and stops the spinner at each full bar.
+                # These are set directly: update() cannot make a total unknown again, and it stops the spinner
+                # at each full bar.
                 bar.tasks[0].total, bar.tasks[0].finished_time = total or None, None
                 bar.tasks[0].completed = done
                 bar.update(task, description=printable(label), figures=figures, refresh=True)

@@ -1,9 +1,9 @@
-"""An App's history."""
+"""Shows an App's history, and the revision that a rollback goes to."""
 
 from collections.abc import Sequence
 
-from gitopsd.cli.view.outcomes import pin_warning, short_revision
 from gitopsd.cli.view.output import Line, Reply, columns, paragraph
+from gitopsd.cli.view.reports import pin_warning, short_revision
 
 _COLUMNS = ("ID", "TIME", "REVISION", "RESULT", "TRIGGER", "AUTHOR", "SUBJECT")
 _STYLES = {"Healthy": "green", "Failed": "bold red", "Progressing": "yellow"}
@@ -33,7 +33,8 @@ def rollback(app: str, entry: Reply) -> list[Line]:
 
 
 def _name(entry: Reply) -> str:
-    return ", ".join(filter(None, [short_revision(entry["revision"]), entry["chart"] and f"chart {entry['chart']}"]))
+    chart = f"chart {entry['chart']}" if entry["chart"] else ""
+    return ", ".join(filter(None, [short_revision(entry["revision"]), chart]))
 
 
 def _cells(entry: Reply) -> Line:

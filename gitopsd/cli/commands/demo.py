@@ -1,3 +1,5 @@
+"""`gitopsd demo`, which narrates the tour that `gitopsd.demo` performs."""
+
 import contextlib
 import importlib.util
 import signal

@@ -1,13 +1,14 @@
-"""What passes did or would do. Reads the JSON shape, so a daemon's reply and a local pass look alike."""
+"""Shows Apps' reports in full: what a reconcile did, or what a plan would do, to each object."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from gitopsd.cli.view import diff
-from gitopsd.cli.view.output import Line, Reply, paragraph
+from gitopsd.cli.view.output import Line, Reply, notes, paragraph, tally
 from gitopsd.core.text import counted
 
-# Sign, the verb in a plan, and style. Rows are listed in this order, so that the gravest end up above the prompt.
+# Each action has a sign, the verb that a plan uses, and a style. Entries are listed in this order, so that the gravest
+# end up just above the prompt.
 _ACTIONS = {
     "unchanged": ("=", "unchanged", "dim"),
     "skipped": ("=", "skip", "dim"),
@@ -23,8 +24,12 @@ _UNHEALTHY = {"InProgress": "yellow", "Terminating": "yellow", "Failed": "red"}
 _FLAGS = {"drifted": "drifted", "contested": "contested", "unverified": "unverified: not yet judged by the server"}
 
 
-def object_name(row: Reply) -> str:
-    return "/".join(part for part in (row["kind"], row.get("namespace"), row["name"]) if part)
+def app_name(app: Reply) -> str:
+    return f"{app['namespace']}/{app['name']}"
+
+
+def object_name(entry: Reply) -> str:
+    return "/".join(part for part in (entry["kind"], entry.get("namespace"), entry["name"]) if part)
 
 
 def short_revision(revision: str) -> str:
@@ -53,27 +58,28 @@ def pin_warning(where: str, app: str) -> Line:
 def pin_lines(app: Reply) -> list[Line]:
     if not app.get("pinned"):
         return []
-    return [[("  ", ""), *pin_warning("an earlier revision", f"{app['namespace']}/{app['name']}")]]
+    return [[("  ", ""), *pin_warning("an earlier revision", app_name(app))]]
 
 
-def passes(apps: Sequence[Reply], *, planned: bool, failed: int = 0) -> list[Line]:
-    """`failed`: how many of a plan's Apps could not be planned."""
+def listing(apps: Sequence[Reply], *, planned: bool, failed: int = 0) -> list[Line]:
+    """`failed` is the number of a plan's Apps that could not be planned."""
     lines: list[Line] = []
     for app in apps:
-        body = details(app, planned=planned)
-        lines += [_heading(app, planned), *body] + ([[]] if body else [])
+        lines.append(_heading(app, planned))
+        if body := details(app, planned=planned):
+            lines += [*body, []]
     return [*lines, summary(apps, planned=planned, failed=failed)]
 
 
 def approval(app: str, approved: Sequence[Reply]) -> list[Line]:
     if not approved:
         return [[(f"{app} has no deletions held; nothing was approved.", "")]]
-    rows: list[Line] = [[(f"  - {object_name(row)}", "bold red")] for row in approved]
-    return [*rows, [(f"Approved {counted(len(approved), 'deletion')} for {app}; a pass is queued.", "bold")]]
+    lines: list[Line] = [[(f"  - {object_name(entry)}", "bold red")] for entry in approved]
+    return [*lines, [(f"Approved {counted(len(approved), 'deletion')} for {app}; a pass is queued.", "bold")]]
 
 
 def _heading(app: Reply, planned: bool) -> Line:
-    line = [(f"{app['namespace']}/{app['name']}", "bold")]
+    line = [(app_name(app), "bold")]
     if app["revision"]:
         line.append((f" at {short_revision(app['revision'])}", "dim"))
     if not planned or not app["ready"]:
@@ -84,44 +90,42 @@ def _heading(app: Reply, planned: bool) -> Line:
 
 
 def details(app: Reply, *, planned: bool) -> list[Line]:
+    """Returns the lines under an App's heading. An unchanged object with nothing to remark on gets none."""
     lines = pin_lines(app)
-    for row in sorted(app["objects"], key=lambda row: _RANK.get(row["action"], 0)):
-        remarkable = any(row.get(name) for name in ("message", "changes", "stripped", "reported", *_FLAGS))
-        if row["action"] != "unchanged" or remarkable or (not planned and row.get("health") in _UNHEALTHY):
-            lines += _row(row, planned)
-    for note in app.get("notes", ()):
-        lines += paragraph(2, f"note: {note}", "yellow")
-    return lines + paragraph(2, app["message"], "" if app["ready"] else "bold")
+    for entry in sorted(app["objects"], key=lambda entry: _RANK.get(entry["action"], 0)):
+        remarkable = any(entry.get(name) for name in ("message", "changes", "stripped", "reported", *_FLAGS))
+        if entry["action"] != "unchanged" or remarkable or (not planned and entry.get("health") in _UNHEALTHY):
+            lines += _entry_lines(entry, planned)
+    return lines + notes(2, app.get("notes", ())) + paragraph(2, app["message"], "" if app["ready"] else "bold")
 
 
-def _row(row: Reply, planned: bool) -> list[Line]:
-    sign, verb, style = _ACTIONS.get(row["action"], ("?", row["action"], ""))
-    word = verb if planned else row["action"]
+def _entry_lines(entry: Reply, planned: bool) -> list[Line]:
+    sign, verb, style = _ACTIONS.get(entry["action"], ("?", entry["action"], ""))
+    word = verb if planned else entry["action"]
     name_style = style.replace("reverse ", "") if style.startswith("bold") else ""
-    head = [("  ", ""), (f"{sign} {word}", style), (" " * (11 - len(word)), ""), (object_name(row), name_style)]
-    head += [(f"  ({text})", "cyan") for name, text in _FLAGS.items() if row.get(name)]
-    if row.get("hook"):
-        head.append((f"  ({row['hook']} hook)", "cyan"))
-    if not planned and row.get("health") in _UNHEALTHY:
-        head.append((f"  ({row['health']})", health_style(row["health"])))
-    lines = [head, *paragraph(6, row.get("message", ""), "red" if row["action"] == "failed" else "")]
-    stripped = {field["path"] for field in row.get("stripped", ())}
-    for change in row.get("changes", ()):
+    head = [("  ", ""), (f"{sign} {word}", style), (" " * (11 - len(word)), ""), (object_name(entry), name_style)]
+    head += [(f"  ({text})", "cyan") for name, text in _FLAGS.items() if entry.get(name)]
+    if entry.get("hook"):
+        head.append((f"  ({entry['hook']} hook)", "cyan"))
+    if not planned and entry.get("health") in _UNHEALTHY:
+        head.append((f"  ({entry['health']})", health_style(entry["health"])))
+    lines = [head, *paragraph(6, entry.get("message", ""), "red" if entry["action"] == "failed" else "")]
+    stripped = {field["path"] for field in entry.get("stripped", ())}
+    for change in entry.get("changes", ()):
         if not _is_only_stripping(change, stripped):
             lines += diff.change(6, change["path"], change["from"], change["to"])
-    for field in row.get("stripped", ()):
+    for field in entry.get("stripped", ()):
         remark = [(f"  ({'strip' if planned else 'stripped'}: {_origin(field)})", "magenta")]
         lines += diff.change(6, field["path"], field.get("value"), None, remark)
-    for field in row.get("reported", ()):
+    for field in entry.get("reported", ()):
         value = f": {diff.abridged(field['value'])}" if "value" in field else ""
-        lines.append(
-            [(f"      ? {field['path']}", "cyan"), (value, ""), (f"  (left in place: {_origin(field)})", "dim")]
-        )
+        remark = [(f"  (left in place: {_origin(field)})", "dim")]
+        lines.append([(f"      ? {field['path']}", "cyan"), (value, ""), *remark])
     return lines
 
 
 def _is_only_stripping(change: Reply, stripped: set[str]) -> bool:
-    """A list goes too when all of its items are stripped."""
+    """Says whether the lines for stripped fields already show this change. A list goes when all of its items do."""
     if change["to"] is not None:
         return False
     if change["path"] in stripped:
@@ -136,32 +140,28 @@ def _origin(field: Reply) -> str:
 
 
 def summary(apps: Sequence[Reply], *, planned: bool, failed: int) -> Line:
-    rows = [row for app in apps for row in app["objects"]]
-    actions = Counter(row["action"] for row in rows)
+    entries = [entry for app in apps for entry in app["objects"]]
+    actions = Counter(entry["action"] for entry in entries)
     parts = []
     for action in [*list(_ACTIONS)[2:], "skipped", "unchanged"]:
         _, verb, style = _ACTIONS[action]
         if actions[action]:
             word = f"to {verb}" if planned and action not in ("unchanged", "held", "failed") else action
             parts.append((f"{actions[action]:,} {word}", style))
-    if stripped := sum(len(row.get("stripped", ())) for row in rows):
+    if stripped := sum(len(entry.get("stripped", ())) for entry in entries):
         parts.append((f"{counted(stripped, 'field')} {'to strip' if planned else 'stripped'}", "magenta"))
-    if reported := sum(len(row.get("reported", ())) for row in rows):
+    if reported := sum(len(entry.get("reported", ())) for entry in entries):
         parts.append((f"{counted(reported, 'field')} reported", "cyan"))
-    if planned:
-        verdict = f"Plan for {counted(len(apps), 'App')}" + (f" ({failed:,} failed)" if failed else "")
-        line = [(verdict, "bold red" if failed else "bold")]
-    else:
-        line = [readiness(apps)]
-    for position, part in enumerate(parts):
-        line += [(", " if position else ": ", ""), part]
-    return line
+    if not planned:
+        return tally(readiness(apps), parts)
+    title = f"Plan for {counted(len(apps), 'App')}"
+    return tally((f"{title} ({failed:,} failed)", "bold red") if failed else (title, "bold"), parts)
 
 
 def readiness(apps: Sequence[Reply]) -> tuple[str, str]:
     suspended = sum(bool(app.get("suspended")) for app in apps)
     ready = sum(app["ready"] and not app.get("suspended") for app in apps)
-    held = {"suspended": suspended, "pinned": sum(bool(app.get("pinned")) for app in apps)}
-    remarks = ", ".join(f"{count:,} {word}" for word, count in held.items() if count)
+    paused = {"suspended": suspended, "pinned": sum(bool(app.get("pinned")) for app in apps)}
+    remarks = ", ".join(f"{count:,} {word}" for word, count in paused.items() if count)
     text = f"{ready:,} of {counted(len(apps), 'App')} ready" + (f" ({remarks})" if remarks else "")
     return text, "bold green" if ready + suspended == len(apps) else "bold red"

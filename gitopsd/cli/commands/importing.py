@@ -1,3 +1,5 @@
+"""`gitopsd import`, which converts another tool's configuration. `gitopsd.importers` does the work."""
+
 from importlib import import_module
 from pathlib import Path
 

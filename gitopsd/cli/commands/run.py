@@ -1,3 +1,5 @@
+"""`gitopsd run`, which starts the daemon and its HTTP server, and stops them on a signal."""
+
 import contextlib
 import queue
 import re
@@ -50,7 +52,7 @@ def run(
 
     SIGHUP reloads the configuration. Exits 0 after SIGTERM or Ctrl-C, and 2 for bad usage or configuration.
     """
-    # A SimpleQueue, since nothing else that can be waited on is safe to use from a signal handler.
+    # Of all that can be waited on, only a SimpleQueue is safe to use from a signal handler.
     signals: queue.SimpleQueue[int] = queue.SimpleQueue()
     signal.signal(signal.SIGHUP, lambda number, _: signals.put(number))
     token_path = _path("--api-token-file", api_token_file)
@@ -82,7 +84,7 @@ def run(
     with contextlib.ExitStack() as running:
         server.start()
         running.callback(server.stop)
-        # The daemon stops first, so that callers who wait on a pass get their answer.
+        # The daemon stops first, so that callers who wait on a reconcile get their answer.
         daemon.start(advertise or server.advertised)
         running.callback(daemon.stop)
         log.info("listening", address=server.address, version=__version__, apps=daemon.app_count)

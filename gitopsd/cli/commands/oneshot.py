@@ -1,0 +1,270 @@
+"""The commands that do their work once, in this process and with no daemon. `gitopsd.oneshot` does the work."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gitopsd.cli.invocation import Invocation
+from gitopsd.cli.options import Command, url_options
+from gitopsd.core.errors import ConfigError
+from gitopsd.core.text import counted
+
+if TYPE_CHECKING:
+    from gitopsd.core.fleet.configuration import Configuration
+    from gitopsd.core.status import AppStatus
+
+_KUBE_VERSION = re.compile(r"v?[0-9]+\.[0-9]+(\.[0-9]+([-+][-+.0-9A-Za-z]+)?)?")
+
+
+def _local_option(help: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    directory = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
+    return click.option("--local", metavar="DIR", type=directory, help=help)
+
+
+def _load(invocation: Invocation, names: Sequence[str]) -> "Configuration":
+    """Refuses an unknown App before anything slow is imported. What an AppSet generates is known only later."""
+    configuration = invocation.provider().load()
+    if not configuration.app_sets:
+        for name in names:
+            configuration.app_named(name)
+    return configuration
+
+
+@click.command(cls=Command, shared=url_options(), short_help="Make the cluster equal to Git, once.")
+@click.argument("names", metavar="[APP]...", nargs=-1)
+@click.option("--approve-prune", is_flag=True, help="Also delete what the prune guard would hold.")
+def sync(invocation: Invocation, names: tuple[str, ...], approve_prune: bool) -> int:
+    """Make the cluster equal to Git, once and with no daemon, for the named Apps or for all.
+
+    Exits 0 if in sync, 1 if an App failed or has deletions held, and 2 for bad usage or configuration.
+    """
+    settings, configuration = invocation.settings(), _load(invocation, names)
+
+    from gitopsd.cli.view import progress, reports
+    from gitopsd.oneshot import commands
+    from gitopsd.web import models
+
+    with progress.shown(not invocation.as_json) as advance:
+        results = commands.sync(
+            settings, configuration, names, manual=bool(names), approve_prune=approve_prune, progress=advance
+        )
+    report = models.report(results)
+    invocation.show(report, lambda: reports.listing(report["apps"], planned=False))
+    return 0 if all(result.ready or result.suspended for result in results) else 1
+
+
+@click.command(
+    cls=Command, shared=url_options(), more_forms=["markdown"], short_help="Show what sync would do, field by field."
+)
+@click.argument("names", metavar="[APP]...", nargs=-1)
+@click.option("--revision", metavar="REF", help="Plan this branch, tag or commit.")
+@_local_option("Plan this working copy of the repository.")
+@click.option("--recursive", is_flag=True, help="Also plan the Apps that these Apps deploy.")
+@click.option(
+    "--trusted-namespaces",
+    "trusted",
+    metavar="GLOB",
+    multiple=True,
+    envvar="GITOPSD_TRUSTED_NAMESPACES",
+    help="With --recursive: the daemon's flag of that name; may be repeated.",
+)
+def plan(
+    invocation: Invocation,
+    names: tuple[str, ...],
+    revision: str | None,
+    local: Path | None,
+    recursive: bool,
+    trusted: tuple[str, ...],
+) -> int:
+    """Show what sync would do, field by field. Writes nothing.
+
+    Exits 0 if nothing would change, 1 if something would, and 2 for an error.
+    """
+    if revision is not None and local is not None:
+        raise click.UsageError("Give either --revision or --local, not both.")
+    if revision == "":
+        raise click.UsageError("--revision is empty.")
+    settings, configuration = invocation.settings(), _load(invocation, names)
+
+    from gitopsd.cli.view import markdown, output, progress, reports
+    from gitopsd.oneshot import commands
+    from gitopsd.web import models
+
+    with progress.shown(not invocation.as_json) as advance:
+        results = commands.plan(
+            settings,
+            configuration,
+            names,
+            manual=bool(names),
+            revision=revision,
+            local=local,
+            recursive=recursive,
+            trusted_namespaces=[glob for given in trusted for glob in given.split(",")],
+            progress=advance,
+        )
+    report = models.report(results)
+    failed = [app for app, result in zip(report["apps"], results, strict=True) if result.failed]
+    if invocation.output == "markdown":
+        output.write_data(markdown.comment(report["apps"], failed))
+    else:
+        invocation.show(report, lambda: reports.listing(report["apps"], planned=True, failed=len(failed)))
+    return exit_status(results)
+
+
+def exit_status(results: Sequence["AppStatus"]) -> int:
+    from gitopsd.core.status import WRITES, Action
+
+    if any(result.failed for result in results):
+        return 2
+    actions = {entry.action for result in results for entry in result.objects}
+    return 1 if actions & {*WRITES, Action.HELD} else 0
+
+
+def _variables(_context: click.Context, _option: click.Parameter, assignments: tuple[str, ...]) -> dict[str, str]:
+    from gitopsd.core.spec.variables import VARIABLE_NAME, VARIABLE_NAME_RULE
+
+    variables = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise click.BadParameter("write it as NAME=VALUE")
+        if not VARIABLE_NAME.fullmatch(name):
+            raise click.BadParameter(VARIABLE_NAME_RULE)
+        if re.search(r"[\ud800-\udfff]", value):
+            raise click.BadParameter(f"the value of {name} is not UTF-8 text")
+        variables[name] = value
+    return variables
+
+
+def _kube_version(_context: click.Context, _option: click.Parameter, version: str | None) -> str:
+    if version is not None and not _KUBE_VERSION.fullmatch(version):
+        raise click.BadParameter("write it like 1.34 or v1.34.3")
+    return version or ""
+
+
+@click.command(cls=Command, shared=url_options(), short_help="Print an App's desired objects.")
+@click.argument("name", metavar="APP", required=False)
+@_local_option("Build from this working copy of the repository.")
+@click.option(
+    "--var",
+    "variables",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_variables,
+    help="Set a variable, over the App's postBuild; may be repeated.",
+)
+@click.option("--kube-version", metavar="VERSION", callback=_kube_version, help="The version that charts are told of.")
+@click.option("--show-secrets", is_flag=True, help="Do not mask secret values.")
+def build(
+    invocation: Invocation,
+    name: str | None,
+    local: Path | None,
+    variables: dict[str, str],
+    kube_version: str,
+    show_secrets: bool,
+) -> int:
+    """Print an App's desired objects as YAML, or with -o json as a List. APP may be left out if there is only one.
+
+    Exits 0, 1 if the build failed, and 2 for bad usage or configuration.
+    """
+    settings, configuration = invocation.settings(), invocation.provider().load()
+    if configuration.app_sets:
+        from gitopsd.oneshot import offline, selection
+
+        configuration = offline.expanded(settings, configuration, name, local)
+        selection.chosen(configuration, [name] if name else [])  # Its error says what the AppSets could not generate.
+    if name is not None:
+        app = configuration.app_named(name)
+    elif len(configuration.apps) == 1:
+        [app] = configuration.apps.values()
+    else:
+        raise click.UsageError(f"Name the App to build; {len(configuration.apps)} are configured.")
+
+    import structlog
+
+    from gitopsd.core.spec.variables import PostBuild
+    from gitopsd.oneshot import offline
+
+    if variables:
+        given = app.spec.post_build or PostBuild()
+        post_build = given.model_copy(update={"substitute": given.substitute | variables})
+        app = app.model_copy(update={"spec": app.spec.model_copy(update={"post_build": post_build})})
+    objects, notes = offline.build(
+        settings, configuration, app, local=local, show_secrets=show_secrets, kube_version=kube_version
+    )
+    for note in notes:
+        structlog.get_logger().warning(note, app=str(app.key))
+    invocation.show_objects(objects)
+    return 0
+
+
+@click.command(cls=Command, shared=url_options(), short_help="Check the configuration, with no cluster.")
+@click.option("--schema", is_flag=True, help="Print the configuration's JSON Schema instead.")
+@_local_option("Run AppSets' git generators on this working copy.")
+def validate(invocation: Invocation, schema: bool, local: Path | None) -> int:
+    """Check the configuration. Needs no cluster and fetches nothing.
+
+    Exits 0, or 2 if it is invalid.
+    """
+    from gitopsd.cli.view import output
+    from gitopsd.core.release.dependencies import mistake
+
+    if schema:
+        from gitopsd.config.schema import json_schema
+
+        output.write_json(json_schema())
+        return 0
+    configuration = invocation.provider().load()
+    if configuration.app_sets:
+        from gitopsd.config.app_sets import AppSets
+        from gitopsd.source.local import working_copy
+
+        configuration = AppSets().expand(configuration, lambda source: working_copy(source, local) if local else None)
+    expansions = sorted(configuration.expansions.items())
+    if problems := [f"AppSet {key}: {expansion.problem}" for key, expansion in expansions if expansion.problem]:
+        raise ConfigError("\n".join(problems))
+    unread = [key for key, expansion in expansions if expansion.is_pending]
+    # While an AppSet is unread, an App that seems to be missing may be one that it generates.
+    if not unread:
+        mistakes = [(key, mistake(app, configuration.apps)) for key, app in sorted(configuration.apps.items())]
+        if problems := [f"App {key}: {wrong.message}" for key, wrong in mistakes if wrong]:
+            raise ConfigError("\n".join(problems))
+    document: dict[str, object] = {
+        "sources": [key._asdict() for key in sorted(configuration.sources)],
+        "apps": [key._asdict() for key in sorted(configuration.apps)],
+    }
+    if expansions:
+        from gitopsd.web.models import app_set_report
+
+        document["appSets"] = [app_set_report(expansion) for _, expansion in expansions]
+    found = f"{counted(len(configuration.sources), 'Source')}, {counted(len(configuration.apps), 'App')}"
+    hints = [[(f"The AppSet {key} reads Git; to check its Apps and dependsOn, add --local DIR.", "")] for key in unread]
+    invocation.show(document, lambda: [[("Valid: ", "bold green"), (found, "")], *hints])
+    return 0
+
+
+@click.command(
+    cls=Command, shared=url_options("The object's namespace."), short_help="Show who owns each field of a live object."
+)
+@click.argument("target", metavar="KIND/NAME")
+def owners(invocation: Invocation, target: str) -> int:
+    """Show each field of a live object, its managers, and what the policy does with it and why.
+
+    Give --config or --url to have the fields judged against Git and their App's policy. Writes nothing.
+    """
+    kind, _, name = target.partition("/")
+    if not kind or not name:
+        raise click.UsageError(f"Write the object as KIND/NAME, like deployment/web, not {target!r}.")
+    configuration = None
+    if invocation.names_configuration or "path" in invocation.typed:
+        configuration = invocation.provider(namespace_is_free=True).load()
+
+    from gitopsd.cli.view import ownership
+    from gitopsd.oneshot.owners import owners as owners_of
+
+    found = owners_of(invocation.settings(), configuration, kind, name, invocation.namespace)
+    invocation.show(ownership.document(found), lambda: ownership.tree(found))
+    return 0
