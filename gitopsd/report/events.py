@@ -14,10 +14,10 @@ from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.objects.resource import EVENTS
 from gitopsd.core.reason import Reason
 from gitopsd.core.status import Action, ChangeSetEntry, ForeignField
-from gitopsd.core.text import listed, shorten, timestamp
+from gitopsd.core.text import shorten, timestamp
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
-from gitopsd.report.transition import StatusTransition
+from gitopsd.report.transition import StatusTransition, held_message
 
 log = structlog.get_logger()
 
@@ -27,6 +27,8 @@ _FIELDS_IN_AN_EVENT = 4
 
 
 class Events:
+    """A queue of Events and the thread that sends them. While the queue is full, new Events are dropped."""
+
     def __init__(self, home: ClusterClient, state_namespace: str) -> None:
         self._home, self._state_namespace = home, state_namespace
         self._waiting: queue.Queue[Json | threading.Event | None] = queue.Queue(_BACKLOG)
@@ -37,9 +39,12 @@ class Events:
     def tell(
         self, transition: StatusTransition, *, of_failures: bool = False, is_at_home: bool = True, uid: str = ""
     ) -> None:
-        """Events about the objects of another cluster go to their App. `uid` is that of the App's resource."""
+        """Queues Events for stripped fields, fights and held deletions, and with `of_failures` for a new failure.
+
+        Events about the objects of another cluster go to their App. `uid` is that of the App's custom resource.
+        """
         status = transition.status
-        app = _ours("App", status.app, uid)
+        app = _own_reference("App", status.app, uid)
         for entry in transition.written():
             for start in range(0, len(entry.stripped), _FIELDS_IN_AN_EVENT):
                 fields = "; ".join(map(_described, entry.stripped[start : start + _FIELDS_IN_AN_EVENT]))
@@ -50,16 +55,16 @@ class Events:
             if is_at_home:
                 self._add(_reference(entry), "Warning", Reason.CONTESTED, entry.message)
         if transition.newly_held and (held := [entry for entry in status.objects if entry.action is Action.HELD]):
-            self._add(
-                app, "Warning", Reason.PRUNE_HELD, f"held: {listed(entry.id for entry in held)}; {held[0].message}"
-            )
+            self._add(app, "Warning", Reason.PRUNE_HELD, held_message(held))
         if of_failures and status.failed and transition.state_changed:
             self._add(app, "Warning", status.reason, status.message)
 
     def about(self, kind: str, key: Key, uid: str, reason: str, message: str, *, is_warning: bool) -> None:
-        self._add(_ours(kind, key, uid), "Warning" if is_warning else "Normal", reason, message)
+        """Queues an Event about one of gitopsd's own resources."""
+        self._add(_own_reference(kind, key, uid), "Warning" if is_warning else "Normal", reason, message)
 
     def flush(self, seconds: float = _TIMEOUT) -> None:
+        """Waits until the Events that are queued now have been sent."""
         done = threading.Event()
         with contextlib.suppress(queue.Full):
             self._waiting.put(done, timeout=seconds)
@@ -96,7 +101,8 @@ class Events:
             try:
                 self._send(event)
             except GitopsdError as error:
-                (log.debug if self._has_warned else log.warning)("cannot send an Event", error=shorten(error.message))
+                say = log.debug if self._has_warned else log.warning
+                say("cannot send an Event", error=shorten(error.message))
                 self._has_warned = True
 
     def _send(self, event: Json) -> None:
@@ -111,8 +117,9 @@ class Events:
             writer.create(EVENTS, event)
 
 
-def _ours(kind: str, key: Key, uid: str) -> Json:
-    return {"apiVersion": "gitopsd.dev/v1", "kind": kind, **key._asdict()} | ({"uid": uid} if uid else {})
+def _own_reference(kind: str, key: Key, uid: str) -> Json:
+    reference = {"apiVersion": "gitopsd.dev/v1", "kind": kind, **key._asdict()}
+    return {**reference, "uid": uid} if uid else reference
 
 
 def _reference(entry: ChangeSetEntry) -> Json:

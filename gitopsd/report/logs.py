@@ -1,4 +1,7 @@
-"""Logs on stderr: JSON lines, or readable ones on a terminal. Libraries, warnings and crashes take the same way."""
+"""Sets up the logs on stderr: JSON lines, or readable ones on a terminal.
+
+Libraries' logs, Python's warnings and uncaught exceptions are routed into the same logs.
+"""
 
 import contextlib
 import json
@@ -19,7 +22,7 @@ from structlog.typing import EventDict
 
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
 _COLOURS = {"debug": "2", "info": "32", "warning": "33", "error": "1;31", "critical": "1;31"}
-# Below a warning, these quote command lines, URLs and bodies, which can hold credentials.
+# Below the level of a warning, these libraries quote command lines, URLs and bodies, which can hold credentials.
 _INDISCREET = frozenset({"git", "urllib3", "kubernetes", "requests_oauthlib", "oauthlib"})
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
 # Control characters, line separators, the marks that reorder text, and surrogates, which cannot be encoded.
@@ -51,7 +54,7 @@ def configure(level: str, format: str | None) -> None:
 
 
 def printable(text: str) -> str:
-    """One line, in which whatever a terminal would obey is spelt out as an escape. For text from Git or the cluster."""
+    """Makes text from Git or the cluster one line, in which whatever a terminal would obey is spelt as an escape."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
@@ -74,11 +77,14 @@ class _Stderr:
 
 
 def _add_traceback(_logger: Any, _method: str, event: EventDict) -> EventDict:
-    """The standard library's form, which shows no local variables."""
-    if info := event.pop("exc_info", None):
-        error = info if isinstance(info, BaseException) else info[1] if isinstance(info, tuple) else sys.exception()
-        if error is not None:
-            event["exception"] = _URL_CREDENTIALS.sub("***@", "".join(traceback.format_exception(error)).rstrip())
+    """Formats `exc_info` in the standard library's way, which shows no local variables."""
+    error = event.pop("exc_info", None)
+    if error and isinstance(error, tuple):
+        error = error[1]
+    elif error and not isinstance(error, BaseException):
+        error = sys.exception()
+    if isinstance(error, BaseException):
+        event["exception"] = _URL_CREDENTIALS.sub("***@", "".join(traceback.format_exception(error)).rstrip())
     return event
 
 
@@ -90,7 +96,7 @@ def _json_line(_logger: Any, _method: str, event: EventDict) -> str:
             return encoded.decode()
         # Escaped, the line is valid in any locale and holds no control character.
         return json.dumps(orjson.loads(encoded), separators=(",", ":"))
-    # Left: huge integers, lone surrogates, keys that are not strings and cycles.
+    # orjson refuses huge integers, lone surrogates, keys that are not strings and cycles.
     return json.dumps({name: str(value) for name, value in line.items()}, separators=(",", ":"))
 
 

@@ -1,4 +1,4 @@
-"""The Prometheus metrics."""
+"""The Prometheus metrics. Their names, labels and help texts are public."""
 
 import collections
 import contextlib
@@ -53,11 +53,15 @@ _GAUGES: dict[str, tuple[str, Callable[[AppStatus], int]]] = {
 
 @dataclass
 class _Tally:
+    """One App's counters, by the metric's name and the value of its last label."""
+
     counts: collections.Counter[tuple[str, str]] = field(default_factory=collections.Counter)
     last_success: float = 0
 
 
 class Metrics(Collector):
+    """Counters are fed by any thread. The Apps' gauges are read from `statuses` at each scrape."""
+
     def __init__(self, statuses: Callable[[], Sequence[AppStatus]], queue_depth: Callable[[], int]) -> None:
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
         self._statuses = statuses
@@ -99,13 +103,15 @@ class Metrics(Collector):
         self._fetch_seconds.labels(*labels).observe(seconds)
 
     def count_pass(self, status: AppStatus, timings: Mapping[str, float], rivals: Sequence[str]) -> None:
+        """Counts one reconcile. `rivals` are the managers that it began a fight with."""
         for stage, seconds in timings.items():
             self._stages.labels(stage).observe(seconds)
         with self._lock:
             tally = self._tallies.setdefault(status.app, _Tally())
             counts = tally.counts
-            counts["gitopsd_reconcile", "success"] += not status.failed
-            counts["gitopsd_reconcile", "failure"] += status.failed
+            # Both series exist from the first reconcile on, so that a query sees the first failure as an increase.
+            counts.update({("gitopsd_reconcile", "success"): 0, ("gitopsd_reconcile", "failure"): 0})
+            counts["gitopsd_reconcile", "failure" if status.failed else "success"] += 1
             if not status.failed:
                 tally.last_success = time.time()
             counts.update(("gitopsd_fights", self._bounded(rival)) for rival in rivals)
@@ -146,6 +152,8 @@ class Metrics(Collector):
         yield from (last, *counters.values())
 
     def _bounded(self, manager: str) -> str:
-        if manager and len(self._managers) < MANAGERS_NAMED:
+        if not manager:
+            return "unknown"
+        if len(self._managers) < MANAGERS_NAMED:
             self._managers.add(manager)
-        return manager if manager in self._managers else "other" if manager else "unknown"
+        return manager if manager in self._managers else "other"

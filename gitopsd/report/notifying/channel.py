@@ -1,4 +1,4 @@
-"""One Notifier at work: what it wants to hear of, and where that goes."""
+"""Picks the items that one Notifier wants, and sends them to the address that it or its Secret gives."""
 
 import base64
 import contextlib
@@ -23,8 +23,8 @@ _EVENTS: dict[State, Event] = {"pending": "synced", "superseded": "synced", "suc
 class Channel:
     def __init__(self, notifier: Notifier, home: ClusterClient, count: Callable[[str], None]) -> None:
         self.notifier, self._home = notifier, home
+        # The sender never changes, because a Notifier that changes its type gets a new Channel.
         self._sender = sender_of(notifier.spec.type)
-        """A Notifier that changes its type gets a new Channel."""
         self._last_read: dict[str, dict[str, str]] = {}
         self.outbox = Outbox(str(notifier.key), count, self._read_ahead)
 
@@ -60,7 +60,7 @@ class Channel:
         self._sender.send(self._receiver(), what)
 
     def _read_ahead(self) -> None:
-        """The first thing to tell may be that the API server is down."""
+        """Reads the Secret before it is needed, since the first thing to tell may be that the API server is down."""
         with contextlib.suppress(DeliveryError):
             self._receiver()
 
@@ -75,6 +75,7 @@ class Channel:
             raise DeliveryError(f"in the Secret, {error}") from None
 
     def _secret(self, name: str) -> dict[str, str]:
+        """Reads the Secret afresh, and falls back on the last reading while the cluster does not answer."""
         namespace = self.notifier.key.namespace
         try:
             secret = self._home.with_timeout(_SECRET_TIMEOUT).reader.get(SECRETS, namespace, name)

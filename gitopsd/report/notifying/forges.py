@@ -6,7 +6,7 @@ from gitopsd.report.notifying.text import plain
 
 
 def context_of(receiver: Receiver, status: CommitStatus) -> str:
-    """A status replaces the one of the same name, so two clusters need two names."""
+    """Names the status. A status replaces the one of the same name, so two clusters need two names."""
     return plain("/".join(filter(None, ["gitopsd", receiver.metadata.get("cluster"), *status.app.key])), 255)
 
 

@@ -1,4 +1,4 @@
-"""What is told. Its text comes from outcomes, so secret values are already masked."""
+"""The three kinds of item that a receiver is sent. Their text comes from statuses, so it is already masked."""
 
 import time
 import uuid
@@ -13,11 +13,14 @@ State = Literal["pending", "success", "failure", "superseded"]
 
 REPEAT_ALERTS_EVERY = 60.0
 ALERT_LIFETIME = 300.0
-"""Of an alert that is not repeated: long enough for a failover, and an end if nobody is left to resolve it."""
+"""An alert that is not repeated ends after this long. That outlasts a failover, and clears up after a lost daemon."""
+_SEVERITIES = {"failed": "error", "drift": "warning", "fight": "warning", "pruneHeld": "warning"}
 
 
 @dataclass(frozen=True)
 class Notice:
+    """Says that something has happened to an App."""
+
     event: Event
     app: App
     reason: str
@@ -33,17 +36,16 @@ class Notice:
 
     @property
     def severity(self) -> str:
-        return "error" if self.event == "failed" else "warning" if self.event in _WARNINGS else "info"
-
-
-_WARNINGS = ("drift", "fight", "pruneHeld")
+        return _SEVERITIES.get(self.event, "info")
 
 
 @dataclass(frozen=True)
 class Alert:
+    """Says that a condition still holds, or that it has ended."""
+
     notice: Notice
     ends: float | None = None
-    """None while it is true."""
+    """It is None while the condition holds."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Every Notifier of one term of leadership. Nothing here waits for a receiver, except `close`."""
+"""Holds the leader's channels and its Apps' trackers. Nothing here waits for a receiver, except `close`."""
 
 import threading
 import time
@@ -41,7 +41,8 @@ class Notifications:
                 if key not in self._trackers:
                     self._trackers[key], self._verdicts[key] = Tracker(app), Verdicts()
                 tracker = self._trackers[key]
-                has_moved, tracker.app = tracker.app.source_key != app.source_key, app
+                has_moved = tracker.app.source_key != app.source_key
+                tracker.app = app
                 is_mended = has_moved and app.source_key not in self._failing_sources
                 self._offer(tracker.fetched(None) if is_mended else tracker.new_alerts())
             self._take_notifiers(configuration)
@@ -50,7 +51,7 @@ class Notifications:
         key = found.status.app
         with self._lock:
             if tracker := self._trackers.get(key):
-                self._offer([*tracker.passed(found), *self._verdicts[key].passed(tracker.app, found)])
+                self._offer([*tracker.reconciled(found), *self._verdicts[key].reconciled(tracker.app, found)])
 
     def fetched(self, source: Key, error: GitopsdError | None) -> None:
         if not self._home.ctx.fence.is_open:  # Another daemon may lead by now, and speaks for the Source.
@@ -75,7 +76,8 @@ class Notifications:
 
     def close(self, grace: float) -> None:
         with self._lock:
-            channels, self._channels, self._is_closed = self._channels, {}, True
+            self._is_closed = True
+            channels, self._channels = self._channels, {}
         deadline = time.monotonic() + grace
         for channel in channels.values():
             channel.outbox.wait_until_idle(max(deadline - time.monotonic(), 0))
@@ -91,7 +93,7 @@ class Notifications:
                 self._channels[key] = Channel(notifier, self._home, partial(self._count, key))
             elif self._channels[key].notifier == notifier:
                 continue
-            # It keeps its queue, so what waits goes to the corrected address.
+            # A changed Notifier keeps its queue, so what waits goes to the corrected address.
             channel = self._channels[key]
             channel.notifier = notifier
             channel.outbox.retry_now()

@@ -22,6 +22,11 @@ Delivery = Callable[[], None]
 
 
 class Outbox:
+    """Delivers in order, retrying with back-off. It drops the oldest deliveries when it is full or they are too old.
+
+    `count` is told the result of each attempt, and `prepare` runs on the thread before the first delivery.
+    """
+
     def __init__(self, name: str, count: Callable[[str], None], prepare: Callable[[], None]) -> None:
         self._log, self._count, self._prepare = log.bind(notifier=name), count, prepare
         self._waiting: deque[tuple[float, Delivery]] = deque()
@@ -48,7 +53,7 @@ class Outbox:
     def close(self) -> None:
         with self._changed:
             self._is_closed = True
-            if lost := len(self._waiting) + self._is_busy:
+            if lost := len(self._waiting) + (1 if self._is_busy else 0):
                 self._log.warning("notifications were left undelivered", count=lost)
             self._changed.notify_all()
         self._woken.set()

@@ -4,8 +4,9 @@ import unicodedata
 
 from gitopsd.core.text import shorten
 
-# Every service escapes differently, and Apprise undoes some escapes. Full-width twins mean nothing to any of them.
-_TWINS = {ord(sign): ord(sign) + 0xFEE0 for sign in "@<>[]*_~`|\\&#$"}
+# Every service escapes differently, and Apprise undoes some escapes. A sign's full-width form means nothing
+# to any of them.
+_FULL_WIDTH = {ord(sign): ord(sign) + 0xFEE0 for sign in "@<>[]*_~`|\\&#$"}
 _INVISIBLE = ("Cc", "Cf", "Cs")
 
 
@@ -14,5 +15,5 @@ def plain(text: str, limit: int) -> str:
 
 
 def inert(text: str, limit: int) -> str:
-    """One line that mentions nobody and has no markup."""
-    return plain(text, limit).translate(_TWINS).replace("://", "\N{FULLWIDTH COLON}//")
+    """Returns one line that mentions nobody and has no markup."""
+    return plain(text, limit).translate(_FULL_WIDTH).replace("://", "\N{FULLWIDTH COLON}//")

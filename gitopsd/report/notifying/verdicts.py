@@ -1,4 +1,7 @@
-"""Which status each of an App's commits has earned. It judges the rollout, so it ends once that was healthy."""
+"""Decides which commit status each of an App's commits has earned.
+
+A status judges the commit's rollout, so once that has been healthy, a later failure does not change it.
+"""
 
 from gitopsd.core.health.status import Health
 from gitopsd.core.spec.app import App
@@ -14,7 +17,7 @@ class Verdicts:
         self._commit = ""
         self._state: State | None = None
 
-    def passed(self, app: App, found: Reconciled) -> list[CommitStatus]:
+    def reconciled(self, app: App, found: Reconciled) -> list[CommitStatus]:
         if found.status.suspended or app.spec.source_ref is None:
             return []
         statuses = []
@@ -38,12 +41,12 @@ class Verdicts:
         if found.turned_healthy:
             return [(found.commit, "success", _HEALTHY)]
         if revision is not None and revision.was_healthy:
-            # A revert of what never went live is no new revision, and neither is the end of a passing fault.
+            # A revert of what never went live is no new revision, and neither is the end of a temporary fault.
             is_mended = self._state == "failure" and status.ready and status.health is Health.CURRENT
             return [(status.revision, "success", _HEALTHY)] if is_mended else []
         if found.has_failed:
-            has_passed = deployed is not None and deployed.was_healthy and deployed.commit == found.commit
-            return [] if has_passed else [(found.commit, "failure", f"{found.reason}: {status.message}")]
+            was_healthy = deployed is not None and deployed.was_healthy and deployed.commit == found.commit
+            return [] if was_healthy else [(found.commit, "failure", f"{found.reason}: {status.message}")]
         if revision is None or (self._commit, self._state) == (revision.commit, "failure"):
             return []
         return [(revision.commit, "pending", "applied, and not healthy yet")]

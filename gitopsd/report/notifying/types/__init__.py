@@ -1,4 +1,7 @@
-"""One module for each value of a Notifier's `type`, named after it. Each has a `SENDER`."""
+"""The types of Notifier. Each value of `type` has a module of that name, with a `SENDER`.
+
+A `Channel` finds its `Sender` with `sender_of`, and calls it on its Outbox's thread.
+"""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -12,7 +15,7 @@ class Sender(NamedTuple):
     takes: type[Item]
     """Notices and commit statuses come one at a time, and alerts as a list."""
     send: Callable[[Receiver, Any], None]
-    """May block. A failure is a DeliveryError."""
+    """It may block, and raises DeliveryError for a failure."""
 
 
 def sender_of(notifier_type: str) -> Sender:

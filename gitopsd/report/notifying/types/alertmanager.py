@@ -23,7 +23,8 @@ def send(receiver: Receiver, alerts: Sequence[Alert]) -> None:
 
 def _alert(receiver: Receiver, alert: Alert) -> Json:
     notice, app = alert.notice, alert.notice.app
-    name = notice.event[0].upper() + notice.event[1:] if notice.lasts or notice.event != "drift" else "DriftRepaired"
+    is_repair = notice.event == "drift" and not notice.lasts
+    name = "DriftRepaired" if is_repair else notice.event[0].upper() + notice.event[1:]
     # Labels are an alert's identity, so whatever can change while it fires is an annotation.
     labels = {_label_name(key): value for key, value in receiver.metadata.items()} | {
         "alertname": f"GitopsdApp{name}",

@@ -34,7 +34,7 @@ def send(receiver: Receiver, notice: Notice) -> None:
 
 
 def _body(receiver: Receiver, notice: Notice) -> str:
-    """With the title, under the 1,000 characters that the strictest of the services takes."""
+    """Together with the title, the body stays under the 1,000 characters that the strictest of the services takes."""
     lines = [f"{inert(notice.reason, 40)}: {inert(notice.message, 450)}"]
     if notice.commit:
         author = f" ({inert(notice.author, 50)})" if notice.author else ""
@@ -46,7 +46,7 @@ def _body(receiver: Receiver, notice: Notice) -> str:
 
 @cache
 def _silence_libraries() -> None:
-    """Both quote the address, even in warnings."""
+    """Apprise and urllib3 both quote the address, even in warnings."""
     logger = logging.getLogger("apprise")
     logger.propagate = False
     logger.addHandler(logging.NullHandler())

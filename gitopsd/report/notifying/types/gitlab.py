@@ -10,7 +10,7 @@ from gitopsd.report.notifying.types import Sender
 
 _LONGEST_DESCRIPTION = 255
 _STATES = {"pending": "pending", "success": "success", "failure": "failed", "superseded": "canceled"}
-# Its answer to a state that the commit already has, as after a restart.
+# GitLab answers this to a state that the commit already has, as after a restart.
 _ALREADY_SO = b"Cannot transition status"
 
 

@@ -1,4 +1,4 @@
-"""A JSON document, signed with the token."""
+"""Posts each notice as a JSON document, signed with the token."""
 
 import hmac
 
@@ -39,8 +39,9 @@ def _payload(receiver: Receiver, notice: Notice) -> Json:
                 "kind": entry.id.kind,
                 "namespace": entry.id.namespace,
                 "name": entry.id.name,
+                "action": entry.action.value,
+                "message": shorten(entry.message, 300),
             }
-            | {"action": entry.action.value, "message": shorten(entry.message, 300)}
             for entry in notice.objects
         ],
         "metadata": dict(receiver.metadata),

@@ -24,7 +24,7 @@ const running = new Set();
 
 export const overviewOf = (app) => polled(address(`${pathOf(app)}/overview`));
 
-/** It stays focusable while it works, which a disabled button would not. */
+/** The button stays focusable while it works, which a disabled button would not. */
 export function actionButton(label, shape, action, { key = label, style = "" } = {}) {
   const job = `${parameter("app")} ${label}`;
   const onclick = async () => {

@@ -11,7 +11,7 @@ export class ApiError extends Error {
     Object.assign(this, { status, reason });
   }
 
-  /** The daemon did not answer, or cannot yet. Not a proxy's timeout: the work was done, and would be done again. */
+  /** The daemon did not answer, or cannot yet. A proxy's timeout does not count, as a retry would redo the work. */
   get passing() {
     return this.status === 503 || (this.reason === "NoAnswer" && this.status !== 504);
   }

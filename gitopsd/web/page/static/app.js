@@ -64,7 +64,7 @@ function actions(app) {
   );
 }
 
-/** Changes when the App does, and not for a pass that found the same again. */
+/** Changes when the App does, and not for a reconcile that found the same again. */
 function versionOf(app) {
   const written = app.objects.reduce(
     (latest, { lastAction }) => (lastAction?.time > latest ? lastAction.time : latest),

@@ -39,12 +39,12 @@ function replaceWith(next) {
   document.querySelector("dialog .cancel").focus();
 }
 
-/** Nor must the second half of a double click. */
+/** The second half of a double click must not confirm what has not been read. */
 function ignoreRepeat(event) {
   if (event.detail > 1) event.preventDefault();
 }
 
-/** The event comes late, when the next dialog may already be open. */
+/** The `close` event comes late, when the next dialog may already be open. */
 function closed(key) {
   if (current?.key === key) current = null;
   redraw();

@@ -78,10 +78,10 @@ function use(url, options, version) {
   return Object.assign(feed, { version, wanted: true, used: true });
 }
 
-/** For what the daemon answers from memory. With `kept`, the data outlasts the view, so that going back is instant. */
+/** Polls what the daemon answers from memory. With `kept`, the data outlasts the view, so going back is instant. */
 export const polled = (url, { kept = false } = {}) => use(url, { polled: true, kept });
 
-/** For what costs the cluster a request: it is read again only when `version` changes. */
+/** Reads what costs the cluster a request, and reads it again only when `version` changes. */
 export const snapshot = (url, version) => use(url, { polled: false }, version);
 
 export function dropUnused() {

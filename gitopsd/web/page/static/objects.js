@@ -54,7 +54,7 @@ export function objects(app) {
 
 function row(app, object) {
   const { action, lastAction, reported } = object;
-  // A pass skips what it has already deleted, while a finalizer keeps it.
+  // A reconcile skips what it has already deleted, while a finalizer keeps it.
   const isLeftAlone = action === "skipped" && lastAction?.action !== "pruned";
   const last = TONES[action] || isLeftAlone || !lastAction ? { action } : lastAction;
   const flags = [

@@ -13,7 +13,7 @@ export const when = (time) =>
 export const hash = (full) => h("code.hash", { title: full }, shortHash(full));
 export const objectName = (object) => `${object.kind}/${object.name}`;
 
-/** It breaks between its steps. */
+/** A field's path, which breaks across lines between its steps. */
 export const fieldPath = (path) =>
   h(
     "code",

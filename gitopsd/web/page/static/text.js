@@ -20,7 +20,7 @@ export function pieces(text) {
   return [...found, text.slice(start)];
 }
 
-/** For where no element can go: a title or a label. */
+/** Spells out invisible characters as text, for where no element can go: a title or a label. */
 export const visible = (text) =>
   pieces(text)
     .map((piece) => (piece.code ? `<${piece.code}>` : piece))
