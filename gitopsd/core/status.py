@@ -79,7 +79,7 @@ class ChangeSetEntry:
     hook: str = ""
     """The phase that the object runs in, if it is a hook."""
     detail: str = ""
-    """A failure's message, before it was shortened."""
+    """A failure's message before it was shortened, or for a held deletion the cause without the advice."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -168,7 +168,7 @@ def _held(stored: Inventory, status: AppStatus) -> Held | None:
     """Lists what the inventory holds rather than what the status says, since an approval goes by the inventory."""
     if not (held := prune.awaiting_approval(stored)):
         return None
-    causes = {one.id: one.message.partition("; to delete it")[0] for one in status.objects if one.action is Action.HELD}
+    causes = {entry.id: entry.detail for entry in status.objects if entry.action is Action.HELD}
     objects = [
         HeldObject(group=one.group, **object_name(one), message=causes.get(one, ""), takes=prune.goes_along_with(one))
         for one in held
