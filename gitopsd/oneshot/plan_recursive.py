@@ -79,7 +79,7 @@ class RecursivePlan:
             try:
                 if (resource := home.discovery.resource(home.reader, API_VERSION, kind)) is None:
                     continue
-                for obj in home.reader.items(resource):
+                for obj in (item for page in home.reader.pages(resource) for item in page["items"]):
                     name = kind, Key(obj["metadata"]["namespace"], obj["metadata"]["name"])
                     yield name, self._entry(name, obj)
             except ApiError as error:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from gitopsd.build.manifests import is_list
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.render.inputs import Capabilities
+from gitopsd.core.syntax.yaml.document import YamlLimitError
 from gitopsd.core.syntax.yaml.reader import Document, YamlError, read_documents
 
 GENERATOR = "HelmChartInflationGenerator"
@@ -253,9 +254,10 @@ def _beyond_limits(field: str, text: str) -> Iterator[Reference]:
     """
     try:
         read_documents(text.encode())
-    except YamlError as error:
-        if "limit" in error.message:
-            yield _refused(field, f"line {error.line} of an inline patch: {error.message}")
+    except YamlLimitError as error:
+        yield _refused(field, f"line {error.line} of an inline patch: {error.message}")
+    except YamlError:
+        return
 
 
 def _paths_or_inline(field: str, entries: Iterator[str]) -> Iterator[Reference]:

@@ -141,7 +141,7 @@ class InputResolver:
         return self._fresh(build_request, (InputKind.GIT, url, ref), fetch)
 
     def remote_file(self, build_request: BuildRequest, url: str) -> bytes:
-        from gitopsd.source.downloads import download
+        from gitopsd.source.http import download
 
         allowed, ctx = build_request.app.spec.kustomize.allow_remote, build_request.ctx
         # Not shared with an App that allows other redirects.

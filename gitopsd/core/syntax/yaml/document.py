@@ -21,6 +21,10 @@ class YamlError(GitopsdError):
         self.line = line
 
 
+class YamlLimitError(YamlError):
+    """The file may be valid, but it is larger, or nested or aliased further, than a limit allows."""
+
+
 class Duplicate(NamedTuple):
     """A key that its map already had. The last value counts."""
 
@@ -39,4 +43,4 @@ class Document:
 
 
 def nested_too_deeply(line: int) -> YamlError:
-    return YamlError(f"nesting is deeper than the limit of {MAX_NESTING} levels", line)
+    return YamlLimitError(f"nesting is deeper than the limit of {MAX_NESTING} levels", line)

@@ -9,7 +9,7 @@ import orjson
 from yaml import AliasEvent, DocumentStartEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
 from gitopsd.core.limits import MAX_ALIAS_BYTES, MAX_NESTING, format_size
-from gitopsd.core.syntax.yaml.document import Document, Duplicate, YamlError, nested_too_deeply
+from gitopsd.core.syntax.yaml.document import Document, Duplicate, YamlError, YamlLimitError, nested_too_deeply
 from gitopsd.core.syntax.yaml.scalars import TAG_PREFIX, Scalar, as_key, as_value, resolve_plain, resolve_tagged
 from gitopsd.core.syntax.yaml.tally import Tally, extra_weight
 
@@ -156,7 +156,7 @@ class ValueBuilder:
         self._tally.count += target.values
         if self._tally.is_exceeded:
             limit = f"{self._tally.limit:,} keys and values"
-            raise YamlError(f"with its aliases, what is read has more than the limit of {limit}", _line(alias))
+            raise YamlLimitError(f"with its aliases, what is read has more than the limit of {limit}", _line(alias))
         return orjson.loads(target.json)
 
     def _follow(self, alias: Event) -> _Anchored | Event:
@@ -168,7 +168,9 @@ class ValueBuilder:
             raise YamlError("an alias is inside its own anchor", _line(alias))
         self._alias_bytes += len(target.json if isinstance(target, _Anchored) else target.value)
         if self._alias_bytes > MAX_ALIAS_BYTES:
-            raise YamlError(f"aliases expand to more than the limit of {format_size(MAX_ALIAS_BYTES)}", _line(alias))
+            raise YamlLimitError(
+                f"aliases expand to more than the limit of {format_size(MAX_ALIAS_BYTES)}", _line(alias)
+            )
         return target
 
 

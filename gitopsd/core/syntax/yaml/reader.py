@@ -9,7 +9,7 @@ from yaml.error import MarkedYAMLError
 from yaml.reader import ReaderError
 
 from gitopsd.core.limits import MAX_FILE_BYTES, format_size
-from gitopsd.core.syntax.yaml.document import Document, Duplicate, YamlError, nested_too_deeply
+from gitopsd.core.syntax.yaml.document import Document, Duplicate, YamlError, YamlLimitError, nested_too_deeply
 from gitopsd.core.syntax.yaml.events import ValueBuilder
 from gitopsd.core.syntax.yaml.json_stream import read_json_stream
 from gitopsd.core.syntax.yaml.tally import Tally
@@ -36,7 +36,7 @@ _HINTS = (
 def decode_text(data: bytes, *, max_bytes: int = MAX_FILE_BYTES) -> str:
     """Returns the text of a UTF-8, UTF-16 or UTF-32 file, with `\\n` line ends and no byte order mark."""
     if len(data) > max_bytes:
-        raise YamlError(f"the file is larger than the limit of {format_size(max_bytes)}", 1)
+        raise YamlLimitError(f"the file is larger than the limit of {format_size(max_bytes)}", 1)
     encoding = _encoding_of(data)
     try:
         text = data.decode(encoding)

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from gitopsd.core.limits import MAX_VALUES
-from gitopsd.core.syntax.yaml.document import YamlError
+from gitopsd.core.syntax.yaml.document import YamlError, YamlLimitError
 
 # The closing quote is optional, so that a text without one is scanned only once.
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[{]|[^\s,:\[\]{}"]+', re.DOTALL)
@@ -24,7 +24,9 @@ class Tally:
         return self.count > self.limit
 
     def limit_error(self, line: int) -> YamlError:
-        return YamlError(f"what is read up to here has more than the limit of {self.limit:,} keys and values", line)
+        return YamlLimitError(
+            f"what is read up to here has more than the limit of {self.limit:,} keys and values", line
+        )
 
 
 def extra_weight(text: str) -> int:

@@ -1,3 +1,0 @@
-"""Another import path for `gitopsd.source.http.download`."""
-
-from gitopsd.source.http import download as download
