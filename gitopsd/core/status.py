@@ -17,9 +17,8 @@ from gitopsd.core.reason import Reason
 from gitopsd.core.text import counted, in_full, listed, shorten
 
 
+# What a reconcile did with an object, or what a plan would do. A docstring here would be published in /openapi.json.
 class Action(StrEnum):
-    """What a reconcile did with an object, or what a plan would do."""
-
     CREATED = "created"
     CONFIGURED = "configured"
     RECREATED = "recreated"
