@@ -12,23 +12,20 @@ from gitopsd.core.objects.identity import ObjectId
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.plan.object_plan import ObjectPlan, Write
 from gitopsd.core.release.digests import RevisionDigests
-from gitopsd.core.release.request import Request, Scope
 from gitopsd.core.release.target import Mode, RevisionState, TargetRevision, begun
 from gitopsd.core.render.desired import DesiredSet
 from gitopsd.core.status import Action, AppStatus, ChangeSetEntry, Circumstances, conclude
 from gitopsd.reconcile import fights
 from gitopsd.reconcile.changes import ChangeSet, Rendered
 from gitopsd.reconcile.claims import Claims
-from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.phases.diff import Differ
-from gitopsd.reconcile.phases.load import AppState
+from gitopsd.reconcile.phases.load import Task
 from gitopsd.reconcile.phases.render import restart_marker_changed
 from gitopsd.reconcile.phases.rollout import record_intent, update_records
 from gitopsd.reconcile.phases.save import findings_of, strips_of
-from gitopsd.reconcile.result import ReconcileResult, StageTimer, seconds_until
+from gitopsd.reconcile.result import ReconcileResult, seconds_until
 from gitopsd.reconcile.steps.apply import StageApplier
 from gitopsd.runtime.render.cache import RenderCache
-from gitopsd.runtime.render.inputs import BuildRequest
 
 FEWEST_OBJECTS = 200
 """Below this, a whole reconcile takes hardly longer than its requests."""
@@ -49,17 +46,10 @@ def is_large_and_at_rest(last: ReconcileResult) -> bool:
 
 
 def repair_objects(
-    drift: Drift,
-    renders: RenderCache,
-    build: BuildRequest,
-    target: TargetRevision,
-    digests: RevisionDigests,
-    destination: Destination,
-    state: AppState,
-    claims: Claims,
+    task: Task, drift: Drift, target: TargetRevision, renders: RenderCache, digests: RevisionDigests, claims: Claims
 ) -> ReconcileResult | None:
     """Returns None, with nothing written, if it takes a whole reconcile."""
-    txn, timer = state.txn, StageTimer()
+    build, state, txn, timer = task.build, task.state, task.state.txn, task.timer
     current, decision = begun(txn.stored.history, digests), target.decisions[RevisionState.APPLIED]
     is_applied = RevisionState.of(txn.stored, digests) is RevisionState.APPLIED
     if not (is_applied and current and current.finished and decision.mode is Mode.SYNC):
@@ -68,9 +58,9 @@ def repair_objects(
         return None
     with timer("build"):
         desired = renders.desired(build, retry=False)
-    if not all(_was_only_edited(object_id, desired, destination, state) for object_id in drift.objects):
+    if not all(_was_only_edited(task, desired, object_id) for object_id in drift.objects):
         return None
-    differ = Differ(build, Request(Scope.DRIFT), Rendered(digests, (), desired), decision, destination, state, claims)
+    differ = Differ(task, Rendered(digests, (), desired), decision, claims)
     with timer("observe"):
         differ.diff_objects(list(drift.objects))
     changes = ChangeSet(differ.plan())
@@ -94,9 +84,10 @@ def repair_objects(
     return replace(drift.last, status=status, requeue=requeue, events=(), timings=timer.seconds)
 
 
-def _was_only_edited(object_id: ObjectId, desired: DesiredSet, destination: Destination, state: AppState) -> bool:
+def _was_only_edited(task: Task, desired: DesiredSet, object_id: ObjectId) -> bool:
     """Whether it is still the object that we applied from this manifest, and still ours."""
-    item, record = desired.objects.get(object_id), state.txn.records.get(object_id)
+    destination = task.destination
+    item, record = desired.objects.get(object_id), task.state.txn.records.get(object_id)
     if item is None or record is None or record.manifest != item.digest or record.stale:
         return False
     live = destination.live(item.api_version, object_id)

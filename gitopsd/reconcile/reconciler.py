@@ -28,12 +28,12 @@ from gitopsd.reconcile.claims import Claims, SourceRevision
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.drift import Drift, repair_objects
 from gitopsd.reconcile.phases.diff import diff
-from gitopsd.reconcile.phases.load import load_state
+from gitopsd.reconcile.phases.load import Task, load_state
 from gitopsd.reconcile.phases.render import render
-from gitopsd.reconcile.phases.rollout import Rollout
+from gitopsd.reconcile.phases.rollout import roll_out
 from gitopsd.reconcile.phases.save import save_state
 from gitopsd.reconcile.phases.status import app_status, assess_health, result_of
-from gitopsd.reconcile.result import Event, ReconcileResult, StageTimer
+from gitopsd.reconcile.result import Event, ReconcileResult
 from gitopsd.reconcile.state.history import HistoryRecorder
 from gitopsd.reconcile.steps.prune import Pruner
 from gitopsd.runtime.app_cache import AppCache
@@ -74,14 +74,14 @@ def _reconcile_selection(
 
     if (pin := selection.pin) is not None:
         try:
-            done = _reconcile_target(services, app, head, target, request)
+            done = _reconcile_target(services, app, head, target, request, None)
         except GitopsdError as error:
             done = result.failed(app.key, error, pin.to.commit)
         return result.pinned(done, pin)
 
     if (end := selection.frozen_until) is not None:
         is_first = deployed(services.inventories.cached(app.key).inventory.history) is None
-        done = _reconcile_target(services, app, head, target, request)
+        done = _reconcile_target(services, app, head, target, request, None)
         preview = _preview(services, app, head, selection.preview, request) if selection.preview else None
         done = result.frozen(done, end, preview, dry_run=request.dry_run, is_first=is_first)
     else:
@@ -98,81 +98,90 @@ def _reconcile_selection(
 
 
 def _reconcile_target(
-    services: Services,
-    app: App,
-    source: SourceRevision,
-    target: TargetRevision,
-    request: Request,
-    drift: Drift | None = None,
+    services: Services, app: App, at: SourceRevision, target: TargetRevision, request: Request, drift: Drift | None
 ) -> ReconcileResult:
-    """Raises GitopsdError only if an earlier revision cannot be had."""
+    """`at` is the head, which the target may replace. Raises GitopsdError only if that revision cannot be had."""
     if target.earlier is not None:
-        app, source = overrides.as_it_was(services, app, source, target.earlier)
-    with structlog.contextvars.bound_contextvars(app=str(app.key), source=str(app.source_key), revision=source.id):
+        app, at = overrides.as_it_was(services, app, at, target.earlier)
+    with structlog.contextvars.bound_contextvars(app=str(app.key), source=str(app.source_key), revision=at.id):
         try:
-            return _run_phases(services, app, source, target, request, drift)
+            return _run_phases(services, app, at, target, request, drift)
         except GitopsdError as error:
-            return result.failed(app.key, error, source.id)
+            return result.failed(app.key, error, at.id)
 
 
 def _run_phases(
-    services: Services, app: App, source: SourceRevision, target: TargetRevision, request: Request, drift: Drift | None
+    services: Services, app: App, at: SourceRevision, target: TargetRevision, request: Request, drift: Drift | None
 ) -> ReconcileResult:
-    """Loads, renders, diffs, rolls out and saves. The rollout includes pruning, since hooks may follow that."""
-    renders, is_daemon, timer = services.renders, services.role.is_daemon, StageTimer()
-    render_key, content = renders.key(app, source.artifact), renders.content_digest(app, source.artifact)
+    """Only this module sees every service. Each phase is handed the few that it uses."""
+    renders, is_daemon, blocker = services.renders, services.role.is_daemon, target.blocked_by
+
+    # 1. Load what is known of the App.
+    task, digests = _load(services, app, at, target, request)
+    txn = task.state.txn
+    claims = Claims(services, task.destination, at, services.sources.of(at.source).moved_at if is_daemon else 0)
+    if drift is not None and (repaired := repair_objects(task, drift, target, renders, digests, claims)):
+        return repaired
+    if blocker and target.holds_unbuilt(txn.stored.history, digests.content):
+        return result.blocked(app.key, at.id, digests.render_key, blocker)
+
+    # 2. Render it, which settles what the revision is, and so what may be done.
+    rendered = render(task, renders, digests)
+    decision = target.decisions[RevisionState.of(txn.stored, rendered.digests)]
+
+    # 3. Diff it against the cluster.
+    plan = diff(task, rendered, decision, claims)
+
+    # 4. Roll it out: apply, run hooks, wait for health, and prune.
+    history = HistoryRecorder(txn, task.build, rendered.digests, target.trigger, services.inputs.chart_commit)
+    pruner = Pruner.for_app(app, plan.destination, txn, claims, services.settings.state_namespace, is_daemon)
+    rollout = roll_out(task, plan, history, pruner)
+    if blocker and decision.mode is Mode.HOLD and not target.is_frozen:
+        return result.blocked(app.key, at.id, digests.render_key, blocker)
+
+    # 5. Put the status together.
+    health = assess_health(app, rollout.changes)
+    status = app_status(task, rollout, health)
+
+    # 6. Save what was done, also after a failure.
+    if not request.dry_run:
+        try:
+            save_state(task, history, rollout, status, is_daemon=is_daemon)
+        except GitopsdError as unsaved:
+            rollout = replace(rollout, error=rollout.error or unsaved)
+            status = app_status(task, rollout, health)
+
+    done = result_of(task, history, rollout, health, status)
+    if blocker and blocker.is_mistake and status.ready:
+        return result.with_mistaken_dependency(done, blocker)
+    return done
+
+
+def _load(
+    services: Services, app: App, at: SourceRevision, target: TargetRevision, request: Request
+) -> tuple[Task, RevisionDigests]:
+    """Opens the App's cluster and reads its state. Until the build, the digests rest on the stored inputs."""
+    key, content = services.renders.key(app, at.artifact), services.renders.content_digest(app, at.artifact)
     ctx, access = services.home.ctx.with_timeout(app.spec.timeout), app.access
     if access.secret:  # A new kubeconfig is to cause a reconcile, as any changed input does.
         services.inputs.note(app.key, (InputKind.DATA, "Secret", access.namespace, access.secret))
     destination = Destination.open(services, app.key, access, ctx, request)
-    build = BuildRequest(app, source.artifact, ctx, request.refresh_after, target.earlier)
-    claims = Claims(services, destination, source, services.sources.of(source.source).moved_at if is_daemon else 0)
     cache = AppCache() if request.dry_run else services.app_caches[app.key]
     if target.only_repairs:
         cache = cache.for_fallback()
-
-    state = load_state(services.inventories, services.home, destination, cache, request, render_key, is_daemon)
-    digests = RevisionDigests(
-        services.digest, app.spec, destination.cluster.id, render_key, content, state.txn.stored.input_digests
-    )
-    if drift and (repaired := repair_objects(drift, renders, build, target, digests, destination, state, claims)):
-        return repaired
-    # Without what it depends on, a new revision may not even build.
-    blocker = target.blocked_by
-    if blocker and target.decisions[RevisionState.NEW].mode is Mode.HOLD:
-        latest = deployed(state.txn.stored.history)
-        if latest is None or latest.key != content:
-            return result.blocked(app.key, source.id, render_key, blocker)
-
-    rendered = render(renders, build, destination, state, digests, request.scope, timer)
-    decision = target.decisions[RevisionState.of(state.txn.stored, rendered.digests)]
-    history = HistoryRecorder(state.txn, build, rendered.digests, target.trigger, services.inputs.chart_commit)
-    plan = diff(build, request, rendered, decision, destination, state, claims, timer)
-    pruner = Pruner.for_app(app, plan.destination, state.txn, claims, services.settings.state_namespace, is_daemon)
-    rollout = Rollout(app, request, plan, state, history, pruner, timer).run()
-    if blocker and decision.mode is Mode.HOLD and not target.is_frozen:
-        return result.blocked(app.key, source.id, render_key, blocker)
-
-    health = assess_health(app, rollout.changes)
-    status = app_status(app, source.id, request, rollout, health)
-    if not request.dry_run:
-        try:
-            save_state(state, history, rollout, status, timer, is_daemon=is_daemon)
-        except GitopsdError as unsaved:
-            rollout = replace(rollout, error=rollout.error or unsaved)
-            status = app_status(app, source.id, request, rollout, health)
-    done = result_of(status, rollout, health, history, timer, raced=state.txn.raced)
-
-    if blocker and blocker.is_mistake and status.ready:
-        return result.with_mistaken_dependency(done, blocker)
-    return done
+    state = load_state(services.inventories, services.home, destination, cache, request, key, services.role.is_daemon)
+    build = BuildRequest(app, at.artifact, ctx, request.refresh_after, target.earlier)
+    inputs = state.txn.stored.input_digests
+    digests = RevisionDigests(services.digest, app.spec, destination.cluster.id, key, content, inputs)
+    return Task(build, request, destination, state), digests
 
 
 def _preview(services: Services, app: App, head: SourceRevision, target: TargetRevision, request: Request) -> AppStatus:
     """The plan of a head that is frozen. It is kept, so that each repair of drift does not plan it again."""
     cache, key = services.app_caches[app.key], services.renders.key(app, head.artifact)
     if cache.preview is None or cache.preview[0] != key or request.scope is not Scope.DRIFT:
-        cache.preview = key, _reconcile_target(services, app, head, target, replace(request, dry_run=True)).status
+        plan = _reconcile_target(services, app, head, target, replace(request, dry_run=True), None)
+        cache.preview = key, plan.status
     return cache.preview[1]
 
 
@@ -182,7 +191,7 @@ def _fall_back(services: Services, app: App, head: SourceRevision, done: Reconci
     if target is None:
         return done
     try:
-        fallback = _reconcile_target(services, app, head, target, Request(Scope.DRIFT))
+        fallback = _reconcile_target(services, app, head, target, Request(Scope.DRIFT), None)
     except GitopsdError:
         return done
     return result.with_fallback(done, fallback, target)

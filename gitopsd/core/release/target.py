@@ -98,6 +98,11 @@ class TargetRevision:
     def only_repairs(self) -> bool:
         return self.decisions[RevisionState.APPLIED].mode is Mode.REPAIR
 
+    def holds_unbuilt(self, entries: Sequence[Revision], content: ContentDigest) -> bool:
+        """Whether its files alone show it to be new and held. Without what it depends on, it may not even build."""
+        latest = history.deployed(entries)
+        return self.decisions[RevisionState.NEW].mode is Mode.HOLD and (latest is None or latest.key != content)
+
 
 @dataclass(frozen=True)
 class Selection:

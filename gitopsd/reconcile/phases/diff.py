@@ -14,21 +14,19 @@ from gitopsd.core.objects.identity import CRD, FIELD_MANAGER, NAMESPACE, ObjectI
 from gitopsd.core.objects.resource import NAMESPACES
 from gitopsd.core.plan.live_object import controller_of
 from gitopsd.core.plan.object_plan import ObjectPlan, Write, entry_for, failure
-from gitopsd.core.release.request import Request, Scope
+from gitopsd.core.release.request import Scope
 from gitopsd.core.release.target import Decision, Mode, begun
 from gitopsd.core.render.desired import Desired
 from gitopsd.core.status import WRITES, Action, ChangeSetEntry
 from gitopsd.reconcile import fights
 from gitopsd.reconcile.changes import ChangePlan, HookPlan, Rendered
 from gitopsd.reconcile.claims import Claims
-from gitopsd.reconcile.destination import Destination
-from gitopsd.reconcile.phases.load import AppState
+from gitopsd.reconcile.phases.load import Task
 from gitopsd.reconcile.phases.render import unchanged_entry
-from gitopsd.reconcile.result import StageTimer, earliest
+from gitopsd.reconcile.result import earliest
 from gitopsd.reconcile.steps.apply import subject_of
 from gitopsd.reconcile.steps.hooks import plan_hooks, validate_hooks
 from gitopsd.runtime.clusters.live_cache import UNKNOWN
-from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.ssa.contents import labelled_for
 from gitopsd.ssa.diff.create import plan_in_new_namespace
 from gitopsd.ssa.diff.object import diff_object
@@ -36,29 +34,20 @@ from gitopsd.ssa.diff.object import diff_object
 _STAND_IN_NAMESPACE = "default"
 
 
-def diff(
-    build: BuildRequest,
-    request: Request,
-    rendered: Rendered,
-    decision: Decision,
-    destination: Destination,
-    state: AppState,
-    claims: Claims,
-    timer: StageTimer,
-) -> ChangePlan:
+def diff(task: Task, rendered: Rendered, decision: Decision, claims: Claims) -> ChangePlan:
     """Also brings the records in line with the build, in memory: that is what marks an object as stale."""
-    desired, txn = rendered.desired, state.txn
+    desired, destination, state = rendered.desired, task.destination, task.state
     if desired is None:
-        hooks = plan_hooks(txn, rendered.digests, {}, {})
+        hooks = plan_hooks(state.txn, rendered.digests, {}, {})
         return ChangePlan(rendered, decision, destination, rendered.unchanged, hooks=hooks, error=rendered.error)
-    differ = Differ(build, request, rendered, decision, destination, state, claims)
+    differ = Differ(task, rendered, decision, claims)
     try:
-        with timer("observe"):
+        with task.timer("observe"):
             destination.watch_kinds_of((item.api_version, object_id) for object_id, item in desired.objects.items())
             if desired.is_resolved:
                 differ.mark_stale_objects()
             to_diff = differ.skip_unchanged()
-            if state.damage or (state.is_first and destination.cluster.live.has_seen_objects_of(build.app.key)):
+            if state.damage or (state.is_first and destination.cluster.live.has_seen_objects_of(task.build.app.key)):
                 differ.record_strays()
             differ.diff_objects(to_diff)
             differ.restrict_to_mode()
@@ -71,22 +60,14 @@ def diff(
 class Differ:
     """Collects one ChangePlan."""
 
-    def __init__(
-        self,
-        build: BuildRequest,
-        request: Request,
-        rendered: Rendered,
-        decision: Decision,
-        destination: Destination,
-        state: AppState,
-        claims: Claims,
-    ) -> None:
+    def __init__(self, task: Task, rendered: Rendered, decision: Decision, claims: Claims) -> None:
         assert rendered.desired is not None
-        self._build, self._spec, self._request = build, build.app.spec, request
+        request = task.request
+        self._build, self._spec, self._request = task.build, task.build.app.spec, request
         self._rendered, self._desired, self._digests = rendered, rendered.desired, rendered.digests
         self._decision, self._claims = decision, claims
-        self._state, self._records = state, state.txn.records
-        self._destination = destination.masking(self._desired.secrets)
+        self._state, self._records = task.state, task.state.txn.records
+        self._destination = task.destination.masking(self._desired.secrets)
         context = claims.diff_context(self._destination, self._spec, self._desired.secrets)
         self._context = replace(context, describes_creations=request.dry_run, retakes=request.manual)
         self._validates = self._spec.on_error == "stop" or request.dry_run or not decision.mode.applies

@@ -1,14 +1,16 @@
 """The first phase: reads what is known of the App from earlier reconciles."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from gitopsd.core.objects.digest import RenderKey
 from gitopsd.core.release.request import Request, Scope
 from gitopsd.core.text import counted
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.reconcile.destination import Destination
+from gitopsd.reconcile.result import StageTimer
 from gitopsd.reconcile.state.inventory import InventoryTransaction
 from gitopsd.runtime.app_cache import AppCache
+from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.state.inventories import Inventories, Stored
 
 
@@ -20,6 +22,17 @@ class AppState:
     """Why the stored records were set aside, if they were."""
     is_first: bool
     """No inventory was stored."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """What every later phase is about: one App at one revision, its cluster and its state. It holds no service."""
+
+    build: BuildRequest
+    request: Request
+    destination: Destination
+    state: AppState
+    timer: StageTimer = field(default_factory=StageTimer)
 
 
 def load_state(

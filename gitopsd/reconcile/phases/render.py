@@ -16,33 +16,23 @@ from gitopsd.core.render.desired import Desired, DesiredSet
 from gitopsd.core.status import Action, ChangeSetEntry
 from gitopsd.reconcile.changes import Rendered
 from gitopsd.reconcile.destination import Destination
-from gitopsd.reconcile.phases.load import AppState
-from gitopsd.reconcile.result import StageTimer
+from gitopsd.reconcile.phases.load import Task
 from gitopsd.reconcile.state.inventory import InventoryTransaction
 from gitopsd.runtime.clusters.live_cache import UNKNOWN
 from gitopsd.runtime.render.cache import RenderCache
-from gitopsd.runtime.render.inputs import BuildRequest
 
 
-def render(
-    renders: RenderCache,
-    build: BuildRequest,
-    destination: Destination,
-    state: AppState,
-    digests: RevisionDigests,
-    scope: Scope,
-    timer: StageTimer,
-) -> Rendered:
+def render(task: Task, renders: RenderCache, digests: RevisionDigests) -> Rendered:
     """`digests` rest on the inputs that the inventory stored. Those of the result rest on the build's."""
-    txn, spec = state.txn, build.app.spec
+    build, scope, txn, spec = task.build, task.request.scope, task.state.txn, task.build.app.spec
     try:
-        with timer("observe"):
-            unchanged = None if scope is Scope.EVERYTHING else all_unchanged(renders, build, destination, txn, digests)
+        with task.timer("observe"):
+            unchanged = None if scope is Scope.EVERYTHING else _all_unchanged(task, renders, digests)
         if unchanged is not None:
             return Rendered(digests, txn.stored.notes, unchanged=unchanged)
-        with timer("build"):
+        with task.timer("build"):
             desired = renders.desired(build, retry=scope is not Scope.DRIFT, afresh=scope is Scope.EVERYTHING)
-            if _is_outdated(desired, destination, txn):
+            if _is_outdated(desired, task.destination, txn):
                 desired = renders.desired(build, retry=False, afresh=True)
     except GitopsdError as error:
         return Rendered(digests, error=error)
@@ -54,17 +44,12 @@ def render(
     return Rendered(digests, desired.notes, desired)
 
 
-def all_unchanged(
-    renders: RenderCache,
-    build: BuildRequest,
-    destination: Destination,
-    txn: InventoryTransaction,
-    digests: RevisionDigests,
-) -> dict[ObjectId, ChangeSetEntry] | None:
+def _all_unchanged(task: Task, renders: RenderCache, digests: RevisionDigests) -> dict[ObjectId, ChangeSetEntry] | None:
     """An entry for each object, if a build would yield what the inventory lists and no live object has changed."""
+    txn, destination = task.state.txn, task.destination
     current = begun(txn.stored.history, digests)
     needs_hooks = current is not None and current.has_hooks and not current.finished
-    if needs_hooks or not renders.is_recorded_in(txn.stored, build):
+    if needs_hooks or not renders.is_recorded_in(txn.stored, task.build):
         return None
     records = {object_id: record for object_id, record in txn.records.items() if not (record.stale or record.hook)}
     destination.watch_kinds_of((record.api_version, object_id) for object_id, record in records.items())

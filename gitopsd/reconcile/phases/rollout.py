@@ -12,13 +12,11 @@ from gitopsd.core.objects.identity import ObjectId
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.reason import Reason
 from gitopsd.core.release import rollout
-from gitopsd.core.release.request import Request
 from gitopsd.core.release.rollout import Facts, Halt, Progress
 from gitopsd.core.release.target import Mode
-from gitopsd.core.spec.app import App
 from gitopsd.reconcile.changes import ChangePlan, ChangeSet
-from gitopsd.reconcile.phases.load import AppState
-from gitopsd.reconcile.result import StageTimer, earliest
+from gitopsd.reconcile.phases.load import Task
+from gitopsd.reconcile.result import earliest
 from gitopsd.reconcile.state.history import HistoryRecorder
 from gitopsd.reconcile.state.inventory import InventoryTransaction
 from gitopsd.reconcile.steps.apply import StageApplier, create_namespace
@@ -44,29 +42,27 @@ class RolloutResult:
     error: GitopsdError | None
 
 
-@dataclass
-class Rollout:
-    app: App
-    request: Request
-    plan: ChangePlan
-    state: AppState
-    history: HistoryRecorder
-    pruner: Pruner
-    timer: StageTimer
+def roll_out(task: Task, plan: ChangePlan, history: HistoryRecorder, pruner: Pruner) -> RolloutResult:
+    """Takes no step if the plan was cut short by an error."""
+    return _Rollout(task, plan, history, pruner).run()
 
-    def __post_init__(self) -> None:
-        self._mode, self._txn = self.plan.decision.mode, self.state.txn
-        self._changes = ChangeSet(self.plan)
-        self._waiter = HealthWaiter(self.app, self.plan.destination, self.history)
+
+class _Rollout:
+    def __init__(self, task: Task, plan: ChangePlan, history: HistoryRecorder, pruner: Pruner) -> None:
+        self._task, self._app, self._request, self._txn = task, task.build.app, task.request, task.state.txn
+        self._plan, self._mode = plan, plan.decision.mode
+        self._history, self._pruner = history, pruner
+        self._changes = ChangeSet(self._plan)
+        self._waiter = HealthWaiter(self._app, self._plan.destination, self._history)
         self._pruned: PruneResult | None = None
         self._waves: frozenset[int] = frozenset()
-        desired, digests = self.plan.rendered.desired, self.plan.rendered.digests
+        desired, digests = self._plan.rendered.desired, self._plan.rendered.digests
         # Only a new revision waits between its waves; a repair waits for nothing.
         if desired and self._mode is Mode.SYNC and self._txn.stored.applied != digests.deployment_and_policy:
             self._waves = frozenset(item.wave or 0 for item in desired.objects.values())
 
     def run(self) -> RolloutResult:
-        changes, progress, error = self._changes, Progress(), self.plan.error
+        changes, progress, error = self._changes, Progress(), self._plan.error
         try:
             while error is None and not isinstance(step := rollout.next_step(progress, self._facts()), rollout.Done):
                 progress = progress.after(step, self._take(step))
@@ -74,83 +70,83 @@ class Rollout:
             error = raised
         is_applied = not (error or changes.failures or changes.stages_to_write())
         # A dry run still shows what would be written, unless a failure means that nothing would be.
-        if not self.request.dry_run or self._is_refused():
+        if not self._request.dry_run or self._is_refused():
             self._call_off_writes(error)
         unpruned, records = [], self._txn.records
-        if self._pruned is None and self.app.spec.prune:
+        if self._pruned is None and self._app.spec.prune:
             unpruned = [stale for stale in self._txn.stale() if records[stale].uid and not records[stale].stray]
-        gates, wake_at = tuple(self._waiter.gates), earliest(self.plan.wake_at, self._waiter.wake_at)
+        gates, wake_at = tuple(self._waiter.gates), earliest(self._plan.wake_at, self._waiter.wake_at)
         return RolloutResult(changes, progress, is_applied, self._pruned, unpruned, gates, wake_at, error)
 
     def _facts(self) -> Facts:
-        spec, changes = self.app.spec, self._changes
-        if self.request.dry_run:
+        spec, changes = self._app.spec, self._changes
+        if self._request.dry_run:
             return Facts(spec.on_error, changes.failures)
         if self._mode is Mode.REPAIR:
             return Facts("continue", changes.failures, to_write=changes.stages_to_write(), only_writes=True)
         return Facts(
             spec.on_error,
             changes.failures,
-            has_begun=self.history.current is not None,
+            has_begun=self._history.current is not None,
             to_write=changes.stages_to_write(),
             waves=self._waves,
-            hooks=self.plan.hooks.due if self._mode.finishes else frozenset(),
+            hooks=self._plan.hooks.due if self._mode.finishes else frozenset(),
             awaits=rollout.AwaitHealth(spec.waits) if spec.waits or spec.health_checks else None,
         )
 
     def _take(self, step: rollout.Step) -> Halt | None:
         """Returns why the rollout cannot go on now, if it cannot."""
-        changes, destination, desired = self._changes, self.plan.destination, self.plan.rendered.desired
+        changes, destination, desired = self._changes, self._plan.destination, self._plan.rendered.desired
         match step:
             case rollout.Begin():
                 self._begin()
             case rollout.RecordIntent():
-                with self.timer("state"):
-                    record_intent(self._txn, changes, self.history.commit, history=self.history.entries)
-                if self.plan.namespace_to_create:
-                    create_namespace(destination, self.plan.namespace_to_create)
+                with self._task.timer("state"):
+                    record_intent(self._txn, changes, self._history.commit, history=self._history.entries)
+                if self._plan.namespace_to_create:
+                    create_namespace(destination, self._plan.namespace_to_create)
             case rollout.WriteStage():
-                with self.timer("apply"):
-                    StageApplier(changes, self._txn, self.state.cache).apply(step)
+                with self._task.timer("apply"):
+                    StageApplier(changes, self._txn, self._task.state.cache).apply(step)
             case rollout.RunHooks():
-                return HookRunner(self.app, changes, self._txn, self.history, self._waiter).run(step)
+                return HookRunner(self._app, changes, self._txn, self._history, self._waiter).run(step)
             case rollout.TidyHooks(phase):
-                HookRunner(self.app, changes, self._txn, self.history, self._waiter).tidy(phase)
+                HookRunner(self._app, changes, self._txn, self._history, self._waiter).tidy(phase)
             case rollout.AwaitWave(wave) if desired is not None:
                 entries = (entry for entry in changes.entries() if (desired.objects[entry.id].wave or 0) == wave)
                 found = self._waiter.assess(checks_of(entries))
                 return self._waiter.halt_unless_healthy(found, f"wave {wave}", Reason.HEALTH_CHECK_FAILED)
             case rollout.AwaitHealth(of_everything):
                 own = checks_of(changes.entries()) if of_everything else []
-                found = self._waiter.assess([*own, *destination.cluster.health.named_by(self.app, destination.client)])
+                found = self._waiter.assess([*own, *destination.cluster.health.named_by(self._app, destination.client)])
                 return self._waiter.halt_unless_healthy(found, "health", Reason.HEALTH_CHECK_FAILED)
             case rollout.Prune():
-                with self.timer("prune"):
+                with self._task.timer("prune"):
                     self._prune()
             case _:
                 raise AssertionError(f"this rollout cannot take the step {step}")
         return None
 
     def _is_refused(self) -> bool:
-        return bool(self._changes.failures) and self.app.spec.on_error == "stop"
+        return bool(self._changes.failures) and self._app.spec.on_error == "stop"
 
     def _begin(self) -> None:
         """A revision enters the history only if something of it may be written."""
-        if self._mode.finishes and not (self.request.dry_run or self._is_refused()):
-            self.history.begin(installs=self.plan.hooks.installs, has_hooks=self.plan.hooks.are_run)
-            if self.request.manual:
-                self.history.retry()
+        if self._mode.finishes and not (self._request.dry_run or self._is_refused()):
+            self._history.begin(installs=self._plan.hooks.installs, has_hooks=self._plan.hooks.are_run)
+            if self._request.manual:
+                self._history.retry()
 
     def _prune(self) -> None:
         if not self._txn.stale():
             return
         update_records(self._txn, self._changes)
         workloads = (object_id for object_id, record in self._txn.records.items() if record.used_before)
-        self._pruned = self.pruner.prune(
+        self._pruned = self._pruner.prune(
             still_rolling=set(filter(self._is_rolling, workloads)),
-            approve=self.request.approve_prune,
-            dry_run=self.request.dry_run,
-            why_not="" if self._mode.finishes else self.plan.decision.why,
+            approve=self._request.approve_prune,
+            dry_run=self._request.dry_run,
+            why_not="" if self._mode.finishes else self._plan.decision.why,
         )
         if self._pruned.error is not None:
             raise self._pruned.error
@@ -159,7 +155,7 @@ class Rollout:
         """Whether the workload may still have Pods of an earlier template."""
         if (plan := self._changes.plans.get(workload)) is not None:
             return plan.write is not None or plan.live is None or not plan.live.rolled_over
-        live = self.plan.destination.live(self._txn.records[workload].api_version, workload)
+        live = self._plan.destination.live(self._txn.records[workload].api_version, workload)
         return live is UNKNOWN or (isinstance(live, LiveObject) and not live.rolled_over)
 
     def _call_off_writes(self, error: GitopsdError | None) -> None:

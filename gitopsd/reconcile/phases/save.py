@@ -10,9 +10,8 @@ from gitopsd.core.release.target import Mode
 from gitopsd.core.status import AppStatus
 from gitopsd.reconcile import fights
 from gitopsd.reconcile.changes import ChangeSet
-from gitopsd.reconcile.phases.load import AppState
+from gitopsd.reconcile.phases.load import Task
 from gitopsd.reconcile.phases.rollout import RolloutResult, update_records
-from gitopsd.reconcile.result import StageTimer
 from gitopsd.reconcile.state.history import HistoryRecorder
 from gitopsd.reconcile.state.inventory import InventoryTransaction
 from gitopsd.runtime.app_cache import Finding
@@ -20,24 +19,18 @@ from gitopsd.runtime.clusters.live_cache import UNKNOWN
 
 
 def save_state(
-    state: AppState,
-    history: HistoryRecorder,
-    rollout: RolloutResult,
-    status: AppStatus,
-    timer: StageTimer,
-    *,
-    is_daemon: bool,
+    task: Task, history: HistoryRecorder, rollout: RolloutResult, status: AppStatus, *, is_daemon: bool
 ) -> None:
     """The records are stored only for a revision that was allowed to begin. Otherwise they stay as they were."""
-    txn, changes, mode = state.txn, rollout.changes, rollout.changes.plan.decision.mode
+    txn, changes, mode = task.state.txn, rollout.changes, rollout.changes.plan.decision.mode
     was_diffed = changes.plan.error is None
-    was_refused = changes.failures and changes.plan.rendered.digests.spec.on_error == "stop"
+    was_refused = changes.failures and task.build.app.spec.on_error == "stop"
     stores = was_diffed and mode.finishes and (changes.has_begun_writing or not was_refused)
     if was_diffed:
         update_records(txn, changes)
-        state.cache.findings = findings_of(txn, changes, are_records_stored=stores)
-        fights.forget_those_over(state.cache, time.monotonic())
-    with timer("state"):
+        task.state.cache.findings = findings_of(txn, changes, are_records_stored=stores)
+        fights.forget_those_over(task.state.cache, time.monotonic())
+    with task.timer("state"):
         if stores:
             has_ended = not (rollout.error or rollout.progress.halt or changes.failures)
             history.note_status(status, has_ended=has_ended, is_daemon=is_daemon)

@@ -10,15 +10,15 @@ from gitopsd.core.health.rules import worst
 from gitopsd.core.health.status import Health
 from gitopsd.core.objects.identity import NAMESPACE, ObjectId
 from gitopsd.core.plan.live_object import LiveObject
-from gitopsd.core.release.request import Request
 from gitopsd.core.release.rollout import RunHooks
 from gitopsd.core.release.target import Mode
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import Action, AppStatus, ChangeSetEntry, Circumstances, conclude, failed_with
 from gitopsd.core.text import listed, shorten
 from gitopsd.reconcile.changes import ChangeSet
+from gitopsd.reconcile.phases.load import Task
 from gitopsd.reconcile.phases.rollout import RolloutResult
-from gitopsd.reconcile.result import Event, ReconcileResult, Requeue, StageTimer, earliest, seconds_until
+from gitopsd.reconcile.result import Event, ReconcileResult, Requeue, earliest, seconds_until
 from gitopsd.reconcile.state.history import HistoryRecorder
 from gitopsd.reconcile.steps.prune import PruneResult
 from gitopsd.reconcile.steps.wait import checks_of
@@ -50,13 +50,13 @@ def assess_health(app: App, changes: ChangeSet) -> HealthReport:
     return HealthReport(entries)
 
 
-def app_status(app: App, commit: str, request: Request, rollout: RolloutResult, health: HealthReport) -> AppStatus:
+def app_status(task: Task, rollout: RolloutResult, health: HealthReport) -> AppStatus:
     """An error comes before a failed object, and that before a rollout that waits."""
     changes, pruned, halt = rollout.changes, rollout.pruned or PruneResult(), rollout.progress.halt
-    failures = changes.failures
+    app, failures = task.build.app, changes.failures
     objects = [*changes.refused, *health.entries, *changes.hook_entries.values(), *pruned.sorted_entries()]
     namespace = changes.plan.namespace_to_create
-    if namespace and (changes.has_begun_writing or (request.dry_run and not failures)):
+    if namespace and (changes.has_begun_writing or (task.request.dry_run and not failures)):
         objects.insert(0, ChangeSetEntry(ObjectId(*NAMESPACE, "", namespace), "v1", Action.CREATED, Health.CURRENT))
 
     circumstances = Circumstances(
@@ -65,7 +65,8 @@ def app_status(app: App, commit: str, request: Request, rollout: RolloutResult, 
         blocked=pruned.blocked,
         approve_command=pruned.approve_command,
     )
-    status = conclude(AppStatus(app.key, commit, objects=tuple(objects), notes=_notes(changes, objects)), circumstances)
+    status = AppStatus(app.key, task.build.artifact.revision.id, objects=tuple(objects), notes=_notes(changes, objects))
+    status = conclude(status, circumstances)
     if health.named:
         status = replace(status, health=worst([status.health, *health.named]))
 
@@ -92,20 +93,14 @@ def _notes(changes: ChangeSet, objects: list[ChangeSetEntry]) -> tuple[str, ...]
 
 
 def result_of(
-    status: AppStatus,
-    rollout: RolloutResult,
-    health: HealthReport,
-    history: HistoryRecorder,
-    timer: StageTimer,
-    *,
-    raced: bool,
+    task: Task, history: HistoryRecorder, rollout: RolloutResult, health: HealthReport, status: AppStatus
 ) -> ReconcileResult:
-    """If a save of the inventory `raced` with another writer's, the next reconcile follows at once."""
+    """If a save of the inventory raced with another writer's, the next reconcile follows at once."""
     changes, error, halt = rollout.changes, rollout.error, rollout.progress.halt
     pruned, mode = rollout.pruned or PruneResult(), changes.plan.decision.mode
     entry = history.current
     requeue = Requeue(
-        after=0 if raced else seconds_until(earliest(rollout.wake_at, pruned.wake_at)),
+        after=0 if task.state.txn.raced else seconds_until(earliest(rollout.wake_at, pruned.wake_at)),
         with_backoff=error is not None or pruned.retry or _may_succeed_later(changes),
         on_health=(*rollout.gates, *health.gates),
         on_any_event=pruned.waiting,
@@ -122,7 +117,7 @@ def result_of(
     }
     events = tuple(event for event, has_happened in happened.items() if has_happened)
     render_key = changes.plan.rendered.digests.render_key
-    return ReconcileResult(status, requeue, events, render_key, entry, timings=timer.seconds)
+    return ReconcileResult(status, requeue, events, render_key, entry, timings=task.timer.seconds)
 
 
 def _may_succeed_later(changes: ChangeSet) -> bool:
