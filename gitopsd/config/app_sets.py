@@ -1,4 +1,4 @@
-"""A configuration, plus the Apps that its AppSets generate."""
+"""Adds to a configuration the Apps that its AppSets generate."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,7 @@ from gitopsd.core.spec.app_set import AppSet
 from gitopsd.core.spec.source import Source
 
 ArtifactOf = Callable[[Source], Artifact | None]
-"""None while the Source has not been fetched. May raise a GitopsdError."""
+"""Returns None while the Source has not been fetched. May raise a GitopsdError."""
 
 _MOST_PROBLEMS_SHOWN = 5
 
@@ -32,13 +32,15 @@ class _Known:
 
 @dataclass
 class _Offer:
+    """What one AppSet generates, before clashes with other documents are settled."""
+
     expansion: Expansion
     generated: Generated = field(default_factory=Generated)
     problems: list[str] = field(default_factory=list)
 
 
 class AppSets:
-    """Remembers each AppSet's Apps, which go on while it has a problem. For one thread at a time."""
+    """Remembers each AppSet's Apps, which stay in force while it has a problem. It is not thread-safe."""
 
     def __init__(self) -> None:
         self._known: dict[Key, _Known] = {}

@@ -35,7 +35,7 @@ _GENERATION = {"type": "integer", "format": "int64"}
 _STATUS = {
     "type": "object",
     "description": "What gitopsd last found. It follows the kstatus conventions.",
-    # So that a new resource reads as in progress, and not as one that needs no status.
+    # This default makes a new resource read as in progress, and not as one that needs no status.
     "default": {"observedGeneration": -1},
     "properties": {
         "observedGeneration": {**_GENERATION, "description": "The generation that this status is about."},
@@ -69,7 +69,7 @@ def definition_name(kind: str) -> str:
 
 
 def definition_files() -> dict[str, str]:
-    """The text of each file in config/crds, by its name."""
+    """Returns the text of each file in config/crds, by its name."""
     files = {f"{resource_of(kind).plural}.yaml": _definition(kind) for kind in sorted(MODELS)}
     index = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": list(files)}
     return {name: _HEADER + write_documents([body]) for name, body in {**files, "kustomization.yaml": index}.items()}
@@ -105,11 +105,12 @@ def _definition(kind: str) -> Json:
 
 
 def _structural(schema: Json, models: Json, within: tuple[str, ...]) -> Json:
-    """What Kubernetes cannot express, a choice of types or a model inside itself, is left for the daemon to check."""
+    """Makes a structural schema. A choice of types and a model inside itself are left for the daemon to check."""
     if name := schema.get("$ref", "").rpartition("/")[2]:
-        found = (
-            {"type": "object", **_ANYTHING} if name in within else _structural(models[name], models, (*within, name))
-        )
+        if name in within:
+            found = {"type": "object", **_ANYTHING}
+        else:
+            found = _structural(models[name], models, (*within, name))
     elif choices := [choice for choice in schema.get("anyOf", ()) if choice.get("type") != "null"]:
         found = _structural(choices[0], models, within) if len(choices) == 1 else dict(_ANYTHING)
     else:
@@ -130,7 +131,7 @@ def _structural(schema: Json, models: Json, within: tuple[str, ...]) -> Json:
 
 
 def _default(value: Any) -> str:
-    """Only described. If the server filled defaults in, a field that was left out would look as if it were set."""
+    """Describes a default in words. If the server filled it in, a field that was left out would look set."""
     if isinstance(value, bool | int):
         return f"Default: {str(value).lower()}."
     if isinstance(value, list) and all(isinstance(item, str) for item in value):

@@ -1,4 +1,4 @@
-"""The texts of several files, to one Configuration or to a list of everything that is wrong with them."""
+"""Parses the texts of several files into one Configuration, or lists everything that is wrong with them."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -61,6 +61,8 @@ def read_configuration(texts: Sequence[ConfigText], default_namespace: str) -> C
 
 
 class _Reading:
+    """Collects the documents and the errors of all files."""
+
     def __init__(self, default_namespace: str) -> None:
         self._default_namespace = default_namespace
         self._sources: dict[Key, Source] = {}
@@ -99,8 +101,9 @@ class _Reading:
             self._errors.sort(key=lambda error: error[:2])
             lines = (f"{masked(name)}{f':{line}' if line else ''}: {what}" for name, line, what in self._errors)
             listed = "\n".join(" ".join(line.splitlines()) for line in islice(lines, _MOST_ERRORS))
-            is_cut = len(self._errors) >= _MOST_ERRORS
-            raise ConfigError(listed + is_cut * f"\nstopped at the limit of {_MOST_ERRORS:,} mistakes")
+            if len(self._errors) >= _MOST_ERRORS:
+                listed += f"\nstopped at the limit of {_MOST_ERRORS:,} mistakes"
+            raise ConfigError(listed)
         return Configuration(self._sources, self._apps, self._notifiers, app_sets=self._app_sets)
 
     def _has_seen_enough(self) -> bool:

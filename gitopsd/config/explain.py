@@ -1,4 +1,4 @@
-"""Validation errors, in the words of someone who is editing the file."""
+"""Puts Pydantic's validation errors into the words of someone who is editing the file."""
 
 import difflib
 import re
@@ -36,7 +36,7 @@ class Problem(NamedTuple):
 
 
 def masked(text: str) -> str:
-    """A URL can be pasted anywhere, so this goes by the look of the text and not by its field."""
+    """Hides the credentials and the query of anything that looks like a URL, since one can be pasted in any field."""
     words = re.split(r"(\s+)", text)
     for index, word in enumerate(words):
         head, scheme, rest = word.partition("://")
@@ -49,7 +49,7 @@ def masked(text: str) -> str:
 
 
 def shown(text: str) -> str:
-    """The user's text, made fit for one line of a message."""
+    """Makes the user's text fit for one line of a message."""
     text = masked(text)
     text = text if len(text) <= 80 else f"{text[:80]}..."
     return text if text.isprintable() else ascii(text)[1:-1]
@@ -82,7 +82,7 @@ def explain(error: ValidationError, model: type[BaseModel]) -> list[Problem]:
             problems.append(Problem(detail["loc"], message))
             meant.add(intended)
     for detail in details:
-        # One mistake, one line: a misspelt field is also missing, and a list whose only item is bad is also empty.
+        # One mistake gets one line: a misspelt field is also missing, and a list whose only item is bad is also empty.
         follows = (detail["type"] == "missing" and detail["loc"] in meant) or (
             detail["type"] == "too_short" and len(detail["input"]) >= detail["ctx"]["min_length"]
         )
@@ -110,7 +110,7 @@ def _message(detail: ErrorDetails) -> str:
 
 
 def _unknown_field(model: type[BaseModel], location: Location) -> tuple[str, Location | None]:
-    """The message, and the field that was probably meant."""
+    """Returns the message, and the field that was probably meant."""
     name = str(location[-1])
     parent = tuple(step for step in location[:-1] if isinstance(step, str))
     fields = _fields(model)
@@ -127,7 +127,7 @@ def _unknown_field(model: type[BaseModel], location: Location) -> tuple[str, Loc
 
 @cache
 def _fields(model: type[BaseModel]) -> dict[tuple[str, ...], list[str]]:
-    """The names that each map of a document may have, by the map's path without list indexes."""
+    """Returns the names that each map of a document may have, by the map's path without list indexes."""
     found: dict[tuple[str, ...], list[str]] = {(): []}
     for name, field in model.model_fields.items():
         alias = field.alias or name

@@ -1,4 +1,4 @@
-"""Configuration from files and directories."""
+"""Loads the configuration from files and directories, which may be changing meanwhile."""
 
 import hashlib
 import time
@@ -16,7 +16,7 @@ _COARSEST_TIMESTAMP_NS = 2_000_000_000
 
 
 class ConfigFiles:
-    """`default_namespace` is for documents that name none."""
+    """The ConfigProvider of `--config`. `default_namespace` is for documents that name none."""
 
     def __init__(self, paths: Sequence[Path], default_namespace: str) -> None:
         self._paths = tuple(paths)
@@ -36,16 +36,16 @@ class ConfigFiles:
     def fingerprint(self) -> Hashable:
         """Two quick writes can share a timestamp, so a file is read until its timestamp is safely in the past."""
         settled = time.time_ns() - _COARSEST_TIMESTAMP_NS
-        digests, with_timeout = [], {}
+        digests, lasting = [], {}
         for entry in list_files(self._paths):
             digest = b"" if entry.is_stream else self._digests.get(entry)
             if digest is None:
                 text = self._read(entry)
                 digest = b"" if text.problem else hashlib.sha256(text.data).digest()
             if digest and entry.changed_ns < settled:
-                with_timeout[entry] = digest
+                lasting[entry] = digest
             digests.append((entry, digest))
-        self._digests = with_timeout
+        self._digests = lasting
         return tuple(digests)
 
     def _read_all(self, entries: Sequence[ListedFile]) -> list[ConfigText]:
@@ -64,10 +64,10 @@ class ConfigFiles:
             return self._streams[entry]
         try:
             with open(entry.location, "rb") as file:
-                # One byte too many, for the reader to refuse.
+                # One byte more than the limit is read, so that the YAML reader refuses the file.
                 text = ConfigText(entry.name, file.read(MAX_FILE_BYTES + 1))
         except OSError as error:
             return ConfigText(entry.name, problem=error.strerror or "cannot be read")
-        if entry.is_stream:  # a pipe can be read only once
+        if entry.is_stream:  # A pipe can be read only once.
             self._streams[entry] = text
         return text

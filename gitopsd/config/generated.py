@@ -1,4 +1,4 @@
-"""The Apps that one AppSet's template gives for its sets of parameters."""
+"""Fills an AppSet's template with each set of parameters, and validates the Apps that result."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ _MOST_PARAMETERS_SHOWN = 8
 class Generated:
     apps: dict[Key, App] = field(default_factory=dict)
     parameters: dict[Key, str] = field(default_factory=dict)
-    """Those that gave each App, in words."""
+    """The parameters that gave each App, as text for messages."""
     problems: list[str] = field(default_factory=list)
 
 
@@ -54,7 +54,7 @@ def generate(app_set: AppSet, sets: Sequence[Json]) -> Generated:
 
 
 def _in_words(parameters: Json, naming: set[str]) -> str:
-    """Those that name the App come first, then where in Git they are from."""
+    """Lists first the parameters that name the App, and then those that say where in Git it is from."""
     leaves = [
         (name, value)
         for name, value in _leaves("", parameters)
@@ -62,7 +62,9 @@ def _in_words(parameters: Json, naming: set[str]) -> str:
     ]
     leaves.sort(key=lambda leaf: (leaf[0] not in naming, ".path." not in leaf[0]))
     words = [f"{shown(name[1:])}={shown(str(value))}" for name, value in leaves[:_MOST_PARAMETERS_SHOWN]]
-    return f"({', '.join(words)}{', ...' * (len(leaves) > len(words))})"
+    if len(leaves) > len(words):
+        words.append("...")
+    return f"({', '.join(words)})"
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:

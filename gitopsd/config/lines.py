@@ -1,4 +1,4 @@
-"""The line of a value. It takes a second parse, so it is only asked for once something is wrong."""
+"""Finds the line of a value in a file. That takes a second parse, so it is done only for an error."""
 
 import re
 from functools import cached_property
@@ -10,7 +10,7 @@ from gitopsd.core.limits import MAX_DOCUMENT_VALUES
 from gitopsd.core.syntax.pointer import Location
 from gitopsd.core.syntax.yaml.reader import YamlError, decode_text, lines_up_to
 
-# What pasting leaves behind, and a parser describes poorly.
+# Pasting leaves these behind, and the parser describes them poorly.
 _ADVICE = {
     r"^ *\t": "indent with spaces, not tabs",
     r"^\s*```": "remove the Markdown fence",
@@ -35,7 +35,7 @@ class Lines:
             return {}
 
     def advice(self, line: int) -> str:
-        """An ending for a syntax error's message. The parser often stumbles one line after the cause."""
+        """Returns an ending for a syntax error's message. The cause is often one line before the error."""
         try:
             nearby = lines_up_to(decode_text(self._data), line, 2)
         except YamlError:
@@ -43,7 +43,7 @@ class Lines:
         return "".join(f"; {advice}" for sign, advice in _ADVICE.items() if any(re.search(sign, at) for at in nearby))
 
     def find(self, document_line: int, location: Location) -> int:
-        """Of the deepest part of the location that the document has."""
+        """Returns the line of the deepest part of the location that the document has."""
         line, node = document_line, self._roots.get(document_line)
         for step in location:
             if isinstance(node, yaml.MappingNode):

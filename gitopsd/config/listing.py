@@ -1,4 +1,4 @@
-"""Which files the given paths stand for right now."""
+"""Lists the configuration files under the given paths, including those of a mounted ConfigMap."""
 
 import os
 import stat
@@ -18,7 +18,7 @@ class ListedFile:
     name: str
     """The path as the user would write it."""
     location: str = ""
-    """Where to read it."""
+    """The path to read it from, which in a mounted ConfigMap is inside the current version."""
     inode: tuple[int, int] = (0, 0)
     size: int = 0
     changed_ns: int = 0

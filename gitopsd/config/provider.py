@@ -1,4 +1,4 @@
-"""Where the configuration comes from."""
+"""What the CLI hands to a command or to the daemon, for it to load the configuration from."""
 
 from collections.abc import Hashable
 from typing import Protocol
@@ -11,7 +11,7 @@ class ConfigProvider(Protocol):
         """Raises ConfigError, with one problem a line."""
 
     def fingerprint(self) -> Hashable:
-        """Changes whenever the content might have. Cheap, and never raises.
+        """Returns a value that changes whenever the content might have. It is cheap, and never raises.
 
         Take it before `load`, so that a change during the load is noticed afterwards.
         """

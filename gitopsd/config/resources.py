@@ -1,4 +1,4 @@
-"""Custom resources as documents, and their place beside those of the files."""
+"""Turns custom resources into documents, and adds them to a configuration."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -7,7 +7,7 @@ from typing import Any
 from gitopsd.config.schema import API_VERSION
 from gitopsd.config.validation import validate
 from gitopsd.core.fleet.configuration import Configuration
-from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.objects.identity import Json, Key, group_of
 from gitopsd.core.spec import trust
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.common import Document, Provenance
@@ -16,7 +16,6 @@ from gitopsd.core.text import shorten
 Name = tuple[str, Key]
 """A kind and a key."""
 
-# Sources come first, since the others are judged against them.
 _TABLES = {"Source": "sources", "App": "apps", "AppSet": "app_sets", "Notifier": "notifiers"}
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -44,16 +43,18 @@ class Declared:
 class ResourceEntry:
     declared: Declared
     document: Document | str
-    """Or what is wrong with it."""
+    """The document, or a text that says what is wrong with it."""
 
 
 @dataclass(frozen=True)
 class Listing:
+    """The custom resources at one moment."""
+
     entries: Mapping[Name, ResourceEntry] = field(default_factory=dict)
     deleted: Mapping[Key, App] = field(default_factory=dict)
     """Apps that someone is known to have deleted, as they last were."""
     lost: frozenset[Name] = frozenset()
-    """AppSets that went in some other way. Their Apps are not removed ones."""
+    """AppSets that went in some other way. Their Apps do not count as removed."""
 
 
 def read_entry(name: Name, declared: Declared, *, is_tenant: bool) -> ResourceEntry:
@@ -63,7 +64,8 @@ def read_entry(name: Name, declared: Declared, *, is_tenant: bool) -> ResourceEn
     found = validate(value, key.namespace, "/")
     if isinstance(found, list):
         return ResourceEntry(declared, shorten("; ".join(map(str, found))))
-    return ResourceEntry(declared, found.coming_from(Provenance(declared.uid, declared.generation, is_tenant)))
+    provenance = Provenance(declared.uid, declared.generation, is_tenant, group=group_of(API_VERSION), kind=kind)
+    return ResourceEntry(declared, found.coming_from(provenance))
 
 
 def documents_of(configuration: Configuration, kind: str) -> Mapping[Key, Document]:
@@ -78,11 +80,13 @@ def with_resources(files: Configuration, listing: Listing) -> Configuration:
     for kind, key in listing.lost:
         if key not in tables[_TABLES[kind]]:
             unusable[kind, key] = "it is gone, perhaps with its CustomResourceDefinition; nothing is deleted"
+    # Sources come first, since the others are judged against them.
     for (kind, key), entry in sorted(listing.entries.items(), key=lambda item: (item[0][0] != "Source", item[0])):
         table, document = tables[_TABLES[kind]], entry.document
         if key in table:
             continue
-        if problem := document if isinstance(document, str) else trust.problem_with(document, tables["sources"]):
+        problem = document if isinstance(document, str) else trust.problem_with(document, tables["sources"])
+        if problem:
             unusable[kind, key] = problem
         else:
             table[key] = document

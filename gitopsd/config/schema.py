@@ -19,7 +19,7 @@ MODELS: dict[str, type[Source] | type[App] | type[AppSet] | type[Notifier]] = {
 
 
 def json_schema() -> dict[str, Any]:
-    """Choosing by `kind`, rather than with oneOf, keeps an editor's complaints to the kind that was meant."""
+    """The schema chooses by `kind` and not with oneOf, so an editor complains only about the kind that was meant."""
     references, definitions = models_json_schema([(model, "validation") for model in MODELS.values()])
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

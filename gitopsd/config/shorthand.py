@@ -1,4 +1,4 @@
-"""One Source and one App, from --url, --path and -n."""
+"""Makes a configuration of one Source and one App from the flags --url, --path and -n."""
 
 import hashlib
 import json
@@ -53,7 +53,7 @@ class UrlConfig:
 
 
 def _name(url: str, path: str, namespace: str) -> str:
-    """An App's inventory is found by its name, so changing this formula would orphan what was deployed.
+    """Names both documents. An inventory is found by name, so another formula would orphan what was deployed.
 
     Spellings of a remote URL are not merged: taking two repositories for one would let the second prune the first.
     """

@@ -1,4 +1,4 @@
-"""One document, judged on its own."""
+"""Validates one document on its own, without regard to the others."""
 
 import os
 from typing import Any
@@ -25,7 +25,7 @@ _NAMESPACE = TypeAdapter[str](NamespaceName)
 
 
 def check_default_namespace(namespace: str) -> None:
-    """Otherwise every document would be blamed for it."""
+    """Checks the flag first, or every document would be blamed for a bad namespace."""
     try:
         _NAMESPACE.validate_python(namespace)
     except ValidationError:
@@ -33,7 +33,7 @@ def check_default_namespace(namespace: str) -> None:
 
 
 def validate(value: Any, default_namespace: str, directory: str) -> Source | App | AppSet | Notifier | list[Problem]:
-    """`directory` is where a relative local URL starts."""
+    """Returns the document, or its problems. `directory` is where a relative local URL starts."""
     if not isinstance(value, dict):
         return [
             Problem((), f"a document must be a map with apiVersion, kind, metadata and spec, not {describe(value)}")
@@ -58,7 +58,7 @@ def validate(value: Any, default_namespace: str, directory: str) -> Source | App
 
 
 def _template_problems(app_set: AppSet) -> list[Problem]:
-    """Those that no parameter could mend."""
+    """Returns the template's problems that no parameter could mend."""
     template = app_set.spec.template.model_dump()
     template["metadata"]["namespace"] = template["metadata"]["namespace"] or app_set.metadata.namespace
     found = [Problem(at, message) for at, message in templates.mistakes(template)]
@@ -82,7 +82,7 @@ def _shard_problems(kind: str, shard: object) -> list[Problem]:
 
 
 def anchored(url: str, directory: str) -> str:
-    """A local path, made absolute. What looks like an option stays as it is, to be refused."""
+    """Makes a local path absolute. What looks like an option stays as it is, to be refused."""
     url = url.strip()
     if not url or not url.isprintable() or url.startswith("-") or "://" in url or not is_local(url):
         return url

@@ -19,7 +19,7 @@ class Fetched(NamedTuple):
     commit: str
     at: float
     origin: str
-    """A digest of the URL and ref that led to it."""
+    """A digest of the URL and the ref that led to the commit."""
 
 
 class Commits:
@@ -32,13 +32,13 @@ class Commits:
         self._stored = {stored["metadata"]["name"]: stored for stored in found}
 
     def of(self, source: Key) -> list[Fetched]:
-        """Newest first. Raises StateError for a newer format; damage only loses the history."""
+        """Returns the newest first. Raises StateError for a newer format; damage only loses the history."""
         stored = self._stored.get(stored_name("source", source))
         with contextlib.suppress(KeyError, TypeError, ValueError):
             if stored is not None:
                 check_version(stored["data"]["format"], stored)
-                rows = orjson.loads(stored["data"]["commits"])
-                return [Fetched(str(row["commit"]), float(row["at"]), str(row["origin"])) for row in rows]
+                entries = orjson.loads(stored["data"]["commits"])
+                return [Fetched(str(entry["commit"]), float(entry["at"]), str(entry["origin"])) for entry in entries]
         return []
 
     def record(self, home: ClusterClient, source: Key, fetched: Fetched) -> None:
@@ -47,19 +47,14 @@ class Commits:
             known = self.of(source)
             if known and (known[0].commit, known[0].origin) == (fetched.commit, fetched.origin):
                 return
-            commits = orjson.dumps([row._asdict() for row in (fetched, *known)][:_REMEMBERED]).decode()
+            commits = orjson.dumps([entry._asdict() for entry in (fetched, *known)][:_REMEMBERED]).decode()
             data = {"format": str(VERSION), "source": str(source), "commits": commits}
-            body, stored = (
-                stored_object("ConfigMap", self._namespace, name, "source", data=data),
-                self._stored.get(name),
-            )
+            body = stored_object("ConfigMap", self._namespace, name, "source", data=data)
             try:
-                written = (
-                    home.writer.merge(CONFIG_MAPS, body, Guard.of(stored))
-                    if stored
-                    else home.writer.create(CONFIG_MAPS, body)
-                )
-                self._stored[name] = written
+                if stored := self._stored.get(name):
+                    self._stored[name] = home.writer.merge(CONFIG_MAPS, body, Guard.of(stored))
+                else:
+                    self._stored[name] = home.writer.create(CONFIG_MAPS, body)
                 return
             except ApiError as error:
                 if error.status not in (404, 409):

@@ -1,4 +1,4 @@
-"""What every stored object has in common."""
+"""The name, the label and the format version that every stored object has."""
 
 import hashlib
 from functools import lru_cache

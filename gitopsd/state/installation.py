@@ -22,12 +22,15 @@ _KEY_SIZE = 32
 class Installation:
     id: str
     cluster: str
-    """The UID of kube-system, or "" where we may not read it."""
+    """It is the UID of kube-system, or "" where we may not read it."""
     key: bytes = field(repr=False)
 
 
 def open_installation(home: ClusterClient, namespace: str, *, create: bool) -> Installation:
-    """The id derives from the cluster and the namespace, so that losing the Secret does not disown any object."""
+    """Reads the installation's Secret, or makes a new one, which is stored only with `create`.
+
+    The id derives from the cluster and the namespace, so that losing the Secret does not disown any object.
+    """
     cluster = cluster_uid(home)
     fresh = Installation(
         hashlib.sha256(f"{cluster}/{namespace}".encode()).hexdigest()[:16], cluster, secrets.token_bytes(_KEY_SIZE)
@@ -60,6 +63,7 @@ def cluster_uid(home: ClusterClient) -> str:
 
 
 def _decode(stored: Json, cluster: str) -> Installation | None:
+    """Returns None for a damaged Secret. Raises StateError for a newer format."""
     with contextlib.suppress(KeyError, ValueError):
         data = {name: base64.b64decode(value) for name, value in stored["data"].items()}
         check_version(data["format"].decode(), stored)

@@ -1,4 +1,7 @@
-"""An inventory as bytes: gzipped JSON that leaves out defaults and keeps fields it does not know."""
+"""Encodes an inventory as gzipped JSON, which leaves out defaults and keeps the fields that we do not know.
+
+The tables `_RECORD` and `_HEADER` map each stored key to an attribute. The stored keys never change.
+"""
 
 import gzip
 import math
@@ -115,8 +118,8 @@ _HEADER = {
     "buildKey": _Field("render_key", str),
     "observed": _Field(
         "input_digests",
-        lambda stored: {tuple(map(str, question)): str(answer) for question, answer in stored},
-        lambda observed: list(observed.items()),
+        lambda stored: {tuple(map(str, input_key)): str(digest) for input_key, digest in stored},
+        lambda digests: list(digests.items()),
     ),
     "applied": _Field("applied", str),
     "baseline": _Field("baseline", _read_int),
@@ -147,13 +150,11 @@ def _writer(table: dict[str, _Field]) -> Callable[[Record | Inventory], Json]:
     columns = [(name, field.write) for name, field in table.items()]
 
     def write(source: Record | Inventory) -> Json:
-        pairs = zip(columns, values(source), strict=True)
-        return {
-            **source.extra,
-            **{
-                name: convert(value) if convert else value for (name, convert), value in pairs if value and value != OWN
-            },
-        }
+        stored = dict(source.extra)
+        for (name, convert), value in zip(columns, values(source), strict=True):
+            if value and value != OWN:
+                stored[name] = convert(value) if convert else value
+        return stored
 
     return write
 

@@ -22,7 +22,7 @@ _MOST_TRIGGERS = 500
 
 
 class Trigger(NamedTuple):
-    """With neither, everything."""
+    """Asks for a fetch and a reconcile of one App, of the Apps of one Source, or with neither of all."""
 
     app: str | None = None
     source: str | None = None
@@ -37,10 +37,10 @@ class Lease:
     transitions: int = 0
     triggers: tuple[Trigger, ...] = ()
     guard: Guard | None = None
-    """None while there is none."""
+    """It is None while the Lease does not exist."""
 
     def looks_held(self) -> bool:
-        """By this machine's clock, which is good enough for advice and not for taking over."""
+        """Goes by this machine's clock, which is good enough for advice and not for taking over."""
         with contextlib.suppress(ValueError):
             age = datetime.now(UTC) - datetime.fromisoformat(self.renewed)
             return bool(self.holder) and age.total_seconds() < self.seconds
@@ -49,7 +49,7 @@ class Lease:
 
 @dataclass(frozen=True)
 class Leases:
-    """Each write raises ApiError with 404 or 409 if the Lease is no longer the one given."""
+    """Reads and writes one shard's Lease. A write raises ApiError with 404 or 409 if it has changed meanwhile."""
 
     home: ClusterClient
     namespace: str
@@ -64,11 +64,12 @@ class Leases:
         return Lease() if stored is None else _decoded(stored)
 
     def hold(self, lease: Lease, holder: str, address: str, seconds: int) -> Lease:
-        """Takes or renews it, and clears its triggers."""
+        """Takes or renews the Lease, and clears its triggers."""
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec: Json = {"holderIdentity": holder, "leaseDurationSeconds": seconds, "renewTime": now}
         if lease.holder != holder:
-            spec |= {"acquireTime": now, "leaseTransitions": lease.transitions + (lease.guard is not None)}
+            transitions = lease.transitions if lease.guard is None else lease.transitions + 1
+            spec |= {"acquireTime": now, "leaseTransitions": transitions}
         return self._write(lease, spec, {_ADDRESS: address, _TRIGGERS: "[]"})
 
     def release(self, lease: Lease, triggers: list[Trigger]) -> None:
@@ -104,8 +105,8 @@ def _decoded(stored: Json) -> Lease:
     triggers: tuple[Trigger, ...] = ()
     with contextlib.suppress(ValueError, TypeError, AttributeError):
         triggers = tuple(
-            Trigger(*(str(row[name]) if row.get(name) else None for name in Trigger._fields))
-            for row in json.loads(annotations.get(_TRIGGERS, "[]"))
+            Trigger(*(str(entry[name]) if entry.get(name) else None for name in Trigger._fields))
+            for entry in json.loads(annotations.get(_TRIGGERS, "[]"))
         )
     return Lease(
         spec.get("holderIdentity") or "",

@@ -12,6 +12,8 @@ from gitopsd.core.text import shorten
 
 
 class ReadyCondition(NamedTuple):
+    """What there is to say of one resource, apart from the format of its status."""
+
     state: Literal["Ready", "Reconciling", "Stalled", "Unready"]
     reason: Reason
     message: str = ""
@@ -29,7 +31,7 @@ def ready_condition_of(status: AppStatus) -> ReadyCondition:
 
 
 def resource_uid(document: Document) -> str:
-    """Empty unless it is a custom resource itself. A generated App carries the UID of its AppSet."""
+    """Returns "" unless the document is a custom resource itself. A generated App is not, though its AppSet may be."""
     return "" if document.provenance.app_set else document.provenance.uid
 
 
@@ -45,16 +47,16 @@ def ready_in(status: Json) -> Json:
     return condition({"status": status}, "Ready")
 
 
-def status_for(standing: ReadyCondition, generation: int, before: Json, now: str) -> Json:
-    """Equal to `before` if nothing has changed."""
-    states = {"Ready": str(standing.state == "Ready")}
-    if standing.state in ("Reconciling", "Stalled"):
-        states[standing.state] = "True"
-    shared = {"reason": standing.reason, "message": shorten(standing.message), "observedGeneration": generation}
+def status_for(ready: ReadyCondition, generation: int, before: Json, now: str) -> Json:
+    """Returns the resource's new `status`, which equals `before` if nothing has changed."""
+    states = {"Ready": str(ready.state == "Ready")}
+    if ready.state in ("Reconciling", "Stalled"):
+        states[ready.state] = "True"
+    shared = {"reason": ready.reason, "message": shorten(ready.message), "observedGeneration": generation}
     conditions = []
     for kind, state in states.items():
         earlier = condition({"status": before}, kind)
         since = earlier.get("lastTransitionTime", now) if earlier.get("status") == state else now
         conditions.append({"type": kind, "status": state, **shared, "lastTransitionTime": since})
-    facts = {name: value for name, value in (("revision", standing.revision), ("health", standing.health)) if value}
+    facts = {name: value for name, value in (("revision", ready.revision), ("health", ready.health)) if value}
     return {"observedGeneration": generation, "conditions": conditions, **facts}

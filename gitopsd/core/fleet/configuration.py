@@ -1,4 +1,4 @@
-"""A whole, valid configuration."""
+"""The Sources, Apps, AppSets and Notifiers that are in force at one moment."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,24 +16,27 @@ from gitopsd.core.status import AppStatus
 
 @dataclass(frozen=True)
 class Expansion:
+    """The outcome of generating one AppSet's Apps."""
+
     app_set: Key
     commits: Mapping[Key, str | None]
-    """Where each Source that its generators read stood. None: not fetched."""
+    """The commit of each Source that the generators read, or None for one that was not fetched."""
     apps: int = 0
     problem: str = ""
     is_complete: bool = True
-    """If not, there may be Apps that we do not know of."""
+    """If it is false, the AppSet may have Apps that we do not know of."""
     is_pending: bool = False
     """Nothing is wrong, but a Source has yet to be fetched."""
     is_confined: bool = False
-    """It has no say outside its namespace."""
+    """The AppSet is a tenant's or is invalid, and so bears only on Apps in its own namespace."""
     deploys_from: frozenset[Key] = frozenset()
+    """The Sources of the generated Apps."""
 
     def bears_on(self, app: Key) -> bool:
         return not self.is_confined or app.namespace == self.app_set.namespace
 
     def reads(self, source: str | None) -> bool:
-        """Takes NAME, NAMESPACE/NAME, or None for any Source."""
+        """Tells whether the generators read a Source, given as NAME or NAMESPACE/NAME. None stands for any."""
         return source is None or any(source in (key.name, str(key)) for key in self.commits)
 
     def as_failure(self) -> AppStatus:
@@ -42,7 +45,7 @@ class Expansion:
 
 @dataclass(frozen=True)
 class Configuration:
-    """Every App's Source is present."""
+    """An immutable set of valid documents, in which every App's Source is present."""
 
     sources: Mapping[Key, Source]
     apps: Mapping[Key, App]
@@ -50,16 +53,16 @@ class Configuration:
     other_shards: Mapping[Key, App] = field(default_factory=dict)
     """The Apps of other shards. They have claims, and can be depended on."""
     unusable: Mapping[tuple[str, Key], str] = field(default_factory=dict)
-    """By kind and key, why a document that exists cannot be used. Such an App is not a removed one."""
+    """Says, by kind and key, why a document that exists cannot be used. Such an App does not count as removed."""
     app_sets: Mapping[Key, AppSet] = field(default_factory=dict)
     expansions: Mapping[Key, Expansion] = field(default_factory=dict, compare=False)
-    """By AppSet, once their Apps are among `apps`. A new commit alone does not make another configuration."""
+    """Filled once the AppSets' Apps are in `apps`. Equality ignores it, so a new commit alone changes nothing."""
     unpolled: frozenset[Key] = frozenset()
     """Sources that this shard fetches only to learn what other shards' Apps want."""
 
     @cached_property
     def every_app(self) -> Mapping[Key, App]:
-        """Of all shards."""
+        """The Apps of all shards."""
         return {**self.other_shards, **self.apps} if self.other_shards else self.apps
 
     @cached_property
@@ -74,6 +77,7 @@ class Configuration:
 
     @cached_property
     def dependents(self) -> Mapping[Key, list[Key]]:
+        """For each App, this shard's Apps that name it in `dependsOn`."""
         found: dict[Key, list[Key]] = {}
         for app in self.apps.values():
             for needed in app.dependency_keys:
@@ -81,14 +85,14 @@ class Configuration:
         return found
 
     def app(self, key: Key) -> App:
-        """One of this shard's. Raises NotFoundError."""
+        """Returns one of this shard's Apps. Raises NotFoundError."""
         self.refuse_if_elsewhere(key)
         if (app := self.apps.get(key)) is None:
             raise NotFoundError(f"no App named {str(key)!r} is configured")
         return app
 
     def app_named(self, name: str) -> App:
-        """Takes NAME or NAMESPACE/NAME."""
+        """Finds one of this shard's Apps by NAME or NAMESPACE/NAME. Raises NotFoundError."""
         is_ours = any(name in (key.name, str(key)) for key in self.apps)
         key = _find(name, self.apps if is_ours else self.other_shards, "App")
         self.refuse_if_elsewhere(key)
@@ -101,6 +105,9 @@ class Configuration:
 
     def source_named(self, name: str) -> Source:
         return self.sources[_find(name, self.sources, "Source")]
+
+
+EMPTY = Configuration({}, {})
 
 
 def _find(name: str, documents: Mapping[Key, object], kind: str) -> Key:

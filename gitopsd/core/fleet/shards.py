@@ -19,18 +19,18 @@ def is_name(text: object) -> bool:
 
 
 def shard_of(app: App) -> str:
-    """Empty for the default shard."""
+    """The default shard has an empty name."""
     return app.metadata.labels.get(SHARD_LABEL, "")
 
 
 def split(configuration: Configuration, shard: str) -> Configuration:
+    """Returns one shard's view: only its own Apps are in `apps`, and only the Sources that it needs are polled."""
     every = configuration.every_app
     own = {key: app for key, app in every.items() if shard_of(app) == shard}
     if not shard and len(own) == len(every):
         return configuration
     other_shards = {key: app for key, app in every.items() if key not in own}
     needed = {key for app in own.values() for key in (app.source_key, app.chart_source_key)}
-    needed |= {key for app_set in configuration.app_sets.values() for key in app_set.source_keys}
     needed |= {key for app_set in configuration.app_sets.values() for key in app_set.source_keys}
     theirs = {key for app in other_shards.values() for key in (app.source_key, app.chart_source_key)}
     # Sources that no App uses are the default shard's.
@@ -39,9 +39,9 @@ def split(configuration: Configuration, shard: str) -> Configuration:
 
 
 def status_from_afar(app: App, stored: Inventory, commit: str, key: str | None, now: float) -> AppStatus | None:
-    """As far as `dependsOn` cares. `key` is its content key at our `commit`, if we share its Source.
+    """Infers from its inventory the status of another shard's App, as far as `dependsOn` cares.
 
-    None while its shard has yet to get there.
+    `key` is its content digest at our `commit`, if we share its Source. Returns None while it has yet to get there.
     """
     if app.spec.suspend or (stored.suspension is not None and stored.suspension.holds_at(now)):
         return AppStatus(app.key, reason=Reason.SUSPENDED)

@@ -115,11 +115,14 @@ class Provenance(NamedTuple):
     """Where a document came from. The default is a file."""
 
     uid: str = ""
-    """Of its custom resource."""
+    """The UID of its custom resource."""
     generation: int = 0
     is_tenant: bool = False
     app_set: Key | None = None
-    """The AppSet that generated it."""
+    """The AppSet that generated it. The other fields are then about that AppSet."""
+    group: str = ""
+    kind: str = ""
+    """With `group`, the type of the custom resource. It need not be the document's own kind."""
 
 
 class Document(Model):
