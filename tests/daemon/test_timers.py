@@ -31,13 +31,19 @@ def timers(clock, monkeypatch):
     timers.stop()
 
 
+def step(timers, clock, by):
+    """From a job, and so never while the scheduler works out its next pause."""
+    stepped = threading.Event()
+    timers.within("step", 0, lambda: (setattr(clock, "step", by), stepped.set()))
+    assert stepped.wait(20)
+
+
 @pytest.mark.parametrize("days", [-1, 3650])
 def test_timers_go_on_when_the_clock_is_stepped(timers, clock, days):
     once, ticks = threading.Event(), threading.Semaphore(0)
     timers.every("tick", 0.05, ticks.release)
     timers.within("once", 0.2, once.set)
-    with timers._scheduler.steadied():  # Not in the middle of one of its rounds.
-        clock.step = timedelta(days=days)
+    step(timers, clock, timedelta(days=days))
     assert once.wait(20)
     while ticks.acquire(blocking=False):
         pass
@@ -48,9 +54,16 @@ def test_a_timer_that_ran_early_can_be_set_again(timers, clock):
     for hours in (2, 4):
         ran = threading.Event()
         timers.within("wake", 3600, ran.set)
-        with timers._scheduler.steadied():
-            clock.step = timedelta(hours=hours)
+        step(timers, clock, timedelta(hours=hours))
         assert ran.wait(20)
+
+
+@pytest.mark.parametrize("days", [-1, 3650])
+def test_a_timer_that_is_set_right_after_a_step_runs(timers, clock, days):
+    ticks = threading.Semaphore(0)
+    step(timers, clock, timedelta(days=days))
+    timers.every("tick", 0.05, ticks.release)
+    assert ticks.acquire(timeout=20) and ticks.acquire(timeout=20)
 
 
 def test_the_sooner_of_two_timers_of_one_name_stays(timers):
