@@ -1,33 +1,37 @@
-"""One term of leadership: wires timers and watches to the queues, and the queues to the pipeline."""
+"""Everything that a daemon has only while it leads, after controller-runtime's Manager."""
 
 import contextlib
 import threading
+import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, InvalidStateError
 from functools import partial
 from typing import Any
 
 import structlog
 
-from gitopsd.core.errors import GitopsdError, StoppedError
-from gitopsd.core.fleet import shards
-from gitopsd.core.fleet.configuration import Configuration
+from gitopsd.core.errors import ClusterError, GitopsdError, SourceError, StoppedError
+from gitopsd.core.fleet.configuration import EMPTY
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.wait_condition import WaitCondition, WaitResult
+from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
-from gitopsd.core.status import AppStatus, RemovedApp
-from gitopsd.daemon.config.custom_resources import Resources
-from gitopsd.daemon.config.store import Expanding
+from gitopsd.core.spec.source import Source
+from gitopsd.core.status import AppStatus
+from gitopsd.daemon import triggers
+from gitopsd.daemon.config.store import ConfigChange, ConfigStore
 from gitopsd.daemon.controllers.app import AppController
+from gitopsd.daemon.controllers.finalizer import Absences
+from gitopsd.daemon.controllers.reporting import Reporter
 from gitopsd.daemon.controllers.source import SourceController
 from gitopsd.daemon.controllers.status import StatusController
-from gitopsd.daemon.operations import Operations, Triggering
-from gitopsd.daemon.queue.requests import SourceItem
-from gitopsd.daemon.queue.timers import Timers, back_off
-from gitopsd.daemon.queue.workqueue import Priority, WorkQueue
+from gitopsd.daemon.operations import Operations
+from gitopsd.daemon.queue.queues import Queues
+from gitopsd.daemon.queue.timers import back_off
+from gitopsd.daemon.queue.workqueue import PlainItem, WorkQueue
 from gitopsd.daemon.status_cache import StatusCache
 from gitopsd.daemon.waiters import Wait, Waiters
 from gitopsd.kube.cluster_client import ClusterClient
@@ -35,201 +39,188 @@ from gitopsd.report.events import Events
 from gitopsd.report.metrics import Metrics
 from gitopsd.report.notifying import notices
 from gitopsd.report.notifying.notifications import Notifications
-from gitopsd.runtime.listeners import Listeners
-from gitopsd.runtime.services import Role, Services
+from gitopsd.runtime.services import STATE_TIMEOUT, Role, Services
 from gitopsd.state.lease import Trigger
 
 log = structlog.get_logger()
 
-_NOTHING_CONFIGURED = Configuration({}, {})
 # A standby is to take over within three seconds of a SIGTERM.
 _GRACE_TO_FINISH = 0.8
 _GRACE_TO_RECORD = 0.4
 _STUCK_AFTER = 600.0
-"""Beyond the work's own timeout."""
+"""Work counts as stuck when it has run this much longer than its own timeout."""
+
+
+def not_ready(problem: GitopsdError | None) -> StoppedError:
+    return StoppedError(f"the daemon is not ready: {problem.message if problem else 'it is starting'}")
+
+
+class Controllers:
+    """The part of a Manager that needs the stored state."""
+
+    def __init__(self, manager: "Manager", services: Services, metrics: Metrics) -> None:
+        queues, status_cache, events = manager.queues, manager.status_cache, manager.events
+        self.services, self._notifications = services, manager.notifications
+        reporter = Reporter(services, metrics, events, manager.notifications)
+        self.sources = SourceController(services, queues, reporter, manager.store.refresh)
+        self.apps = AppController(services, queues, status_cache, manager.absences, reporter)
+        self._statuses = {
+            provider: StatusController(services, provider.status_sink, status_cache, events)
+            for provider in manager.store.documents
+            if provider.status_sink is not None
+        }
+        self._waiters = Waiters(services, queues, manager.waits, status_cache)
+        self.operations = Operations(services, queues.apps, status_cache)
+
+    def start(self) -> None:
+        for controller in self._statuses.values():
+            controller.start()
+        self.sources.start()
+        self.apps.start()
+        self._waiters.start()
+
+    def reconfigure(self, change: ConfigChange) -> None:
+        before, after, documents = change
+        if after is not before:
+            self._notifications.reconfigure(after)
+            self.services.drop_unconfigured(before)
+            self.sources.reconfigure(before, after)
+            self.apps.reconfigure(before, after)
+        for provider, controller in self._statuses.items():
+            controller.reconfigure(after, documents[provider].resources)
 
 
 class Manager:
-    """Takes work at once, and keeps trying to read the stored state while the cluster is down."""
+    """Takes work on its queues at once. It starts the controllers when it has read the configuration and the state.
 
-    def __init__(
-        self,
-        settings: Settings,
-        configuration: Configuration,
-        home: ClusterClient,
-        metrics: Metrics,
-        resources: Resources,
-    ) -> None:
-        self._settings, self._home, self._resources = settings, home, resources
-        self._listing, self._had_files, self._files_are_valid = resources.listing, False, True
-        self._wanted, self.configuration = (
-            configuration,
-            shards.split(resources.beside(configuration, self._listing), settings.shard),
-        )
-        self.services: Services | GitopsdError | None = None
-        self.timers, self.status_cache = Timers(), StatusCache()
+    While the cluster is down it keeps trying to, and `problem` says why it cannot.
+    """
+
+    def __init__(self, settings: Settings, store: ConfigStore, home: ClusterClient, metrics: Metrics) -> None:
+        self._settings, self.store, self._home, self._metrics = settings, store, home, metrics
+        self._app_workers = max(settings.concurrency // 2, 1)
+        self.queues = Queues(self._app_workers)
+        self.waits: WorkQueue[Wait, PlainItem] = WorkQueue("wait", 1)
+        self.absences = Absences(self.queues)
+        self.status_cache = StatusCache()
         self.row_cache: dict[Key, Any] = {}
-        self._events = Events(home, settings.state_namespace)
-        self._notifications = Notifications(home, metrics.count_notification)
-        self._workers = max(settings.concurrency // 2, 1)
-        self.passes = AppController(
-            self._workers, self.timers, self.status_cache, metrics, self._events, self._notifications
-        )
-        self._expanding, self._composing = Expanding(), threading.RLock()
-        self._source_controller = SourceController(
-            self.timers, self.passes, metrics, self._notifications, self._take_configuration
-        )
-        self._triggering = Triggering(lambda: self.configuration, self._source_controller, self.passes)
-        self.operations = Operations(lambda: self.configuration, self._opened, self.status_cache, self.passes)
-        self._arrivals = Waiters(self.status_cache, self.timers, self.fetch)
-        self._statuses = StatusController(resources, home, self.status_cache, self._events)
-        self._chores: WorkQueue[Callable[[], None], SourceItem] = WorkQueue("chore", 1, lambda chore, _: chore())
+        self.events = Events(home, settings.state_namespace)
+        self.notifications = Notifications(home, metrics.count_notification)
+        self.controllers: Controllers | None = None
+        self.problem: GitopsdError | None = None
         self._awaited: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
-        self._failures_to_open = 0
-        self.timers.start()
-        self._chores.start()
-        self._do(self._open)
+        self._opening_since: float | None = None
+        self._has_ended = False
+        self._lock = threading.Lock()
+        """Keeps the controllers from starting during or after `end`."""
+        self.queues.timers.start()
+        threading.Thread(target=self._start_controllers, name="start", daemon=True).start()
 
-    def reconfigure(self, configuration: Configuration | None) -> None:
-        """None: the files are invalid, and the last valid ones stay in force."""
-        self._wanted, self._files_are_valid = configuration or self._wanted, configuration is not None
-        self._do(self._take_configuration if configuration else self.passes.removals.stop_the_clocks)
-
-    def recompose(self) -> None:
-        """Something other than the files has changed."""
-        self._do(self._take_configuration)
+    @property
+    def operations(self) -> Operations:
+        if self.controllers is None:
+            raise not_ready(self.problem)
+        return self.controllers.operations
 
     def end(self) -> None:
-        """A pass gets a moment to finish. Abandoning one is safe too, as it records before it acts."""
-        self.timers.stop()
-        for queue in (self._chores, self._arrivals.queue, self._source_controller.queue, self.passes.queue):
-            queue.close()
-        if self.passes.queue.wait_until_idle(_GRACE_TO_FINISH):
-            self._events.flush(_GRACE_TO_RECORD)
+        """Gives the reconciles a moment to finish. Abandoning one is safe too, as it records before it acts."""
+        with self._lock:
+            self._has_ended = True
+        self.queues.close()
+        self.waits.close()
+        if self.queues.apps.wait_until_idle(_GRACE_TO_FINISH):
+            self.events.flush(_GRACE_TO_RECORD)
         self._home.ctx.cancelled.set()
-        self.passes.queue.wait_until_idle(_GRACE_TO_RECORD)
-        self._events.close()
-        self._notifications.close(_GRACE_TO_RECORD)
+        self.queues.apps.wait_until_idle(_GRACE_TO_RECORD)
+        self.events.close()
+        self.notifications.close(_GRACE_TO_RECORD)
         for future in list(self._awaited):
             with contextlib.suppress(InvalidStateError):
                 future.set_exception(StoppedError("this daemon stopped leading before the pass; try again"))
-        if isinstance(self.services, Services):
-            self.services.close()
+        if self.controllers is not None:
+            self.controllers.services.close()
 
     def stuck_work(self) -> str | None:
-        apps, sources = self.configuration.apps, self.configuration.all_sources
+        apps, sources = self.store.configuration.apps, self.store.configuration.all_sources
         longest_fetch = max((source.spec.timeout for source in sources.values()), default=0)
-        for key, seconds in self.passes.queue.running().items():
+        for key, seconds in self.queues.apps.running().items():
             if seconds > (apps[key].spec.timeout if key in apps else 0) + longest_fetch + _STUCK_AFTER:
                 return f"the pass of {key} is stuck"
         limit = 2 * longest_fetch + _STUCK_AFTER
-        if any(took > limit for took in self._chores.running().values()):
+        if any(since and time.monotonic() - since > limit for since in (self._opening_since, self.store.busy_since)):
             return "the loading of the state or the configuration is stuck"
-        stuck = [key for key, took in self._source_controller.queue.running().items() if took > limit]
-        return f"the fetch of {stuck[0]} is stuck" if stuck else self.timers.problem()
+        stuck = [key for key, took in self.queues.sources.running().items() if took > limit]
+        return f"the fetch of {stuck[0]} is stuck" if stuck else self.queues.timers.problem()
 
     def status(self, app: App) -> AppStatus:
-        return self.status_cache.status(app, self.services)
-
-    def removed_apps(self) -> list[RemovedApp]:
-        return self.passes.removals.listing(self.services) if isinstance(self.services, Services) else []
+        if self.controllers is None:
+            return self.status_cache.status_without_services(app, self.problem)
+        return self.status_cache.status(app, self.controllers.services)
 
     def trigger(self, trigger: Trigger) -> "Future[None]":
-        countdown, items = self._triggering.tickets_for(trigger)
-        self._awaited.add(countdown.future)
-        self._source_controller.queue.put_all(items.items())
-        return countdown.future
+        reconciled = triggers.enqueue(trigger, self.store, self.queues)
+        self._awaited.add(reconciled)
+        return reconciled
 
-    def arrival(
-        self, apps: Sequence[Key], passes: "Future[None]", goal: WaitCondition, *, manual: bool
+    def wait_for(
+        self, apps: Sequence[Key], reconciled: "Future[None]", condition: WaitCondition, *, manual: bool
     ) -> "Future[list[WaitResult]]":
-        wait = Wait(apps, goal, passes, partial(self.trigger, Trigger(str(apps[0]))) if manual else None, manual)
+        trigger_again = partial(self.trigger, Trigger(str(apps[0]))) if manual else None
+        wait = Wait(apps, condition, reconciled, trigger_again, manual)
         self._awaited.add(wait.future)
-        self._arrivals.add(wait)
+        self.waits.put(wait, PlainItem())
         return wait.future
 
-    def fetch(self, source: Key) -> None:
-        self._source_controller.queue.put(source, SourceItem(Priority.NAMED))
-
-    def _opened(self) -> Services:
-        if not isinstance(self.services, Services):
-            raise StoppedError(
-                f"the daemon is not ready: {self.services.message if self.services else 'it is starting'}"
-            )
-        return self.services
-
-    def _do(self, chore: Callable[[], None]) -> None:
-        self._chores.put(chore, SourceItem())
-
-    def _open(self) -> None:
-        passes = self.passes
-        listeners = Listeners(
-            passes.object_changed,
-            passes.autoscaler_changed,
-            self._source_controller.fetched,
-            passes.reference_changed,
-            passes.health_changed,
-            passes.inventory_changed,
-        )
-        role = Role(self._settings.concurrency - self._workers, is_daemon=True, listeners=listeners)
-        try:
-            self._resources.require_listed()
-            self._take_configuration()
-            services = Services(self._settings, self.configuration, self._home, role)
-        except Exception as raised:
-            # Whatever it was, try again: nothing else would, and the daemon would stay alive and idle.
-            bug = GitopsdError("an unexpected error; see the log", reason=Reason.INTERNAL_ERROR)
-            error = raised if isinstance(raised, GitopsdError) else bug
-            if str(error) != str(self.services):
-                log.error("cannot start yet", reason=error.reason, message=error.message, exc_info=error is bug)
-            self.services, self._failures_to_open = error, self._failures_to_open + 1
-            self.timers.within("open", back_off(self._failures_to_open, 5), lambda: self._do(self._open))
+    def _start_controllers(self) -> None:
+        failures = 0
+        while not self._has_ended:
+            self._opening_since = time.monotonic()
+            try:
+                services = self._open(is_first_attempt=not failures)
+                break
+            except Exception as raised:
+                # Even after a bug we try again: nothing else would, and the daemon would stay alive and idle.
+                bug = GitopsdError("an unexpected error; see the log", reason=Reason.INTERNAL_ERROR)
+                error = raised if isinstance(raised, GitopsdError) else bug
+                if str(error) != str(self.problem):
+                    log.error("cannot start yet", reason=error.reason, message=error.message, exc_info=error is bug)
+                self.problem = error
+                failures += 1
+            finally:
+                self._opening_since = None
+            self._home.ctx.cancelled.wait(back_off(failures, 5))
+        else:
             return
-        self.services = services
-        if self._settings.crds:
-            self._source_controller.observers.append(self._statuses.fetched)
-            self._statuses.start(services)
-        self._notifications.reconfigure(self.configuration)
-        self.timers.every("alerts", notices.REPEAT_ALERTS_EVERY, self._notifications.repeat_alerts)
-        self._source_controller.reconfigure(_NOTHING_CONFIGURED, self.configuration)
-        self._source_controller.start(services)
-        passes.reconfigure(_NOTHING_CONFIGURED, self.configuration)
-        passes.start(services)
-        self._arrivals.start(services)
-        self.timers.every("tidy", 60, lambda: self._do(self._tidy))
+        with self.store.lock, self._lock:
+            if not self._has_ended:
+                controllers = Controllers(self, services, self._metrics)
+                controllers.reconfigure(ConfigChange(EMPTY, self.store.configuration, self.store.documents))
+                self.queues.timers.every("alerts", notices.REPEAT_ALERTS_EVERY, self.notifications.repeat_alerts)
+                self.controllers, self.problem = controllers, None
+                controllers.start()
 
-    def _take_configuration(self) -> None:
-        """Also on the threads that fetch, so that a commit's Apps exist before any pass is told of it."""
-        with self._composing:
-            self._put_in_force()
+    def _open(self, *, is_first_attempt: bool) -> Services:
+        store = self.store
+        with store.lock:
+            if is_first_attempt:
+                store.subscribe(self._reconfigure, self._artifact_of, self._home.ctx)
+            store.lock.wait_for(lambda: not store.unread or store.unread.reason is not Reason.STARTING, STATE_TIMEOUT)
+        if (unread := store.unread) is not None:
+            raise ClusterError(unread.message, reason=unread.reason)
+        role = Role(self._settings.concurrency - self._app_workers, is_daemon=True)
+        return Services(self._settings, store, self._home, role)
 
-    def _put_in_force(self) -> None:
-        before, after = self.configuration, self._composed()
-        if after == before:
-            if after.expansions != before.expansions:
-                before = self.configuration = after
-                if isinstance(self.services, Services):
-                    self.services.configuration = after
-            after = before
-        if after is not before and isinstance(self.services, Services):
-            self._notifications.reconfigure(after)
-            self.services.reconfigure(after)
-            self._source_controller.reconfigure(before, after)
-            self.passes.reconfigure(before, after)
-        self.configuration = after
-        self._statuses.reconfigure(after, self._listing)
-        has_files = bool(self._files.apps or self._files.sources or self._files.app_sets)
-        are_sound = self._files_are_valid and (has_files or not self._had_files)
-        self._had_files |= has_files
-        self.passes.removals.reconfigure(before, after, self._listing.deleted, files_are_sound=are_sound)
+    def _reconfigure(self, change: ConfigChange) -> None:
+        if not self._has_ended:
+            self.absences.reconfigure(change)
+            if self.controllers is not None:
+                self.controllers.reconfigure(change)
 
-    def _composed(self) -> Configuration:
-        self._files, self._listing = self._wanted, self._resources.listing
-        configuration = self._resources.beside(self._files, self._listing)
-        configuration = self._expanding.expand(configuration, self.services)
-        return shards.split(configuration, self._settings.shard)
-
-    def _tidy(self) -> None:
-        # A pass subscribes to a kind before it records any object of it.
-        if not self.passes.queue.running():
-            self._opened().close_unused_watches()
+    def _artifact_of(self, source: Source) -> Artifact | None:
+        """Gives the AppSets the commit that a Source stands at. No Source has one before the controllers start."""
+        if self.controllers is None:
+            return None
+        source_state = self.controllers.services.sources.of(source)
+        if source_state.artifact is None and source_state.error is not None:
+            raise SourceError(source_state.error.message)
+        return source_state.artifact

@@ -1,7 +1,6 @@
-"""Each App's latest result."""
+"""Remembers each App's last reconcile, and makes from it the status that the API and the metrics show."""
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,24 +14,25 @@ from gitopsd.core.spec.app import App
 from gitopsd.core.status import WRITES, Action, AppStatus, ChangeSetEntry, failed_with
 from gitopsd.reconcile.result import ReconcileResult, failed, suspended
 from gitopsd.runtime.clusters.health.tracker import Check
+from gitopsd.runtime.listeners import Signal
 from gitopsd.runtime.services import Services
 
 
-class Latest(NamedTuple):
+class LastResult(NamedTuple):
     app: App
     result: ReconcileResult
     commit: str
-    """The Source's at the time."""
+    """The commit that the App's Source stood at, which for a pinned App is not the deployed one."""
     at: float
 
 
 class StatusCache:
     def __init__(self) -> None:
-        self.latest: dict[Key, Latest] = {}
+        self.last_results: dict[Key, LastResult] = {}
         self.writes: dict[Key, dict[ObjectId, tuple[Action, float]]] = {}
-        """Each object's latest, which the next pass reports as unchanged."""
-        self.listeners: list[Callable[[Key], None]] = []
-        """Told on a worker's thread whenever an App has had its turn."""
+        """The last write to each object, which the next reconcile's status no longer shows."""
+        self.processed = Signal[[Key]]()
+        """Called on a worker's thread each time an App has been through the queue, with a reconcile or without."""
 
     def note_writes(self, status: AppStatus, now: float) -> None:
         if written := [entry for entry in status.objects if entry.action in WRITES]:
@@ -42,18 +42,12 @@ class StatusCache:
             self.writes[status.app] = kept | {entry.id: stamps[entry.action] for entry in written}
 
     def forget(self, app: Key) -> None:
-        self.latest.pop(app, None)
+        self.last_results.pop(app, None)
         self.writes.pop(app, None)
 
-    def announce(self, app: Key) -> None:
-        for listener in list(self.listeners):
-            listener(app)
-
-    def status(self, app: App, services: Services | GitopsdError | None) -> AppStatus:
-        """A pass follows when the App's health changes, but not for each object's."""
+    def status(self, app: App, services: Services) -> AppStatus:
+        """Adds each object's present health to the summary. A reconcile follows only when the whole App's changes."""
         status = self.summary(app, services)
-        if not isinstance(services, Services):
-            return status
         stored = services.inventories.cached(app.key).inventory
         return self.with_health_of_now(with_unseen_objects(status, stored), app, services)
 
@@ -61,24 +55,32 @@ class StatusCache:
     def with_health_of_now(status: AppStatus, app: App, services: Services) -> AppStatus:
         return replace(status, objects=tuple(_with_health_of_now(entry, app, services) for entry in status.objects))
 
-    def summary(self, app: App, services: Services | GitopsdError | None) -> AppStatus:
-        """`services` is the error that keeps the daemon from starting, while there is one."""
-        latest = self.latest.get(app.key)
-        status = latest.result.status if latest else AppStatus(app.key, message="its first pass has not finished")
+    def status_without_services(self, app: App, problem: GitopsdError | None) -> AppStatus:
+        """Is for a daemon that cannot work: it is starting, or `problem` keeps it from the cluster."""
+        status = self._last_result(app).status
         if app.spec.suspend:
             return suspended(app, status.revision).status
-        if not isinstance(services, Services):
-            return status if services is None else failed(app.key, services).status
-        stored = services.inventories.cached(app.key).inventory
-        status = _as_decided(app, latest.result if latest else ReconcileResult(status), stored)
+        return status if problem is None else failed(app.key, problem).status
+
+    def summary(self, app: App, services: Services) -> AppStatus:
+        """Returns the last reconcile's status, amended by later operations and by the state of the Source."""
+        result = self._last_result(app)
+        if app.spec.suspend:
+            return suspended(app, result.status.revision).status
+        status = _as_decided(app, result, services.inventories.cached(app.key).inventory)
         if (error := services.sources.error_of(app.source_key)) is not None and not status.suspended:
             # Drift is still repaired from the last commit, but nobody knows whether that is what Git has.
             return failed_with(replace(status, progressing=False), error)
         return status
 
+    def _last_result(self, app: App) -> ReconcileResult:
+        if (last := self.last_results.get(app.key)) is not None:
+            return last.result
+        return ReconcileResult(AppStatus(app.key, message="its first pass has not finished"))
+
 
 def with_unseen_objects(status: AppStatus, stored: Inventory) -> AppStatus:
-    """An App that is suspended, waits or cannot be built still has the objects that no pass has looked at."""
+    """Adds the inventory's objects that no reconcile looked at, as for an App that is suspended or blocked."""
     if status.ready:
         return status
     listed = {entry.id for entry in status.objects}
@@ -97,13 +99,13 @@ def with_unseen_objects(status: AppStatus, stored: Inventory) -> AppStatus:
 
 
 def _as_decided(app: App, result: ReconcileResult, stored: Inventory) -> AppStatus:
-    """An operator's decision shows at once, ahead of the pass that follows it."""
+    """An operator's decision shows at once, ahead of the reconcile that follows it."""
     status, pin = result.status, stored.pin
     if stored.suspension is not None and stored.suspension.holds_at(time.time()):
         return replace(suspended(app, stored.revision, stored.suspension).status, pinned=pin is not None)
-    if status.reason is Reason.INTERNAL_ERROR:  # Such a pass cannot say which pin it went by.
+    if status.reason is Reason.INTERNAL_ERROR:  # Such a reconcile cannot say which pin it went by.
         return replace(status, pinned=pin is not None)
-    is_followed = (pin and pin.since) == (result.pin and result.pin.since)
+    is_followed = (pin.since if pin else None) == (result.pin.since if result.pin else None)
     # The failure that set off an automatic rollback stays in view.
     if not status.suspended and (is_followed or (pin is not None and pin.avoids is not None)):
         return status

@@ -1,14 +1,19 @@
-"""Shares subscriptions, so that a kind is listed once however many Apps use it."""
+"""Lists and watches, after client-go's informers.
+
+An Informer caches one kind of object, and keeps only a projection of each to save memory. An InformerFactory shares
+informers, so that a kind is listed once however many Apps use it. An InformerGroup ends many of them together.
+"""
 
 import contextlib
 import random
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+import weakref
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import orjson
 import structlog
@@ -19,15 +24,22 @@ from gitopsd.core.objects.resource import Resource
 from gitopsd.kube.client import Reader
 from gitopsd.kube.context import Context
 from gitopsd.kube.errors import ApiError, status_from
+from gitopsd.kube.locks import KeyedLocks
 from gitopsd.kube.transport import ApiRequest, Transport
 
 log = structlog.get_logger()
 
 T = TypeVar("T")
 Name = tuple[str, str]
+"""An object's namespace and name."""
+Scope = tuple[str, str, str]
+"""The apiVersion, kind and namespace that an informer covers. An empty namespace stands for the whole cluster."""
+TakeHold = Callable[[Callable[[Any], None], Any], None]
+"""Reports that something is in use. It takes the function that closes the thing, and that function's argument."""
 
 _LONGEST_PAUSE = 10.0
 _LONGEST_PAUSE_WHEN_REFUSED = 300.0
+_REFUSAL_REMEMBERED = 300.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +47,10 @@ class ListWatch:
     resource: Resource
     namespace: str = ""
     selector: str = ""
+
+    @property
+    def scope(self) -> Scope:
+        return self.resource.api_version, self.resource.kind, self.namespace
 
 
 def version_of(obj: Json) -> int:
@@ -47,6 +63,12 @@ def _name(obj: Json) -> Name:
 
 
 class Informer(Generic[T]):
+    """`list` fills the cache once, and `follow` keeps it current on a thread of its own.
+
+    `changed` is called with an object's old and new projection when they differ, and `interrupted` when the watch
+    breaks. `index` gives each projection a key, by which `has_any` finds it.
+    """
+
     def __init__(
         self,
         transport: Transport,
@@ -54,13 +76,16 @@ class Informer(Generic[T]):
         project: Callable[[Json], T],
         changed: Callable[[Name, T | None, T | None], None],
         interrupted: Callable[[ListWatch], None] | None = None,
+        index: Callable[[T], Hashable] = lambda _: None,
     ) -> None:
         self.list_watch = list_watch
         self.current = False
         """False while the list may have fallen behind the cluster."""
         self._transport, self._project, self._changed = transport, project, changed
-        self._interrupted = interrupted
+        self._interrupted, self._index = interrupted, index
         self._items: dict[Name, tuple[int, T]] = {}
+        """Each object's resourceVersion and projection."""
+        self._counts: Counter[Hashable] = Counter()
         self._position, self._position_number = "", 0
         self._lock = threading.Lock()
         self._ctx = Context()
@@ -79,6 +104,9 @@ class Informer(Generic[T]):
         with self._lock:
             return [(name, value) for name, (_, value) in self._items.items()]
 
+    def has_any(self, index_key: Hashable) -> bool:
+        return index_key in self._counts
+
     def has_reached(self, version: int) -> bool:
         return self._position_number >= version
 
@@ -87,7 +115,7 @@ class Informer(Generic[T]):
         name, version = _name(obj), version_of(obj)
         with self._lock:
             if version > self._position_number and version > self._items.get(name, (0,))[0]:
-                self._items[name] = (version, value)
+                self._store(name, version, value)
 
     def list(self, ctx: Context) -> None:
         items: dict[Name, tuple[int, T]] = {}
@@ -102,6 +130,7 @@ class Informer(Generic[T]):
             written = ((name, item) for name, item in self._items.items() if item is not earlier.get(name))
             items.update((name, item) for name, item in written if item[0] > version_of(page) > 0)
             before, self._items = self._items, items
+            self._counts = Counter(self._index(value) for _, value in items.values())
             self._advance(page)
             self.current = True
             changes = [
@@ -126,13 +155,14 @@ class Informer(Generic[T]):
     def _follow(self, watch_timeout: float) -> None:
         failures, pause = 0, 0.0
         while not self._ctx.cancelled.is_set():
-            began, last_pause, pause = time.monotonic(), pause, 0.0
+            began = time.monotonic()
+            last_pause, pause = pause, 0.0
             try:
                 if not self.current:
                     self.list(self._ctx)
                 for event in self._events(watch_timeout):
                     self._take(event)
-            except Exception as error:  # Were this thread to end, the list would pass for current for good.
+            except Exception as error:  # If this thread ended, the cache would count as current for ever.
                 was_current, self.current = self.current, False
                 if was_current and self._interrupted is not None:
                     self._interrupted(self.list_watch)
@@ -142,15 +172,16 @@ class Informer(Generic[T]):
                     pause = min(max(2 * last_pause, 1), _LONGEST_PAUSE_WHEN_REFUSED)
                 if status != 410 and not failures and not self._ctx.cancelled.is_set():
                     log.warning("watch interrupted", kind=self.list_watch.resource.kind, error=str(error)[:300])
-            failures = 0 if time.monotonic() - began > _LONGEST_PAUSE else failures + 1
+            lasted_a_while = time.monotonic() - began > _LONGEST_PAUSE
+            failures = 0 if lasted_a_while else failures + 1
             if failures > 1:
                 pause = max(pause, min(0.1 * 2.0 ** min(failures, 10), _LONGEST_PAUSE) * random.uniform(0.5, 1))
             self._ctx.cancelled.wait(pause)
 
     def _events(self, watch_timeout: float) -> Iterator[Json]:
-        """Ends when the server ends the watch.
+        """Yields the events of one watch request.
 
-        A kind that never changes gets no bookmarks, so the server is told to end it before it passes for a dead line.
+        A kind that never changes gets no bookmarks, so the server is asked to end the watch before we time out.
         """
         query = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": self._position}
         query["timeoutSeconds"] = str(max(int(watch_timeout * random.uniform(0.7, 0.85)), 1))
@@ -187,48 +218,96 @@ class Informer(Generic[T]):
             if version < known_version:
                 self._advance(obj)
                 return
-            if new is None:
-                self._items.pop(name, None)
-            else:
-                self._items[name] = (version, new)
-            self._advance(obj)  # Last, as readers take no lock.
+            self._store(name, version, new)
+            self._advance(obj)  # This comes last, because readers take no lock.
         if old != new:
             self._changed(name, old, new)
+
+    def _store(self, name: Name, version: int, value: T | None) -> None:
+        """Replaces an item, or with None removes it. The caller holds the lock."""
+        old = self._items.get(name)
+        if value is None:
+            self._items.pop(name, None)
+        else:
+            self._items[name] = (version, value)
+            self._counts[self._index(value)] += 1
+        if old is not None:
+            index_key = self._index(old[1])
+            self._counts[index_key] -= 1
+            if not self._counts[index_key]:
+                del self._counts[index_key]
 
     def _advance(self, obj: Json) -> None:
         self._position, self._position_number = obj["metadata"].get("resourceVersion", ""), version_of(obj)
 
 
-_REFUSAL_REMEMBERED = 300.0
-_Key = tuple[str, str, str]
+class InformerGroup:
+    """Owns the factories that use one connection, and ends them together. With no `watch_timeout` they only list."""
+
+    def __init__(self, transport: Transport, watch_timeout: float | None) -> None:
+        self.transport: Transport | None = transport
+        """None once the group is closed, so that the connections do not wait for the garbage collector."""
+        self.watch_timeout = watch_timeout
+        self.factories: weakref.WeakSet[InformerFactory[Any]] = weakref.WeakSet()
+        self.lock = threading.Lock()
+
+    def follow(self, watch_timeout: float) -> None:
+        """From here on, watches what was only listed so far."""
+        with self.lock:
+            if self.watch_timeout is None:
+                self.watch_timeout = watch_timeout
+                for factory in self.factories:
+                    for informer in factory.all():
+                        informer.follow(watch_timeout)
+
+    def close(self) -> None:
+        """No informer opens after this."""
+        with self.lock:
+            self.transport = None
+            for factory in self.factories:
+                for informer in factory.all():
+                    factory.close(informer.list_watch.scope)
 
 
+@dataclass(eq=False)
 class InformerFactory(Generic[T]):
-    """The subscriptions of one target with one selector and projection. With no silence limit, they only list."""
+    """Opens at most one informer for each scope. All have the same selector, projection and callbacks."""
 
-    def __init__(
-        self,
-        transport: Transport,
-        selector: str,
-        project: Callable[[Json], T],
-        changed: Callable[[Resource, Name, T | None, T | None], None],
-        watch_timeout: float | None,
-        interrupted: Callable[[ListWatch], None] | None = None,
-    ) -> None:
-        self._transport, self._selector, self._project = transport, selector, project
-        self._changed, self._watch_timeout, self._interrupted = changed, watch_timeout, interrupted
-        self._open: dict[_Key, Informer[T]] = {}
-        self._refused_until: dict[_Key, float] = {}
-        self._locks: defaultdict[_Key, threading.Lock] = defaultdict(threading.Lock)
+    group: InformerGroup
+    selector: str
+    project: Callable[[Json], T]
+    changed: Callable[[Resource, Name, T | None, T | None], None]
+    interrupted: Callable[[ListWatch], None] | None = None
+    index: Callable[[T], Hashable] = lambda _: None
+    take_hold: TakeHold = lambda *_: None
+    """Told of each scope that is asked for. Without it, informers stay open until `close` or the group's end."""
+
+    def __post_init__(self) -> None:
+        self._open: dict[Scope, Informer[T]] = {}
+        self._refused_until: dict[Scope, float] = {}
+        self._locks = KeyedLocks()
 
     def covering(self, resource: Resource, namespace: str, ctx: Context) -> Informer[T] | None:
-        """Cluster-wide where RBAC allows that, else for the namespace. None where neither can be listed."""
-        found = self._subscribe(resource, "", ctx)
-        return self._subscribe(resource, namespace, ctx) if found is None and namespace else found
+        """Returns a cluster-wide informer where RBAC allows one, and otherwise one for the namespace, or None."""
+        found = self.within(resource, "", ctx)
+        return self.within(resource, namespace, ctx) if found is None and namespace else found
 
     def within(self, resource: Resource, namespace: str, ctx: Context) -> Informer[T] | None:
-        """For just this namespace, or with "" for all."""
-        return self._subscribe(resource, namespace, ctx)
+        """Returns the informer of exactly this scope, listing it first if need be. None if that is forbidden."""
+        scope = (resource.api_version, resource.kind, namespace)
+        self.take_hold(self.close, scope)
+        if found := self._open.get(scope):
+            return found
+        with self._locks[scope]:
+            if scope not in self._open and time.monotonic() >= self._refused_until.get(scope, 0):
+                self._list(scope, ListWatch(resource, namespace, self.selector), ctx)
+                self.take_hold(self.close, scope)  # The first hold may have run out during a slow list.
+            return self._open.get(scope)
+
+    def hold(self, api_version: str, kind: str, namespace: str) -> None:
+        """Takes a hold on whichever informer `covering` would return, without opening it."""
+        self.take_hold(self.close, (api_version, kind, ""))
+        self.take_hold(self.close, (api_version, kind, namespace))
 
     def existing(self, api_version: str, kind: str, namespace: str) -> Informer[T] | None:
         return self._open.get((api_version, kind, "")) or self._open.get((api_version, kind, namespace))
@@ -236,43 +315,28 @@ class InformerFactory(Generic[T]):
     def all(self) -> list[Informer[T]]:
         return list(self._open.values())
 
-    def follow(self, watch_timeout: float) -> None:
-        """From now on, watch what so far was only listed. Not while another thread subscribes."""
-        if self._watch_timeout is None:
-            self._watch_timeout = watch_timeout
-            for informer in self.all():
-                informer.follow(watch_timeout)
+    def close(self, scope: Scope) -> None:
+        if informer := self._open.pop(scope, None):
+            informer.close()
+        for refused, until in list(self._refused_until.items()):
+            if until < time.monotonic():
+                self._refused_until.pop(refused, None)
 
-    def keep_only(self, kinds: set[tuple[str, str]]) -> None:
-        """Closes every subscription whose (apiVersion, kind) is not listed."""
-        for key in list(self._open):
-            if key[:2] not in kinds and (closed := self._open.pop(key, None)):
-                closed.close()
-
-    def close(self, resource: Resource, namespace: str) -> None:
-        if closed := self._open.pop((resource.api_version, resource.kind, namespace), None):
-            closed.close()
-
-    def _subscribe(self, resource: Resource, namespace: str, ctx: Context) -> Informer[T] | None:
-        key = (resource.api_version, resource.kind, namespace)
-        if found := self._open.get(key):
-            return found
-        with self._locks[key]:
-            if key in self._open or time.monotonic() < self._refused_until.get(key, 0):
-                return self._open.get(key)
-            list_watch = ListWatch(resource, namespace, self._selector)
-            changed = partial(self._changed, resource)
-            informer = Informer(self._transport, list_watch, self._project, changed, self._interrupted)
-            try:
-                informer.list(ctx)
-            except ApiError as error:
-                if error.status not in (403, 405):
-                    raise
-                self._refused_until[key] = time.monotonic() + _REFUSAL_REMEMBERED
-                return None
-            if self._watch_timeout is not None:
-                informer.follow(self._watch_timeout)
-            self._open[key] = informer
-            if ctx.cancelled.is_set():  # The others were closed while it was listed, and nobody would close this one.
-                self.close(resource, namespace)
-            return informer
+    def _list(self, scope: Scope, list_watch: ListWatch, ctx: Context) -> None:
+        if (transport := self.group.transport) is None:
+            return
+        changed = partial(self.changed, list_watch.resource)
+        informer = Informer(transport, list_watch, self.project, changed, self.interrupted, self.index)
+        try:
+            informer.list(ctx)
+        except ApiError as error:
+            if error.status not in (403, 405):
+                raise
+            self._refused_until[scope] = time.monotonic() + _REFUSAL_REMEMBERED
+            return
+        with self.group.lock:
+            if self.group.transport is not None:  # It may have been closed during the list.
+                self.group.factories.add(self)
+                self._open[scope] = informer
+                if self.group.watch_timeout is not None:
+                    informer.follow(self.group.watch_timeout)

@@ -24,8 +24,7 @@ from gitopsd.oneshot.selection import SourceOverride, Wanted, chosen, expand, fa
 from gitopsd.reconcile.result import Event, ReconcileResult
 from gitopsd.report.events import Events
 from gitopsd.report.transition import StatusTransition, log_transition
-from gitopsd.runtime.listeners import Listeners
-from gitopsd.runtime.services import STATE_TIMEOUT, Role, Services, connect
+from gitopsd.runtime.services import STATE_TIMEOUT, CurrentConfiguration, Role, Services, connect
 from gitopsd.state.lease import Leases
 
 
@@ -106,13 +105,15 @@ def _open(
         if changed is not None:
             changed.set()
 
-    listeners = Listeners(object_changed=wake, health_changed=wake)
-    role = Role(settings.concurrency - 1, writes=writes, selector=selector, listeners=listeners)
+    role = Role(settings.concurrency - 1, writes=writes, selector=selector)
     home = connect(settings)
     if writes:
         for shard in sorted({shard_of(app) for app in apps}):
             _refuse_beside_a_daemon(home, settings.state_namespace, shard)
-    return Services(settings, configuration, home, role)
+    services = Services(settings, CurrentConfiguration(configuration), home, role)
+    services.listeners.object_changed.connect(wake)
+    services.listeners.health_changed.connect(wake)
+    return services
 
 
 def _refuse_beside_their_daemons(services: Services, apps: Sequence[App]) -> None:

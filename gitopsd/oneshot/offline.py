@@ -17,7 +17,8 @@ from gitopsd.core.render.inputs import Capabilities
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
 from gitopsd.oneshot.selection import SourceOverride
-from gitopsd.runtime.clusters.registry import ClusterRegistry, Watching
+from gitopsd.runtime.clusters.registry import ClusterRegistry, WatchOptions
+from gitopsd.runtime.holds import Holds
 from gitopsd.runtime.render.inputs import BuildRequest, InputRecorder, InputResolver
 from gitopsd.runtime.services import connect
 from gitopsd.runtime.sources import Sources
@@ -29,16 +30,18 @@ class Offline:
 
     def __init__(self, settings: Settings, configuration: Configuration) -> None:
         self._home = connect(settings, lazily=True)
-        self.sources = Sources(settings.cache_dir, self._home, lambda _: None, lambda *_: None)
-        clusters = ClusterRegistry(self._home, "", Digester(), Watching())
-        self.inputs = InputResolver(settings.cache_dir, self.sources, clusters, lambda: configuration)
+        self.sources = Sources(settings.cache_dir, self._home)
+        clusters = ClusterRegistry(self._home, "", Digester(), WatchOptions())
+        self.inputs = InputResolver(
+            settings.cache_dir, self.sources, clusters, lambda: configuration, Holds(closes_unheld=False)
+        )
 
     def inputs_for(self, app: App, artifact: Artifact, kube_version: str = "") -> InputRecorder:
         build_request = BuildRequest(app, artifact, self._home.ctx.with_timeout(app.spec.timeout))
         return InputRecorder(self.inputs, build_request, without_cluster=Capabilities(kube_version))
 
     def close(self) -> None:
-        self.inputs.keep_only(())
+        self.inputs.close()
         self.sources.keep_only(())
 
 

@@ -17,7 +17,7 @@ from gitopsd.reconcile.claims import SourceRevision
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.inspect import BuiltApp
 from gitopsd.runtime.render.inputs import BuildRequest
-from gitopsd.runtime.services import STATE_TIMEOUT, Role, Services, connect
+from gitopsd.runtime.services import STATE_TIMEOUT, CurrentConfiguration, Role, Services, connect
 from gitopsd.ssa.owners import explain, explain_unjudged
 
 
@@ -32,7 +32,8 @@ def owners(
     if live is None:
         raise NotFoundError(f"there is no {resource.kind} {name!r}" + (f" in {namespace!r}" if namespace else ""))
     apps = configuration or Configuration({}, {})
-    with contextlib.closing(Services(settings, apps, home, Role(settings.concurrency - 1, writes=False))) as services:
+    role = Role(settings.concurrency - 1, writes=False)
+    with contextlib.closing(Services(settings, CurrentConfiguration(apps), home, role)) as services:
         try:
             return _judged(services, live)
         except ValueError as problem:

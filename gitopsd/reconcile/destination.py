@@ -74,9 +74,11 @@ class Destination:
     def watch_kinds_of(self, objects: Iterable[tuple[str, ObjectId]]) -> None:
         """Lists and watches the kinds of these objects, unless that is done already. Takes API versions and ids."""
         namespaces: dict[_Kind, set[str]] = {}
-        for api_version, object_id in objects:
+        scopes = {(api_version, found.kind, found.namespace): found for api_version, found in objects}
+        for (api_version, kind, namespace), object_id in scopes.items():
+            self.cluster.live.hold(api_version, kind, namespace)
             if self.live(api_version, object_id) is UNKNOWN:
-                namespaces.setdefault((api_version, object_id.kind), set()).add(object_id.namespace)
+                namespaces.setdefault((api_version, kind), set()).add(namespace)
 
         def watch(kind: _Kind) -> None:
             if resource := self.served(*kind):

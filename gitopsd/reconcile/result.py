@@ -18,7 +18,7 @@ from gitopsd.core.release.target import TargetRevision
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import WRITES, Action, AppStatus, ChangeSetEntry, failed_with
 from gitopsd.core.text import counted
-from gitopsd.runtime.clusters.health.tracker import Gate
+from gitopsd.runtime.clusters.health.tracker import HealthVerdict
 from gitopsd.runtime.services import STATE_TIMEOUT, Services
 
 _LOOK_AT_THE_CLOCK_EVERY = 3600.0
@@ -47,7 +47,7 @@ class Requeue:
     """In so many seconds, when a pause ends."""
     with_backoff: bool = False
     """Trying again may help, even if nothing changes."""
-    on_health: tuple[Gate, ...] = ()
+    on_health: tuple[HealthVerdict, ...] = ()
     """When the health of these objects is no longer what the reconcile found."""
     on_any_event: bool = False
     """A deletion waits for a rollout or for another App, so no event may be dismissed as changing nothing."""
@@ -63,7 +63,7 @@ class Requeue:
         if cluster is None:
             return bool(self.on_health)
         try:
-            return any(gate.has_moved(cluster.health, app, cluster.client(ctx)) for gate in self.on_health)
+            return any(verdict.has_moved(cluster.health, app, cluster.client(ctx)) for verdict in self.on_health)
         except GitopsdError:
             return True
 

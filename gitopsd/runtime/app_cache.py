@@ -8,6 +8,7 @@ from gitopsd.core.objects.identity import ObjectId
 from gitopsd.core.plan.conflict_backoff import Fight
 from gitopsd.core.plan.object_plan import ObjectPlan
 from gitopsd.core.status import AppStatus, ChangeSetEntry
+from gitopsd.runtime.render.cache import Renders
 
 
 class Finding(NamedTuple):
@@ -21,6 +22,9 @@ class Finding(NamedTuple):
 
 @dataclass
 class AppCache:
+    """Services has one for each App, and drops it when the App leaves the configuration or this shard."""
+
+    renders: Renders = field(default_factory=Renders)
     findings: dict[ObjectId, Finding] = field(default_factory=dict)
     fights: dict[ObjectId, tuple[Fight, ChangeSetEntry]] = field(default_factory=dict)
     """For each object that was lately repaired: the count of repairs, and the latest one."""

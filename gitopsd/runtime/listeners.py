@@ -1,24 +1,39 @@
-"""Whom the engine tells of what its watches and fetches find."""
+"""How the services tell their user, the daemon or a command, of what watches and fetches find."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Generic, ParamSpec
 
 from gitopsd.core.objects.identity import Key, ObjectId
-from gitopsd.runtime.clusters.live_cache import Changed
-from gitopsd.runtime.sources import SourceState
+from gitopsd.core.plan.live_object import LiveObject
+
+P = ParamSpec("P")
 
 
-def _nothing(*_: object) -> None:
-    pass
+class Signal(Generic[P]):
+    """Calling it calls every connected handler, on the caller's thread."""
+
+    def __init__(self) -> None:
+        self._handlers: list[Callable[P, object]] = []
+
+    def connect(self, handler: Callable[P, object]) -> None:
+        self._handlers.append(handler)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> None:
+        for handler in self._handlers:
+            handler(*args, **kwargs)
 
 
-@dataclass(frozen=True)
 class Listeners:
-    """Called on the threads of watches and fetches, so they must not block."""
+    """The signals of the watches. Their handlers run on the watches' threads, so they must not block."""
 
-    object_changed: Changed = _nothing
-    autoscaler_changed: Callable[[ObjectId], None] = _nothing
-    fetched: Callable[[SourceState, bool, float], None] = _nothing
-    reference_changed: Callable[[ObjectId], None] = _nothing
-    health_changed: Callable[[Key], None] = _nothing
-    inventory_changed: Callable[[Key], None] = _nothing
+    def __init__(self) -> None:
+        self.object_changed = Signal[[ObjectId, LiveObject | None, LiveObject | None]]()
+        """An object with our labels has changed from the first state to the second."""
+        self.autoscaler_changed = Signal[[ObjectId]]()
+        """This workload has gained or lost a HorizontalPodAutoscaler."""
+        self.reference_changed = Signal[[ObjectId]]()
+        """An object has changed that a build may have read."""
+        self.health_changed = Signal[[Key]]()
+        """This App's health may have changed, though none of its own objects has."""
+        self.inventory_changed = Signal[[Key]]()
+        """This App's stored inventory has changed."""

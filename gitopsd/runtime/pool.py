@@ -1,4 +1,4 @@
-"""Bounded concurrency that is fair between Apps."""
+"""A thread pool that bounds the concurrency of all reconciles together, and is fair between them."""
 
 import contextvars
 import queue
@@ -24,7 +24,7 @@ class Pool:
         self._is_closed = False
 
     def each(self, work: Callable[[T], object], items: Sequence[T]) -> None:
-        """After an exception no new item is begun; it is raised once those under way have ended."""
+        """Calls `work` with each item. The first exception stops new calls, and is raised once the others end."""
         batch = _Batch(work, items)
         while batch.has_more:
             while batch.could_use_help and self._lend_to(batch):
@@ -35,7 +35,8 @@ class Pool:
     def close(self) -> None:
         """Ends the helpers. Work that is under way goes on without them."""
         with self._lock:
-            self._free, self._is_closed = 0, True
+            self._free = 0
+            self._is_closed = True
             self._jobs.put(None)
 
     def _lend_to(self, batch: "_Batch[T]") -> bool:
@@ -54,11 +55,14 @@ class Pool:
         while (job := self._jobs.get()) is not None:
             job()
             with self._lock:
-                self._free += not self._is_closed
-        self._jobs.put(None)
+                if not self._is_closed:
+                    self._free += 1
+        self._jobs.put(None)  # The next helper ends too.
 
 
 class _Batch(Generic[T]):
+    """One call of `Pool.each`, whose items the caller and its helpers take in turn."""
+
     def __init__(self, work: Callable[[T], object], items: Sequence[T]) -> None:
         self._work, self._items = work, items
         self._next = self._helping = 0
@@ -93,7 +97,8 @@ class _Batch(Generic[T]):
         try:
             self._work(item)
         except Exception as error:
-            self._error = self._error or error
+            if self._error is None:
+                self._error = error
 
     def finish(self) -> None:
         with self._changed:

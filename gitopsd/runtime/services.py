@@ -1,10 +1,10 @@
-"""What all passes of one process share."""
+"""Puts together the services that all reconciles of one process share, and decides what each App keeps open."""
 
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import structlog
 
@@ -13,7 +13,8 @@ from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.fleet.shards import shard_of
 from gitopsd.core.objects.digest import Digester
 from gitopsd.core.objects.identity import APP_LABEL, Key, Owner
-from gitopsd.core.spec.access import Access
+from gitopsd.core.render.inputs import InputKind
+from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
 from gitopsd.core.spec.source import NO_SOURCE, Source
 from gitopsd.kube.cluster_client import ClusterClient
@@ -22,10 +23,11 @@ from gitopsd.kube.context import Context
 from gitopsd.kube.discovery import Discovery
 from gitopsd.kube.transport import Transport
 from gitopsd.runtime.app_cache import AppCache
-from gitopsd.runtime.clusters.registry import ClusterRegistry, Watching
+from gitopsd.runtime.clusters.registry import ClusterRegistry, WatchOptions
+from gitopsd.runtime.holds import Holds, Purpose
 from gitopsd.runtime.listeners import Listeners
 from gitopsd.runtime.pool import Pool
-from gitopsd.runtime.render.cache import RenderCache
+from gitopsd.runtime.render.cache import RenderCache, Renders
 from gitopsd.runtime.render.inputs import InputResolver
 from gitopsd.runtime.sources import Sources, SourceState, origin_of
 from gitopsd.state.commits import Commits, Fetched
@@ -44,11 +46,18 @@ class Role:
     """What kind of process this is."""
 
     helpers: int
+    """The number of threads in the Pool."""
     writes: bool = True
     is_daemon: bool = False
     selector: str = APP_LABEL
-    """Which labelled objects are listed."""
-    listeners: Listeners = field(default_factory=Listeners)
+    """Selects the labelled objects that are listed."""
+
+
+@dataclass(eq=False)
+class CurrentConfiguration:
+    """The one place in a process that has the Configuration in force. The daemon's ConfigStore extends it."""
+
+    configuration: Configuration
 
 
 def connect(
@@ -67,8 +76,8 @@ class Services:
     The state is read before any commit is fetched, so no inventory is newer than the commit that it is compared with.
     """
 
-    def __init__(self, settings: Settings, configuration: Configuration, home: ClusterClient, role: Role) -> None:
-        self.settings, self.configuration, self.home, self.role = settings, configuration, home, role
+    def __init__(self, settings: Settings, current: CurrentConfiguration, home: ClusterClient, role: Role) -> None:
+        self.settings, self._current, self.home, self.role = settings, current, home, role
         namespace, opening = settings.state_namespace, home.with_timeout(STATE_TIMEOUT)
         self.installation = open_installation(opening, namespace, create=role.writes)
         self.digest = Digester(self.installation.key)
@@ -77,30 +86,39 @@ class Services:
         self.inventories.load_all(opening)
         self._commits = Commits(namespace)
         self._commits.load_all(opening)
-        silence = settings.watch_timeout if role.is_daemon else None
-        listeners = role.listeners
+        self.listeners = Listeners()
+        self._holds = Holds(closes_unheld=role.is_daemon)
+        watch_timeout = settings.watch_timeout if role.is_daemon else None
         self.inventory_watch = InventoryWatch(
-            home.transport, namespace, self.inventories, silence, listeners.inventory_changed
+            home.transport, namespace, self.inventories, watch_timeout, self.listeners.inventory_changed
         )
-        watching = Watching(role.selector, silence, listeners)
-        self.clusters = ClusterRegistry(home, self.installation.cluster, self.digest, watching)
-        self.sources = Sources(settings.cache_dir, home, self._last_commit, self._fetched)
-        self.inputs = InputResolver(settings.cache_dir, self.sources, self.clusters, lambda: self.configuration)
+        options = WatchOptions(role.selector, watch_timeout, self.listeners, self._holds.take)
+        self.clusters = ClusterRegistry(home, self.installation.cluster, self.digest, options)
+        self.sources = Sources(settings.cache_dir, home, self._last_commit, self._store_commit)
+        self.inputs = InputResolver(
+            settings.cache_dir, self.sources, self.clusters, lambda: self.configuration, self._holds
+        )
         self.pool = Pool(role.helpers)
-        self.renders = RenderCache(self.installation.id, self.digest, self.inputs, self.inventories, self.pool)
         self.app_caches: defaultdict[Key, AppCache] = defaultdict(AppCache)
+        self.renders = RenderCache(
+            self.installation.id, self.digest, self._renders_of, self.inputs, self.inventories, self.pool, self._holds
+        )
+
+    @property
+    def configuration(self) -> Configuration:
+        return self._current.configuration
 
     def owner(self, app: Key) -> Owner:
         return Owner(app, self.installation.id)
 
     def stored(self, app: Key) -> Stored:
-        """Also of another shard's App, where what is cached goes stale."""
+        """Returns an App's inventory. Another shard writes its own Apps', so those are checked against a watch."""
         if app in self.configuration.other_shards:
             return self.inventory_watch.current(self.home.with_timeout(STATE_TIMEOUT), app)
         return self.inventories.cached(app)
 
     def resume_from_stored_commit(self, source: Source) -> None:
-        """For a suspended Source, which another shard may have followed further than this one."""
+        """Moves a suspended Source to its stored commit, since another shard may have followed it further."""
         self._commits.load_all(self.home.with_timeout(STATE_TIMEOUT))
         source_state, commit = self.sources.of(source), self._last_commit(source)
         if source_state.artifact is None or commit not in (None, source_state.artifact.revision.id):
@@ -108,64 +126,109 @@ class Services:
             self.sources.fetch(source)
 
     def commits_of(self, source: Source) -> list[str]:
-        """Those lately fetched, newest first."""
+        """Returns the commits that were fetched lately, newest first."""
         with contextlib.suppress(GitopsdError):
             return [fetched.commit for fetched in self._commits.of(source.key) if fetched.origin == origin_of(source)]
         return []
 
     def reconfigure(self, configuration: Configuration) -> None:
-        self.configuration = configuration
+        """Replaces the configuration of a one-shot command. The daemon's is replaced by its ConfigStore."""
+        before = self.configuration
+        self._current.configuration = configuration
+        self.drop_unconfigured(before)
+
+    def drop_unconfigured(self, before: Configuration) -> None:
+        """Drops what belongs to the Sources and Apps that have left the configuration, or this shard."""
+        configuration = self.configuration
         self.sources.keep_only(configuration.all_sources)
-        self.renders.keep_only(configuration.apps)
-        self.inputs.keep_only(configuration.apps)
-        for cluster in self.clusters.all().values():
-            cluster.health.keep_only(configuration.apps)
-        for key in [key for key in list(self.app_caches) if key not in configuration.apps]:
-            self.app_caches.pop(key, None)
+        for key in {*before.apps, *self.app_caches.copy()} - configuration.apps.keys():
+            self._forget(key, before.apps.get(key))
+
+    @contextlib.contextmanager
+    def reconciling(self, key: Key, app: App | None) -> Iterator[None]:
+        """Wraps each reconcile of the daemon. `app` is None for an App that is not configured.
+
+        The reconcile holds whatever it uses. At its end the App keeps only what it needs until the next one.
+        """
+        with self._holds.taking(key):
+            try:
+                yield
+            finally:
+                self._renew_holds(key, app)
+        if key not in self.configuration.apps:
+            self._forget(key, app)
+
+    def hold_inventory(self, key: Key) -> None:
+        """Makes an App hold only the watches of its inventory, which show what is left of a removed App."""
+        if key not in self.configuration.other_shards and self.inventories.is_ours(key):
+            self._renew_holds(key, None)
+        else:
+            self._holds.release((key, Purpose.RECONCILE))
 
     def follow_health(self) -> None:
-        """For a one-shot command that turns out to have something to wait for."""
-        self.clusters.follow_health(self.settings.watch_timeout)
-
-    def close_unused_watches(self) -> None:
-        apps, used = self.configuration.apps, defaultdict[Access, set[tuple[str, str]]](set)
-        for key in {
-            *apps,
-            *filter(self.inventories.is_ours, self.inventories.apps()),
-        } - self.configuration.other_shards.keys():
-            inventory, app_cache = self.inventories.cached(key).inventory, self.app_caches.get(key) or AppCache()
-            kinds = used[apps[key].access if key in apps else inventory.access]
-            kinds.update((record.api_version, object_id.kind) for object_id, record in inventory.records.items())
-            kinds.update(
-                (finding.plan.desired.api_version, found.kind) for found, finding in app_cache.findings.items()
-            )
-        self.clusters.keep_only({*used, *(access.at_home for access in used)})
-        for access, cluster in self.clusters.all().items():
-            cluster.live.keep_only(used[access])
-            cluster.health.keep_only(apps)
+        """Starts watches in a one-shot command that turns out to have something to wait for."""
+        for cluster in self.clusters.all():
+            cluster.health_informers.follow(self.settings.watch_timeout)
 
     def close(self) -> None:
+        self._holds.close()
         self.pool.close()
         self.inventory_watch.close()
-        self.inputs.keep_only(())
-        self.clusters.keep_only(())
-        self.clusters.own.close()
+        self.inputs.close()
+        self.clusters.close()
         self.sources.keep_only(())
 
+    def _renew_holds(self, key: Key, app: App | None) -> None:
+        with self._holds.taking() as block:
+            self._hold_objects(key, app)
+            self._holds.extend(block, (key, Purpose.RUNNING))
+            self._holds.replace((key, Purpose.RECONCILE), block)
+        self._holds.release((key, Purpose.RUNNING))
+
+    def _hold_objects(self, key: Key, app: App | None) -> None:
+        """Takes holds on the App's cluster, and on the watches of the objects that it has or failed to apply."""
+        inventory = self.inventories.cached(key).inventory
+        access = app.access if app else inventory.access
+        versions = {object_id: record.api_version for object_id, record in inventory.records.items()}
+        if app_cache := self.app_caches.get(key):
+            versions |= {found: finding.plan.desired.api_version for found, finding in app_cache.findings.items()}
+        if app is None and not versions:
+            return
+        self.clusters.hold(access)
+        if access.secret:
+            self.inputs.note(key, (InputKind.DATA, "Secret", access.namespace, access.secret))
+        if (cluster := self.clusters.known(access)) is None:
+            return
+        for api_version, kind, namespace in {(at, found.kind, found.namespace) for found, at in versions.items()}:
+            cluster.live.hold(api_version, kind, namespace)
+            if app is not None:
+                cluster.autoscalers.hold(kind, namespace)
+        if app is not None:
+            cluster.health.drop_unneeded(app, lambda check: versions.get(check.id) == check.api_version)
+
+    def _forget(self, key: Key, app: App | None) -> None:
+        """Drops all that is kept for an App which is not configured here. `app` is its last spec, if that is known."""
+        self.app_caches.pop(key, None)
+        self.inventories.forget(key)
+        if app is not None and (cluster := self.clusters.known(app.access)) is not None:
+            cluster.health.forget(key)
+        self._holds.release((key, Purpose.BUILD))
+        self.hold_inventory(key)
+
+    def _renders_of(self, key: Key) -> Renders:
+        return self.app_caches[key].renders
+
     def _shard_of(self, key: Key) -> str:
-        return shard_of(app) if (app := self.configuration.apps.get(key)) else ""
+        app = self.configuration.apps.get(key)
+        return shard_of(app) if app else ""
 
     def _last_commit(self, source: Source) -> str | None:
         return next(iter(self.commits_of(source)), None)
 
-    def _fetched(self, source_state: SourceState, moved: bool, seconds: float) -> None:
-        self.role.listeners.fetched(source_state, moved, seconds)
-        if (
-            not self.role.writes
-            or source_state.artifact is None
-            or source_state.source is NO_SOURCE
-            or source_state.error is not None
-        ):
+    def _store_commit(self, source_state: SourceState) -> None:
+        if source_state.artifact is None or source_state.error is not None:
+            return
+        if not self.role.writes or source_state.source is NO_SOURCE:
             return
         fetched = Fetched(source_state.artifact.revision.id, time.time(), origin_of(source_state.source))
         try:

@@ -1,4 +1,4 @@
-"""The commit that each Source stands at."""
+"""Keeps a driver for each Source, and the artifact that it last fetched."""
 
 import contextlib
 import hashlib
@@ -16,7 +16,8 @@ from gitopsd.core.render.artifact import Artifact, RevisionInfo
 from gitopsd.core.spec.source import Source, SourceSpec
 from gitopsd.core.syntax.git_url import without_credentials
 from gitopsd.kube.cluster_client import ClusterClient
-from gitopsd.runtime.clusters.references import data_of, read_holder
+from gitopsd.runtime.clusters.references import data_of, read_data_object
+from gitopsd.runtime.listeners import Signal
 from gitopsd.source.driver import SourceDriver, open_driver
 from gitopsd.source.git import cache
 from gitopsd.source.git.credentials import Secret
@@ -26,21 +27,22 @@ _RECENT_COMMITS = 20
 
 @lru_cache(maxsize=4096)
 def _origin(spec: SourceSpec) -> str:
-    source_state = (without_credentials(spec.url), spec.ref.model_dump_json(exclude_none=True))
-    return hashlib.sha256(ascii(source_state).encode()).hexdigest()[:16]
+    followed = (without_credentials(spec.url), spec.ref.model_dump_json(exclude_none=True))
+    return hashlib.sha256(ascii(followed).encode()).hexdigest()[:16]
 
 
 def origin_of(source: Source) -> str:
-    """Equal for Sources that follow the same commits."""
+    """Returns a digest that is equal for Sources which follow the same commits."""
     return _origin(source.spec)
 
 
 def view_of(source: Source) -> object:
-    """Equal for Sources that also accept the same commits, and show the same files of them."""
+    """Returns a value that is equal for Sources which follow and accept the same commits, and show the same files."""
     spec, namespace = source.spec, source.key.namespace
     # A tenant must not be shown what others' credentials fetched.
-    tenant = source.provenance.is_tenant and namespace
-    return origin_of(source), tenant, spec.ignore, spec.recurse_submodules, spec.verify and (namespace, spec.verify)
+    tenant = namespace if source.provenance.is_tenant else None
+    trust = (namespace, spec.verify) if spec.verify else None
+    return origin_of(source), tenant, spec.ignore, spec.recurse_submodules, trust
 
 
 @dataclass
@@ -55,7 +57,7 @@ class SourceState:
     moved_at: float = 0
     """When the fetch ended that brought `artifact`."""
     recent: tuple[RevisionInfo, ...] = ()
-    """Newest first. An App may still stand at one of them."""
+    """The revisions fetched lately, newest first. An App may still stand at one of them."""
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -64,22 +66,25 @@ class Sources:
         self,
         cache_dir: Path,
         home: ClusterClient,
-        last_commit: Callable[[Source], str | None],
-        fetched: Callable[[SourceState, bool, float], None],
+        last_commit: Callable[[Source], str | None] = lambda _: None,
+        store_commit: Callable[[SourceState], None] = lambda _: None,
     ) -> None:
-        """`fetched` is told of each attempt, whether the commit moved, and how long it took."""
-        self._cache_dir, self._last_commit, self._fetched = cache_dir, last_commit, fetched
-        self._home = home
-        self._followed: dict[Key, SourceState] = {}
+        """`last_commit` and `store_commit` read and write where each Source stands, so that it outlasts a restart."""
+        self._cache_dir, self._home = cache_dir, home
+        self._last_commit, self._store_commit = last_commit, store_commit
+        self.fetched = Signal[[SourceState, bool, float]]()
+        """Tells of each attempt to fetch, whether the revision moved, and how many seconds it took."""
+        self._states: dict[Key, SourceState] = {}
         self._lock = threading.Lock()
 
     def of(self, source: Source) -> SourceState:
+        """Fetches nothing. A Source whose spec has changed gets a new driver."""
         with self._lock:
-            known = self._followed.get(source.key)
+            known = self._states.get(source.key)
             if known is not None and (known.source is source or known.source == source):
                 return known
             driver = open_driver(source, self._cache_dir, self._secret)
-            source_state = self._followed[source.key] = SourceState(source, driver)
+            source_state = self._states[source.key] = SourceState(source, driver)
         if known is not None:
             known.driver.close()
             if view_of(known.source) == view_of(source):
@@ -87,7 +92,7 @@ class Sources:
         return source_state
 
     def fetch(self, source: Source, *, unless_asked_after: float | None = None) -> SourceState:
-        """A failure is kept in the result."""
+        """Never raises: a failure is kept in the state's `error`."""
         source_state = self.of(source)
         with source_state.lock:
             if unless_asked_after is not None and source_state.asked_at > unless_asked_after:
@@ -104,7 +109,8 @@ class Sources:
                 source_state.moved_at = time.monotonic()
                 source_state.recent = (artifact.revision, *source_state.recent)[:_RECENT_COMMITS]
             source_state.artifact, source_state.asked_at = artifact, began
-            self._fetched(source_state, moved, time.monotonic() - began)
+            self.fetched(source_state, moved, time.monotonic() - began)
+            self._store_commit(source_state)
         return source_state
 
     def current(self, source: Source) -> Artifact:
@@ -116,21 +122,20 @@ class Sources:
         return source_state.artifact
 
     def at(self, source: Source, commit: str) -> Artifact:
-        """An earlier commit, from the cache if it is there."""
+        """Returns an earlier commit, from the cache if it is there."""
         driver = self.of(source).driver
         return driver.cached(commit) or driver.fetch_revision(commit)
 
     def known(self, source: Key) -> SourceState | None:
-        """Does no I/O."""
-        return self._followed.get(source)
+        return self._states.get(source)
 
     def error_of(self, source: Key) -> GitopsdError | None:
-        source_state = self._followed.get(source)
+        source_state = self._states.get(source)
         return None if source_state is None else source_state.error
 
     def keep_only(self, keys: Collection[Key]) -> None:
         with self._lock:
-            dropped = [self._followed.pop(key) for key in list(self._followed) if key not in keys]
+            dropped = [self._states.pop(key) for key in list(self._states) if key not in keys]
         for source_state in dropped:
             source_state.driver.close()
 
@@ -139,7 +144,7 @@ class Sources:
 
     def _secret(self, namespace: str, name: str, timeout: float) -> Secret | None:
         try:
-            secret = read_holder(self._home.with_timeout(timeout), "Secret", namespace, name)
+            secret = read_data_object(self._home.with_timeout(timeout), "Secret", namespace, name)
         except ClusterError:
             raise
         except GitopsdError as error:
@@ -147,6 +152,7 @@ class Sources:
         return None if secret is None else data_of(secret)
 
     def _resume(self, source_state: SourceState) -> Artifact:
+        """Returns the revision that a suspended Source stays at."""
         if artifact := self._last_good(source_state):
             return artifact
         if commit := self._last_commit(source_state.source):

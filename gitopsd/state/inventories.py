@@ -1,4 +1,4 @@
-"""Inventories in ConfigMaps.
+"""Stores each App's inventory in ConfigMaps, and caches what was last read or written.
 
 A small inventory lies in its head ConfigMap. A large one lies in parts, which are written first and never changed;
 one guarded write of the head then switches to them, so an interrupted save leaves the previous inventory whole.
@@ -8,9 +8,7 @@ import base64
 import contextlib
 import random
 import secrets
-import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -22,6 +20,7 @@ from gitopsd.core.reason import Reason
 from gitopsd.kube.client import Guard
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
+from gitopsd.kube.locks import KeyedLocks
 from gitopsd.state import inventory_codec
 from gitopsd.state.format import ROLE_LABEL, VERSION, check_version, stored_name, stored_object
 from gitopsd.state.installation import Installation, create_namespace
@@ -35,14 +34,17 @@ _ATTEMPTS = 12
 
 @dataclass(frozen=True, slots=True)
 class Stored:
+    """An inventory, and the state of its head ConfigMap when it was read."""
+
     inventory: Inventory
     guard: Guard | None = None
-    """None while nothing is stored."""
+    """It is None while nothing is stored."""
     generation: int = 0
     has_parts: bool = False
     damage: str = ""
-    """Why what is stored was set aside for an empty inventory."""
+    """Says why what is stored was set aside, and `inventory` is empty."""
     refusal: StateError | None = None
+    """Set for an inventory in a newer format, which is neither used nor overwritten."""
 
     def usable(self) -> Inventory:
         if self.refusal is not None:
@@ -58,16 +60,18 @@ class Inventories:
         shard: str | None = None,
         shard_of: Callable[[Key], str] = lambda _: "",
     ) -> None:
-        """A daemon writes only its `shard`'s. A one-shot command gives new ones to `shard_of` the App."""
+        """A daemon writes only the inventories of its `shard`. A command has none, and gives new ones to `shard_of`."""
         self._shard, self._shard_of = shard, shard_of
         self._lapses_at_load = 0
         self._lapses_at_read: dict[Key, int] = {}
+        """How often the Lease had lapsed when each inventory was last known to be ours."""
         self._namespace, self._installation = namespace, installation
         self._known: dict[Key, Stored] = {}
         self._refused: dict[str, StateError] = {}
         self._changed_by_others: dict[Key, float] = {}
         self._littered: set[str] = set()
-        self._locks: defaultdict[Key, threading.Lock] = defaultdict(threading.Lock)
+        """The head labels of inventories that may have unused parts."""
+        self._locks = KeyedLocks()
 
     def load_all(self, home: ClusterClient) -> None:
         self._lapses_at_load = home.ctx.fence.lapses
@@ -87,7 +91,7 @@ class Inventories:
         return self._known.get(app) or Stored(self._empty(app), refusal=self._refused.get(stored_name("app", app)))
 
     def changed_by_others_at(self, app: Key) -> float | None:
-        """When a write that is not known to be ours was last noticed, by the monotonic clock."""
+        """Returns when a write that is not known to be ours was last noticed, by the monotonic clock."""
         return self._changed_by_others.get(app)
 
     def reload(self, home: ClusterClient, app: Key) -> Stored:
@@ -95,16 +99,16 @@ class Inventories:
             return self._reload(home, app)
 
     def is_ours(self, app: Key) -> bool:
-        """As last read. One that is not stored goes to the shard that stores it first."""
+        """Tells whether this shard may write, as last read. An unstored inventory goes to whoever stores it first."""
         return self._shard in (None, self.cached(app).inventory.holder)
 
     def confirm(self, home: ClusterClient, app: Key) -> None:
-        """Makes `is_ours` hold for as long as the permit does. It costs a request only after the Lease has lapsed."""
+        """Makes `is_ours` hold for as long as the context does. It costs a request only after the Lease has lapsed."""
         lapses = home.ctx.fence.lapses
         if self._lapses_at_read.get(app, self._lapses_at_load) != lapses:
             self.reload(home, app)
         while self._shard is not None and self.is_ours(app) and self.cached(app).inventory.shard != self._shard:
-            self.assign(home, self.cached(app), self._shard)  # Answers a challenge.
+            self.assign(home, self.cached(app), self._shard)  # This answers another shard's challenge.
         self._lapses_at_read[app] = lapses
 
     def require_ours(self, home: ClusterClient, app: Key) -> None:
@@ -112,16 +116,14 @@ class Inventories:
         self._refuse_unless_ours(app)
 
     def assign(self, home: ClusterClient, stored: Stored, shard: str) -> Stored | None:
-        """Names the shard that may write. None if the inventory is no longer the one given; it is then read again."""
+        """Names the shard that may write. If the inventory has changed, it is read again and None is returned."""
         app = stored.inventory.app
         with self._locks[app]:
             try:
                 written = self._known[app] = self._write(home, stored, replace(stored.inventory, shard=shard))
             except ApiError as error:
                 if error.status not in (404, 409):
-                    raise StateError(
-                        f"cannot store the inventory: {error.message}", reason=Reason.STATE_UNWRITABLE
-                    ) from None
+                    raise _unwritable(error.message) from None
                 self._reload(home, app)
                 return None
         return written
@@ -153,14 +155,10 @@ class Inventories:
                     if error.api_status.lacks_namespace(self._namespace):
                         create_namespace(home, self._namespace)
                     elif error.status != 409 and (error.status != 404 or stored.guard is None):
-                        raise StateError(
-                            f"cannot store the inventory: {error.message}", reason=Reason.STATE_UNWRITABLE
-                        ) from None
+                        raise _unwritable(error.message) from None
                 home.ctx.pause(random.uniform(0, 0.02 * attempt))
                 stored = self._reload(home, base.app)
-        raise StateError(
-            "cannot store the inventory: another process keeps changing it", reason=Reason.STATE_UNWRITABLE
-        )
+        raise _unwritable("another process keeps changing it")
 
     def remove(self, home: ClusterClient, app: Key) -> None:
         """Raises ApiError if the inventory changed since it was read."""
@@ -170,6 +168,12 @@ class Inventories:
                 home.writer.delete(CONFIG_MAPS, self._namespace, stored_name("app", app), stored.guard)
                 self._sweep(home, app, stored.generation + 1, [])
                 del self._known[app]
+
+    def forget(self, app: Key) -> None:
+        """Drops what is remembered of an App that is not configured, once it has no inventory either."""
+        if app not in self._known:
+            self._lapses_at_read.pop(app, None)
+            self._changed_by_others.pop(app, None)
 
     def _empty(self, app: Key) -> Inventory:
         shard = self._shard_of(app) if self._shard is None else self._shard
@@ -217,7 +221,7 @@ class Inventories:
         if stored.guard is None:
             written = home.writer.create(CONFIG_MAPS, head)
         else:
-            head["data"][_CONTENT] = None  # damage may have put it there, where it would clash
+            head["data"][_CONTENT] = None  # Damage may have put it there, where it would clash with binaryData.
             written = home.writer.merge(CONFIG_MAPS, head, stored.guard)
         if stored.has_parts or _label_for(app) in self._littered:
             self._sweep(home, app, generation, parts)
@@ -236,7 +240,7 @@ class Inventories:
         return names
 
     def _sweep(self, home: ClusterClient, app: Key, generation: int, in_use: list[str]) -> None:
-        """Parts up to our generation can never become current. Later ones may be another writer's, under way."""
+        """Deletes unused parts up to our generation. Later ones may belong to another writer's save in progress."""
         with contextlib.suppress(ClusterError):
             selector = f"{_HEAD_LABEL}={_label_for(app)}"
             for part in list(home.reader.items(CONFIG_MAPS, self._namespace, selector, metadata_only=True)):
@@ -245,6 +249,10 @@ class Inventories:
                 if metadata["name"] not in in_use and written_for.isdecimal() and int(written_for) <= generation:
                     home.writer.delete(CONFIG_MAPS, self._namespace, metadata["name"], Guard.of(part))
             self._littered.discard(_label_for(app))
+
+
+def _unwritable(cause: str) -> StateError:
+    return StateError(f"cannot store the inventory: {cause}", reason=Reason.STATE_UNWRITABLE)
 
 
 def _refusal_of(head: Json) -> StateError | None:

@@ -7,7 +7,7 @@ from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.objects.resource import CONFIG_MAPS, Resource
 from gitopsd.kube.client import Guard
 from gitopsd.kube.cluster_client import ClusterClient
-from gitopsd.kube.informer import InformerFactory, Name
+from gitopsd.kube.informer import InformerFactory, InformerGroup, Name
 from gitopsd.kube.transport import Transport
 from gitopsd.state.format import ROLE_LABEL, stored_name
 from gitopsd.state.inventories import Inventories, Stored
@@ -28,10 +28,11 @@ class InventoryWatch:
         changed: Callable[[Key], None],
     ) -> None:
         self._namespace, self._inventories, self._changed = namespace, inventories, changed
-        self._heads = InformerFactory(transport, f"{ROLE_LABEL}=inventory", _head_of, self._announce, watch_timeout)
+        group = InformerGroup(transport, watch_timeout)
+        self._heads = InformerFactory(group, f"{ROLE_LABEL}=inventory", _head_of, self._announce)
 
     def current(self, home: ClusterClient, app: Key) -> Stored:
-        """Costs a request only if it has changed, or the watch is down. Later changes are announced."""
+        """Reads the inventory only if it has changed or the watch is down. Later changes are announced."""
         heads, stored = self._heads.within(CONFIG_MAPS, self._namespace, home.ctx), self._inventories.cached(app)
         if heads is not None and heads.current:
             head = heads.get((self._namespace, stored_name("app", app)))
@@ -40,7 +41,7 @@ class InventoryWatch:
         return self._inventories.reload(home, app)
 
     def close(self) -> None:
-        self._heads.keep_only(set())
+        self._heads.group.close()
 
     def _announce(self, _resource: Resource, _name: Name, old: _Head | None, new: _Head | None) -> None:
         if head := new or old:

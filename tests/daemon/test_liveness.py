@@ -40,9 +40,9 @@ def jam(monkeypatch):
         (Metrics, "count_fetch", "the fetch of"),
         (manager.Manager, "_open", "the loading of"),
         (timers.Timers, "_beat", "the scheduler is stuck"),
-        (election.Election, "_take_turn", "the election is stuck"),
+        (election.Election, "_run_round", "the election is stuck"),
     ],
-    ids=["pass", "fetch", "chore", "scheduler", "election"],
+    ids=["reconcile", "fetch", "start", "scheduler", "election"],
 )
 def test_healthz_fails_while_a_thread_is_stuck(gitops, repo, monkeypatch, jam, owner, method, said):
     repo.commit({"a.yaml": objects.config_map("settings")})

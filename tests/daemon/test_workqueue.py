@@ -24,7 +24,10 @@ class Bench:
 
     def __init__(self, workers):
         self._begun, self.gate = queue.SimpleQueue(), threading.Semaphore(0)
-        self.queue = WorkQueue("test", workers, self._run)
+        self.queue = WorkQueue("test", workers)
+
+    def start(self):
+        self.queue.start(self._run)
 
     def _run(self, key, ticket):
         self._begun.put((key, ticket.marks))
@@ -40,7 +43,7 @@ class Bench:
 
     def order(self, count):
         self.gate.release(count)
-        self.queue.start()
+        self.start()
         return [self.begun()[0] for _ in range(count)]
 
 
@@ -55,7 +58,7 @@ def make_bench():
 
 def test_all_that_is_asked_during_a_run_causes_exactly_one_more(make_bench):
     bench = make_bench(4)
-    bench.queue.start()
+    bench.start()
     bench.queue.put("web", Ticket(marks=[0]))
     assert bench.begun() == ("web", [0])
     for mark in (1, 2, 3):
@@ -77,8 +80,8 @@ def test_under_load_no_key_runs_twice_at_once_and_no_ticket_is_lost():
         seen.extend(ticket.marks)
         return locks[key].release()
 
-    work = WorkQueue("test", 8, run)
-    work.start()
+    work = WorkQueue("test", 8)
+    work.start(run)
     for mark in range(3000):
         work.put(mark % 3, Ticket(Priority(mark % 4), [mark]))
         if not mark % 20:
@@ -108,7 +111,7 @@ def test_a_stream_of_urgent_work_starves_nobody(make_bench, monkeypatch):
 def test_less_urgent_work_leaves_a_worker_for_drift(make_bench, priority, share):
     bench = make_bench(4)
     bench.queue.put_all((number, Ticket(priority)) for number in range(10))
-    bench.queue.start()
+    bench.start()
     assert {bench.begun()[0] for _ in range(share)} == set(range(share))
     bench.queue.put("drifted", Ticket(Priority.DRIFT))
     assert bench.begun()[0] == "drifted"
@@ -123,7 +126,7 @@ def test_a_crash_costs_no_worker(make_bench):
 def test_a_closed_queue_lets_its_runs_end_and_begins_no_other(make_bench):
     bench = make_bench(1)
     bench.queue.put_all([("running", Ticket()), ("waiting", Ticket())])
-    bench.queue.start()
+    bench.start()
     bench.begun()
     bench.queue.close()
     assert not bench.queue.wait_until_idle(0)

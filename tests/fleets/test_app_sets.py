@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gitopsd.daemon.config.store import Expanding
+from gitopsd.daemon.config.store import ConfigStore
 from tests.support.objects import config_map, manifest
 from tests.support.repo import write_files
 from tests.support.waiting import eventually
@@ -105,14 +105,14 @@ def test_no_pass_prunes_at_a_commit_that_is_yet_to_be_expanded(fleet, uids, clus
     fleet.repo.commit(directories("a") | {"apps/a/moving.yaml": config_map("moving")})
     api = fleet.daemon()
     api.sync().ok()
-    before, expand, outdated = uids(), Expanding.expand, []
+    before, expand, outdated = uids(), ConfigStore._expand, []
 
     def remembering(self, *arguments):
         outdated[:] = outdated or [expand(self, *arguments)]
         return outdated[0]
 
     with monkeypatch.context() as patch:
-        patch.setattr(Expanding, "expand", remembering)
+        patch.setattr(ConfigStore, "_expand", remembering)
         api.sync()
         fleet.repo.commit({"apps/a/moving.yaml": None, "apps/b/moving.yaml": config_map("moving")})
         assert api.sync().row("moving")["action"] == "skipped"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from gitopsd.daemon.config.custom_resources import Resources
+from gitopsd.daemon.config.custom_resources import CustomResourceProvider
 from gitopsd.runtime.services import connect
 from gitopsd.sandbox.cluster import Sandbox
 from tests.support import objects
@@ -230,10 +230,10 @@ def test_deleting_every_app_needs_no_grace_and_no_approval(fleet, cluster):
 
 def test_a_burst_of_resources_is_told_of_in_batches(fleet, cluster):
     settings, sizes = fleet.gitops.settings(crds=True), []
-    resources = Resources(settings, connect(settings), lambda: sizes.append(len(resources.listing.entries)))
-    resources.start()
+    resources = CustomResourceProvider(settings, connect(settings))
+    resources.start(lambda: sizes.append(len(resources.documents.resources.entries)))
     fleet.gitops.running.callback(resources.stop)
-    resources.require_listed()
+    eventually(lambda: sizes and not resources.documents.unread)
     path = f"/apis/gitopsd.dev/v1/namespaces/{fleet.namespace}/apps"
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda number: cluster.request("POST", path, fleet.app_document(f"app-{number}")), range(80)))

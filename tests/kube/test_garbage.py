@@ -7,7 +7,7 @@ import urllib3
 from gitopsd.core.objects.resource import CONFIG_MAPS
 from gitopsd.kube.connection import Connection, exchange
 from gitopsd.kube.context import Context
-from gitopsd.kube.informer import InformerFactory
+from gitopsd.kube.informer import InformerFactory, InformerGroup
 from gitopsd.kube.transport import Transport
 from tests.support.file_server import FileServer
 
@@ -23,19 +23,11 @@ def test_a_reply_is_freed_without_a_garbage_collection(request):
     assert not [holder for holder in holders if isinstance(holder, dict | exchange._Reading)]
 
 
-def test_a_list_that_is_answered_after_the_end_of_a_term_leaves_no_watch(proxy, namespace):
-    transport, ctx = Transport(Connection(str(proxy.kubeconfig), None, 2)), Context()
-    subscriptions = InformerFactory(transport, "", len, lambda *_: None, watch_timeout=90)
-
-    def end_the_term(*_):
-        ctx.cancelled.set()
-        subscriptions.keep_only(set())
-
-    proxy.after = end_the_term
-    late = subscriptions.within(CONFIG_MAPS, namespace, ctx)
+def test_a_list_that_is_answered_after_its_group_was_closed_leaves_no_watch(proxy, namespace):
+    group = InformerGroup(Transport(Connection(str(proxy.kubeconfig), None, 2)), watch_timeout=90)
+    informers = InformerFactory(group, "", len, lambda *_: None)
+    proxy.after = lambda *_: group.close()
+    late = informers.within(CONFIG_MAPS, namespace, Context())
     proxy.after = None
-    try:
-        assert not subscriptions.all()
-        assert not late.current
-    finally:
-        late.close()
+    assert not informers.all()
+    assert late is None

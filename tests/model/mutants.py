@@ -49,8 +49,8 @@ def rewriting_for_ever():
                 app = min(services.configuration.apps)
                 InventoryTransaction.read(services, app).save(notes=(str(time.time()),))
 
-    def start_and_rewrite(self, services):
-        start(self, services)
-        threading.Thread(target=rewrite, args=(services,), daemon=True).start()
+    def start_and_rewrite(self):
+        start(self)
+        threading.Thread(target=rewrite, args=(self._services,), daemon=True).start()
 
     AppController.start = start_and_rewrite

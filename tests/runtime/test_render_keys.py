@@ -1,7 +1,7 @@
 from gitopsd.build import builder
 from gitopsd.core.inventory.history import Revision
 from gitopsd.core.objects.digest import Digester
-from gitopsd.runtime.render.cache import RenderCache
+from gitopsd.runtime.render.cache import RenderCache, Renders
 from gitopsd.source.local import LocalArtifact
 from tests.build.support import Checkout, app, config_map
 
@@ -10,11 +10,12 @@ def test_a_pinned_app_is_surveyed_once_at_each_of_its_two_revisions(tmp_path, mo
     Checkout(tmp_path).write({"old/a.yaml": config_map("a"), "new/b.yaml": config_map("b")})
     surveyed, build_key = [], builder.build_key
     monkeypatch.setattr(builder, "build_key", lambda one, at: surveyed.append(one.spec.path) or build_key(one, at))
-    builds, today, snapshot = RenderCache("id", Digester(), None, None, None), app("new"), LocalArtifact(tmp_path)
+    renders, today, artifact = Renders(), app("new"), LocalArtifact(tmp_path)
+    builds = RenderCache("id", Digester(), lambda _: renders, None, None, None, None)
     pinned = Revision(id=1, spec='{"sourceRef": {"name": "test"}, "path": "old"}')
 
     def keys():
-        return builds.key(today, snapshot), builds.key(builds.earlier(today, pinned, by_rollback=True), snapshot)
+        return builds.key(today, artifact), builds.key(builds.earlier(today, pinned, by_rollback=True), artifact)
 
     assert len({*keys(), *keys(), *keys()}) == 2
     assert surveyed == ["new", "old"]

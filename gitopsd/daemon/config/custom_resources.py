@@ -1,4 +1,4 @@
-"""Follows the custom resources, on a standby too, and tells of them in batches."""
+"""Provides the documents of our custom resources, in batches, and writes their status."""
 
 import threading
 import time
@@ -9,20 +9,23 @@ from typing import NamedTuple
 import structlog
 
 from gitopsd.config.definitions import definition_name, resource_of
-from gitopsd.config.resources import Declared, Listing, Name, ResourceEntry, read_entry, with_resources
+from gitopsd.config.resources import Declared, Listing, Name, ResourceEntry, read_entry
 from gitopsd.config.schema import MODELS
 from gitopsd.core.errors import ClusterError, GitopsdError
-from gitopsd.core.fleet.configuration import Configuration
+from gitopsd.core.fleet.conditions import ReadyCondition, ready_in, status_for
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.objects.resource import CRDS
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec import trust
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
+from gitopsd.core.text import timestamp
+from gitopsd.daemon.config.provider import Documents
 from gitopsd.daemon.queue.timers import back_off
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
 from gitopsd.kube.informer import Informer, ListWatch
+from gitopsd.kube.status import write_status
 
 log = structlog.get_logger()
 
@@ -33,97 +36,84 @@ _DELETIONS_KEPT = 5000
 _DEPLOYING_KINDS = ("App", "AppSet")
 
 
-class Seen(NamedTuple):
+class _Resource(NamedTuple):
     declared: Declared
     status: Json
 
 
-def _project(obj: Json) -> Seen:
-    return Seen(Declared.of(obj), obj.get("status") or {})
+def _project(obj: Json) -> _Resource:
+    return _Resource(Declared.of(obj), obj.get("status") or {})
 
 
-def _is_unheard(name: Name, entries: dict[Name, ResourceEntry], last_forms: dict[Name, Declared]) -> bool:
-    return name[0] in _DEPLOYING_KINDS and name not in entries and name not in last_forms
-
-
-class Resources:
-    def __init__(self, settings: Settings, home: ClusterClient, changed: Callable[[], None]) -> None:
-        self._settings, self._home, self._changed = settings, home, changed
-        self.listing = Listing()
-        unlisted = ClusterError("the custom resources are not listed yet", reason=Reason.STARTING)
-        self.problem: GitopsdError | None = unlisted if settings.crds else None
-        """Until every kind has been listed once."""
-        self._informers: dict[str, Informer[Seen]] = {}
-        self._tried, self._stirred, self._stopping = threading.Event(), threading.Event(), threading.Event()
+class CustomResourceProvider:
+    def __init__(self, settings: Settings, home: ClusterClient) -> None:
+        self._settings, self._home = settings, home
+        self.documents = Documents(
+            unread=ClusterError("the custom resources are not listed yet", reason=Reason.STARTING)
+        )
+        self.status_sink = self
+        self._informers: dict[str, Informer[_Resource]] = {}
+        self._dirty, self._stopping = threading.Event(), threading.Event()
         self._last_forms: dict[Name, Declared] = {}
-        """A resource can be changed and deleted within one batch, and it is the changed one that counts."""
-        self._joined: tuple[Configuration, Listing, Configuration] | None = None
+        """The last form of each deleted resource. It may have been changed in the same batch, which counts."""
 
-    def start(self) -> None:
-        if self._settings.crds:
-            self._stirred.set()
-            threading.Thread(target=self._run, name="resources", daemon=True).start()
+    def start(self, changed: Callable[[], None]) -> None:
+        self._dirty.set()
+        threading.Thread(target=self._run, args=(changed,), name="resources", daemon=True).start()
 
     def stop(self) -> None:
         self._stopping.set()
-        self._stirred.set()
+        self._dirty.set()
         for informer in list(self._informers.values()):
             informer.close()
 
-    def require_listed(self) -> None:
-        if self.problem is not None:
-            self._tried.wait(_TIMEOUT)
-        if (problem := self.problem) is not None:
-            raise ClusterError(problem.message, reason=problem.reason)
-
-    def beside(self, files: Configuration, listing: Listing) -> Configuration:
-        if not self._settings.crds:
-            return files
-        joined = self._joined
-        if joined is None or joined[0] is not files or joined[1] is not listing:
-            known = joined[2].unusable if joined else {}
-            joined = self._joined = (files, listing, with_resources(files, listing))
-            for (kind, key), problem in joined[2].unusable.items() - known.items():
-                log.error("a resource cannot be used", kind=kind, name=str(key), problem=problem)
-        return joined[2]
-
-    def seen(self, name: Name) -> Seen | None:
+    def write_status(self, home: ClusterClient, name: Name, declared: Declared, ready: ReadyCondition) -> str | None:
         kind, key = name
-        return self._informers[kind].get((key.namespace, key.name))
+        live = self._informers[kind].get((key.namespace, key.name))
+        if live is None or live.declared != declared:
+            return None
+        status = status_for(ready, declared.generation, live.status, timestamp(time.time()))
+        if status == live.status:
+            return None
+        reply = write_status(home, resource_of(kind), key, declared.uid, status)
+        written = _project(reply)
+        self._informers[kind].note_write(reply, written)
+        # The reply may hold a newer spec, in which the watch will then find nothing new.
+        if written.declared != declared:
+            self._dirty.set()
+        return str(ready_in(live.status).get("reason", ""))
 
-    def note_write(self, kind: str, obj: Json) -> None:
-        name = kind, Key(obj["metadata"]["namespace"], obj["metadata"]["name"])
-        seen, entry = _project(obj), self.listing.entries.get(name)
-        self._informers[kind].note_write(obj, seen)
-        # The reply may hold a newer spec, which the watch then takes for no news.
-        if entry is None or entry.declared != seen.declared:
-            self._stirred.set()
-
-    def _run(self) -> None:
+    def _run(self, changed: Callable[[], None]) -> None:
         failures = 0
-        while self._stirred.wait() and not self._stopping.is_set():
+        while self._dirty.wait() and not self._stopping.is_set():
+            before = self.documents
             try:
                 for kind in MODELS.keys() - self._informers.keys():
                     self._subscribe(kind)
                 self._let_a_burst_end()
-                self._publish()
+                listing = self._next_listing(before.resources)
+                if listing != before.resources or before.unread:
+                    self.documents = Documents(resources=listing)
                 failures = 0
             except Exception as error:
                 is_bug = not isinstance(error, GitopsdError)
-                problem = ClusterError(f"cannot read the custom resources: {'see the log' if is_bug else error}")
                 if not failures and not self._stopping.is_set():
                     log.error("cannot read the custom resources", error=str(error)[:300], exc_info=is_bug)
-                self.problem, failures = self.problem and problem, failures + 1
-                self._stirred.set()
-            self._tried.set()
+                if before.unread:
+                    cause = "see the log" if is_bug else error
+                    self.documents = Documents(unread=ClusterError(f"cannot read the custom resources: {cause}"))
+                failures += 1
+                self._dirty.set()
+            if self.documents is not before:
+                changed()
             if failures:
                 self._stopping.wait(back_off(failures, 5))
 
     def _subscribe(self, kind: str) -> None:
-        """In every namespace where that is allowed, else in our own."""
+        """Follows a kind in every namespace if that is allowed, and otherwise in our own."""
         for namespace in ("", self._settings.state_namespace):
             list_watch = ListWatch(resource_of(kind), namespace)
-            informer = Informer(self._home.transport, list_watch, _project, partial(self._heard, kind))
+            informer = Informer(self._home.transport, list_watch, _project, partial(self._resource_changed, kind))
             try:
                 informer.list(self._home.ctx.with_timeout(_TIMEOUT))
             except ApiError as error:
@@ -138,29 +128,35 @@ class Resources:
                 informer.follow(self._settings.watch_timeout)
             return
 
-    def _heard(self, kind: str, place: tuple[str, str], old: Seen | None, new: Seen | None) -> None:
+    def _resource_changed(
+        self, kind: str, place: tuple[str, str], old: _Resource | None, new: _Resource | None
+    ) -> None:
         if new is None and old is not None and kind in _DEPLOYING_KINDS:
             self._last_forms[kind, Key(*place)] = old.declared
         if old is None or new is None or old.declared != new.declared:
-            self._stirred.set()
+            self._dirty.set()
 
     def _let_a_burst_end(self) -> None:
         end = time.monotonic() + _LONGEST_BATCH
-        self._stirred.clear()
-        while self.problem is None and not self._stopping.wait(_QUIET) and self._stirred.is_set():
-            self._stirred.clear()
+        self._dirty.clear()
+        while self.documents.unread is None and not self._stopping.wait(_QUIET) and self._dirty.is_set():
+            self._dirty.clear()
             if time.monotonic() > end:
                 return
 
-    def _publish(self) -> None:
-        before, entries, last_forms = self.listing, dict[Name, ResourceEntry](), self._last_forms.copy()
+    def _next_listing(self, before: Listing) -> Listing:
+        """Reads what the informers have, and tells resources that were deleted from those that went with their CRD."""
+        entries: dict[Name, ResourceEntry] = {}
+        last_forms = self._last_forms.copy()
         for kind, informer in self._informers.items():
-            for place, seen in informer.items():
+            for place, live in informer.items():
                 name = kind, Key(*place)
                 known = before.entries.get(name)
-                entries[name] = known if known and known.declared == seen.declared else self._read(name, seen.declared)
+                entries[name] = known if known and known.declared == live.declared else self._read(name, live.declared)
         # One that went while this batch was being read belongs to the next.
-        entries |= {name: entry for name, entry in before.entries.items() if _is_unheard(name, entries, last_forms)}
+        for name, entry in before.entries.items():
+            if name[0] in _DEPLOYING_KINDS and name not in last_forms:
+                entries.setdefault(name, entry)
         deleted = {
             key: app for key, app in list(before.deleted.items())[-_DELETIONS_KEPT:] if ("App", key) not in entries
         }
@@ -178,10 +174,7 @@ class Resources:
         for name, declared in last_forms.items():
             if self._last_forms.get(name) is declared:
                 del self._last_forms[name]
-        after, was_listed = Listing(entries, deleted, frozenset(lost)), self.problem is None
-        if after != before or not was_listed:
-            self.listing, self.problem = after, None
-            self._changed()
+        return Listing(entries, deleted, frozenset(lost))
 
     def _read(self, name: Name, declared: Declared) -> ResourceEntry:
         is_tenant = trust.is_tenant(
@@ -194,7 +187,7 @@ class Resources:
             return ResourceEntry(declared, "it cannot be read; see the daemon's log")
 
     def _defined_since(self, kind: str) -> str | None:
-        """None if the definition is going, gone or hidden from us. Deleting it deletes every resource of its kind."""
+        """Returns when the CRD was created, or None if it is being deleted, gone or hidden from us."""
         try:
             definition = self._home.with_timeout(_TIMEOUT).reader.get(CRDS, "", definition_name(kind))
         except ApiError as error:

@@ -1,4 +1,4 @@
-"""Notices when the configuration changes."""
+"""Provides the documents of the configuration files, and reloads them when they change or on SIGHUP."""
 
 import threading
 from collections.abc import Callable
@@ -7,7 +7,7 @@ import structlog
 
 from gitopsd.config.provider import ConfigProvider
 from gitopsd.core.errors import ConfigError
-from gitopsd.core.fleet.configuration import Configuration
+from gitopsd.daemon.config.provider import Documents
 
 log = structlog.get_logger()
 
@@ -15,52 +15,53 @@ _POLL = 1.0
 _REST = 0.1
 
 
-class Reloading:
-    def __init__(self, provider: ConfigProvider, loaded: Callable[[Configuration | None], None]) -> None:
-        """Raises ConfigError. Later, `loaded` is told of each reading, with None for an invalid one."""
-        self._provider, self._loaded = provider, loaded
-        self._fingerprint = provider.fingerprint()
-        self.configuration = provider.load()
-        self.problem = ""
-        """Why the files, as last read, are not in force."""
+class FileProvider:
+    status_sink = None
+
+    def __init__(self, loader: ConfigProvider) -> None:
+        """Loads the files, and raises ConfigError if they are invalid."""
+        self._loader = loader
+        self._fingerprint = loader.fingerprint()
+        self.documents = Documents(loader.load())
         self._asked, self._stopping = threading.Event(), threading.Event()
 
-    def start(self) -> None:
-        threading.Thread(target=self._run, name="reload", daemon=True).start()
+    def start(self, changed: Callable[[], None]) -> None:
+        threading.Thread(target=self._run, args=(changed,), name="reload", daemon=True).start()
 
-    def ask(self) -> None:
+    def reload_soon(self) -> None:
         self._asked.set()
 
     def stop(self) -> None:
         self._stopping.set()
         self._asked.set()
 
-    def _run(self) -> None:
+    def _run(self, changed: Callable[[], None]) -> None:
         while not self._stopping.is_set():
             if was_asked := self._asked.wait(_POLL):
                 self._asked.clear()
             try:
-                if was_asked or self._provider.fingerprint() != self._fingerprint:
-                    self._reload()
+                if was_asked or self._loader.fingerprint() != self._fingerprint:
+                    self._reload(changed)
             except Exception:
                 log.exception("unexpected error", worker="reload")
 
-    def _reload(self) -> None:
-        fingerprint = self._provider.fingerprint()
+    def _reload(self, changed: Callable[[], None]) -> None:
+        fingerprint = self._loader.fingerprint()
         # A file that is being written can be valid halfway. Wait until it rests.
         if self._stopping.wait(_REST):
             return
         try:
-            after = self._provider.load()
+            after = self._loader.load()
         except ConfigError as error:
             log.error("the configuration is invalid; the last valid one stays in force", problems=error.message)
-            self._fingerprint, self.problem = fingerprint, error.message
-            self._loaded(None)
-            return
-        if self._provider.fingerprint() != fingerprint:
-            return
-        self._fingerprint, self.problem = fingerprint, ""
-        if after != self.configuration:
-            log.info("configuration reloaded", sources=len(after.sources), apps=len(after.apps))
-            self.configuration = after
-        self._loaded(self.configuration)
+            self.documents = Documents(self.documents.files, invalid=error.message)
+        else:
+            if self._loader.fingerprint() != fingerprint:
+                return
+            if after != self.documents.files:
+                log.info("configuration reloaded", sources=len(after.sources), apps=len(after.apps))
+                self.documents = Documents(after)
+            else:
+                self.documents = Documents(self.documents.files)
+        self._fingerprint = fingerprint
+        changed()

@@ -1,16 +1,19 @@
-"""Apps that left the configuration. One is acted on only after it has stayed away for a while, or was deleted."""
+"""Deletes or orphans the objects of Apps that have left the configuration.
+
+`Absences` notes which Apps have left, from the moment a daemon leads. The FinalizerController acts on an absence once
+it has lasted for the removal grace, or at once for an App that was deleted as a custom resource.
+"""
 
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import structlog
 
 from gitopsd.core.fleet.conditions import resource_uid
-from gitopsd.core.fleet.configuration import Configuration
+from gitopsd.core.fleet.configuration import EMPTY, Configuration
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.prune import is_too_many
 from gitopsd.core.objects.identity import Key
@@ -19,7 +22,10 @@ from gitopsd.core.release import dependencies
 from gitopsd.core.spec.app import App, PruneGuard
 from gitopsd.core.status import AppStatus, RemovedApp
 from gitopsd.core.text import listed
-from gitopsd.daemon.queue.timers import Timers
+from gitopsd.daemon.config.store import ConfigChange
+from gitopsd.daemon.controllers.shard_handover import ShardHandover
+from gitopsd.daemon.queue.queues import Queues
+from gitopsd.daemon.queue.requests import Cause
 from gitopsd.reconcile import finalize
 from gitopsd.reconcile.result import ReconcileResult, Requeue
 from gitopsd.reconcile.state.inventory import REMOVAL_DELETING
@@ -32,35 +38,60 @@ log = structlog.get_logger()
 class _Absence:
     app: App
     needs: tuple[Key, ...]
+    """The Apps that it depended on, whose objects are deleted after its own."""
     since: float | None = None
-    """None while the configuration is invalid or empty, and so says nothing about the App."""
+    """It is None while the configuration is invalid or empty, and so says nothing about the App."""
     among_too_many: bool = False
     is_deleted: bool = False
-    """As a custom resource, which nobody does by halves."""
+    """Its custom resource was deleted. Unlike a half-written file, that needs no grace and no guard."""
 
 
-class FinalizerController:
-    def __init__(self, timers: Timers, look_at: Callable[[Key], None]) -> None:
-        self._timers, self._look_at = timers, look_at
+class Absences:
+    def __init__(self, queues: Queues) -> None:
+        self._queue = queues.apps
         self._absences: dict[Key, _Absence] = {}
         self._unusable: dict[Key, _Absence] = {}
-        """Not removed, but they may yet be."""
-        self._statuses: dict[Key, AppStatus] = {}
-        self._finished: set[Key] = set()
-        """Those of which nothing more will be deleted."""
-        self._changed_at = 0.0
+        """The Apps whose document has become invalid. They are not removed, but may yet be."""
+        self._had_files = False
+        self.changed_at = 0.0
         self._lock = threading.Lock()
 
-    def reconfigure(
-        self, before: Configuration, after: Configuration, deleted: Mapping[Key, App], *, files_are_sound: bool
-    ) -> None:
-        """`deleted` has the Apps that were deleted as resources. Files that are invalid or emptied are not sound."""
+    def __contains__(self, key: Key) -> bool:
         with self._lock:
-            self._changed_at = now = time.monotonic()
+            return key in self._absences or key in self._unusable
+
+    def all(self) -> dict[Key, _Absence]:
+        with self._lock:
+            return dict(self._absences)
+
+    def get(self, key: Key) -> _Absence | None:
+        with self._lock:
+            absence = self._absences.get(key)
+            return replace(absence) if absence else None
+
+    def remove(self, key: Key) -> None:
+        with self._lock:
+            self._absences.pop(key, None)
+
+    def reconfigure(self, change: ConfigChange) -> None:
+        """Notes the Apps that have left or come back. Invalid or emptied files start every grace anew."""
+        before, after, documents = change.before, change.after, change.documents.values()
+        deleted = {key: app for found in documents for key, app in found.resources.deleted.items()}
+        files = next((found.files for found in documents if found.files), EMPTY)
+        has_files = bool(files.apps or files.sources or files.app_sets)
+        is_in_doubt = (
+            any(found.invalid for found in documents)
+            or (self._had_files and not has_files)
+            or not (after.every_app or after.sources or after.app_sets)
+        )
+        self._had_files |= has_files
+        with self._lock:
+            self.changed_at = now = time.monotonic()
             left = {
                 key: _Absence(app, _needs(app, before)) for key, app in before.apps.items() if key not in after.apps
             }
-            away, self._absences, self._unusable = self._absences | self._unusable | left, {}, {}
+            away = self._absences | self._unusable | left
+            self._absences, self._unusable = {}, {}
             for key, absence in away.items():
                 if key in after.every_app:
                     continue
@@ -70,48 +101,61 @@ class FinalizerController:
                     self._absences[key] = absence
                 elif key in deleted:
                     self._absences[key] = _Absence(deleted[key], absence.needs, -math.inf, is_deleted=True)
-            self._finished -= after.apps.keys()
             guarded = [absence for absence in self._absences.values() if not absence.is_deleted]
             staying = sum(not resource_uid(app) for app in after.apps.values())
-            is_in_doubt = not (files_are_sound and (after.every_app or after.sources or after.app_sets))
             too_many = not is_in_doubt and is_too_many(len(guarded), len(guarded) + staying, PruneGuard())
             for absence in guarded:
                 absence.among_too_many |= too_many
-                absence.since = None if is_in_doubt else absence.since or now
+                if is_in_doubt:
+                    absence.since = None
+                elif absence.since is None:
+                    absence.since = now
             for key in self._absences:
-                self._look_at(key)
+                self._queue.add(key, Cause.ASKED)
 
-    def stop_the_clocks(self) -> None:
-        with self._lock:
-            for absence in self._absences.values():
-                absence.since = absence.since if absence.is_deleted else None
 
-    def run(self, services: Services, key: Key, take: Callable[[Key], str | None]) -> ReconcileResult | None:
-        """`take` makes the App this shard's, or names the shard that has it."""
-        with self._lock:
-            absence = self._absences.get(key)
-            since = absence.since if absence else None
-        if absence is not None:
-            if since is None:
+class FinalizerController:
+    def __init__(self, services: Services, queues: Queues, absences: Absences, handover: ShardHandover) -> None:
+        self._services, self._queues, self._absences, self._handover = services, queues, absences, handover
+        self._statuses: dict[Key, AppStatus] = {}
+        self._finished: set[Key] = set()
+        """The removed Apps of which nothing more will be deleted."""
+
+    def reconfigure(self, after: Configuration) -> None:
+        for key in after.apps.keys() & self._finished.copy():
+            self.forget(key)
+
+    def is_pending(self, key: Key) -> bool:
+        """Tells whether the App's removal has yet to begin, or has objects left."""
+        inventories = self._services.inventories
+        return key in self._absences or (bool(inventories.cached(key).inventory.removal) and inventories.is_ours(key))
+
+    def forget(self, key: Key) -> None:
+        self._statuses.pop(key, None)
+        self._finished.discard(key)
+
+    def finalize(self, key: Key) -> ReconcileResult | None:
+        """Takes a removed App as far as it can go. Returns None where there is nothing to report."""
+        services = self._services
+        if (absence := self._absences.get(key)) is not None:
+            if absence.since is None:
                 return None
-            if (left := since + services.settings.removal_grace - time.monotonic()) > 0:
-                self._timers.within(("removal", key), left + 0.01, partial(self._look_at, key))
+            if (left := absence.since + services.settings.removal_grace - time.monotonic()) > 0:
+                self._queues.timers.within(("removal", key), left + 0.01, partial(self._look_at, key))
                 return None
-            if take(key) is None:
-                self._begin(services, absence)
-            with self._lock:
-                self._absences.pop(key, None)
+            if self._handover.take(key) is None:
+                self._begin(absence)
+            self._absences.remove(key)
         if ("App", key) in services.configuration.unusable:
             return None
         inventory = services.inventories.cached(key).inventory
         if inventory.removal != REMOVAL_DELETING or not services.inventories.is_ours(key):
             return None
-        if dependents := self._dependents_to_go_first(services, key):
+        if dependents := self._dependents_to_go_first(key):
             message = f"its objects are deleted after those of {listed(dependents)}, which depended on it"
-            return ReconcileResult(
-                AppStatus(key, reason=Reason.PRUNE_WAITING, message=message), Requeue(on_any_event=True)
-            )
-        result = finalize.carry_on(services, key, self._changed_at)
+            status = AppStatus(key, reason=Reason.PRUNE_WAITING, message=message)
+            return ReconcileResult(status, Requeue(on_any_event=True))
+        result = finalize.carry_on(services, key, self._absences.changed_at)
         is_terminating = any(entry.health is Health.TERMINATING for entry in result.status.objects)
         if not (result.requeue.with_backoff or is_terminating or key in self._finished):
             self._finished.add(key)
@@ -119,9 +163,11 @@ class FinalizerController:
                 self._look_at(needed)
         return result
 
-    def _dependents_to_go_first(self, services: Services, key: Key) -> list[Key]:
-        with self._lock:
-            absences = list(self._absences.values())
+    def _look_at(self, key: Key) -> None:
+        self._queues.apps.add(key, Cause.ASKED)
+
+    def _dependents_to_go_first(self, key: Key) -> list[Key]:
+        services, absences = self._services, self._absences.all().values()
         found = {one.app.key for one in absences if key in one.needs and finalize.deletes_on_removal(one.app)}
         for other in filter(services.inventories.is_ours, services.inventories.apps()):
             inventory = services.inventories.cached(other).inventory
@@ -129,22 +175,23 @@ class FinalizerController:
                 found.add(other)
         return sorted(found - self._finished)
 
-    def note(self, status: AppStatus) -> AppStatus | None:
-        """Returns the one before."""
-        previous, self._statuses[status.app] = self._statuses.get(status.app), status
+    def swap_status(self, status: AppStatus) -> AppStatus | None:
+        """Remembers a removed App's status, and returns the one that it had before."""
+        previous = self._statuses.get(status.app)
+        self._statuses[status.app] = status
         return previous
 
-    def listing(self, services: Services) -> list[RemovedApp]:
-        gone = sorted(
-            key
-            for key in filter(services.inventories.is_ours, services.inventories.apps())
-            if key not in services.configuration.every_app
-        )
-        gone = [key for key in gone if ("App", key) not in services.configuration.unusable]
+    def removed_apps(self) -> list[RemovedApp]:
+        """Lists the removed Apps that still have objects."""
+        services, configuration = self._services, self._services.configuration
+        ours = filter(services.inventories.is_ours, services.inventories.apps())
+        gone = sorted(key for key in ours if key not in configuration.every_app)
+        gone = [key for key in gone if ("App", key) not in configuration.unusable]
         found = (finalize.left_behind(services, key, self._statuses.get(key, AppStatus(key)).message) for key in gone)
         return [app for app in found if app is not None]
 
-    def _begin(self, services: Services, absence: _Absence) -> None:
+    def _begin(self, absence: _Absence) -> None:
+        services = self._services
         key, deletes = absence.app.key, finalize.deletes_on_removal(absence.app)
         if deletes:
             finalize.begin(services, absence.app, absence.needs, held=absence.among_too_many)
@@ -157,6 +204,6 @@ class FinalizerController:
 
 
 def _needs(app: App, configuration: Configuration) -> tuple[Key, ...]:
-    """In a cycle, no App could go first."""
+    """Returns the App's dependencies, or none if they are mistaken: in a cycle, no App could go first."""
     mistake = dependencies.mistake(app, configuration.every_app) if app.spec.depends_on else None
     return () if mistake else tuple(app.dependency_keys)

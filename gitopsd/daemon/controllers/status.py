@@ -1,4 +1,4 @@
-"""Keeps the status of custom resources current. One thread writes, only what differs, and no pass waits for it."""
+"""Keeps the status of custom resources current. One thread writes, only what differs, and no reconcile waits."""
 
 import threading
 import time
@@ -6,29 +6,20 @@ from collections.abc import Iterable
 
 import structlog
 
-from gitopsd.config.definitions import resource_of
 from gitopsd.config.resources import Listing, Name, documents_of
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet import shards
-from gitopsd.core.fleet.conditions import (
-    ReadyCondition,
-    ready_condition_of,
-    ready_in,
-    resource_uid,
-    status_for,
-)
-from gitopsd.core.fleet.configuration import Configuration, Expansion
+from gitopsd.core.fleet.conditions import ReadyCondition, ready_condition_of, resource_uid
+from gitopsd.core.fleet.configuration import EMPTY, Configuration, Expansion
 from gitopsd.core.objects.identity import SHARD_LABEL, Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.common import Document
-from gitopsd.core.spec.source import Source
-from gitopsd.core.text import counted, timestamp
-from gitopsd.daemon.config.custom_resources import Resources
+from gitopsd.core.spec.source import NO_SOURCE, Source
+from gitopsd.core.text import counted
+from gitopsd.daemon.config.provider import StatusSink
 from gitopsd.daemon.status_cache import StatusCache
-from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
-from gitopsd.kube.status import write_status
 from gitopsd.report.events import Events
 from gitopsd.runtime.services import Services
 from gitopsd.runtime.sources import SourceState
@@ -37,52 +28,55 @@ log = structlog.get_logger()
 
 _TICK = 0.2
 _SWEEP_EVERY = 30.0
-"""Also mends a status that someone else wrote."""
+"""Looking at every resource this often mends a status that someone else wrote. It sends no request otherwise."""
 _PAUSE_AFTER_FAILURE = 5.0
 _TIMEOUT = 10.0
 
 
 class StatusController:
-    _services: Services
+    """There is one for each provider that has a StatusSink."""
 
-    def __init__(self, resources: Resources, home: ClusterClient, status_cache: StatusCache, events: Events) -> None:
-        self._resources, self._home, self._status_cache, self._events = resources, home, status_cache, events
+    def __init__(self, services: Services, sink: StatusSink, status_cache: StatusCache, events: Events) -> None:
+        self._services, self._sink, self._status_cache, self._events = services, sink, status_cache, events
+        self._home = services.home
         self._due: set[Name] = set()
         """Only names wait, so the backlog is bounded by the number of resources, and no write is stale."""
         self._lock = threading.Lock()
-        self._judged = Configuration({}, {}), Listing()
+        self._composed = EMPTY, Listing()
+        """A configuration, and the resources that went into it."""
         self._refused_until: dict[Name, float] = {}
         self._fetches: dict[Key, tuple[Source, ReadyCondition]] = {}
-        self._speakers: dict[Key | None, str] = {}
+        self._writers: dict[Key | None, str] = {}
         """For each Source, the one shard among those that fetch it which writes its status."""
         self._has_warned = False
+        status_cache.processed.connect(lambda key: self._look_at([("App", key)]))
+        services.sources.fetched.connect(self._fetched)
 
-    def start(self, services: Services) -> None:
-        self._services = services
-        self._status_cache.listeners.append(lambda key: self._look_at([("App", key)]))
+    def start(self) -> None:
         threading.Thread(target=self._run, name="statuses", daemon=True).start()
 
     def reconfigure(self, configuration: Configuration, listing: Listing) -> None:
-        """`listing` is the one that went into `configuration`."""
         apps = sorted(configuration.every_app.values(), key=shards.shard_of, reverse=True)
-        self._speakers = {key: shards.shard_of(app) for app in apps for key in (app.source_key, app.chart_source_key)}
-        self._judged = configuration, listing
+        self._writers = {key: shards.shard_of(app) for app in apps for key in (app.source_key, app.chart_source_key)}
+        self._composed = configuration, listing
         with self._lock:
             self._fetches = {key: one for key, one in self._fetches.items() if key in configuration.sources}
         self._look_at(listing.entries)
 
-    def fetched(self, source_state: SourceState) -> None:
+    def _fetched(self, source_state: SourceState, _moved: bool, _seconds: float) -> None:
+        if source_state.source is NO_SOURCE:
+            return
         source, revision = source_state.source, source_state.artifact.revision.id if source_state.artifact else ""
         if (error := source_state.error) is not None:
-            standing = ReadyCondition("Stalled", error.reason, error.message, revision)
+            ready = ReadyCondition("Stalled", error.reason, error.message, revision)
         else:
-            standing = ReadyCondition(
-                "Ready", Reason.SUSPENDED if source.spec.suspend else Reason.FETCHED, revision=revision
-            )
+            reason = Reason.SUSPENDED if source.spec.suspend else Reason.FETCHED
+            ready = ReadyCondition("Ready", reason, revision=revision)
         with self._lock:
-            before, self._fetches[source.key] = self._fetches.get(source.key), (source, standing)
-        if before != (source, standing):
-            users = [("App", key) for key, app in self._judged[0].apps.items() if app.source_key == source.key]
+            before = self._fetches.get(source.key)
+            self._fetches[source.key] = (source, ready)
+        if before != (source, ready):
+            users = [("App", key) for key, app in self._composed[0].apps.items() if app.source_key == source.key]
             self._look_at([("Source", source.key), *users])
 
     def _look_at(self, names: Iterable[Name]) -> None:
@@ -94,7 +88,7 @@ class StatusController:
         while not self._home.ctx.cancelled.wait(_TICK):
             if time.monotonic() - swept_at > _SWEEP_EVERY:
                 swept_at = time.monotonic()
-                self._look_at(self._judged[1].entries)
+                self._look_at(self._composed[1].entries)
             with self._lock:
                 due, self._due = self._due, set()
             for name in sorted(due, reverse=True):
@@ -120,33 +114,28 @@ class StatusController:
             self._has_warned = True
 
     def _bring_up_to_date(self, name: Name) -> None:
-        (kind, key), (configuration, listing) = name, self._judged
-        entry, seen = listing.entries.get(name), self._resources.seen(name)
-        if entry is None or seen is None or seen.declared != entry.declared:
-            return  # A newer configuration is on its way.
+        kind, key = name
+        configuration, listing = self._composed
+        if (entry := listing.entries.get(name)) is None:
+            return
         declared = entry.declared
-        shard = self._speakers.get(key, "") if kind == "Source" else declared.labels.get(SHARD_LABEL, "")
+        shard = self._writers.get(key, "") if kind == "Source" else declared.labels.get(SHARD_LABEL, "")
         if (shard if shards.is_name(shard) else "") != self._services.settings.shard:
             return
-        if (standing := self._standing(name, declared.uid, configuration)) is None:
+        if (ready := self._ready_condition(name, declared.uid, configuration)) is None:
             return
-        now = timestamp(time.time())
-        status = status_for(standing, declared.generation, seen.status, now)
-        if status == seen.status:
+        old_reason = self._sink.write_status(self._home.with_timeout(_TIMEOUT), name, declared, ready)
+        if old_reason is None:
             return
-        written = write_status(self._home.with_timeout(_TIMEOUT), resource_of(kind), key, declared.uid, status)
-        self._resources.note_write(kind, written)
         self._has_warned = False
-        # A pass tells of its own failure.
-        is_told = kind == "App" and key in configuration.apps and standing.state in ("Stalled", "Unready")
-        if not is_told and standing.state != "Reconciling" and ready_in(seen.status).get("reason") != standing.reason:
-            message = standing.message or (f"at {standing.revision}" if standing.revision else "in use")
-            self._events.about(
-                kind, key, declared.uid, standing.reason, message, is_warning=standing.state == "Stalled"
-            )
+        # The reconcile has made an Event of its own failure.
+        is_told = kind == "App" and key in configuration.apps and ready.state in ("Stalled", "Unready")
+        if not is_told and ready.state != "Reconciling" and old_reason != ready.reason:
+            message = ready.message or (f"at {ready.revision}" if ready.revision else "in use")
+            self._events.about(kind, key, declared.uid, ready.reason, message, is_warning=ready.state == "Stalled")
 
-    def _standing(self, name: Name, uid: str, configuration: Configuration) -> ReadyCondition | None:
-        """None while nothing is known of this generation. A restart thus leaves each status as it is."""
+    def _ready_condition(self, name: Name, uid: str, configuration: Configuration) -> ReadyCondition | None:
+        """Returns None while nothing is known of this generation. A restart thus leaves each status as it is."""
         kind, key = name
         document: Document | None = documents_of(configuration, kind).get(key)
         if document is None and kind == "App":
@@ -160,15 +149,15 @@ class StatusController:
         if isinstance(document, App):
             return self._of_app(document)
         if isinstance(document, Source):
-            fetched, standing = self._fetches.get(key, (None, None))
-            return standing if fetched == document else None
+            fetched, ready = self._fetches.get(key, (None, None))
+            return ready if fetched == document else None
         if kind == "AppSet":
             return _of_app_set(configuration.expansions.get(key))
         return None if document is None else ReadyCondition("Ready", Reason.ACCEPTED)
 
     def _of_app(self, app: App) -> ReadyCondition | None:
-        latest, services = self._status_cache.latest.get(app.key), self._services
-        if app.spec.suspend or (latest and latest.app == app) or services.sources.error_of(app.source_key):
+        last, services = self._status_cache.last_results.get(app.key), self._services
+        if app.spec.suspend or (last and last.app == app) or services.sources.error_of(app.source_key):
             return ready_condition_of(self._status_cache.summary(app, services))
         return None
 

@@ -29,7 +29,7 @@ _STUCK_AFTER = 300.0
 
 @dataclass(frozen=True)
 class Candidate:
-    """Called on the election's thread."""
+    """What the Election tells its user, on the election's thread."""
 
     won: Callable[[Fence], None]
     lost: Callable[[], None]
@@ -37,21 +37,24 @@ class Candidate:
 
 
 class Election:
+    """Takes and renews the Lease on a thread of its own. While another daemon leads, it leaves triggers there."""
+
     def __init__(self, settings: Settings, home: ClusterClient, candidate: Candidate) -> None:
         self._settings, self._home, self._candidate = settings, home, candidate
         self.host = socket.gethostname()
         self.identity = f"{self.host}_{secrets.token_hex(4)}"
         self._address = ""
         self.lease: Lease | None = None
-        """As last seen."""
+        """The Lease as it was last read or written."""
         self.problem: GitopsdError | None = None
-        self._unchanged_since = self._turned_at = self._succeeded_at = 0.0
+        self._unchanged_since = self._round_began = self._succeeded_at = 0.0
         self._fence: Fence | None = None
         self._outbox: dict[Trigger, None] = {}
+        """The triggers that are yet to reach a leader, in order."""
         self._outbox_lock = threading.Lock()
         self._is_winding_down = False
         self._wake, self._stopping = threading.Event(), threading.Event()
-        self._turn = threading.Lock()
+        self._round = threading.Lock()
 
     @property
     def other_leader(self) -> Lease | None:
@@ -59,7 +62,7 @@ class Election:
         return lease if lease is not None and lease.holder not in ("", self.identity) else None
 
     def lapse(self) -> GitopsdError | None:
-        """Why this replica can no longer vouch for what it last knew, be it the leader or a standby."""
+        """Says why this replica can no longer vouch for what it last knew, be it the leader or a standby."""
         fence, problem = self._fence, self.problem
         if fence is not None and not fence.is_open:
             message = "the Lease could not be renewed, so this daemon does nothing"
@@ -68,29 +71,28 @@ class Election:
         return problem if fence is None and self.other_leader and is_lasting else None
 
     def stuck(self) -> str | None:
-        """Each turn has a deadline, so a cluster that is down does not count."""
-        return (
-            "the election is stuck" if self._turned_at and time.monotonic() > self._turned_at + _STUCK_AFTER else None
-        )
+        """Each round has a deadline, so a cluster that is down does not count as being stuck."""
+        is_stuck = self._round_began and time.monotonic() > self._round_began + _STUCK_AFTER
+        return "the election is stuck" if is_stuck else None
 
     def start(self, address: str) -> None:
         self._address = address
         threading.Thread(target=self._run, name="election", daemon=True).start()
 
     def pass_on(self, trigger: Trigger) -> None:
-        """To whoever leads next, which may be this process."""
+        """Sends a trigger to whoever leads next, which may be this process."""
         self._keep([trigger])
         self._wake.set()
 
     def wind_down(self) -> None:
-        """The Lease is still renewed, but not taken, and triggers are kept for the next leader."""
+        """After this the Lease is still renewed, but not taken, and triggers are kept for the next leader."""
         self._is_winding_down = True
 
     def stop(self) -> None:
         """Call it once nothing writes any more: it hands the Lease over at once."""
         self._stopping.set()
         self._wake.set()
-        if self._turn.acquire(timeout=_TIME_TO_RELEASE) and (self._fence or self._outbox):
+        if self._round.acquire(timeout=_TIME_TO_RELEASE) and (self._fence or self._outbox):
             leases = self._leases(_TIME_TO_RELEASE)
             try:
                 self._persist(self._leave, leases, leases.read())
@@ -110,12 +112,12 @@ class Election:
         duration = self._settings.lease_duration
         while not self._stopping.is_set():
             self._wake.clear()
-            self._turned_at = time.monotonic()
-            with self._turn:
+            self._round_began = time.monotonic()
+            with self._round:
                 if self._stopping.is_set():
                     return
                 try:
-                    self._take_turn(self._leases(duration / 3))
+                    self._run_round(self._leases(duration / 3))
                     self.problem, self._succeeded_at = None, time.monotonic()
                 except GitopsdError as raised:
                     silence = UnreachableError(f"no timely reply from the cluster at {self._home.transport.host}")
@@ -127,7 +129,7 @@ class Election:
                     log.exception("unexpected error", worker="election")
             self._wake.wait(duration * _RENEWED_EVERY if self._fence and not self.problem else _STANDBY_POLL)
 
-    def _take_turn(self, leases: Leases) -> None:
+    def _run_round(self, leases: Leases) -> None:
         lease = self.lease if self._fence and self.lease and not self.problem else self._saw(leases.read())
         self._persist(self._act_on, leases, lease)
 
@@ -156,14 +158,15 @@ class Election:
 
     def _act_on(self, leases: Leases, lease: Lease) -> None:
         if self._fence is not None and lease.holder != self.identity:
-            self._fence.until, self._fence = 0, None
+            self._fence.until = 0
+            self._fence = None
             log.warning("no longer the leader", leader=lease.holder)
             self._candidate.lost()
             return
         began = time.monotonic()
         is_free = not lease.holder or began > self._unchanged_since + lease.seconds
         if lease.holder == self.identity or (is_free and not self._is_winding_down):
-            # Holding clears them, even if the reply is lost.
+            # Holding the Lease clears its triggers, even if the reply is lost.
             self._keep(lease.triggers)
             self.lease = leases.hold(lease, self.identity, self._address, self._settings.lease_duration)
             self._lead(began)

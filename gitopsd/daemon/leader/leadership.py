@@ -1,4 +1,4 @@
-"""Begins and ends terms as the election decides, and keeps the triggers that come while there is none."""
+"""Starts and ends a Manager as the election decides, and keeps the triggers that come while there is none."""
 
 import contextlib
 import gc
@@ -26,13 +26,15 @@ T = TypeVar("T")
 
 
 class Leadership:
-    def __init__(self, settings: Settings, home: ClusterClient, begin_term: Callable[[ClusterClient], Manager]) -> None:
-        self._settings, self._home, self._begin_term = settings, home, begin_term
+    def __init__(
+        self, settings: Settings, home: ClusterClient, new_manager: Callable[[ClusterClient], Manager]
+    ) -> None:
+        self._settings, self._home, self._new_manager = settings, home, new_manager
         self.election = Election(settings, home, Candidate(self._won, self._lost, self._triggered))
         self.manager: Manager | None = None
         self.fence = Fence(0)
         self.is_stopping = False
-        self._waiting_for_a_term: list[tuple[Trigger, Future[None]]] = []
+        self._early_triggers: list[tuple[Trigger, Future[None]]] = []
         self._lock = threading.RLock()
 
     def start(self, address: str) -> None:
@@ -42,19 +44,13 @@ class Leadership:
             self._won(Fence())
 
     def wind_down(self) -> None:
-        """No term begins after this."""
+        """No Manager starts after this."""
         self.election.wind_down()
         self.is_stopping = True
 
     def stop(self) -> None:
         self._lost()
         self.election.stop()
-
-    def tell_the_term(self, tell: Callable[[Manager], None]) -> None:
-        """Under the lock, so that a term which is just beginning misses nothing."""
-        with self._lock:
-            if self.manager is not None:
-                tell(self.manager)
 
     def leading(self) -> Manager:
         if (manager := self.manager) is None:
@@ -81,33 +77,34 @@ class Leadership:
         with self._lock:
             if self.manager is not None:
                 return self.manager.trigger(trigger)
-            waiting = [item for item in self._waiting_for_a_term if not item[1].done()]
-            self._waiting_for_a_term = [*waiting, (trigger, future := Future[None]())]
+            future = Future[None]()
+            self._early_triggers = [item for item in self._early_triggers if not item[1].done()]
+            self._early_triggers.append((trigger, future))
             self.election.pass_on(trigger)
             return future
 
-    def arrival(
-        self, apps: Sequence[Key], passes: "Future[None]", goal: WaitCondition, *, manual: bool
+    def wait_for(
+        self, apps: Sequence[Key], reconciled: "Future[None]", condition: WaitCondition, *, manual: bool
     ) -> "Future[list[WaitResult]]":
         if (manager := self.manager) is not None:
-            return manager.arrival(apps, passes, goal, manual=manual)
+            return manager.wait_for(apps, reconciled, condition, manual=manual)
         future = Future[list[WaitResult]]()
 
         def begin(_: "Future[None]") -> None:
-            if not passes.cancelled():
+            if not reconciled.cancelled():
                 with contextlib.suppress(InvalidStateError):
                     try:
-                        _relay(self.leading().arrival(apps, passes, goal, manual=manual), future)
+                        _relay(self.leading().wait_for(apps, reconciled, condition, manual=manual), future)
                     except StoppedError as error:
                         future.set_exception(error)
 
-        passes.add_done_callback(begin)
-        future.add_done_callback(lambda _: passes.cancel())
+        reconciled.add_done_callback(begin)
+        future.add_done_callback(lambda _: reconciled.cancel())
         return future
 
     def fetch(self, source: Key) -> None:
         if (manager := self.manager) is not None:
-            manager.fetch(source)
+            manager.queues.fetch_soon(source)
         else:
             self.election.pass_on(Trigger(source=str(source)))
 
@@ -115,19 +112,22 @@ class Leadership:
         with self._lock:
             if not self.is_stopping:
                 home = replace(self._home, ctx=Context(fence=fence))
-                self.fence, self.manager = fence, self._begin_term(home)
+                self.fence, self.manager = fence, self._new_manager(home)
 
     def _lost(self) -> None:
         with self._lock:
-            manager, self.manager = (self.manager, self.manager if self.is_stopping else None)
+            manager = self.manager
+            if not self.is_stopping:  # A daemon that is stopping answers from its Manager to the last.
+                self.manager = None
         if manager is not None:
             manager.end()
             if not self.is_stopping:
+                manager.store.unsubscribe()
                 threading.Thread(target=_free, args=(weakref.ref(manager),), name="free", daemon=True).start()
 
     def _triggered(self, triggers: Sequence[Trigger]) -> None:
         with self._lock:
-            waiting, self._waiting_for_a_term = self._waiting_for_a_term, []
+            waiting, self._early_triggers = self._early_triggers, []
             awaited = {trigger for trigger, _ in waiting}
             for trigger, future in [*waiting, *((other, Future[None]()) for other in triggers if other not in awaited)]:
                 try:
@@ -138,7 +138,7 @@ class Leadership:
 
 
 def _free(ended: "weakref.ref[Manager]") -> None:
-    """A term is full of cycles, and too old for any but a full collection, which might not come for weeks."""
+    """Frees a Manager. It is full of cycles, and only a full collection, which may take weeks to come, finds them."""
     # Its threads hold it until their last request or fetch has ended.
     for pause in (1, 4, 15, 60, 300):
         time.sleep(pause)
@@ -148,11 +148,16 @@ def _free(ended: "weakref.ref[Manager]") -> None:
 
 
 def _relay(source: "Future[T]", sink: "Future[T]") -> None:
+    """Gives `sink` the outcome of `source`, and cancels `source` if `sink` ends first."""
+
     def done(_: "Future[T]") -> None:
         if source.cancelled():
             return
         with contextlib.suppress(InvalidStateError):
-            sink.set_exception(error) if (error := source.exception()) else sink.set_result(source.result())
+            if (error := source.exception()) is not None:
+                sink.set_exception(error)
+            else:
+                sink.set_result(source.result())
 
     source.add_done_callback(done)
     sink.add_done_callback(lambda _: source.cancel())

@@ -10,7 +10,7 @@ from gitopsd.core.objects.identity import Key
 QUIET = 2.5
 """A burst is over after so many seconds without a push."""
 LONGEST_WAIT = 10.0
-"""So that pushes which never pause are still fetched."""
+"""Pushes that never pause are still fetched after so many seconds."""
 
 
 @dataclass
@@ -25,13 +25,13 @@ class _Burst:
 
 
 class Bursts:
-    """The rules, apart from any clock or thread."""
+    """Decides when to fetch. It has no clock or thread of its own."""
 
     def __init__(self) -> None:
         self._open: dict[Key, _Burst] = {}
 
     def pushed(self, source: Key, now: float) -> bool:
-        """Whether to fetch now. If not, `take_due` names the Source later."""
+        """Tells whether to fetch now. If not, `take_due` names the Source later."""
         burst = self._open.get(source)
         if burst is None or now >= burst.last_push + QUIET:
             self._open[source] = _Burst(now)
@@ -56,10 +56,10 @@ class Bursts:
 
 
 class PushPacer:
-    """Has its own thread, since a job of Timers cannot set itself again."""
+    """Fetches when Bursts says so. It has its own thread, since a job of Timers cannot set itself again."""
 
     def __init__(self, fetch: Callable[[Key], None]) -> None:
-        """`fetch` only queues."""
+        """`fetch` is called under a lock, and must only put the Source on a queue."""
         self._fetch, self._bursts = fetch, Bursts()
         self._changed = threading.Condition()
         self._is_closed = False

@@ -1,70 +1,101 @@
-"""A work queue for each cluster, so that one which hangs takes no worker from the others."""
+"""A work queue for each cluster, so that a cluster which hangs takes no worker from the others."""
 
 import threading
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 
 from gitopsd.core.objects.identity import Key
-from gitopsd.daemon.queue.requests import AppItem
+from gitopsd.daemon.queue.requests import AppItem, Cause
 from gitopsd.daemon.queue.workqueue import WorkQueue
+from gitopsd.kube.locks import KeyedLocks
 
 _WORKERS_ELSEWHERE = 4
 
 
 class PerClusterQueue:
-    """Stands in for one WorkQueue. `lane_of` gives None for the home cluster."""
+    """The queue of the Apps. A remote cluster has a WorkQueue and its threads while any App is assigned to it."""
 
-    def __init__(self, workers: int, lane_of: Callable[[Key], Hashable], run: Callable[[Key, AppItem], None]) -> None:
-        self._workers, self._lane_of, self._run = workers, lane_of, run
-        self._queues: dict[Hashable, WorkQueue[Key, AppItem]] = {None: WorkQueue("app", workers, self._alone)}
-        self._turns: defaultdict[Key, threading.Lock] = defaultdict(threading.Lock)
+    def __init__(self, workers: int) -> None:
+        self._workers = workers
+        self._queues: dict[Hashable, WorkQueue[Key, AppItem]] = {None: WorkQueue("app", workers)}
+        """By cluster, where None is the home cluster."""
+        self._draining: list[WorkQueue[Key, AppItem]] = []
+        self._cluster_of: dict[Key, Hashable] = {}
+        self._apps_on: Counter[Hashable] = Counter()
+        self._run: Callable[[Key, AppItem], None] | None = None
         self._lock = threading.Lock()
-        self._is_running = self._is_closed = False
 
     def __len__(self) -> int:
         return sum(map(len, self._all()))
 
-    def start(self) -> None:
+    def start(self, run: Callable[[Key, AppItem], None]) -> None:
         with self._lock:
-            self._is_running = True
-            for queue in self._queues.values():
-                queue.start()
+            self._run = partial(_run_alone, KeyedLocks(), run)
+            for queue in (*self._queues.values(), *self._draining):
+                queue.start(self._run)
 
-    def put(self, key: Key, item: AppItem) -> None:
-        self._queue(self._lane_of(key)).put(key, item)
+    def assign(self, key: Key, cluster: Hashable) -> None:
+        """Sends the App's later items to this cluster's workers. None stands for the home cluster."""
+        with self._lock:
+            before = self._cluster_of.pop(key, None)
+            if cluster is not None:
+                self._cluster_of[key] = cluster
+                self._apps_on[cluster] += 1
+            if cluster not in self._queues:
+                self._queues[cluster] = WorkQueue("app", min(self._workers, _WORKERS_ELSEWHERE))
+                if self._run is not None:
+                    self._queues[cluster].start(self._run)
+            if before is not None:
+                self._apps_on[before] -= 1
+                if not self._apps_on[before]:
+                    self._retire(before)
+
+    def remote_apps(self) -> set[Key]:
+        with self._lock:
+            return set(self._cluster_of)
+
+    def is_at_home(self, key: Key) -> bool:
+        return key not in self._cluster_of
+
+    def add(self, key: Key, cause: Cause) -> None:
+        self.put_all([(key, AppItem(cause))])
 
     def put_all(self, items: Iterable[tuple[Key, AppItem]]) -> None:
-        by_lane = defaultdict(list)
-        for key, item in items:
-            by_lane[self._lane_of(key)].append((key, item))
-        for lane, its_own in by_lane.items():
-            self._queue(lane).put_all(its_own)
+        by_cluster = defaultdict(list)
+        with self._lock:
+            for key, item in items:
+                by_cluster[self._cluster_of.get(key)].append((key, item))
+            for cluster, its_items in by_cluster.items():
+                self._queues[cluster].put_all(its_items)
 
     def running(self) -> dict[Key, float]:
         return {key: seconds for queue in self._all() for key, seconds in queue.running().items()}
 
     def close(self) -> None:
-        self._is_closed = True
+        with self._lock:
+            self._run = None
         for queue in self._all():
             queue.close()
 
     def wait_until_idle(self, seconds: float) -> bool:
-        queues = self._all()
-        return all(queue.wait_until_idle(seconds / len(queues)) for queue in queues)
+        """Every cluster has the whole time, since they work side by side."""
+        deadline = time.monotonic() + seconds
+        return all(queue.wait_until_idle(deadline - time.monotonic()) for queue in self._all())
 
     def _all(self) -> list[WorkQueue[Key, AppItem]]:
-        return list(self._queues.values())
+        with self._lock:
+            return [*self._queues.values(), *self._draining]
 
-    def _queue(self, lane: Hashable) -> WorkQueue[Key, AppItem]:
-        if lane not in self._queues:
-            with self._lock:
-                if lane not in self._queues:
-                    self._queues[lane] = queue = WorkQueue("app", min(self._workers, _WORKERS_ELSEWHERE), self._alone)
-                    if self._is_running and not self._is_closed:
-                        queue.start()
-        return self._queues[lane]
+    def _retire(self, cluster: Hashable) -> None:
+        del self._apps_on[cluster]
+        retired = self._queues.pop(cluster)
+        retired.drain()
+        self._draining = [queue for queue in (*self._draining, retired) if not queue.is_empty]
 
-    def _alone(self, key: Key, item: AppItem) -> None:
-        """An App that has just changed clusters is in two lanes."""
-        with self._turns[key]:
-            self._run(key, item)
+
+def _run_alone(locks: KeyedLocks, run: Callable[[Key, AppItem], None], key: Key, item: AppItem) -> None:
+    """An App that has just changed clusters can be in two queues, and must still never run twice at once."""
+    with locks[key]:
+        run(key, item)

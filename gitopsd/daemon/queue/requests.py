@@ -1,4 +1,4 @@
-"""Why a Source is to be fetched, or an App reconciled. Tickets for one key are merged while they wait."""
+"""Why a Source is to be fetched, or an App reconciled. Items for one key are merged while they wait."""
 
 import contextlib
 import threading
@@ -19,14 +19,17 @@ class Cause(Flag):
     WAKE = auto()
     """A pause ended, or something changed that no inventory records."""
     HEALTH = auto()
+    """The health that the last reconcile went by has changed. It is found by the predicates, and never queued."""
     DEPENDENCY = auto()
-    """An App that it depends on has had its turn."""
+    """An App that it depends on has been through the queue."""
     COMMIT = auto()
+    """Its Source has a new revision."""
     INPUT = auto()
     """Something that a build consulted has changed, and the daemon has seen it."""
     ASKED = auto()
     """A trigger, an approval, or a new spec."""
     BY_NAME = auto()
+    """A trigger that names the App, which also syncs a manual App."""
     RETRY = auto()
     INTERVAL = auto()
 
@@ -36,7 +39,7 @@ ONLY_LIVE = Cause.DRIFT | Cause.WAKE | Cause.HEALTH | Cause.DEPENDENCY
 
 
 class Countdown:
-    """Ends its future once it has been told of so many passes."""
+    """Ends its future once it has been told of so many reconciles."""
 
     def __init__(self, count: int) -> None:
         self.future: Future[None] = Future()
@@ -44,7 +47,7 @@ class Countdown:
         self.count()
 
     def expect(self, more: int) -> None:
-        """Only while something is still outstanding."""
+        """Raises the count. Call it only while something is still outstanding."""
         with self._lock:
             self._left += more
 
@@ -64,6 +67,7 @@ def _still_waiting(waiters: list[Countdown]) -> list[Countdown]:
 class AppItem:
     causes: Cause
     objects: set[ObjectId] = field(default_factory=set)
+    """The live objects that have changed."""
     waiters: list[Countdown] = field(default_factory=list)
     asked_at: float = field(default_factory=time.monotonic)
 
@@ -87,13 +91,15 @@ class AppItem:
 class SourceItem:
     priority: Priority = Priority.COMMIT
     fetch: bool = True
-    """False where someone else has fetched, and only the Apps remain to be told."""
+    """It is false where someone else has fetched, and only the Apps remain to be told."""
     then: dict[Key, AppItem] = field(default_factory=dict)
+    """Put on the Apps' queue after the fetch."""
     afterwards: list[Callable[[], None]] = field(default_factory=list)
     """Called once the AppSets that read the Source have been expanded."""
 
     def merge(self, later: Self) -> None:
-        self.priority, self.fetch = min(self.priority, later.priority), self.fetch or later.fetch
+        self.priority = min(self.priority, later.priority)
+        self.fetch |= later.fetch
         self.afterwards += later.afterwards
         for app, item in later.then.items():
             if self.then.setdefault(app, item) is not item:

@@ -23,7 +23,7 @@ from gitopsd.reconcile.steps.apply import StageApplier, create_namespace
 from gitopsd.reconcile.steps.hooks import HookRunner
 from gitopsd.reconcile.steps.prune import Pruner, PruneResult
 from gitopsd.reconcile.steps.wait import HealthWaiter, checks_of
-from gitopsd.runtime.clusters.health.tracker import Gate
+from gitopsd.runtime.clusters.health.tracker import HealthVerdict
 from gitopsd.runtime.clusters.live_cache import UNKNOWN
 
 
@@ -37,7 +37,7 @@ class RolloutResult:
     """None if nothing is stale, or if the rollout did not get as far."""
     unpruned: list[ObjectId]
     """The stale objects that the pruning would have judged, had the rollout got as far."""
-    gates: tuple[Gate, ...]
+    verdicts: tuple[HealthVerdict, ...]
     wake_at: float | None
     error: GitopsdError | None
 
@@ -75,8 +75,8 @@ class _Rollout:
         unpruned, records = [], self._txn.records
         if self._pruned is None and self._app.spec.prune:
             unpruned = [stale for stale in self._txn.stale() if records[stale].uid and not records[stale].stray]
-        gates, wake_at = tuple(self._waiter.gates), earliest(self._plan.wake_at, self._waiter.wake_at)
-        return RolloutResult(changes, progress, is_applied, self._pruned, unpruned, gates, wake_at, error)
+        verdicts, wake_at = tuple(self._waiter.verdicts), earliest(self._plan.wake_at, self._waiter.wake_at)
+        return RolloutResult(changes, progress, is_applied, self._pruned, unpruned, verdicts, wake_at, error)
 
     def _facts(self) -> Facts:
         spec, changes = self._app.spec, self._changes

@@ -22,7 +22,7 @@ from gitopsd.reconcile.result import Event, ReconcileResult, Requeue, earliest, 
 from gitopsd.reconcile.state.history import HistoryRecorder
 from gitopsd.reconcile.steps.prune import PruneResult
 from gitopsd.reconcile.steps.wait import checks_of
-from gitopsd.runtime.clusters.health.tracker import Check, Gate
+from gitopsd.runtime.clusters.health.tracker import Check, HealthVerdict
 from gitopsd.runtime.render.cache import BuildFailure
 
 
@@ -31,7 +31,7 @@ class HealthReport(NamedTuple):
     """The desired objects, with their health as it is after the rollout."""
     named: tuple[Health, ...] = ()
     """The health of the objects that `healthChecks` names."""
-    gates: tuple[Gate, ...] = ()
+    verdicts: tuple[HealthVerdict, ...] = ()
 
 
 def assess_health(app: App, changes: ChangeSet) -> HealthReport:
@@ -46,7 +46,7 @@ def assess_health(app: App, changes: ChangeSet) -> HealthReport:
             now = found.get(Check(entry.api_version, entry.id))
             if now is not None and (now.health is not entry.health or now.message):
                 entries[index] = replace(entry, health=now.health, message=entry.message or now.message)
-        return HealthReport(entries, tuple(found[check].health for check in named), (Gate.of(found),))
+        return HealthReport(entries, tuple(found[check].health for check in named), (HealthVerdict.of(found),))
     return HealthReport(entries)
 
 
@@ -102,7 +102,7 @@ def result_of(
     requeue = Requeue(
         after=0 if task.state.txn.raced else seconds_until(earliest(rollout.wake_at, pruned.wake_at)),
         with_backoff=error is not None or pruned.retry or _may_succeed_later(changes),
-        on_health=(*rollout.gates, *health.gates),
+        on_health=(*rollout.verdicts, *health.verdicts),
         on_any_event=pruned.waiting,
     )
     did_not_build = changes.plan.rendered.desired is None and isinstance(error, BuildFailure)

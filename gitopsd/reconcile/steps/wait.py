@@ -13,7 +13,7 @@ from gitopsd.core.text import listed, shorten
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.result import earliest
 from gitopsd.reconcile.state.history import HistoryRecorder
-from gitopsd.runtime.clusters.health.tracker import Assessment, Check, Gate
+from gitopsd.runtime.clusters.health.tracker import Assessment, Check, HealthVerdict
 
 _POLL_WITHOUT_A_WATCH = 2.0
 _POLL_AFTER_THE_TIMEOUT = 30.0
@@ -26,14 +26,14 @@ def checks_of(entries: Iterable[ChangeSetEntry]) -> list[Check]:
 class HealthWaiter:
     def __init__(self, app: App, destination: Destination, history: HistoryRecorder) -> None:
         self._app, self._destination, self._history = app, destination, history
-        self.gates: list[Gate] = []
+        self.verdicts: list[HealthVerdict] = []
         """What was assessed. A change in the health of any of these calls for another reconcile."""
         self.wake_at: float | None = None
 
     def assess(self, checks: Iterable[Check]) -> dict[Check, Assessment]:
         tracker, client = self._destination.cluster.health, self._destination.client
         found = {check: tracker.assess(self._app, check, client) for check in checks}
-        self.gates.append(Gate.of(found))
+        self.verdicts.append(HealthVerdict.of(found))
         return found
 
     def halt_unless_healthy(self, found: dict[Check, Assessment], what: str, failure: Reason) -> Halt | None:
@@ -42,7 +42,7 @@ class HealthWaiter:
         if not unready:
             return None
         left = self.seconds_left()
-        if Gate.of(found).needs_polling:
+        if HealthVerdict.of(found).needs_polling:
             self.wake_in(_POLL_WITHOUT_A_WATCH if left is not None and left > 0 else _POLL_AFTER_THE_TIMEOUT)
         for object_id, now in unready.items():
             if now.health is Health.FAILED:

@@ -1,17 +1,19 @@
-"""What is known of a cluster's objects without asking for each."""
+"""Caches of a cluster's live objects, which save a request for each object in each reconcile."""
 
 import threading
+import weakref
 from collections.abc import Callable
 from enum import Enum
+from functools import partial
 
 from gitopsd.core.objects.digest import Digester
-from gitopsd.core.objects.identity import Json, Key, ObjectId, group_kind_of
+from gitopsd.core.objects.identity import Json, Key, ObjectId, group_kind_of, group_of
 from gitopsd.core.objects.resource import AUTOSCALERS, Resource
 from gitopsd.core.objects.workloads import scaled_by
 from gitopsd.core.plan.live_object import LiveObject, summarize
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
-from gitopsd.kube.informer import InformerFactory, Name, version_of
+from gitopsd.kube.informer import Informer, InformerFactory, InformerGroup, Name, TakeHold, version_of
 
 
 class Unknown(Enum):
@@ -19,24 +21,33 @@ class Unknown(Enum):
 
 
 UNKNOWN = Unknown.UNKNOWN
+"""The cache's answer for a kind that is not listed, or whose watch is broken."""
 Changed = Callable[[ObjectId, LiveObject | None, LiveObject | None], None]
 
 
 class LiveCache:
-    """The objects that carry our labels. None stands for one that is absent or lacks them."""
+    """Summaries of the objects that carry our labels."""
 
     def __init__(
-        self, client: ClusterClient, digest: Digester, selector: str, watch_timeout: float | None, changed: Changed
+        self, group: InformerGroup, digest: Digester, selector: str, changed: Changed, take_hold: TakeHold
     ) -> None:
-        """With no silence limit, each kind is listed once and not watched."""
-        self._digest, self._changed = digest, changed
-        self._apps_seen: set[Key] = set()
+        self._digest, self._changed, self._take_hold = digest, changed, take_hold
         self._last_writes: dict[tuple[str, str, str], int] = {}
+        """The highest resourceVersion that we wrote, by group, kind and namespace."""
         self._lock = threading.Lock()
-        self._objects = InformerFactory(client.transport, selector, self._project, self._announce, watch_timeout)
+        project = partial(summarize, digest=digest)
+        self._objects = InformerFactory(group, selector, project, self._announce, index=_app_of, take_hold=take_hold)
+
+    def hold(self, api_version: str, kind: str, namespace: str) -> None:
+        """Keeps the watch of these objects from being closed. Call it before `get`, if later changes matter."""
+        self._objects.hold(api_version, kind, namespace)
+        self._take_hold(self._forget_writes, (group_of(api_version), kind, namespace))
 
     def subscribe(self, client: ClusterClient, resource: Resource, namespace: str) -> bool:
-        """False if it is worth another try. The kind stays unknown till then, and reading its objects may say why."""
+        """Lists and watches a kind, unless that is done already. Returns False if it failed and is worth a retry.
+
+        After a failure the kind stays UNKNOWN, and reading its objects one by one may tell why.
+        """
         try:
             self._objects.covering(resource, namespace, client.ctx)
         except ApiError as error:
@@ -46,6 +57,7 @@ class LiveCache:
         return True
 
     def get(self, api_version: str, object_id: ObjectId) -> LiveObject | Unknown | None:
+        """Returns None for an object that is absent or lacks our labels."""
         informer = self._objects.existing(api_version, object_id.kind, object_id.namespace)
         if informer is None or not informer.current:
             return UNKNOWN
@@ -64,55 +76,58 @@ class LiveCache:
             if before is not None and before.owner != live.owner:
                 self._changed(ObjectId(*group_kind_of(obj), namespace, name), before, None)
         scope = (*group_kind_of(obj), namespace)
+        self._take_hold(self._forget_writes, scope)
         with self._lock:
             self._last_writes[scope] = max(version_of(obj), self._last_writes.get(scope, 0))
         return live
 
     def last_write(self, object_id: ObjectId) -> int:
-        """The resourceVersion that a watch of this kind and namespace must reach to have seen our writes."""
+        """Returns the resourceVersion that a watch of this kind and namespace must reach to have seen our writes."""
         return self._last_writes.get((*object_id.group_kind, object_id.namespace), 0)
 
     def has_seen_objects_of(self, app: Key) -> bool:
-        return app in self._apps_seen
+        return any(informer.has_any(app) for informer in self._objects.all())
 
-    def follow(self, watch_timeout: float) -> None:
-        self._objects.follow(watch_timeout)
-
-    def keep_only(self, kinds: set[tuple[str, str]]) -> None:
-        self._objects.keep_only(kinds)
-
-    def _project(self, obj: Json) -> LiveObject:
-        live = summarize(obj, self._digest)
-        if live.owner is not None:
-            self._apps_seen.add(live.owner.app)
-        return live
+    def _forget_writes(self, scope: tuple[str, str, str]) -> None:
+        self._last_writes.pop(scope, None)
 
     def _announce(self, resource: Resource, name: Name, old: LiveObject | None, new: LiveObject | None) -> None:
         self._changed(ObjectId(resource.group, resource.kind, *name), old, new)
 
 
-class Autoscalers:
-    """The targets of every HorizontalPodAutoscaler, whoever made it."""
+def _app_of(live: LiveObject) -> Key | None:
+    return live.owner.app if live.owner else None
 
-    def __init__(self, client: ClusterClient, watch_timeout: float | None, changed: Callable[[ObjectId], None]) -> None:
+
+class Autoscalers:
+    """Knows the target of every HorizontalPodAutoscaler, whoever made it."""
+
+    def __init__(self, group: InformerGroup, changed: Callable[[ObjectId], None], take_hold: TakeHold) -> None:
         self._changed = changed
-        self._targets: dict[str, set[ObjectId]] = {}
-        self._autoscalers = InformerFactory(client.transport, "", scaled_by, self._announce, watch_timeout)
+        self._scalable_kinds: set[str] = set()
+        self._targets: weakref.WeakKeyDictionary[Informer[ObjectId], set[ObjectId]] = weakref.WeakKeyDictionary()
+        self._autoscalers = InformerFactory(group, "", scaled_by, self._announce, take_hold=take_hold)
+
+    def hold(self, kind: str, namespace: str) -> None:
+        """Keeps the watch from being closed, if `scale` was ever asked about a workload of this kind."""
+        if kind in self._scalable_kinds:
+            self._autoscalers.hold(AUTOSCALERS.api_version, AUTOSCALERS.kind, namespace)
 
     def scale(self, client: ClusterClient, workload: ObjectId) -> bool:
-        """False where RBAC hides the autoscalers. Raises ApiError if they cannot be listed for another reason."""
+        """Tells whether an autoscaler targets the workload. It is False where RBAC hides the autoscalers.
+
+        Raises ApiError if they cannot be listed for another reason.
+        """
+        self._scalable_kinds.add(workload.kind)
         informer = self._autoscalers.covering(AUTOSCALERS, workload.namespace, client.ctx)
         if informer is None:
             return False
-        scope, targets = informer.list_watch.namespace, self._targets
-        if scope not in targets:
-            targets[scope] = {scaled for _, scaled in informer.items()}
-        return workload in targets[scope]
-
-    def close(self) -> None:
-        self._autoscalers.keep_only(set())
+        targets = self._targets
+        if informer not in targets:
+            targets[informer] = {scaled for _, scaled in informer.items()}
+        return workload in targets[informer]
 
     def _announce(self, _resource: Resource, _name: Name, old: ObjectId | None, new: ObjectId | None) -> None:
-        self._targets = {}
+        self._targets = weakref.WeakKeyDictionary()
         for workload in filter(None, (old, new)):
             self._changed(workload)

@@ -10,47 +10,54 @@ from gitopsd.core.objects.identity import Json, ObjectId
 from gitopsd.core.objects.resource import CONFIG_MAPS, SECRETS, Resource
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
-from gitopsd.kube.informer import InformerFactory, Name
+from gitopsd.kube.informer import InformerFactory, InformerGroup, Name, TakeHold
 
-HOLDERS = {"ConfigMap": CONFIG_MAPS, "Secret": SECRETS}
+DATA_RESOURCES = {"ConfigMap": CONFIG_MAPS, "Secret": SECRETS}
 _BOOKKEEPING = ("resourceVersion", "managedFields")
 
 
 class Digests(NamedTuple):
     data: str
+    """Covers the `data` and `binaryData` of ConfigMaps and Secrets."""
     whole: str
+    """Covers all but the resourceVersion and managedFields."""
 
 
-def read_holder(client: ClusterClient, kind: str, namespace: str, name: str) -> Json | None:
+def read_data_object(client: ClusterClient, kind: str, namespace: str, name: str) -> Json | None:
     try:
-        return client.reader.get(HOLDERS[kind], namespace, name)
+        return client.reader.get(DATA_RESOURCES[kind], namespace, name)
     except ApiError as error:
         raise ClusterError(f"cannot read the {kind} {namespace}/{name}: {error.message}") from None
 
 
-def data_of(holder: Json) -> dict[str, bytes]:
-    decode: Callable[[str], bytes] = base64.b64decode if holder["kind"] == "Secret" else str.encode
-    binary = {key: base64.b64decode(value) for key, value in (holder.get("binaryData") or {}).items()}
-    return binary | {key: decode(value) for key, value in (holder.get("data") or {}).items()}
+def data_of(obj: Json) -> dict[str, bytes]:
+    """Returns the decoded values of a ConfigMap or a Secret."""
+    decode: Callable[[str], bytes] = base64.b64decode if obj["kind"] == "Secret" else str.encode
+    binary = {key: base64.b64decode(value) for key, value in (obj.get("binaryData") or {}).items()}
+    return binary | {key: decode(value) for key, value in (obj.get("data") or {}).items()}
 
 
 class References:
     def __init__(
-        self, client: ClusterClient, digest: Digester, watch_timeout: float | None, changed: Callable[[ObjectId], None]
+        self, group: InformerGroup, digest: Digester, changed: Callable[[ObjectId], None], take_hold: TakeHold
     ) -> None:
-        """With no silence limit nothing is watched, and each object is read when it is asked about."""
-        self._digest, self._changed, self._watches = digest, changed, watch_timeout is not None
-        self._objects = InformerFactory(client.transport, "", self._project, self._announce, watch_timeout)
+        """If the group does not watch, nothing is listed either: each object is read when it is asked about."""
+        self._digest, self._changed = digest, changed
+        self._watches = group.watch_timeout is not None
+        self._objects = InformerFactory(group, "", self._project, self._announce, take_hold=take_hold)
 
     def follow(self, client: ClusterClient, resource: Resource, namespace: str) -> None:
-        """From now on changes are announced, where RBAC allows a watch."""
+        """Announces later changes to objects of this kind and namespace, where RBAC allows a watch."""
         if self._watches:
             self._objects.within(resource, namespace, client.ctx)
+
+    def hold(self, resource: Resource, namespace: str) -> None:
+        self._objects.take_hold(self._objects.close, (resource.api_version, resource.kind, namespace))
 
     def current(
         self, client: ClusterClient, resource: Resource, namespace: str, name: str, *, watched: bool
     ) -> Digests:
-        """Of one object, or with no name of all. `watched`: what the watch has delivered so far will do."""
+        """Digests one object, or with no name all. With `watched`, what the watch has delivered so far will do."""
         informer = self._objects.within(resource, namespace, client.ctx) if self._watches else None
         if watched and informer is not None and informer.current:
             if name:
@@ -62,9 +69,6 @@ class References:
 
     def of(self, objects: Iterable[Json]) -> Digests:
         return self._combined(map(self._project, objects))
-
-    def keep_only(self, kinds: set[tuple[str, str]]) -> None:
-        self._objects.keep_only(kinds)
 
     def _combined(self, each: Iterable[Digests]) -> Digests:
         found = list(each)

@@ -1,9 +1,6 @@
 """The clusters and identities that Apps work with. Each has watches of its own, so none shows another what it saw."""
 
-import threading
 import time
-from collections import defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from gitopsd.core.errors import ClusterError, ConfigError, GitopsdError, StoppedError
@@ -15,68 +12,90 @@ from gitopsd.core.spec.access import OWN, Access
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.context import Context
 from gitopsd.kube.discovery import Discovery
+from gitopsd.kube.informer import InformerGroup, TakeHold
+from gitopsd.kube.locks import KeyedLocks
 from gitopsd.runtime.clusters.health.tracker import HealthTracker
 from gitopsd.runtime.clusters.live_cache import Autoscalers, LiveCache
-from gitopsd.runtime.clusters.references import References, data_of, read_holder
+from gitopsd.runtime.clusters.references import References, data_of, read_data_object
 from gitopsd.runtime.listeners import Listeners
 from gitopsd.state.installation import cluster_uid
 
 _TIME_TO_CONNECT = 10.0
 _FAILURE_REMEMBERED = 2.0
 _DEFAULT_KEYS = ("value", "value.yaml")
+_REASONS = {ConfigError.reason: Reason.INVALID_KUBE_CONFIG, Reason.TIMEOUT: Reason.CLUSTER_UNREACHABLE}
 
 
 @dataclass(frozen=True)
-class Watching:
+class WatchOptions:
     selector: str = ""
+    """Selects the objects of the LiveCache."""
     watch_timeout: float | None = None
-    """None: kinds are listed once, and not watched."""
+    """With None, kinds are listed once and not watched."""
     listeners: Listeners = field(default_factory=Listeners)
+    take_hold: TakeHold = lambda *_: None
 
 
 class ClusterCache:
-    def __init__(self, client: ClusterClient, cluster_id: str, digest: Digester, watching: Watching) -> None:
-        self._client, silence, listeners = client, watching.watch_timeout, watching.listeners
+    """The client and the caches for one identity on one cluster."""
+
+    def __init__(self, client: ClusterClient, cluster_id: str, digest: Digester, options: WatchOptions) -> None:
+        self._client = client
         self.id = cluster_id
-        """Tells clusters apart. Empty for the home cluster."""
-        self.live = LiveCache(client, digest, watching.selector, silence, listeners.object_changed)
-        self.health = HealthTracker(client, self.live, silence, listeners.health_changed)
-        self.autoscalers = Autoscalers(client, silence, listeners.autoscaler_changed)
-        self.references = References(client, digest, silence, listeners.reference_changed)
+        """Tells clusters apart. It is empty for the home cluster."""
+        listeners, take_hold = options.listeners, options.take_hold
+        self.health_informers = InformerGroup(client.transport, options.watch_timeout)
+        """Those that a one-shot command starts to watch when it has to wait."""
+        self._other_informers = InformerGroup(client.transport, options.watch_timeout)
+        self.live = LiveCache(self.health_informers, digest, options.selector, listeners.object_changed, take_hold)
+        self.health = HealthTracker(self.health_informers, self.live, listeners.health_changed, take_hold)
+        self.autoscalers = Autoscalers(self._other_informers, listeners.autoscaler_changed, take_hold)
+        self.references = References(self._other_informers, digest, listeners.reference_changed, take_hold)
 
     def client(self, ctx: Context) -> ClusterClient:
         return replace(self._client, ctx=ctx)
 
     def close(self) -> None:
-        self.live.keep_only(set())
-        self.health.keep_only(())
-        self.autoscalers.close()
-        self.references.keep_only(set())
+        """Ends the watches. A reconcile that still uses this cache reads each object itself."""
+        self.health_informers.close()
+        self._other_informers.close()
+        self.health.close()
 
 
 class ClusterRegistry:
-    def __init__(self, home: ClusterClient, home_uid: str, digest: Digester, watching: Watching) -> None:
-        self._home, self._home_uid, self._digest, self._watching = home, home_uid, digest, watching
-        self.own = ClusterCache(home, "", digest, watching)
+    """Opens a ClusterCache for each Access at its first use, and again whenever its kubeconfig changes."""
+
+    def __init__(self, home: ClusterClient, home_uid: str, digest: Digester, options: WatchOptions) -> None:
+        self._home, self._home_uid, self._digest, self._options = home, home_uid, digest, options
+        self.own = ClusterCache(home, "", digest, options)
         self._open: dict[Access, tuple[str, ClusterCache]] = {OWN: ("", self.own)}
+        """Each cache, with the digest of the Secret that it was opened from."""
         self._failures: dict[Access, tuple[float, str, GitopsdError]] = {}
-        self._locks: defaultdict[Access, threading.Lock] = defaultdict(threading.Lock)
+        self._locks = KeyedLocks()
 
     def known(self, access: Access) -> ClusterCache | None:
-        """Does no I/O."""
-        return found[1] if (found := self._open.get(access)) else None
+        """Returns the cache if it is open. Does no I/O."""
+        found = self._open.get(access)
+        return found[1] if found else None
 
-    def all(self) -> dict[Access, ClusterCache]:
-        return {access: cluster for access, (_, cluster) in list(self._open.items())}
+    def all(self) -> list[ClusterCache]:
+        return [cluster for _, cluster in list(self._open.values())]
+
+    def hold(self, access: Access) -> None:
+        """Keeps the cache from being closed, and also the watch of its kubeconfig's Secret."""
+        if access.secret:
+            self.own.references.hold(SECRETS, access.namespace)
+        if access != OWN:
+            self._options.take_hold(self._close, access)
 
     def of(self, access: Access, ctx: Context, *, afresh: bool = False) -> ClusterCache:
         """Raises GitopsdError. `afresh` reads the kubeconfig's Secret, and does not wait for its watch."""
+        self.hold(access)
         version = ""
         if access.secret:
             home = self.own.client(ctx)
-            version = self.own.references.current(
-                home, SECRETS, access.namespace, access.secret, watched=not afresh
-            ).data
+            digests = self.own.references.current(home, SECRETS, access.namespace, access.secret, watched=not afresh)
+            version = digests.data
         if (found := self._open.get(access)) and found[0] == version:
             return found[1]
         with self._locks[access]:
@@ -88,36 +107,31 @@ class ClusterRegistry:
             found[1].close()
         return cluster
 
-    def follow_health(self, watch_timeout: float) -> None:
-        for cluster in self.all().values():
-            cluster.live.follow(watch_timeout)
-            cluster.health.follow(watch_timeout)
+    def close(self) -> None:
+        for cluster in self.all():
+            cluster.close()
 
-    def keep_only(self, needed: Collection[Access]) -> None:
-        for access in self._open.keys() - {OWN, *needed}:
-            self._open.pop(access)[1].close()
+    def _close(self, access: Access) -> None:
+        self._failures.pop(access, None)
+        if found := self._open.pop(access, None):
+            found[1].close()
 
     def _attempt(self, access: Access, version: str) -> ClusterCache:
-        """A cluster that is down costs its many Apps one wait, not one each."""
+        """Remembers a failure for a moment, so that a cluster which is down costs its many Apps one wait in all."""
         until, failed_version, error = self._failures.get(access, (0, "", None))
         if error is None or failed_version != version or time.monotonic() > until:
             try:
                 return self._connect(access)
             except GitopsdError as raised:
-                is_ours = isinstance(raised, StoppedError) and raised.reason is not Reason.TIMEOUT
-                if is_ours:
-                    raise
-                error = raised
+                if isinstance(raised, StoppedError) and raised.reason is not Reason.TIMEOUT:
+                    raise  # This process is stopping, which says nothing of that cluster.
+                error = raised.copy()  # The original's frames hold the connection.
                 self._failures[access] = (time.monotonic() + _FAILURE_REMEMBERED, version, error)
-        reason = {ConfigError.reason: Reason.INVALID_KUBE_CONFIG, Reason.TIMEOUT: Reason.CLUSTER_UNREACHABLE}.get(
-            error.reason, error.reason
-        )
-        raise ClusterError(
-            f"cannot use the cluster of {access.namespace}/{access.secret}: {error.message}", reason=reason
-        )
+        message = f"cannot use the cluster of {access.namespace}/{access.secret}: {error.message}"
+        raise ClusterError(message, reason=_REASONS.get(error.reason, error.reason))
 
     def _connect(self, access: Access) -> ClusterCache:
-        client, cluster, watching = self._home, "", self._watching
+        client, cluster = self._home, ""
         if access.secret:
             client = ClusterClient(client.transport.elsewhere(*self._kubeconfig(access)), Discovery(), client.ctx)
             # Where its UID may not be read, its address has to do.
@@ -125,11 +139,12 @@ class ClusterRegistry:
             cluster = "" if uid == self._home_uid else uid
         if access.account:
             client = replace(client, transport=client.transport.impersonating(access.user))
-        selector = f"{watching.selector},{APP_NAMESPACE_LABEL}={access.namespace}"
-        return ClusterCache(client, cluster, self._digest, replace(watching, selector=selector.lstrip(",")))
+        selector = f"{self._options.selector},{APP_NAMESPACE_LABEL}={access.namespace}"
+        return ClusterCache(client, cluster, self._digest, replace(self._options, selector=selector.lstrip(",")))
 
     def _kubeconfig(self, access: Access) -> tuple[bytes, str]:
-        secret = read_holder(self._home.with_timeout(_TIME_TO_CONNECT), "Secret", access.namespace, access.secret)
+        """Returns the kubeconfig, and how an error should refer to it."""
+        secret = read_data_object(self._home.with_timeout(_TIME_TO_CONNECT), "Secret", access.namespace, access.secret)
         if secret is None:
             raise ConfigError("there is no such Secret")
         data, keys = data_of(secret), (access.key,) if access.key else _DEFAULT_KEYS

@@ -1,9 +1,8 @@
-"""Each App's desired objects, built only when their inputs change."""
+"""Builds each App's desired objects, and builds again only when the files, the spec or an input has changed."""
 
 import threading
-from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from gitopsd import __version__
@@ -17,6 +16,7 @@ from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.desired import Catalogue, DesiredSet, prepare
 from gitopsd.core.render.inputs import InputDigests
 from gitopsd.core.spec.app import App
+from gitopsd.runtime.holds import Block, Holds, Purpose
 from gitopsd.runtime.pool import Pool
 from gitopsd.runtime.render.inputs import BuildRequest, InputRecorder, InputResolver
 from gitopsd.runtime.render.stabilize import Stabilizer
@@ -31,106 +31,150 @@ class _Keyed(NamedTuple):
     key: RenderKey
 
 
-@dataclass
-class _Earlier:
-    """A pinned or frozen App is asked about at two revisions in each pass, so the earlier one has a key of its own."""
-
-    today: App
-    asked: tuple[str, bool]
-    app: App
-    keyed: _Keyed | None = None
-    built: "_Built | None" = None
-    """Apart from the latest build, so that a repair does not make a slow failure run again."""
-
-
 class _Built(NamedTuple):
     key: str
     input_digests: InputDigests
     result: DesiredSet | BuildFailure
 
 
+@dataclass
+class _Slot:
+    """The render key and the last build of one revision of an App."""
+
+    keyed: _Keyed | None = None
+    built: _Built | None = None
+
+
+class _Earlier(NamedTuple):
+    today: App
+    asked: tuple[str, bool]
+    app: App
+    """`today` with the spec of the earlier revision."""
+    slot: _Slot
+
+
+@dataclass
+class Renders:
+    """One App's part of the RenderCache. It lives in the AppCache.
+
+    A pinned, frozen or blocked App is reconciled at an earlier revision while the latest is still looked at. Each has
+    a slot, so that a repair from the earlier one does not make a slow failure of the latest run again.
+    """
+
+    latest: _Slot = field(default_factory=_Slot)
+    earlier: _Earlier | None = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def slot_of(self, app: App) -> _Slot:
+        earlier = self.earlier
+        return earlier.slot if earlier is not None and earlier.app is app else self.latest
+
+
+@dataclass(frozen=True)
 class RenderCache:
-    def __init__(
-        self, installation: str, digest: Digester, inputs: InputResolver, inventories: Inventories, pool: Pool
-    ) -> None:
-        self._installation, self._digest, self._inputs = installation, digest, inputs
-        self._inventories, self._pool = inventories, pool
-        self._keys: dict[Key, _Keyed] = {}
-        self._earlier: dict[Key, _Earlier] = {}
-        self._built: dict[Key, _Built] = {}
-        self._locks: defaultdict[Key, threading.Lock] = defaultdict(threading.Lock)
+    _installation: str
+    _digest: Digester
+    _renders_of: Callable[[Key], Renders]
+    _inputs: InputResolver
+    _inventories: Inventories
+    _pool: Pool
+    _holds: Holds
 
     def key(self, app: App, artifact: Artifact) -> RenderKey:
-        """Equal keys give equal desired objects, as long as the outside gives the same answers."""
-        earlier = self._earlier.get(app.key)
-        if earlier is not None and earlier.app is app:
-            known = earlier.keyed = self._keyed(earlier.keyed, app, artifact)
-        elif (known := self._keyed(before := self._keys.get(app.key), app, artifact)) is not before:
-            self._keys[app.key] = known
-            self._earlier.pop(app.key, None)  # It holds a snapshot, and may never be needed again.
+        """Returns the render key. Equal keys give equal desired objects, as long as the inputs stay the same."""
+        renders = self._renders_of(app.key)
+        slot = renders.slot_of(app)
+        known = slot.keyed
+        if known is None or known.app is not app or known.artifact is not artifact:
+            known = slot.keyed = _Keyed(app, artifact, self.key_at(app, artifact))
+            if slot is renders.latest:
+                renders.earlier = None  # It holds an artifact, and may never be needed again.
         return known.key
 
     def earlier(self, app: App, revision: Revision, *, by_rollback: bool) -> App:
-        """The same object each time, since that is how `key` knows it."""
-        known, asked = self._earlier.get(app.key), (revision.spec, by_rollback)
+        """Returns the App as that revision had it. It is the same object each time, which is how `key` knows it."""
+        renders, asked = self._renders_of(app.key), (revision.spec, by_rollback)
+        known = renders.earlier
         if known is None or known.today is not app or known.asked != asked:
-            known = self._earlier[app.key] = _Earlier(app, asked, app_at(app, revision, by_rollback=by_rollback))
+            known = renders.earlier = _Earlier(app, asked, app_at(app, revision, by_rollback=by_rollback), _Slot())
         return known.app
 
     def key_at(self, app: App, artifact: Artifact) -> RenderKey:
-        """For a commit that is looked at once."""
+        """Computes the render key without caching it, for a commit that is looked at once."""
         spec = app.spec
-        restarts = spec.restart_on_config_change and spec.model_dump_json(include={"ignore", "field_managers"})
+        restarts: str | bool | None = spec.restart_on_config_change
+        if restarts:
+            restarts = spec.model_dump_json(include={"ignore", "field_managers"})
         content = self._digest([builder.build_key(app, artifact), spec.default_namespace])
         return RenderKey(f"{content}.{self._digest([__version__, restarts])[:8]}")
 
     def content_digest(self, app: App, artifact: Artifact) -> ContentDigest:
-        """Less our own version, whose change must not pass for a new revision."""
+        """Returns the render key without our own version, since an upgrade must not count as a new revision."""
         return ContentDigest(self.key(app, artifact).partition(".")[0])
 
     def is_recorded_in(self, inventory: Inventory, build_request: BuildRequest) -> bool:
-        """Whether building would yield what the inventory lists."""
+        """Tells whether building would yield what the inventory lists."""
         same_key = inventory.render_key == self.key(build_request.app, build_request.artifact)
-        return same_key and self._inputs.stand(build_request, inventory.input_digests)
+        return same_key and self._stands(build_request, inventory.input_digests, succeeded=True)
 
     def desired(self, build_request: BuildRequest, *, retry: bool, afresh: bool = False) -> DesiredSet:
         """`retry` builds again what failed, or used kinds that were not served. `afresh` builds in any case."""
+        app = build_request.app
+        cluster, _ = self._inputs.place(build_request)
         # What was read with other rights, or on another cluster, is not reused.
-        app, (cluster, _) = build_request.app, self._inputs.place(build_request)
         key = f"{self.key(app, build_request.artifact)} {cluster.id} {app.access}"
-        with self._locks[app.key]:
-            earlier = found if (found := self._earlier.get(app.key)) and found.app is app else None
-            known = earlier.built if earlier else self._built.get(app.key)
-            outdated = known is None or known.key != key or afresh or (retry and not _is_final(known.result))
-            if known is None or outdated or not self._inputs.stand(build_request, known.input_digests):
-                inputs = InputRecorder(self._inputs, build_request)
-                known = _Built(key, inputs.input_digests, self._attempt(build_request, inputs))
-                if earlier:
-                    earlier.built = known
-                else:
-                    self._built[app.key] = known
+        renders = self._renders_of(app.key)
+        with renders.lock:
+            slot = renders.slot_of(app)
+            known = slot.built
+            if (
+                known is None
+                or known.key != key
+                or afresh
+                or (retry and not _is_final(known.result))
+                or not self._stands(build_request, known.input_digests, succeeded=isinstance(known.result, DesiredSet))
+            ):
+                known = slot.built = self._build_and_hold(key, build_request)
         if isinstance(known.result, Exception):
             raise known.result.copy()
         return known.result
 
-    def keep_only(self, apps: Collection[Key]) -> None:
-        for table in (self._keys, self._earlier, self._built):
-            for key in [key for key in list(table) if key not in apps]:
-                table.pop(key, None)
+    def _stands(self, build_request: BuildRequest, input_digests: InputDigests, *, succeeded: bool) -> bool:
+        with self._holds.taking() as block:
+            stands = self._inputs.stand(build_request, input_digests)
+            if stands:
+                self._keep_inputs(block, build_request, succeeded=succeeded)
+        return stands
 
-    def _keyed(self, known: _Keyed | None, app: App, artifact: Artifact) -> _Keyed:
-        if known is not None and known.app is app and known.artifact is artifact:
-            return known
-        return _Keyed(app, artifact, self.key_at(app, artifact))
+    def _build_and_hold(self, key: str, build_request: BuildRequest) -> _Built:
+        inputs, succeeded = InputRecorder(self._inputs, build_request), False
+        with self._holds.taking() as block:
+            try:
+                desired = self._build(build_request, inputs)
+                succeeded = True
+                return _Built(key, inputs.input_digests, desired)
+            except (BuildError, ProgramError, SourceError) as error:
+                return _Built(key, inputs.input_digests, error.copy())  # The original's frames hold the manifests.
+            finally:
+                self._keep_inputs(block, build_request, succeeded=succeeded)
 
-    def _attempt(self, build_request: BuildRequest, inputs: InputRecorder) -> DesiredSet | BuildFailure:
-        try:
-            return self._build(build_request, inputs)
-        except (BuildError, ProgramError, SourceError) as error:
-            return error.copy()  # Its frames hold the manifests.
+    def _keep_inputs(self, block: Block, build_request: BuildRequest, *, succeeded: bool) -> None:
+        """Decides how long the App holds what a build read.
+
+        A successful build of the newest revision replaces the inputs of the one before. Those of a failed build or an
+        earlier revision are held beside them until the next reconcile, which takes them again if they still matter.
+        A plan, and a build to learn another App's claims, keep nothing.
+        """
+        if block.app != build_request.app.key:
+            return
+        if succeeded and build_request.past is None:
+            self._holds.replace((block.app, Purpose.BUILD), block)
+        else:
+            self._holds.extend((block.app, Purpose.RUNNING), block)
 
     def _build(self, build_request: BuildRequest, inputs: InputRecorder) -> DesiredSet:
-        app, (cluster, client) = build_request.app, self._inputs.place(build_request)
+        app = build_request.app
+        cluster, client = self._inputs.place(build_request)
         timeout = min(app.spec.timeout, client.ctx.remaining())
         build = builder.build(app, build_request.artifact, inputs, timeout=timeout, with_rerenders=True)
         catalogue = Catalogue(
@@ -143,9 +187,8 @@ class RenderCache:
         )
         stabilizer = Stabilizer(app.spec, client, cluster.live, inputs, self._digest, self._pool)
         inventory = self._inventories.cached(app.key).inventory
-        built = stabilizer.hold_random_values(
-            built, rerenders, inventory.records if inventory.target_cluster == cluster.id else {}
-        )
+        records = inventory.records if inventory.target_cluster == cluster.id else {}
+        built = stabilizer.hold_random_values(built, rerenders, records)
         return replace(stabilizer.stamp_workloads(built), input_digests=inputs.input_digests)
 
 

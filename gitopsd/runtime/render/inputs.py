@@ -1,11 +1,14 @@
-"""One build's way to the outside, which notes every answer that the build was given."""
+"""Everything that a build reads besides its own artifact: other Sources, remote files, charts and live objects.
+
+A build reads through an InputRecorder, which notes a digest of each input. The InputResolver fetches and caches the
+inputs for all builds, and tells from the digests whether an earlier build still stands.
+"""
 
 import contextlib
 import hashlib
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -24,8 +27,9 @@ from gitopsd.kube.capabilities import capabilities_of
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.context import Context
 from gitopsd.kube.errors import ApiError
-from gitopsd.runtime.clusters.references import HOLDERS, data_of, read_holder
+from gitopsd.runtime.clusters.references import DATA_RESOURCES, data_of, read_data_object
 from gitopsd.runtime.clusters.registry import ClusterCache, ClusterRegistry
+from gitopsd.runtime.holds import Holds, Purpose
 from gitopsd.runtime.sources import Sources
 from gitopsd.source.git.repository import Repository
 
@@ -34,22 +38,24 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class BuildRequest:
-    """Whose inputs are asked about, and how fresh the answers must be."""
+    """Says what is to be built, and how fresh its inputs must be."""
 
     app: App
     artifact: Artifact
     ctx: Context
     since: float = 0
-    """Remotes that were last asked before then are asked again."""
+    """Remotes that were last asked before this monotonic time are asked again."""
     past: Revision | None = None
-    """Charts and remote bases are then taken as that revision had them."""
+    """For a build of an earlier revision, which gets the charts and remote bases that it had at the time."""
 
-    def answer_then(self, *input_key: str) -> str:
+    def past_digest(self, *input_key: str) -> str:
         return dict(self.past.fetched).get(input_key, "") if self.past else ""
 
 
 @dataclass
 class _Answer:
+    """What a remote last gave for one input."""
+
     value: Any = None
     asked_at: float = -1
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -57,64 +63,69 @@ class _Answer:
 
 class InputResolver:
     def __init__(
-        self, cache_dir: Path, sources: Sources, clusters: ClusterRegistry, configuration: Callable[[], Configuration]
+        self,
+        cache_dir: Path,
+        sources: Sources,
+        clusters: ClusterRegistry,
+        configuration: Callable[[], Configuration],
+        holds: Holds,
     ) -> None:
         self._cache_dir, self._sources, self._configuration = cache_dir, sources, configuration
-        self._clusters = clusters
+        self._clusters, self._holds = clusters, holds
         self.stand_ins: Mapping[Key, Callable[[], Artifact]] = {}
         """What a preview of an unmerged change reads in place of a chart's Source."""
-        self._answers: defaultdict[tuple[str, InputKey], _Answer] = defaultdict(_Answer)
+        self._answers: dict[tuple[str, InputKey], _Answer] = {}
         self._repositories: dict[tuple[str, str], Repository] = {}
-        self._asked: dict[Key, set[InputKey]] = {}
-        self._readers: defaultdict[ObjectId, set[Key]] = defaultdict(set)
+        """The mirrors of remote bases, by namespace and URL."""
+        self._readers: dict[ObjectId, set[Key]] = {}
+        """The Apps that read each live object. An id with no name stands for a list."""
+        self._readers_lock = threading.Lock()
 
     def stand(self, build_request: BuildRequest, input_digests: InputDigests) -> bool:
-        """Whether every answer is still the same. One that cannot be had is left to the build to complain of."""
+        """Tells whether every input is still the same. If one cannot be read, the build will report why."""
         try:
             return all(self._digest(build_request, input_key) == known for input_key, known in input_digests.items())
         except GitopsdError:
             return False
 
     def changed(self, build_request: BuildRequest, input_digests: InputDigests) -> bool:
-        """Whether an answer is known to differ."""
-        try:
-            return any(self._digest(build_request, input_key) != known for input_key, known in input_digests.items())
-        except GitopsdError:
-            return False
+        """Tells whether an input is known to differ."""
+        with self._holds.taking() as block:
+            try:
+                return any(self._digest(build_request, key) != known for key, known in input_digests.items())
+            except GitopsdError:
+                return False
+            finally:
+                if block.app == build_request.app.key:  # A pinned or frozen App asks this in every reconcile.
+                    self._holds.extend((block.app, Purpose.RUNNING), block)
 
     def chart_commit(self, build_request: BuildRequest) -> str:
-        """Of the other Source that holds the App's chart, if there is one and it is at hand."""
+        """Returns the commit of the Source that holds the App's chart, or "" if there is none or it is not fetched."""
         key = build_request.app.chart_source_key
         with contextlib.suppress(GitopsdError):
             return self.source(replace(build_request, since=0), key).revision.id if key else ""
         return ""
 
     def note(self, app: Key, input_key: InputKey) -> None:
-        self._asked.setdefault(app, set()).add(input_key)
+        """Makes `readers_of` name the App, if the input is a live object."""
         if input_key[0] in (InputKind.DATA, InputKind.USED):
-            self._readers[ObjectId("", *input_key[1:])].add(app)
+            object_id = ObjectId("", *input_key[1:])
         elif input_key[0] == InputKind.LOOKUP:
-            self._readers[ObjectId(group_of(input_key[1]), *input_key[2:])].add(app)
+            object_id = ObjectId(group_of(input_key[1]), *input_key[2:])
+        else:
+            return
+        self._holds.take(self._forget_reader, (object_id, app))
+        with self._readers_lock:
+            self._readers.setdefault(object_id, set()).add(app)
 
     def readers_of(self, object_id: ObjectId) -> set[Key]:
         lists = (object_id._replace(name=""), object_id._replace(namespace="", name=""))
-        return {app for found in (object_id, *lists) for app in tuple(self._readers.get(found, ()))}
+        with self._readers_lock:
+            return {app for found in (object_id, *lists) for app in self._readers.get(found, ())}
 
-    def keep_only(self, apps: Collection[Key]) -> None:
-        for app in self._asked.keys() - apps:
-            del self._asked[app]
-        for readers in list(self._readers.values()):
-            readers.intersection_update(apps)
-        asked = {input_key for input_keys in list(self._asked.values()) for input_key in tuple(input_keys)}
-        kinds = {(input_key[1], input_key[2]) for input_key in asked if input_key[0] == InputKind.LOOKUP}
-        kinds |= {("v1", input_key[1]) for input_key in asked if input_key[0] in (InputKind.DATA, InputKind.USED)}
-        for cluster in self._clusters.all().values():
-            cluster.references.keep_only(kinds)
-        for key in [key for key in list(self._answers) if key[1] not in asked]:
-            del self._answers[key]
-        urls = {input_key[1] for input_key in asked if input_key[0] == InputKind.GIT}
-        for unused in [remote for remote in list(self._repositories) if remote[1] not in urls]:
-            self._repositories.pop(unused).close()
+    def close(self) -> None:
+        for key in list(self._repositories):
+            self._close_repository(key)
 
     def source(self, build_request: BuildRequest, key: Key) -> Artifact:
         if key == build_request.app.source_key:
@@ -132,7 +143,8 @@ class InputResolver:
         return source_state.artifact
 
     def remote_commit(self, build_request: BuildRequest, url: str, ref: str) -> Artifact:
-        ref = build_request.answer_then(InputKind.GIT, url, ref) or ref
+        ref = build_request.past_digest(InputKind.GIT, url, ref) or ref
+        self._holds.take(self._close_repository, (build_request.app.key.namespace, url))
 
         def fetch() -> Artifact:
             repository = self._repository(build_request.app, url)
@@ -144,7 +156,7 @@ class InputResolver:
         from gitopsd.source.http import download
 
         allowed, ctx = build_request.app.spec.kustomize.allow_remote, build_request.ctx
-        # Not shared with an App that allows other redirects.
+        # The file is not shared with an App that allows other redirects.
         return self._fresh(
             build_request, (InputKind.FILE, url), lambda: download(url, ctx.remaining(), allowed), *allowed
         )
@@ -152,7 +164,7 @@ class InputResolver:
     def chart(self, build_request: BuildRequest, request: ChartRequest) -> Chart:
         from gitopsd.source.helm import fetch_chart
 
-        if then := build_request.answer_then(InputKind.CHART, *request):
+        if then := build_request.past_digest(InputKind.CHART, *request):
             version, _, digest = then.partition("@")
             request = request._replace(version=version, digest=digest)
 
@@ -177,13 +189,16 @@ class InputResolver:
         return client.discovery.resource(client.reader, api_version, kind)
 
     def place(self, build_request: BuildRequest, kind: str = "") -> tuple[ClusterCache, ClusterClient]:
-        """What the spec names is in the home cluster, and all else in the App's. Both are read as the App."""
+        """Returns the cluster that has inputs of this kind, and a client with the App's identity.
+
+        The ConfigMaps and Secrets that the spec names are in the home cluster, and all else is in the App's.
+        """
         access = build_request.app.access
         cluster = self._clusters.of(access.at_home if kind == InputKind.DATA else access, build_request.ctx)
         return cluster, cluster.client(build_request.ctx)
 
     def digest_of(self, build_request: BuildRequest, input_key: InputKey) -> str:
-        """For every topic but those that are about live objects."""
+        """Digests an input that is not a live object."""
         match input_key:
             case (InputKind.SOURCE, namespace, name, path):
                 entry = self.source(build_request, Key(namespace, name)).entry(path)
@@ -197,16 +212,17 @@ class InputResolver:
                 return f"{chart.version}@{chart.digest}"
             case (InputKind.CAPABILITIES,):
                 return hashlib.sha256(repr(self.capabilities(build_request)).encode()).hexdigest()[:24]
-        return "unknown"  # A later version asked it.
+        return "unknown"  # A later version of gitopsd recorded this kind of input.
 
     def _digest(self, build_request: BuildRequest, input_key: InputKey) -> str:
         self.note(build_request.app.key, input_key)
-        # Whoever asked for the pass may have changed the object a moment before, which no watch has delivered yet.
-        (cluster, client), watched = self.place(build_request, input_key[0]), not build_request.since
+        cluster, client = self.place(build_request, input_key[0])
+        # Whoever asked for the reconcile may have changed the object a moment before, and the watch may lag behind.
+        watched = not build_request.since
         match input_key:
             case (InputKind.DATA | InputKind.USED, kind, namespace, name):
                 watched = watched or input_key[0] == InputKind.USED
-                return cluster.references.current(client, HOLDERS[kind], namespace, name, watched=watched).data
+                return cluster.references.current(client, DATA_RESOURCES[kind], namespace, name, watched=watched).data
             case (InputKind.LOOKUP, api_version, kind, namespace, name):
                 if (resource := self.resource(build_request, api_version, kind)) is None:
                     return cluster.references.of(()).whole
@@ -214,8 +230,11 @@ class InputResolver:
         return self.digest_of(build_request, input_key)
 
     def _fresh(self, build_request: BuildRequest, input_key: InputKey, ask: Callable[[], T], *rules: str) -> T:
-        # By namespace, since credentials are.
-        answer = self._answers[" ".join((build_request.app.key.namespace, *rules)), input_key]
+        """Asks a remote unless its answer is fresh enough. Apps with the same `rules` share the answer."""
+        # Namespaces share nothing, because each has its own credentials.
+        key = " ".join((build_request.app.key.namespace, *rules)), input_key
+        self._holds.take(self._forget_answer, key)
+        answer = self._answers.setdefault(key, _Answer())
         with answer.lock:
             if answer.asked_at < build_request.since:
                 began = time.monotonic()
@@ -227,7 +246,9 @@ class InputResolver:
         namespace = build_request.app.key.namespace
         if not name:
             return {}
-        if (secret := read_holder(self.place(build_request, InputKind.DATA)[1], "Secret", namespace, name)) is None:
+        if (
+            secret := read_data_object(self.place(build_request, InputKind.DATA)[1], "Secret", namespace, name)
+        ) is None:
             raise BuildError(f"the Secret {namespace}/{name} does not exist")
         return data_of(secret)
 
@@ -242,15 +263,29 @@ class InputResolver:
                 raise BuildError("a remote base has no valid Git URL") from None
         return self._repositories[key]
 
+    def _close_repository(self, key: tuple[str, str]) -> None:
+        if repository := self._repositories.pop(key, None):
+            repository.close()
+
+    def _forget_answer(self, key: tuple[str, InputKey]) -> None:
+        self._answers.pop(key, None)
+
+    def _forget_reader(self, reader: tuple[ObjectId, Key]) -> None:
+        object_id, app = reader
+        with self._readers_lock:
+            self._readers[object_id].discard(app)
+            if not self._readers[object_id]:
+                del self._readers[object_id]
+
 
 class InputRecorder:
-    """Described in core.outside. A build may render several times, and gets the same answers each time."""
+    """The BuildInputs of one build. It may render several times, and gets the same answers each time."""
 
     def __init__(
         self, inputs: InputResolver, build_request: BuildRequest, *, without_cluster: Capabilities | None = None
     ) -> None:
         self._inputs, self._build_request, self._assumed = inputs, build_request, without_cluster
-        self._holders: dict[ObjectId, Json | None] = {}
+        self._data_objects: dict[ObjectId, Json | None] = {}
         self.input_digests: dict[InputKey, str] = {}
 
     @property
@@ -258,11 +293,11 @@ class InputRecorder:
         return self._assumed is None
 
     def data(self, kind: Literal["ConfigMap", "Secret"], name: str) -> Mapping[str, bytes] | None:
-        holder = self._holder(InputKind.DATA, ObjectId("", kind, self._build_request.app.key.namespace, name))
-        return None if holder is None else data_of(holder)
+        found = self._data_object(InputKind.DATA, ObjectId("", kind, self._build_request.app.key.namespace, name))
+        return None if found is None else data_of(found)
 
     def used(self, object_id: ObjectId) -> Json | None:
-        return self._holder(InputKind.USED, object_id)
+        return self._data_object(InputKind.USED, object_id)
 
     def source(self, source: Key, paths: Iterable[str]) -> Artifact:
         for path in paths:
@@ -304,7 +339,9 @@ class InputRecorder:
         try:
             resource = self._inputs.resource(self._build_request, api_version, kind)
             _, client = self._inputs.place(self._build_request)
-            definition = resource and client.reader.get(CRDS, "", f"{resource.plural}.{resource.group}")
+            if resource is None:
+                return None
+            definition = client.reader.get(CRDS, "", f"{resource.plural}.{resource.group}")
         except ApiError as error:
             if error.status != 403:
                 raise
@@ -312,16 +349,15 @@ class InputRecorder:
         return schema_in(definition, api_version) if definition else None
 
     def _ask(self, *input_key: str) -> None:
-        self._inputs.note(self._build_request.app.key, input_key)
         if input_key not in self.input_digests:
             self.input_digests[input_key] = self._inputs.digest_of(self._build_request, input_key)
 
-    def _holder(self, kind: InputKind, object_id: ObjectId) -> Json | None:
+    def _data_object(self, kind: InputKind, object_id: ObjectId) -> Json | None:
         cluster, client = self._inputs.place(self._build_request, kind)
         input_key, references = (kind, *object_id[1:]), cluster.references
-        if object_id not in self._holders:
-            references.follow(client, HOLDERS[object_id.kind], object_id.namespace)
+        if object_id not in self._data_objects:
+            references.follow(client, DATA_RESOURCES[object_id.kind], object_id.namespace)
             self._inputs.note(self._build_request.app.key, input_key)
-            self._holders[object_id] = read_holder(client, *object_id[1:])
-        self.input_digests[input_key] = references.of(filter(None, [self._holders[object_id]])).data
-        return self._holders[object_id]
+            self._data_objects[object_id] = read_data_object(client, *object_id[1:])
+        self.input_digests[input_key] = references.of(filter(None, [self._data_objects[object_id]])).data
+        return self._data_objects[object_id]

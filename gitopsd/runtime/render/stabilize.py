@@ -22,6 +22,8 @@ from gitopsd.runtime.render.inputs import InputRecorder
 
 @dataclass(frozen=True)
 class Stabilizer:
+    """Keeps a build from changing live objects without need, and restarts workloads whose configuration changes."""
+
     spec: AppSpec
     client: ClusterClient
     live: LiveCache
@@ -32,6 +34,7 @@ class Stabilizer:
     def hold_random_values(
         self, built: DesiredSet, rerenders: Sequence[DesiredSet], records: Mapping[ObjectId, Record]
     ) -> DesiredSet:
+        """Puts the live values into the fields that differ between renders of the same inputs."""
         if not rerenders:
             return built
         if unsteady := sorted(built.objects.keys() - rerenders[0].objects.keys()):
@@ -42,6 +45,7 @@ class Stabilizer:
         return RandomValueKeeper(built, found, live, records, self.digest).result()
 
     def stamp_workloads(self, built: DesiredSet) -> DesiredSet:
+        """Gives each workload that wants restarts a digest of the ConfigMaps and Secrets that it uses."""
         undecided = (item for item in built.objects.values() if restarts.may_be_asked_by_hand(item, self.spec))
         if asking := {item.id: self._asks_for_restarts(item) for item in undecided}:
             built = replace(built, asking_for_restarts=asking)
@@ -63,7 +67,7 @@ class Stabilizer:
         return replace(built, objects=objects)
 
     def _asks_for_restarts(self, workload: Desired) -> bool:
-        """From the watch, so that a build costs no request for each workload."""
+        """Looks for the live workload's marker in the cache, so that a build costs no request for each workload."""
         if workload.resource is None:
             return False
         self.live.subscribe(self.client, workload.resource, workload.id.namespace)
@@ -74,10 +78,11 @@ class Stabilizer:
         except ApiError as error:
             if error.status != 403:
                 raise
-            return False  # The object's own turn will report that.
+            return False  # The object's diff will report the refusal.
         return found is not None and restarts.is_asked_by_hand(found)
 
     def _content(self, object_id: ObjectId, config: Desired | None) -> Json | None:
+        """Returns what a ConfigMap or Secret will hold once this build is applied."""
         if config is not None and not restarts.others_may_write(config, self.spec):
             return restarts.content_after_apply(config, None, self.spec, set())
         live = self.inputs.used(object_id)
@@ -85,6 +90,7 @@ class Stabilizer:
         return restarts.content_after_apply(config, live, self.spec, self._leaving(live, strips) if live else set())
 
     def _leaving(self, live: Json, strips: bool) -> set[str]:
+        """Returns the live keys that an apply removes unless the manifest has them."""
         try:
             owners = owners_by_path(entries_of(live))
         except ValueError:

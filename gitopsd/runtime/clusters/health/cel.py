@@ -1,4 +1,4 @@
-"""Reads an object's health by an App's healthCheckExprs."""
+"""Evaluates an App's healthCheckExprs, which are CEL expressions, on a live object."""
 
 import logging
 import threading
@@ -10,7 +10,7 @@ from gitopsd.core.spec.app import App
 from gitopsd.core.spec.rollouts import HealthCheckExpr
 from gitopsd.core.syntax.cel import compiled
 
-# The library logs the values that it works on.
+# The library would log the values that it works on, which may be secret.
 logging.getLogger("celpy").setLevel(logging.CRITICAL + 1)
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -39,7 +39,7 @@ def read_by(rule: HealthCheckExpr, obj: Json) -> HealthStatus:
             variables = {key: json_to_cel(value) for key, value in fields.items() if key.isidentifier()}
             with _ONE_AT_A_TIME:
                 result = compiled(expression).evaluate(variables)
-        except Exception as error:  # It lets Python's own errors through too, and their text quotes the object.
+        except Exception as error:  # The library lets Python's errors through, and their text quotes the object.
             if any(cause is KeyError or cause is IndexError for cause in error.args):
                 return in_progress(f"the {name} expression reads a field that is missing")
             return in_progress(f"the {name} expression cannot be evaluated on this object")

@@ -10,10 +10,11 @@ from gitopsd.core.health.status import HealthStatus, PodTemplate, Trouble
 from gitopsd.core.objects.identity import JOB, Json, Key
 from gitopsd.core.objects.resource import Resource
 from gitopsd.kube.cluster_client import ClusterClient
-from gitopsd.runtime.clusters.health.watches import HealthWatches, Need
+from gitopsd.kube.informer import InformerGroup, ListWatch
+from gitopsd.runtime.clusters.health.watches import Check, HealthWatches
 
 SCHEDULING_GRACE = 15.0
-"""As in kstatus. A new Pod is often unschedulable for a moment, such as until its volume is bound."""
+"""The same as in kstatus. A new Pod is often unschedulable for a moment, such as until its volume is bound."""
 
 _PODS = Resource("v1", "Pod", "pods", namespaced=True)
 _REPLICA_SETS = Resource("apps/v1", "ReplicaSet", "replicasets", namespaced=True)
@@ -30,61 +31,65 @@ def _if_troubled(pod: Json) -> _TroubledPod | None:
 
 
 def _lineage(replica_set: Json) -> tuple[PodTemplate | None, PodTemplate]:
+    """Returns the Deployment's template that the ReplicaSet was made from, and what its own Pods refer to."""
     return template_of(replica_set), PodTemplate(replica_set["metadata"]["uid"])
 
 
 class PodTroubles:
-    def __init__(self, home: ClusterClient, watch_timeout: float | None, changed: Callable[[Key], None]) -> None:
+    """Watches the Pods of a namespace for as long as a workload in it is rolling out."""
+
+    def __init__(self, group: InformerGroup, changed: Callable[[Key], None]) -> None:
         self._changed = changed
-        self.pods = HealthWatches(home, _if_troubled, watch_timeout, changed)
-        self.replica_sets = HealthWatches(home, _lineage, watch_timeout, changed)
+        self.pods = HealthWatches(group, _if_troubled, changed)
+        self.replica_sets = HealthWatches(group, _lineage, changed)
         self._alarms: dict[Key, tuple[float, threading.Timer]] = {}
         self._lock = threading.Lock()
 
-    def failure(self, need: Need, health_status: HealthStatus, client: ClusterClient | None) -> str:
-        """Empty if there is none, or if RBAC hides the Pods."""
+    def failure(self, app: Key, check: Check, health_status: HealthStatus, client: ClusterClient | None) -> str:
+        """Says why the workload cannot roll out. It is empty if nothing is wrong, or if RBAC hides the Pods."""
         if health_status.template is None:
             if client is not None:
-                self.pods.drop(need)
-                self.replica_sets.drop(need)
-            return (
-                health_status.trouble.message
-                if health_status.trouble and self._counts(need, health_status.trouble)
-                else ""
-            )
-        workload = need.check.id
-        pods = self.pods.open(need, _PODS, workload.namespace, client)
+                self.pods.drop(app, check)
+                self.replica_sets.drop(app, check)
+            trouble = health_status.trouble
+            return trouble.message if trouble and self._counts(app, trouble) else ""
+        workload = check.id
+        pods = self.pods.open(app, check, ListWatch(_PODS, workload.namespace), client)
         troubled = sorted((name, pod) for (_, name), pod in pods.items() if pod) if pods else []
         templates = {health_status.template}
         if troubled and workload.kind == "Deployment":
-            sets = self.replica_sets.open(need, _REPLICA_SETS, workload.namespace, client)
-            templates = (
-                {own for _, (parent, own) in sets.items() if parent == health_status.template} if sets else set()
-            )
+            sets = self.replica_sets.open(app, check, ListWatch(_REPLICA_SETS, workload.namespace), client)
+            if sets is None:
+                return ""
+            templates = {own for _, (parent, own) in sets.items() if parent == health_status.template}
         for name, pod in troubled:
             # A Job's backoffLimit says how often it may crash.
             may_retry = pod.trouble.is_crash and workload.group_kind == JOB
-            if pod.template in templates and not may_retry and self._counts(need, pod.trouble):
+            if pod.template in templates and not may_retry and self._counts(app, pod.trouble):
                 return f"Pod {name}: {pod.trouble.message}"
         return ""
 
-    def cancel_alarms(self, unless: Callable[[Key], bool]) -> None:
+    def cancel_alarm(self, app: Key) -> None:
         with self._lock:
-            for app in [app for app in self._alarms if not unless(app)]:
-                self._alarms.pop(app)[1].cancel()
+            if found := self._alarms.pop(app, None):
+                found[1].cancel()
 
-    def _counts(self, need: Need, trouble: Trouble) -> bool:
+    def close(self) -> None:
+        for app in list(self._alarms):
+            self.cancel_alarm(app)
+
+    def _counts(self, app: Key, trouble: Trouble) -> bool:
+        """An unscheduled Pod counts as a failure only after the grace, for whose end this sets an alarm."""
         now = time.time()
         if trouble.unscheduled_since is None or (due := trouble.unscheduled_since + SCHEDULING_GRACE) <= now:
             return True
-        # No event marks the end of the grace.
         with self._lock:
-            set_for, earlier = self._alarms.get(need.app, (0.0, None))
+            set_for, earlier = self._alarms.get(app, (0.0, None))
             if not now < set_for <= due:
                 if earlier is not None and set_for > now:
                     earlier.cancel()
-                alarm = threading.Timer(due - now + 0.05, self._changed, [need.app])
+                alarm = threading.Timer(due - now + 0.05, self._changed, [app])
                 alarm.daemon = True
                 alarm.start()
-                self._alarms[need.app] = (due, alarm)
+                self._alarms[app] = (due, alarm)
         return False

@@ -1,9 +1,10 @@
-"""The health of an App's objects, and of those that it names in healthChecks."""
+"""Tells the health of an App's objects, and of the objects that it names in healthChecks."""
 
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable
+import weakref
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,22 +17,25 @@ from gitopsd.core.spec.app import App
 from gitopsd.core.spec.rollouts import HealthCheckExpr
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
+from gitopsd.kube.informer import InformerGroup, ListWatch, TakeHold
 from gitopsd.runtime.clusters.health.cel import read_by, rule_for
 from gitopsd.runtime.clusters.health.pods import PodTroubles
 from gitopsd.runtime.clusters.health.watches import Check as Check
-from gitopsd.runtime.clusters.health.watches import HealthWatches, Need
-from gitopsd.runtime.clusters.live_cache import LiveCache
+from gitopsd.runtime.clusters.health.watches import HealthWatches
+from gitopsd.runtime.clusters.live_cache import UNKNOWN, LiveCache
 
 _ABSENCE_REMEMBERED = 5.0
 
 
 class NamedKinds:
+    """Resolves the kinds in healthChecks, which may leave out the apiVersion."""
+
     def __init__(self) -> None:
         self._found: dict[tuple[str | None, str], Resource] = {}
         self._absent_until: dict[tuple[str | None, str], float] = {}
 
     def find(self, client: ClusterClient, api_version: str | None, kind: str) -> Resource | None:
-        """None if it is not served, or its group does not answer."""
+        """Returns None if the kind is not served, or its group does not answer."""
         key = (api_version, kind)
         if key not in self._found and time.monotonic() >= self._absent_until.get(key, 0):
             with contextlib.suppress(ApiError):
@@ -47,7 +51,7 @@ class NamedKinds:
 
 
 def _search(client: ClusterClient, kind: str) -> Resource | None:
-    """In the server's order of groups, as kubectl does: the built-in ones come first."""
+    """Searches in the server's order of groups, as kubectl does: the built-in ones come first."""
     for versions in client.discovery.groups(client.reader):
         for version in versions:
             with contextlib.suppress(ApiError):
@@ -56,7 +60,7 @@ def _search(client: ClusterClient, kind: str) -> Resource | None:
     return None
 
 
-_STORAGE_CLASSES = Resource("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
+_STORAGE_CLASSES = ListWatch(Resource("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False))
 _ABSENT = HealthStatus(Health.NOT_FOUND, "it does not exist")
 _NOT_SERVED = HealthStatus(Health.NOT_FOUND, "the cluster does not serve this kind")
 
@@ -78,21 +82,28 @@ def _reader(rule: HealthCheckExpr | None) -> Callable[[Json], HealthStatus]:
 
 class HealthTracker:
     def __init__(
-        self, home: ClusterClient, live: LiveCache, watch_timeout: float | None, changed: Callable[[Key], None]
+        self, group: InformerGroup, live: LiveCache, changed: Callable[[Key], None], take_hold: TakeHold
     ) -> None:
-        """`changed` is told, on a watch's thread, of an App whose health may have changed without Live knowing."""
-        self._home, self._live, self._watch_timeout, self._changed = home, live, watch_timeout, changed
-        self._troubles = PodTroubles(home, watch_timeout, changed)
-        self._classes = HealthWatches(home, _binds_late, watch_timeout, changed)
-        self._readings: dict[HealthCheckExpr | None, HealthWatches[HealthStatus]] = {}
-        """Of what Live cannot tell: others' objects, and those with expressions."""
+        """`changed` is told, on a watch's thread, of an App whose health may have changed unseen by the LiveCache."""
+        self._group, self._live, self._changed = group, live, changed
+        self._take_hold = take_hold
+        self._troubles = PodTroubles(group, changed)
+        self._classes = HealthWatches(group, _binds_late, changed)
+        self._causes: list[HealthWatches[Any]] = [self._troubles.pods, self._troubles.replica_sets, self._classes]
+        """The watches that explain why an object is not healthy yet."""
+        self._by_rule: weakref.WeakValueDictionary[HealthCheckExpr | None, HealthWatches[HealthStatus]]
+        self._by_rule = weakref.WeakValueDictionary()
+        """The watches for what the LiveCache cannot tell: others' objects, and objects judged by an expression."""
+        self._by_app: dict[Key, dict[HealthCheckExpr | None, HealthWatches[HealthStatus]]] = {}
+        """The same watches, by the Apps that keep them alive."""
         self._kinds = NamedKinds()
         self._resources: dict[tuple[str, str], Resource] = {}
-        self._named: dict[Key, tuple[App, frozenset[Check]]] = {}
+        self._named: dict[Key, frozenset[Check]] = {}
         self._lock = threading.Lock()
 
     def named_by(self, app: App, client: ClusterClient) -> list[Check]:
-        """Its healthChecks. One whose kind is not served has no version."""
+        """Resolves the App's healthChecks. A check whose kind is not served has no version."""
+        self._take_hold(self.forget, app.key)
         checks = []
         for named in app.spec.health_checks:
             resource = self._kinds.find(client, named.api_version, named.kind)
@@ -100,60 +111,63 @@ class HealthTracker:
             namespace = "" if resource and not resource.namespaced else named.namespace or app.spec.namespace
             object_id = ObjectId(group, named.kind, namespace, named.name)
             checks.append(Check(resource.api_version if resource else "", object_id))
-        before, self._named[app.key] = self._named.get(app.key), (app, frozenset(checks))
-        if before is not None and (before[0] is not app or before[1] != frozenset(checks)):
-            self._drop_unneeded(app.key)
+        self._named[app.key] = frozenset(checks)
         return checks
 
     def assess(self, app: App, check: Check, client: ClusterClient | None) -> Assessment:
-        """With no target it does no I/O, and goes by what is already being watched. Raises GitopsdError."""
-        need = Need(app.key, check)
-        health_status, is_watched = self._read(app, need, client)
-        if failure := self._troubles.failure(need, health_status, client):
+        """With no client it does no I/O, and goes by what is already being watched. Raises GitopsdError."""
+        health_status, is_watched = self._read(app, check, client)
+        if failure := self._troubles.failure(app.key, check, health_status, client):
             return Assessment(Health.FAILED, failure, is_watched)
         if health_status.storage_class:
-            classes = self._classes.open(need, _STORAGE_CLASSES, "", client)
-            # It is bound when a Pod uses it, which may be in a later wave, or never.
+            classes = self._classes.open(app.key, check, _STORAGE_CLASSES, client)
+            # Such a claim is bound when a Pod uses it, which may be in a later wave, or never.
             if classes is not None and classes.get(("", health_status.storage_class)):
                 return Assessment(Health.CURRENT, is_watched=is_watched)
         elif client is not None:
-            self._classes.drop(need)
+            self._classes.drop(app.key, check)
         return Assessment(health_status.health, health_status.message, is_watched)
 
-    def follow(self, watch_timeout: float) -> None:
-        """From now on, watch what so far was only listed."""
-        self._watch_timeout = watch_timeout
-        for interests in (*self._causes(), *self._readings.values()):
-            interests.follow(watch_timeout)
+    def drop_unneeded(self, app: App, is_managed: Callable[[Check], bool]) -> None:
+        """Gives up the App's watches for objects that it neither manages nor names, or that have rolled out."""
+        self._take_hold(self.forget, app.key)  # The hold ends if the App moves to another cluster.
+        for rule, watches in list(self._by_app.get(app.key, {}).items()):
+            watches.keep_only(app.key, partial(self._needs_rule, app, is_managed, rule))
+            if rule is not None and rule not in app.spec.health_check_exprs:
+                self._by_app.get(app.key, {}).pop(rule, None)
+        for causes in self._causes:
+            causes.keep_only(app.key, partial(self._needs_cause, app.key, is_managed))
 
-    def keep_only(self, apps: Collection[Key]) -> None:
-        """Closes the watches that none of these Apps needs any more."""
-        for key in [key for key in list(self._named) if key not in apps]:
-            self._named.pop(key, None)
-        self._troubles.cancel_alarms(unless=apps.__contains__)
-        for interests in (*self._causes(), *self._readings.values()):
-            for need in interests.needs():
-                if need.app not in apps:
-                    interests.drop(need)
-        self._drop_unneeded()
+    def forget(self, app: Key) -> None:
+        self._named.pop(app, None)
+        self._troubles.cancel_alarm(app)
+        by_rule = self._by_app.pop(app, {})
+        for watches in (*self._causes, *by_rule.values()):
+            watches.keep_only(app, lambda _: False)
 
-    def _read(self, app: App, need: Need, client: ClusterClient | None) -> tuple[HealthStatus, bool]:
-        """The reading, and whether an event will tell of the next."""
-        check = need.check
+    def close(self) -> None:
+        self._troubles.close()
+
+    def _read(self, app: App, check: Check, client: ClusterClient | None) -> tuple[HealthStatus, bool]:
+        """Returns the object's own health, and whether an event will tell of its next change."""
         if not check.api_version:
             return _NOT_SERVED, False
         rule, summary = rule_for(app, check.id), self._live.get(*check)
-        # Live wakes only an object's owner.
-        is_named = self._is_named(need)
+        # The LiveCache wakes only an object's owner, so another App's object needs a watch of its own.
+        is_named = self._is_named(app.key, check)
         if rule is None and isinstance(summary, LiveObject) and (not is_named or _is_of(summary, app.key)):
             return summary.health_status, True
         kind = (check.api_version, check.id.kind)
         resource = client.discovery.resource(client.reader, *kind) if client else self._resources.get(kind)
         if resource is None:
-            return (_NOT_SERVED if client else _ABSENT if summary is None else HealthStatus(Health.UNKNOWN)), False
-        self._resources[kind], is_watched = resource, False
+            if client is not None:
+                return _NOT_SERVED, False
+            return _ABSENT if summary is None else HealthStatus(Health.UNKNOWN), False
+        self._resources[kind] = resource
+        is_watched = False
         if rule is not None or is_named:
-            watch = self._interests_for(rule).open(need, resource, check.id.namespace, client, check.id.name)
+            watches = self._watches_for(app.key, rule)
+            watch = watches.open(app.key, check, ListWatch(resource, check.id.namespace), client, check.id.name)
             if watch is not None and watch.current:
                 if watch.has_reached(self._live.last_write(check.id)):
                     return watch.get((check.id.namespace, check.id.name)) or _ABSENT, True
@@ -167,60 +181,57 @@ class HealthTracker:
             client.discovery.forget(resource.api_version)
         return _ABSENT if live is None else _reader(rule)(live), is_watched
 
-    def _interests_for(self, rule: HealthCheckExpr | None) -> HealthWatches[HealthStatus]:
+    def _watches_for(self, app: Key, rule: HealthCheckExpr | None) -> HealthWatches[HealthStatus]:
         with self._lock:
-            if rule not in self._readings:
-                interests = HealthWatches(self._home, _reader(rule), self._watch_timeout, self._changed)
-                self._readings = {**self._readings, rule: interests}
-            return self._readings[rule]
+            if (watches := self._by_rule.get(rule)) is None:
+                watches = self._by_rule[rule] = HealthWatches(self._group, _reader(rule), self._changed)
+            self._by_app.setdefault(app, {})[rule] = watches
+            return watches
 
-    def _causes(self) -> tuple[HealthWatches[Any], ...]:
-        return self._troubles.pods, self._troubles.replica_sets, self._classes
+    def _is_named(self, app: Key, check: Check) -> bool:
+        return check in self._named.get(app, ())
 
-    def _is_named(self, need: Need) -> bool:
-        found = self._named.get(need.app)
-        return found is not None and need.check in found[1]
+    def _needs_rule(
+        self, app: App, is_managed: Callable[[Check], bool], rule: HealthCheckExpr | None, check: Check
+    ) -> bool:
+        if rule != rule_for(app, check.id):
+            return False
+        return self._is_named(app.key, check) or (rule is not None and is_managed(check))
 
-    def _drop_unneeded(self, only: Key | None = None) -> None:
-        """For objects that nobody assesses any more, having left the App or its healthChecks."""
-        for rule, interests in self._readings.items():
-            for need in interests.needs():
-                if only in (None, need.app) and (found := self._named.get(need.app)):
-                    is_own = rule is not None and self._live.get(*need.check) is not None
-                    if rule != rule_for(found[0], need.check.id) or not (is_own or self._is_named(need)):
-                        interests.drop(need)
-        for causes in self._causes():
-            for need in causes.needs():
-                if only in (None, need.app) and not self._is_named(need):
-                    live = self._live.get(*need.check)
-                    health_status = (
-                        live.health_status if isinstance(live, LiveObject) and _is_of(live, need.app) else None
-                    )
-                    if health_status is None or not (health_status.template or health_status.storage_class):
-                        causes.drop(need)
+    def _needs_cause(self, app: Key, is_managed: Callable[[Check], bool], check: Check) -> bool:
+        """Tells whether the object may still be waiting for Pods, or for a volume."""
+        if self._is_named(app, check):
+            return True
+        live = self._live.get(*check)
+        if live is None or not is_managed(check):
+            return False
+        return live is UNKNOWN or bool(live.health_status.template or live.health_status.storage_class)
 
 
 def _is_of(live: LiveObject, app: Key) -> bool:
     return live.owner is not None and live.owner.app == app
 
 
-class Gate(NamedTuple):
-    """What a pass found of some objects' health. Another pass is due when that changes."""
+class HealthVerdict(NamedTuple):
+    """The joint health that a reconcile found for some objects. Another reconcile is due when it changes."""
 
     checks: tuple[Check, ...]
-    verdict: Health
+    health: Health
     needs_polling: bool = False
+    """An unhealthy object is not watched, so no event will tell of its recovery."""
 
     @classmethod
-    def of(cls, found: dict[Check, Assessment]) -> "Gate":
+    def of(cls, found: dict[Check, Assessment]) -> "HealthVerdict":
         needs_polling = any(not why.is_watched and why.health is not Health.CURRENT for why in found.values())
-        return cls(tuple(found), verdict(why.health for why in found.values()), needs_polling)
+        return cls(tuple(found), _joint(why.health for why in found.values()), needs_polling)
 
     def has_moved(self, health: HealthTracker, app: App, client: ClusterClient) -> bool:
-        now = Gate.of({check: health.assess(app, check, client) for check in self.checks})
-        return now.verdict is not self.verdict or (now.needs_polling and not self.needs_polling)
+        now = HealthVerdict.of({check: health.assess(app, check, client) for check in self.checks})
+        return now.health is not self.health or (now.needs_polling and not self.needs_polling)
 
 
-def verdict(health: Iterable[Health]) -> Health:
+def _joint(health: Iterable[Health]) -> Health:
     found = set(health) - {Health.CURRENT}
-    return Health.FAILED if Health.FAILED in found else Health.IN_PROGRESS if found else Health.CURRENT
+    if Health.FAILED in found:
+        return Health.FAILED
+    return Health.IN_PROGRESS if found else Health.CURRENT

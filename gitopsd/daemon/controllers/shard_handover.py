@@ -1,7 +1,7 @@
-"""Passes an App from one shard to another, so that the two never write for it at once.
+"""Hands an App from one shard to another, so that the two never write for it at once.
 
 The inventory names the shard that may write. That shard releases it; only one whose Lease has run out has it taken
-away. Everything here runs in the App's own turn on the queue, and so never beside one of its passes.
+away. Everything here runs on the worker that has the App's key, and so never beside one of its reconciles.
 """
 
 import threading
@@ -29,24 +29,29 @@ _LOOKS_PER_LEASE = 5
 
 @dataclass
 class _Observed:
+    """Another shard's Lease, with times by our own monotonic clock."""
+
     lease: Lease
     unchanged_since: float
     read_at: float
 
 
 class ShardHandover:
-    def __init__(self, services: Services, awaited: set[Key]) -> None:
+    def __init__(self, services: Services) -> None:
         self._services, self._inventories, self._shard = services, services.inventories, services.settings.shard
         self._pause = services.settings.lease_duration / _LOOKS_PER_LEASE
         self._observed: dict[str, _Observed] = {}
         self._lock = threading.Lock()
         self._taken_at: dict[Key, float] = {}
-        self.awaited = awaited
-        """Ours by their label, and not yet known to be ours to write for."""
+        self.awaited: set[Key] = set()
+        """The Apps that are labelled for this shard, but whose inventory may still name another."""
 
-    def release(self, key: Key) -> None:
+    def forget(self, key: Key) -> None:
         self.awaited.discard(key)
         self._taken_at.pop(key, None)
+
+    def release(self, key: Key) -> None:
+        self.forget(key)
         home = self._services.home.with_timeout(STATE_TIMEOUT)
         while self._inventories.is_ours(key) and (stored := self._inventories.reload(home, key)).guard is not None:
             if stored.refusal or stored.damage or not self._inventories.is_ours(key):
@@ -55,7 +60,7 @@ class ShardHandover:
                 log.info("App released to another shard", app=str(key))
 
     def obstacle(self, app: App) -> ReconcileResult | None:
-        """None once this shard may reconcile the App."""
+        """Returns the result to show while the App is awaited, and None once this shard may reconcile it."""
         if (holder := self.take(app.key)) is not None:
             message = f"waiting for {shard_title(holder)} to release it, or for that shard's Lease to run out"
             status = AppStatus(app.key, reason=Reason.HANDOVER_PENDING, message=message, progressing=True)
@@ -67,7 +72,7 @@ class ShardHandover:
         return None
 
     def take(self, key: Key) -> str | None:
-        """Returns the shard that still has the App, if another does."""
+        """Tries to make the App this shard's. Returns the other shard that still has it, if there is one."""
         home, inventories = self._services.home.with_timeout(STATE_TIMEOUT), self._inventories
         if key in self.awaited:
             inventories.reload(home, key)
@@ -107,7 +112,10 @@ class ShardHandover:
         del self._taken_at[app.key]
 
     def _lapsed_lease(self, home: ClusterClient, shard: str) -> Lease | None:
-        """Clocks are never compared. A Lease that is missing may have been deleted under a holder that still writes."""
+        """Returns the shard's Lease if it was given up, or if we have seen it unrenewed for its whole duration.
+
+        A missing Lease is waited out too, since it may have been deleted under a holder that still writes.
+        """
         with self._lock:
             seen, began = self._observed.get(shard), time.monotonic()
             if seen is None or began - seen.read_at >= self._pause / 2:

@@ -1,0 +1,88 @@
+"""Tells the log, the Events, the metrics and the Notifiers of the daemon's reconciles and fetches."""
+
+from dataclasses import dataclass, field
+
+import structlog
+
+from gitopsd.core.errors import StoppedError
+from gitopsd.core.fleet.conditions import resource_uid
+from gitopsd.core.inventory import history
+from gitopsd.core.objects.identity import Key
+from gitopsd.core.reason import Reason
+from gitopsd.core.render.artifact import RevisionInfo
+from gitopsd.core.spec.app import App
+from gitopsd.core.status import AppStatus
+from gitopsd.reconcile.result import Event, ReconcileResult
+from gitopsd.report.events import Events
+from gitopsd.report.metrics import Metrics
+from gitopsd.report.notifying.notifications import Notifications
+from gitopsd.report.notifying.tracking import Reconciled
+from gitopsd.report.transition import StatusTransition, log_transition
+from gitopsd.runtime.services import Services
+from gitopsd.runtime.sources import SourceState
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Reporter:
+    _services: Services
+    _metrics: Metrics
+    _events: Events
+    _notifications: Notifications
+    _fetch_errors: dict[Key, str] = field(default_factory=dict)
+
+    def reconciled(
+        self, app: App | None, result: ReconcileResult, previous: AppStatus | None, seconds: float, *, is_at_home: bool
+    ) -> None:
+        """`app` is None for an App that was removed."""
+        transition = StatusTransition(result.status, previous, Event.PRUNE_HELD in result.events)
+        log_transition(transition, str(app.source_key) if app else None)
+        self._events.tell(transition, of_failures=True, is_at_home=is_at_home, uid=resource_uid(app) if app else "")
+        if app is not None:
+            _notify(self._notifications, self._services, app, result)
+        if result.status.app in self._services.configuration.apps:
+            rivals = [rival for entry in transition.newly_contested() for rival in entry.drifted_by or ("",)]
+            self._metrics.count_pass(result.status, {**result.timings, "total": seconds}, rivals)
+
+    def fetched(self, source_state: SourceState, seconds: float) -> None:
+        key, error = source_state.source.key, source_state.error
+        if not source_state.source.spec.suspend:
+            self._metrics.count_fetch(key, seconds, succeeded=error is None)
+        if not isinstance(error, StoppedError):
+            self._notifications.fetched(key, error)
+        if error is None:
+            if self._fetch_errors.pop(key, ""):
+                log.info("fetching works again", source=str(key))
+        elif error.message != self._fetch_errors.get(key, ""):
+            self._fetch_errors[key] = error.message
+            log.error("fetch failed", source=str(key), reason=error.reason, message=error.message)
+
+    def forget_app(self, key: Key) -> None:
+        self._metrics.forget_app(key)
+
+    def forget_source(self, key: Key) -> None:
+        self._metrics.forget_source(key)
+        self._fetch_errors.pop(key, None)
+
+
+def _notify(notifications: Notifications, services: Services, app: App, result: ReconcileResult) -> None:
+    # These reasons say nothing of the App, and another leader would never follow them with a recovery.
+    if result.status.reason in (StoppedError.reason, Reason.LEASE_LOST):
+        return
+    inventory, revision = services.inventories.cached(app.key).inventory, result.revision
+    commits = [RevisionInfo(revision.commit, revision.subject, revision.author)] if revision else []
+    source = services.configuration.all_sources.get(app.source_key)
+    if source is not None and (artifact := services.sources.of(source).artifact) is not None:
+        commits.append(artifact.revision)
+    found = Reconciled(
+        result.status,
+        tuple(commits),
+        revision,
+        history.deployed(inventory.history),
+        inventory.pin,
+        turned_healthy=Event.BECAME_HEALTHY in result.events,
+        newly_held=Event.PRUNE_HELD in result.events,
+        blocked=result.blocker is not None,
+    )
+    notifications.passed(found)
