@@ -220,18 +220,18 @@ def test_the_lease_is_given_up_even_if_a_standby_writes_it_at_that_moment(proxie
     assert note["metadata"]["annotations"].items() <= lease["metadata"]["annotations"].items()
 
 
-def test_a_term_that_ended_leaves_nothing_behind(gitops, cluster, request):
+def test_a_manager_that_ended_leaves_nothing_behind(gitops, cluster, request):
     # In a daemon, a full collection hardly ever comes by itself.
     gc.disable()
     request.addfinalizer(gc.enable)
 
-    def engines():
+    def all_services():
         found = (found for found in gc.get_objects() if type(found) is Services)
-        return [weakref.ref(engine) for engine in found if engine.settings.state_namespace == gitops.state_namespace]
+        return [weakref.ref(one) for one in found if one.settings.state_namespace == gitops.state_namespace]
 
     commit(gitops, "first")
     leader = gitops.daemon(leader_election=True, lease_duration=3)
     leader.ready()
-    [first] = engines()
+    [first] = all_services()
     cluster.delete("Lease", "gitopsd", gitops.state_namespace)
-    eventually(lambda: engines() and first() is None)
+    eventually(lambda: all_services() and first() is None)

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from gitopsd.core.objects.identity import Key
 from gitopsd.runtime import holds
 from gitopsd.runtime.services import Services
 from tests.drift.support import edit, value_of
@@ -37,7 +38,7 @@ def files():
 
 
 def services_of(gitops):
-    every = (found for found in gc.get_objects() if type(found) is Services)
+    every = (found for found in gc.get_referrers(Services) if type(found) is Services)
     [services] = [found for found in every if found.settings.state_namespace == gitops.state_namespace]
     return services
 
@@ -183,10 +184,12 @@ def test_a_removed_app_leaves_nothing_in_memory(gitops, at_once):
     daemon = gitops.daemon(removal_grace=0.1)
     daemon.ready("gone")
     gone = services_of(gitops).configuration.app_named("gone").key
-    gitops.remove("gone")
 
     def tables_that_have_it():
         gc.collect()
-        return [found for found in gc.get_objects() if isinstance(found, dict | set) and gone in found]
+        keys = [found for found in gc.get_referrers(Key) if type(found) is Key and found == gone]
+        return [found for found in gc.get_referrers(*keys) if isinstance(found, dict | set) and gone in found]
 
+    assert tables_that_have_it()
+    gitops.remove("gone")
     eventually(lambda: not tables_that_have_it())

@@ -123,7 +123,9 @@ class Leadership:
             manager.end()
             if not self.is_stopping:
                 manager.store.unsubscribe()
-                threading.Thread(target=_free, args=(weakref.ref(manager),), name="free", daemon=True).start()
+                # A worker that is still running holds the Services, though not the Manager.
+                last_part = manager.controllers.services if manager.controllers else manager
+                threading.Thread(target=_free, args=(weakref.ref(last_part),), name="free", daemon=True).start()
 
     def _triggered(self, triggers: Sequence[Trigger]) -> None:
         with self._lock:
@@ -137,7 +139,7 @@ class Leadership:
                         future.set_exception(error)
 
 
-def _free(ended: "weakref.ref[Manager]") -> None:
+def _free(ended: "weakref.ref[object]") -> None:
     """Frees a Manager. It is full of cycles, and only a full collection, which may take weeks to come, finds them."""
     # Its threads hold it until their last request or fetch has ended.
     for pause in (1, 4, 15, 60, 300):
