@@ -4,14 +4,14 @@ A model is a TypedDict: mypy checks each reply against it, and Pydantic turns it
 reply thus costs no more than a plain dict, and can hold any value that a manifest can. The command line prints the
 same models, so this module does not import FastAPI.
 
-The names and docstrings of models and fields are published. Pydantic does not pass a field's docstring on to
-subclasses, so a model that has subclasses uses `Field(description=...)`.
+The names of models and fields are published, and so are the models' docstrings. Describe a field with `Field`:
+for a docstring, Pydantic would parse this file during the first request, and `ast.parse` is not thread-safe.
 """
 
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import ConfigDict, Field, with_config
+from pydantic import Field
 from typing_extensions import TypedDict  # Before Python 3.12, Pydantic refuses the one from `typing`.
 
 from gitopsd.core import status
@@ -26,7 +26,6 @@ _Flag = Annotated[bool, Field(default=False)]
 _Text = Annotated[str, Field(default="")]
 
 
-@with_config(ConfigDict(use_attribute_docstrings=True))
 class Model(TypedDict):
     """The base of all models."""
 
@@ -43,8 +42,7 @@ Change.__doc__ = "One field's change; null stands for an absent field."
 class ForeignField(Model):
     """A live field that Git does not declare."""
 
-    manager: str
-    """Empty where nobody owns the field."""
+    manager: Annotated[str, Field(description="Empty where nobody owns the field.")]
     path: str
     value: NotRequired[Any]
     note: NotRequired[_Text]
@@ -80,19 +78,17 @@ class AppName(Model):
 
 
 class AppReport(AppName):
-    revision: str
-    """The full commit hash; empty before the first fetch."""
+    revision: Annotated[str, Field(description="The full commit hash; empty before the first fetch.")]
     ready: bool
     health: Health
     reason: str
     message: str
-    progressing: bool
-    """It waits for something that is expected to come: health, a hook, another App."""
-    pinned: bool
-    """A rollback keeps it at an earlier revision."""
+    progressing: Annotated[
+        bool, Field(description="It waits for something that is expected to come: health, a hook, another App.")
+    ]
+    pinned: Annotated[bool, Field(description="A rollback keeps it at an earlier revision.")]
     suspended: bool
-    notes: list[str]
-    """Warnings that do not fail the App."""
+    notes: Annotated[list[str], Field(description="Warnings that do not fail the App.")]
     objects: list[ObjectReport]
 
 
@@ -135,26 +131,21 @@ class SourceName(Model):
 
 class Delivered(Model):
     message: str
-    sources: list[SourceName]
-    """Those that will be fetched."""
+    sources: Annotated[list[SourceName], Field(description="Those that will be fetched.")]
 
 
 class Revision(Model):
     id: int
-    revision: str
-    """The commit; empty for an App that has only a chart."""
-    chart: str
-    """The version of a chart from a repository."""
+    revision: Annotated[str, Field(description="The commit; empty for an App that has only a chart.")]
+    chart: Annotated[str, Field(description="The version of a chart from a repository.")]
     subject: str
     author: str
-    time: str
-    """When its rollout began, in RFC 3339."""
+    time: Annotated[str, Field(description="When its rollout began, in RFC 3339.")]
     trigger: str
     result: Literal["Progressing", "Applied", "Healthy", "Failed"]
     message: str
     changed: int
-    changes: list[str]
-    """The first of the `changed` writes."""
+    changes: Annotated[list[str], Field(description="The first of the `changed` writes.")]
 
 
 class History(Model):

@@ -3,6 +3,9 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+from pydantic import Field
 
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.render.artifact import RevisionInfo
@@ -18,17 +21,15 @@ _MOST_FOUND = 5
 
 class FoundCommit(Model):
     commit: Commit
-    live: list[str]
-    """The Apps whose live commit is this one or a descendant, as NAMESPACE/NAME."""
-    behind: list[str]
-    """The other Apps of the Sources that have it."""
+    live: Annotated[
+        list[str], Field(description="The Apps whose live commit is this one or a descendant, as NAMESPACE/NAME.")
+    ]
+    behind: Annotated[list[str], Field(description="The other Apps of the Sources that have it.")]
 
 
 class FoundCommits(Model):
-    commits: list[FoundCommit]
-    """Newest first."""
-    more: bool
-    """Older commits match too."""
+    commits: Annotated[list[FoundCommit], Field(description="Newest first.")]
+    more: Annotated[bool, Field(description="Older commits match too.")]
 
 
 def search_commits(fleet: FleetState, text: str) -> FoundCommits:

@@ -23,8 +23,7 @@ class Commit(Model):
     hash: str
     subject: str
     author: str
-    time: str
-    """When it was committed."""
+    time: Annotated[str, Field(description="When it was committed.")]
 
 
 class Counts(Model):
@@ -54,12 +53,12 @@ class FleetRow(AppName):
 
 
 class Fleet(Model):
-    apps: list[FleetRow]
-    """By attention, then by namespace and name."""
+    apps: Annotated[list[FleetRow], Field(description="By attention, then by namespace and name.")]
     removed: list[RemovedApp]
     appSets: list[AppSetReport]
-    problems: list[str]
-    """What is wrong with the configuration, or keeps the daemon from starting."""
+    problems: Annotated[
+        list[str], Field(description="What is wrong with the configuration, or keeps the daemon from starting.")
+    ]
 
 
 def fleet_of(backend: Backend) -> Fleet:

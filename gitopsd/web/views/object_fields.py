@@ -1,7 +1,9 @@
 """One live object's fields, each with its managers and what the App's policy does with it."""
 
 import json
-from typing import Any, Literal, cast
+from typing import Annotated, Any, Literal, cast
+
+from pydantic import Field
 
 from gitopsd.core.inventory import strip_log
 from gitopsd.core.objects.identity import Key, ObjectId
@@ -19,10 +21,8 @@ class Strip(ObjectName):
     group: str
     path: str
     value: Any
-    manager: str
-    """Empty where nobody owned it."""
-    time: str
-    """Of the latest removal."""
+    manager: Annotated[str, Field(description="Empty where nobody owned it.")]
+    time: Annotated[str, Field(description="Of the latest removal.")]
     count: int
 
 
@@ -35,32 +35,37 @@ class Manager(Model):
 
 class Step(Model):
     kind: Literal["field", "item"]
-    name: str
-    """A mapping's key, or what tells a list's item from the others, like `name=web`."""
+    name: Annotated[
+        str, Field(description="A mapping's key, or what tells a list's item from the others, like `name=web`.")
+    ]
 
 
 class LiveField(Model):
     path: str
     steps: list[Step]
-    value: Any
-    """A list or mapping, if it is empty or has one owner as a whole. Null for a missing field."""
+    value: Annotated[
+        Any,
+        Field(description="A list or mapping, if it is empty or has one owner as a whole. Null for a missing field."),
+    ]
     managers: list[Manager]
-    verdict: _Verdict
-    """`missing`: Git declares it and the object lacks it. `unjudged`: the App cannot be built."""
+    verdict: Annotated[
+        _Verdict,
+        Field(description="`missing`: Git declares it and the object lacks it. `unjudged`: the App cannot be built."),
+    ]
     why: str
-    wanted: Any
-    """Git's value, for `restore` and `missing`."""
+    wanted: Annotated[Any, Field(description="Git's value, for `restore` and `missing`.")]
 
 
 class ObjectFields(ObjectName):
     apiVersion: str
     group: str
     app: AppName
-    revision: str
-    """The commit that it was judged against."""
+    revision: Annotated[str, Field(description="The commit that it was judged against.")]
     exists: bool
-    fields: list[LiveField]
-    """Those with a common parent are adjacent. The object's identity and status are left out."""
+    fields: Annotated[
+        list[LiveField],
+        Field(description="Those with a common parent are adjacent. The object's identity and status are left out."),
+    ]
     stripped: list[Strip]
     notes: list[str]
 

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from gitopsd.core.inventory import prune
 from gitopsd.core.inventory.inventory import Inventory
@@ -21,36 +23,33 @@ _NodeState = State | Literal["missing", "elsewhere"]
 
 
 class Origin(Model):
-    url: str
-    """Without credentials. Empty for an App that has only a chart."""
+    url: Annotated[str, Field(description="Without credentials. Empty for an App that has only a chart.")]
     ref: str
     path: str
     chart: str
 
 
 class Suspension(Model):
-    by: Literal["spec", "operator"]
-    """`resume` ends only an operator's."""
+    by: Annotated[Literal["spec", "operator"], Field(description="`resume` ends only an operator's.")]
     reason: str
     since: str
     until: str
 
 
 class Pin(Model):
-    to: int
-    """An id from the history."""
+    to: Annotated[int, Field(description="An id from the history.")]
     revision: str
     since: str
     automatic: bool
 
 
 class Node(Model):
-    id: str
-    """NAMESPACE/NAME."""
+    id: Annotated[str, Field(description="NAMESPACE/NAME.")]
     name: str
     namespace: str
-    state: _NodeState
-    """`missing` is not configured; `elsewhere` belongs to another shard."""
+    state: Annotated[
+        _NodeState, Field(description="`missing` is not configured; `elsewhere` belongs to another shard.")
+    ]
 
 
 class Edge(Model):
@@ -68,13 +67,11 @@ class Graph(Model):
 class HeldObject(ObjectName):
     group: str
     message: str
-    takes: str
-    """What else goes with it, for a Namespace or a CRD."""
+    takes: Annotated[str, Field(description="What else goes with it, for a Namespace or a CRD.")]
 
 
 class Held(Model):
-    digest: str
-    """For `approve?digest=`."""
+    digest: Annotated[str, Field(description="For `approve?digest=`.")]
     objects: list[HeldObject]
 
 
@@ -85,23 +82,21 @@ class LastAction(Model):
 
 class OverviewObject(ObjectReport):
     group: str
-    lastAction: LastAction | None
-    """Its latest write since this daemon began to lead."""
+    lastAction: Annotated[LastAction | None, Field(description="Its latest write since this daemon began to lead.")]
 
 
 class Overview(FleetRow):
     origin: Origin | None
-    error: str
-    """Unshortened, with its line breaks. Empty unless the App has failed."""
-    advice: str
-    """What to do next; commands are in backticks. Empty if there is nothing to do."""
+    error: Annotated[str, Field(description="Unshortened, with its line breaks. Empty unless the App has failed.")]
+    advice: Annotated[
+        str, Field(description="What to do next; commands are in backticks. Empty if there is nothing to do.")
+    ]
     notes: list[str]
     suspension: Suspension | None
     pin: Pin | None
     graph: Graph
     held: Held | None
-    stripped: list[Strip]
-    """Newest first."""
+    stripped: Annotated[list[Strip], Field(description="Newest first.")]
     objects: list[OverviewObject]
 
 
