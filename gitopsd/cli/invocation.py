@@ -15,7 +15,7 @@ from gitopsd.core.spec.settings import Settings
 if TYPE_CHECKING:
     from gitopsd.cli.client import Client
     from gitopsd.cli.view.output import Line
-    from gitopsd.config.provider import ConfigProvider
+    from gitopsd.config.loader import ConfigLoader
 
 POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
@@ -58,7 +58,7 @@ class Invocation:
         cache_dir = Path(self.cache_dir).expanduser() if self.cache_dir else platformdirs.user_cache_path("gitopsd")
         return Settings(self._state_namespace(), cache_dir.absolute(), self.kubeconfig, self.context, self.concurrency)
 
-    def provider(self, *, namespace_is_free: bool = False) -> "ConfigProvider":
+    def loader(self, *, namespace_is_free: bool = False) -> "ConfigLoader":
         """Returns what loads --config or --url. A command that has its own use for -n sets `namespace_is_free`."""
         if self.url and self.config and ("url" in self.typed) == ("config" in self.typed):
             raise click.UsageError("Give either --config or --url, not both.")

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from gitopsd.config.generated import Generated, generate
-from gitopsd.core.appset.generators import Generating, Reads, digest_at
+from gitopsd.core.appset.generators import generate_parameters
+from gitopsd.core.appset.inputs import GeneratorDigests, GeneratorInputs
 from gitopsd.core.errors import ConfigError, GitopsdError
 from gitopsd.core.fleet.configuration import Configuration, Expansion
 from gitopsd.core.objects.identity import Json, Key
@@ -25,7 +26,7 @@ class _Known:
     """The latest run of an AppSet's generators that succeeded."""
 
     app_set: AppSet
-    reads: Reads
+    digests: GeneratorDigests
     parameters: list[Json]
     generated: Generated
 
@@ -114,14 +115,14 @@ class AppSets:
         known = self._known.get(app_set.key)
         if known is not None and known.app_set != app_set:
             known = None
-        if known and all(digest_at(artifacts[key], path) == was for (key, path), was in known.reads.items()):
+        inputs = GeneratorInputs(artifacts.__getitem__)
+        if known and inputs.are_unchanged(known.digests):
             return known.generated
-        generating = Generating(app_set, artifacts.__getitem__)
-        parameters = generating.parameters()
+        parameters = generate_parameters(app_set, inputs)
         # Most commits change what is inside a directory, and so no App. `repr` tells 1 from true.
         is_same = known is not None and repr(known.parameters) == repr(parameters)
         generated = known.generated if known and is_same else generate(app_set, parameters)
-        self._known[app_set.key] = _Known(app_set, generating.reads, parameters, generated)
+        self._known[app_set.key] = _Known(app_set, inputs.digests, parameters, generated)
         return generated
 
 

@@ -16,7 +16,7 @@ _COARSEST_TIMESTAMP_NS = 2_000_000_000
 
 
 class ConfigFiles:
-    """The ConfigProvider of `--config`. `default_namespace` is for documents that name none."""
+    """The ConfigLoader of `--config`. `default_namespace` is for documents that name none."""
 
     def __init__(self, paths: Sequence[Path], default_namespace: str) -> None:
         self._paths = tuple(paths)

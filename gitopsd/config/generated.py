@@ -6,7 +6,7 @@ from typing import Any
 
 from gitopsd.config.explain import shown
 from gitopsd.config.validation import validate
-from gitopsd.core.appset.generators import Yield
+from gitopsd.core.appset.generators import SizeLimit
 from gitopsd.core.appset.templates import names_in, render
 from gitopsd.core.errors import ConfigError
 from gitopsd.core.objects.identity import Json, Key
@@ -26,7 +26,7 @@ class Generated:
 
 def generate(app_set: AppSet, sets: Sequence[Json]) -> Generated:
     """A set that gives no valid App is a problem of the result. Raises ConfigError if there is too much."""
-    template, generated, made = app_set.spec.template.model_dump(), Generated(), Yield("the generated Apps")
+    template, generated, made = app_set.spec.template.model_dump(), Generated(), SizeLimit("the generated Apps")
     provenance, namespace = app_set.provenance._replace(app_set=app_set.key), app_set.metadata.namespace
     naming = {*names_in(template["metadata"]["name"]), *names_in(template["metadata"]["namespace"])}
     for parameters in sets:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 
-from gitopsd.config.provider import ConfigProvider
+from gitopsd.config.loader import ConfigLoader
 from gitopsd.core.errors import NotFoundError
 from gitopsd.core.fleet.conditions import unusable_apps
 from gitopsd.core.fleet.configuration import Expansion
@@ -33,9 +33,9 @@ from gitopsd.state.lease import Trigger
 class Daemon:
     """Implements `web.backend.Backend`, which documents the methods that the HTTP API calls."""
 
-    def __init__(self, settings: Settings, provider: ConfigProvider) -> None:
+    def __init__(self, settings: Settings, loader: ConfigLoader) -> None:
         """Raises ConfigError."""
-        self._files = FileProvider(provider)
+        self._files = FileProvider(loader)
         self._metrics = metrics = Metrics(self._own_statuses, self._queue_length)
         metrics.config_valid.set_function(lambda: not self._store.documents[self._files].invalid)
         metrics.leader.set_function(lambda: self._leadership.fence.is_open and self.readiness_problem() is None)

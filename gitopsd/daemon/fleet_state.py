@@ -10,6 +10,7 @@ from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet.conditions import unusable_apps
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.inventory.inventory import Inventory
+from gitopsd.core.objects.digest import content_of
 from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import Action, AppStatus, LastReconcile
@@ -75,7 +76,7 @@ class DaemonState:
     def last_reconcile(self, app: Key) -> LastReconcile | None:
         if (last := self.status_cache.last_results.get(app)) is None:
             return None
-        return LastReconcile(last.at, last.commit, last.result.render_key.partition(".")[0])
+        return LastReconcile(last.at, last.commit, content_of(last.result.render_key))
 
     def last_writes(self, app: Key) -> Mapping[ObjectId, tuple[Action, float]]:
         return self.status_cache.writes.get(app, {})

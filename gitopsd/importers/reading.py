@@ -120,7 +120,3 @@ def _unwrapped(value: Any) -> Iterator[Json]:
             yield from _unwrapped(item)
     else:
         yield value
-
-
-Input = ObjectReader
-"""The name under which `cli.importing` imports it."""

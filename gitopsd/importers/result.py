@@ -123,11 +123,6 @@ class ImportResult:
         return sorted(used - {self.state_namespace} - self.tenant_namespaces)
 
     @property
-    def originals(self) -> list[InputObject]:
-        """`objects`, under the name by which `cli.importing` reads it."""
-        return self.objects
-
-    @property
     def is_complete(self) -> bool:
         return not any(obj.losses() for obj in self.objects)
 

@@ -15,7 +15,7 @@ _WHOLE_OBJECT = frozenset({"the whole object"})
 
 def note_repair(cache: AppCache, plan: ObjectPlan, now: float) -> None:
     known, _ = cache.fights.get(plan.desired.id, (None, None))
-    writes = 2 if plan.takeover else 1
+    writes = 2 if plan.transfer else 1
     fight = after_repair(known, plan.desired.digest, _paths_of(plan.entry), writes, now)
     cache.fights[plan.desired.id] = fight, plan.entry
 

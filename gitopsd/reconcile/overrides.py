@@ -101,7 +101,7 @@ def head_differs(services: Services, app: App, head: SourceRevision, refresh_aft
 
 def as_it_was(services: Services, app: App, head: SourceRevision, revision: Revision) -> tuple[App, SourceRevision]:
     """The App with the build fields of an earlier revision, and its Source at that revision's commit."""
-    earlier = services.renders.earlier(app, revision, by_rollback=False)
+    earlier = services.renders.earlier(app, revision)
     source = services.configuration.all_sources.get(earlier.source_key, head.source)
     if earlier.source_key != app.source_key and not source.admits(app):
         raise BuildError(f"revision {revision.id} came from a Source that this App may no longer use")

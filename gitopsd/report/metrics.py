@@ -102,7 +102,7 @@ class Metrics(Collector):
         self._fetches.labels(*labels).inc()
         self._fetch_seconds.labels(*labels).observe(seconds)
 
-    def count_pass(self, status: AppStatus, timings: Mapping[str, float], rivals: Sequence[str]) -> None:
+    def count_reconcile(self, status: AppStatus, timings: Mapping[str, float], rivals: Sequence[str]) -> None:
         """Counts one reconcile. `rivals` are the managers that it began a fight with."""
         for stage, seconds in timings.items():
             self._stages.labels(stage).observe(seconds)

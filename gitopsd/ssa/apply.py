@@ -51,15 +51,15 @@ class Applier:
             self._delete(guard, expected)
             return self._apply(body, ABSENT)
         try:
-            if (transfer := plan.takeover) is not None:
+            if (transfer := plan.transfer) is not None:
                 taken = self._retrying(lambda fresh: self._set_entries(transfer.after, fresh), guard, expected)
                 taken = self._remove_by_patch(taken, body, transfer)
                 guard, expected = Guard.of(taken), digest_of_live(taken, self.digest)
             return self._retrying(lambda fresh: self._apply(body, fresh), guard, expected)
         except ApiError:
-            if plan.takeover is not None:
+            if plan.transfer is not None:
                 with contextlib.suppress(ClusterError, ValueError):
-                    self._give_back(plan.takeover, guard.uid)
+                    self._give_back(plan.transfer, guard.uid)
             raise
 
     def _retrying(self, write: Callable[[Guard], Json], guard: Guard, expected: str) -> Json:

@@ -21,11 +21,11 @@ def delete(
     client: ClusterClient,
     resource: Resource,
     object_id: ObjectId,
-    is_as_judged: Callable[[Json], bool],
+    is_unchanged: Callable[[Json], bool],
     *,
     sensitive: bool,
 ) -> Json | None:
-    """Reads the object, checks it with `is_as_judged`, and deletes exactly that version of it.
+    """Reads the object, checks it with `is_unchanged`, and deletes exactly that version of it.
 
     Returns the object if it is still terminating, and None if it is gone. Raises ChangedError, or ApiError with secret
     values masked. `sensitive` says that the object may hold secret values from a build.
@@ -34,7 +34,7 @@ def delete(
         live = client.reader.get(resource, object_id.namespace, object_id.name)
         if live is None or live["metadata"].get("deletionTimestamp"):
             return live
-        if not is_as_judged(live):
+        if not is_unchanged(live):
             break
         mask = Mask(secrets=live_secrets(live, None, was_sensitive=sensitive))
         try:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from gitopsd.core.fields.ownership.legacy import Legacy
-from gitopsd.core.fields.ownership.sharing import SharedMemory
+from gitopsd.core.fields.ownership.sharing import ItemOrigins
 from gitopsd.core.inventory.history import Pin, Revision, Suspension
 from gitopsd.core.inventory.inventory import Inventory, Record
 from gitopsd.core.inventory.strip_log import Strip
@@ -48,14 +48,14 @@ def _read_set(stored: list[Any]) -> frozenset[str]:
     return frozenset(map(str, stored))
 
 
-def _read_shared(stored: Json) -> dict[str, SharedMemory]:
+def _read_shared(stored: Json) -> dict[str, ItemOrigins]:
     return {
-        path: SharedMemory(_read_set(git), None if others is None else _read_set(others), _read_set(uncertain))
+        path: ItemOrigins(_read_set(git), None if others is None else _read_set(others), _read_set(uncertain))
         for path, (git, others, uncertain) in stored.items()
     }
 
 
-def _write_shared(shared: dict[str, SharedMemory]) -> Json:
+def _write_shared(shared: dict[str, ItemOrigins]) -> Json:
     return {
         path: [
             sorted(memory.from_git),
@@ -67,12 +67,12 @@ def _write_shared(shared: dict[str, SharedMemory]) -> Json:
 
 
 def _read_legacy(stored: list[Any]) -> Legacy:
-    written, announced, selector, pod_labels, beside = stored[:5]
-    return Legacy(dict(written), dict(announced), dict(selector), dict(pod_labels), str(beside))
+    written, announced, selector, pod_labels, selector_digest = stored[:5]
+    return Legacy(dict(written), dict(announced), dict(selector), dict(pod_labels), str(selector_digest))
 
 
 def _write_legacy(legacy: Legacy) -> list[Any]:
-    return [legacy.written, legacy.announced, legacy.selector, legacy.pod_labels, legacy.beside]
+    return [legacy.written, legacy.announced, legacy.selector, legacy.pod_labels, legacy.selector_digest]
 
 
 def _read_strip(stored: list[Any]) -> Strip:

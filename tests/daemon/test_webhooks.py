@@ -97,7 +97,7 @@ def test_a_burst_is_two_fetches_and_its_last_push_is_deployed(gitops, repo, secr
     monkeypatch.setattr(debounce, "QUIET", 600)
     monkeypatch.setattr(debounce, "LONGEST_WAIT", 600)
     repo.commit({"a.yaml": config_map("start")})
-    backend = Daemon(gitops.settings(), gitops.provider())
+    backend = Daemon(gitops.settings(), gitops.loader())
     server = WebServer(backend, "127.0.0.1:0", None, secret_file)
     for part in (server, backend):
         part.start()

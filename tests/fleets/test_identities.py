@@ -105,7 +105,7 @@ def test_a_removed_app_is_deleted_with_its_own_rights(gitops, cluster, namespace
 
 def test_a_tenant_that_names_no_account_is_its_namespaces_default(gitops):
     gitops.repo.commit({"a.yaml": objects.config_map("settings")})
-    configuration = gitops.provider().load()
+    configuration = gitops.loader().load()
     tenant = configuration.app_named("web").coming_from(Provenance("uid", 1, is_tenant=True))
     [outcome] = commands.plan(gitops.settings(), configuration, [tenant])
     assert f'"system:serviceaccount:{gitops.state_namespace}:default" cannot get' in outcome.message

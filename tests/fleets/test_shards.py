@@ -209,7 +209,7 @@ def test_a_shard_polls_only_the_sources_of_its_own_apps(gitops, blue):
 
 def test_bad_names_are_refused(gitops, blue):
     with pytest.raises(ConfigError, match="a shard's name"):
-        blue.sees(web="Blue").provider().load()
+        blue.sees(web="Blue").loader().load()
     ran = gitops.command("run", "--shard=Blue")
     assert ran.returncode == 2 and "a shard's name" in ran.stderr
 

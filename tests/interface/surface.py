@@ -74,7 +74,7 @@ def _metrics():
     )
     outcome = AppStatus(key, objects=(row,))
     metrics = Metrics(lambda: [outcome], lambda: 0)
-    metrics.count_pass(outcome, {"total": 1}, ["rival"])
+    metrics.count_reconcile(outcome, {"total": 1}, ["rival"])
     metrics.count_fetch(key, 1, succeeded=True)
     metrics.count_request("get", 200)
     metrics.count_notification(key, "sent")

@@ -19,7 +19,7 @@ class Site:
 
     def __init__(self, installation):
         self._installation = installation
-        self._daemon = Daemon(installation.settings(leader_election=False), installation.provider())
+        self._daemon = Daemon(installation.settings(leader_election=False), installation.loader())
         self.api = self.serve()
         self._daemon.start("")
         installation.running.callback(self._daemon.stop)

@@ -8,7 +8,7 @@ import pytest
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.health.status import Health
-from gitopsd.core.spec.rollouts import HealthCheckExpr
+from gitopsd.core.spec.app import HealthCheckExpr
 from gitopsd.runtime.clusters.health.cel import read_by
 from tests.support import objects
 from tests.support.proxy import Response
@@ -147,7 +147,7 @@ def test_a_bad_expression_is_refused_by_file_and_line(make_installation, repo, t
     gitops.app(healthCheckExprs=[{"apiVersion": "example.com/v1", "kind": "Widget", "current": expression}])
     line = next(n for n, text in enumerate(gitops.config.read_text().splitlines(), 1) if "current:" in text)
     with pytest.raises(GitopsdError, match=rf"gitopsd.yaml:{line}\b.*{cause}"):
-        gitops.provider().load()
+        gitops.loader().load()
 
 
 def test_the_cel_library_is_not_loaded_until_an_expression_is():

@@ -15,8 +15,8 @@ def test_a_pinned_app_is_surveyed_once_at_each_of_its_two_revisions(tmp_path, mo
     pinned = Revision(id=1, spec='{"sourceRef": {"name": "test"}, "path": "old"}')
 
     def keys():
-        return builds.key(today, artifact), builds.key(builds.earlier(today, pinned, by_rollback=True), artifact)
+        return builds.key(today, artifact), builds.key(builds.earlier(today, pinned), artifact)
 
     assert len({*keys(), *keys(), *keys()}) == 2
     assert surveyed == ["new", "old"]
-    assert builds.earlier(app("new", prune=False), pinned, by_rollback=True).spec.prune is False
+    assert builds.earlier(app("new", prune=False), pinned).spec.prune is False

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gitopsd.core.fields.ownership.legacy import Legacy
-from gitopsd.core.fields.ownership.sharing import SharedMemory
+from gitopsd.core.fields.ownership.sharing import ItemOrigins
 from gitopsd.core.inventory.history import HookRun, Pin, Revision, Suspension
 from gitopsd.core.inventory.inventory import Inventory, Record
 from gitopsd.core.inventory.strip_log import Strip
@@ -34,7 +34,7 @@ RECORD = filled(
     Record,
     legacy=Legacy({"helm": "then"}, {"helm": "now"}, {"a": "b"}, {"c": "d"}, "digest"),
     reported=(ForeignField("operator", ".data.a", note="why"),),
-    shared={".a": SharedMemory(MARKS, None, MARKS), ".b": SharedMemory(MARKS, frozenset())},
+    shared={".a": ItemOrigins(MARKS, None, MARKS), ".b": ItemOrigins(MARKS, frozenset())},
     extra={"later": [0, None]},
     settled={"path": "digest"},
 )

@@ -206,7 +206,7 @@ def test_a_name_that_no_manifest_could_use_is_bad_configuration(make_installatio
     gitops = make_installation(tmp_path / "no-kubeconfig", repo)
     gitops.app(postBuild={"substitute": {name: "1"}})
     with pytest.raises(ConfigError, match=complaint):
-        gitops.provider().load()
+        gitops.loader().load()
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ class Installation:
     def settings(self, **changes):
         return replace(Settings(self.state_namespace, self.directory / "cache", str(self.kubeconfig)), **changes)
 
-    def provider(self):
+    def loader(self):
         return ConfigFiles([self.config], self.state_namespace)
 
     def sync(self, *names, **options):
@@ -95,7 +95,7 @@ class Installation:
         return self.sync(**options)
 
     def _once(self, command, names, options):
-        configuration = self.provider().load()
+        configuration = self.loader().load()
         apps = [configuration.app_named(name) for name in names] or list(configuration.apps.values())
         statuses = command(self.settings(), configuration, apps, manual=bool(names), **options)
         reports = {status.app.name: Report(json.loads(json.dumps(app_report(status)))) for status in statuses}
@@ -115,7 +115,7 @@ class Installation:
 
         It takes no Lease unless asked to, so that a quiet daemon sends no request at all.
         """
-        daemon = Daemon(self.settings(**{"leader_election": False, **settings}), self.provider())
+        daemon = Daemon(self.settings(**{"leader_election": False, **settings}), self.loader())
         server, stack = WebServer(daemon, "127.0.0.1:0", None), self.running.enter_context(contextlib.ExitStack())
         server.start()
         stack.callback(server.stop)

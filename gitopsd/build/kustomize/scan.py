@@ -15,7 +15,7 @@ from gitopsd.build.tree import Found, OutsideError, Tree, join, limit_exceeded, 
 from gitopsd.core.errors import BuildError
 from gitopsd.core.limits import MAX_DIRECTORY_DEPTH, MIB
 from gitopsd.core.render.inputs import ChartRequest
-from gitopsd.core.spec.overlays import Kustomize
+from gitopsd.core.spec.building import Kustomize
 from gitopsd.core.syntax.kustomize_url import Remote, RemoteBase, check_allowed, displayed, parse_remote
 from gitopsd.core.syntax.yaml.reader import Document, decode_text
 

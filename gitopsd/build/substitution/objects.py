@@ -28,7 +28,7 @@ from gitopsd.core.masking import FieldSecret, Mask, is_commonplace, spelled
 from gitopsd.core.objects.identity import CRD, SECRET, Json, group_kind_of
 from gitopsd.core.render.inputs import BuildInputs
 from gitopsd.core.render.manifest import Build, Manifest
-from gitopsd.core.spec.variables import PostBuild
+from gitopsd.core.spec.building import PostBuild
 from gitopsd.core.syntax.yaml.scalars import Scalar
 
 _NOT_MASKED = "a value from a Secret cannot go here, since plans and logs show it; put the variable in a ConfigMap"

@@ -30,16 +30,18 @@ def import_(invocation: Invocation, tool: str, location: str | None, mode: str |
 
     from gitopsd.cli.view import output
     from gitopsd.importers import printing
-    from gitopsd.importers.reading import Input
+    from gitopsd.importers.reading import ObjectReader
 
-    given = Input(invocation.settings(), None if location is None else Path(location), invocation.namespace or "")
+    reader = ObjectReader(
+        invocation.settings(), None if location is None else Path(location), invocation.namespace or ""
+    )
     try:
-        result = import_module(f"gitopsd.importers.{tool}").convert(given)
+        result = import_module(f"gitopsd.importers.{tool}").convert(reader)
     except GitopsdError as error:
         # Status 1 promises a result.
         raise ConfigError(error.message, reason=error.reason) from None
-    if not result.originals:
-        scope = f", in the namespace {given.namespace}" if given.namespace else ""
+    if not result.objects:
+        scope = f", in the namespace {reader.namespace}" if reader.namespace else ""
         raise ConfigError(f"found no objects of {result.tool} in {location or 'the cluster'}{scope}")
     result.finish(mode)
     if invocation.as_json:

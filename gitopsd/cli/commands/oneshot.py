@@ -26,7 +26,7 @@ def _local_option(help: str) -> Callable[[Callable[..., Any]], Callable[..., Any
 
 def _load(invocation: Invocation, names: Sequence[str]) -> "Configuration":
     """Refuses an unknown App before anything slow is imported. What an AppSet generates is known only later."""
-    configuration = invocation.provider().load()
+    configuration = invocation.loader().load()
     if not configuration.app_sets:
         for name in names:
             configuration.app_named(name)
@@ -124,7 +124,7 @@ def exit_status(results: Sequence["AppStatus"]) -> int:
 
 
 def _variables(_context: click.Context, _option: click.Parameter, assignments: tuple[str, ...]) -> dict[str, str]:
-    from gitopsd.core.spec.variables import VARIABLE_NAME, VARIABLE_NAME_RULE
+    from gitopsd.core.spec.building import VARIABLE_NAME, VARIABLE_NAME_RULE
 
     variables = {}
     for assignment in assignments:
@@ -170,7 +170,7 @@ def build(
 
     Exits 0, 1 if the build failed, and 2 for bad usage or configuration.
     """
-    settings, configuration = invocation.settings(), invocation.provider().load()
+    settings, configuration = invocation.settings(), invocation.loader().load()
     if configuration.app_sets:
         from gitopsd.oneshot import offline, selection
 
@@ -185,7 +185,7 @@ def build(
 
     import structlog
 
-    from gitopsd.core.spec.variables import PostBuild
+    from gitopsd.core.spec.building import PostBuild
     from gitopsd.oneshot import offline
 
     if variables:
@@ -217,7 +217,7 @@ def validate(invocation: Invocation, schema: bool, local: Path | None) -> int:
 
         output.write_json(json_schema())
         return 0
-    configuration = invocation.provider().load()
+    configuration = invocation.loader().load()
     if configuration.app_sets:
         from gitopsd.config.app_sets import AppSets
         from gitopsd.source.local import working_copy
@@ -260,7 +260,7 @@ def owners(invocation: Invocation, target: str) -> int:
         raise click.UsageError(f"Write the object as KIND/NAME, like deployment/web, not {target!r}.")
     configuration = None
     if invocation.names_configuration or "path" in invocation.typed:
-        configuration = invocation.provider(namespace_is_free=True).load()
+        configuration = invocation.loader(namespace_is_free=True).load()
 
     from gitopsd.cli.view import ownership
     from gitopsd.oneshot.owners import owners as owners_of

@@ -65,7 +65,7 @@ def run(
     from gitopsd.config.resources import NoFiles
 
     only_resources = crds and not (invocation.names_configuration or invocation.typed & {"path", "namespace"})
-    provider = NoFiles() if only_resources else invocation.provider()
+    loader = NoFiles() if only_resources else invocation.loader()
     settings = replace(settings, shard=_shard(shard, no_leader_election))
 
     import structlog
@@ -74,7 +74,7 @@ def run(
     from gitopsd.web.server import WebServer
 
     log = structlog.get_logger()
-    daemon = Daemon(settings, provider)
+    daemon = Daemon(settings, loader)
     server = WebServer(
         daemon, listen, token_path, secret_path, read_token_file=read_token_path, path_prefix=path_prefix or ""
     )

@@ -12,18 +12,16 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from functools import partial
 from itertools import islice
 from typing import Any
 
 from pydantic import ValidationError
 
-from gitopsd.core.appset import inputs as appset_inputs
-from gitopsd.core.appset.inputs import GeneratorDigests, GeneratorInputs
+from gitopsd.core.appset.inputs import GeneratorInputs
 from gitopsd.core.appset.templates import look_up, render
 from gitopsd.core.errors import ConfigError
 from gitopsd.core.limits import MAX_CONFIG_BYTES, MAX_CONFIG_VALUES, MAX_DIRECTORY_DEPTH, MIB, format_size
-from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.objects.identity import Json
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec import app_set as specs
 from gitopsd.core.spec.app_set import AppSet, PathPattern, PlainGenerator
@@ -212,17 +210,3 @@ def _overlaid(below: Json, above: Json) -> Json:
         if isinstance(below[key], dict) and isinstance(above[key], dict):
             merged[key] = _overlaid(below[key], above[key])
     return merged
-
-
-class Generating:
-    """`generate_parameters`, in the form in which `config.app_sets` calls it."""
-
-    def __init__(self, app_set: AppSet, artifact_of: Callable[[Key], Artifact]) -> None:
-        inputs = GeneratorInputs(artifact_of)
-        self.parameters = partial(generate_parameters, app_set, inputs)
-        self.reads = inputs.digests
-
-
-Reads = GeneratorDigests
-Yield = SizeLimit
-digest_at = appset_inputs.digest_at

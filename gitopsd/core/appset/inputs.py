@@ -39,9 +39,5 @@ class GeneratorInputs:
         return all(self._digest(key) == digest for key, digest in earlier.items())
 
     def _digest(self, key: SourcePath) -> str | None:
-        return digest_at(self._artifact_of(key.source), key.path)
-
-
-def digest_at(artifact: Artifact, path: str) -> str | None:
-    entry = artifact.entry(path)
-    return None if entry is None else f"{entry.kind} {entry.digest}"
+        entry = self._artifact_of(key.source).entry(key.path)
+        return None if entry is None else f"{entry.kind} {entry.digest}"

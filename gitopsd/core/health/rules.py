@@ -6,8 +6,16 @@ Built-in kinds have a rule each, in the table at the end. Every other kind is re
 from collections.abc import Callable, Iterable
 
 from gitopsd.core.health.pods import DEPLOYMENT_REVISION, pod_health
-from gitopsd.core.health.status import CURRENT, Health, HealthStatus, PodTemplate, in_progress, is_met, with_reason
-from gitopsd.core.health.status import condition as condition
+from gitopsd.core.health.status import (
+    CURRENT,
+    Health,
+    HealthStatus,
+    PodTemplate,
+    condition,
+    in_progress,
+    is_met,
+    with_reason,
+)
 from gitopsd.core.objects.identity import CRD, JOB, Json, dig, group_kind_of
 
 _WORST_FIRST = (Health.FAILED, Health.NOT_FOUND, Health.TERMINATING, Health.IN_PROGRESS, Health.UNKNOWN)
@@ -26,10 +34,10 @@ def health_of(obj: Json) -> Health:
 
 
 def health_status_of(obj: Json) -> HealthStatus:
-    return unsettled(obj) or _RULES.get(group_kind_of(obj), _by_conditions)(obj)
+    return overriding_status(obj) or _RULES.get(group_kind_of(obj), _by_conditions)(obj)
 
 
-def unsettled(obj: Json) -> HealthStatus | None:
+def overriding_status(obj: Json) -> HealthStatus | None:
     """Returns what overrides every rule: the object is being deleted, or its status is about an older generation."""
     if obj["metadata"].get("deletionTimestamp"):
         return HealthStatus(Health.TERMINATING, "it is being deleted")

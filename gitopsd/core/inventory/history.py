@@ -140,15 +140,13 @@ def bounded(history: Sequence[Revision]) -> tuple[Revision, ...]:
     return tuple(revision for index, revision in enumerate(history) if index < KEPT or revision in needed)
 
 
-def app_at(app: App, revision: Revision, *, by_rollback: bool) -> App:
+def app_at(app: App, revision: Revision) -> App:
     """Returns the App with that revision's build fields, and its current policies and prune guard."""
     try:
         then = AppSpec.model_validate(orjson.loads(revision.spec))
     except ValueError:
         raise BuildError(f"the spec of revision {revision.id} cannot be read by this version") from None
     changes = {name: getattr(then, name) for name in DEPLOYED_FIELDS}
-    if by_rollback and app.spec.mode == "manual":
-        changes |= {"mode": "sync", "self_heal": False}  # The rollback was its trigger.
     spec = app.spec.model_copy(update=changes)
     spec.model_fields_set.difference_update(DEPLOYED_FIELDS - then.model_fields_set)
     return app.model_copy(update={"spec": spec})

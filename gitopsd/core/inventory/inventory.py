@@ -6,7 +6,7 @@ from types import MappingProxyType
 from typing import Any
 
 from gitopsd.core.fields.ownership.legacy import NO_LEGACY, Legacy
-from gitopsd.core.fields.ownership.sharing import SharedMemory
+from gitopsd.core.fields.ownership.sharing import ItemOrigins
 from gitopsd.core.inventory.history import Pin, Revision, Suspension
 from gitopsd.core.inventory.strip_log import Strip
 from gitopsd.core.objects.identity import Key, ObjectId
@@ -16,7 +16,7 @@ from gitopsd.core.status import ForeignField
 
 UNLABELLED = "-"
 """Stands for the live digest of an object that is absent, or lacks our labels."""
-WHATEVER = "*"
+ANY_DIGEST = "*"
 """Stands for any live digest, where Git says to leave the object alone."""
 RELEASED = "-"
 """Stands for the shard of an App that any shard may take."""
@@ -54,7 +54,7 @@ class Record:
     """Why the object was left alone, if it was."""
     reported: tuple[ForeignField, ...] = ()
     """The undeclared fields that were reported, without their values."""
-    shared: Mapping[str, SharedMemory] = field(default_factory=_empty)
+    shared: Mapping[str, ItemOrigins] = field(default_factory=_empty)
     """What is remembered of each shared list, under the digest of its path."""
     sensitive: bool = False
     """Whether the live object may hold secret values from a build."""

@@ -1,6 +1,6 @@
 """Decides what becomes of stale objects: those that the inventory has, and Git does not.
 
-`judge` looks at each object alone, and `holds` then applies the App's prune guard to those that may be deleted.
+`judge` looks at each object alone, and `needing_approval` applies the prune guard to those that may be deleted.
 """
 
 import hashlib
@@ -115,7 +115,7 @@ def is_too_many(count: int, total: int, guard: PruneGuard) -> bool:
     return count > guard.always_allow and count * 100 > guard.max_percent * total
 
 
-def holds(
+def needing_approval(
     deletable: Sequence[StaleObject], baseline: int, guard: PruneGuard, released: int = 0
 ) -> tuple[dict[ObjectId, str], bool]:
     """Returns why each object needs approval, for those that do, and whether their share of the App is too large.

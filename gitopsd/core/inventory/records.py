@@ -6,8 +6,8 @@ It is `wanted` when Git has the object, `intended` before a write, and `verified
 from dataclasses import replace
 
 from gitopsd.core.fields.ownership.legacy import NO_LEGACY
-from gitopsd.core.fields.ownership.sharing import SharedMemory
-from gitopsd.core.inventory.inventory import UNLABELLED, WHATEVER, Record
+from gitopsd.core.fields.ownership.sharing import ItemOrigins
+from gitopsd.core.inventory.inventory import ANY_DIGEST, UNLABELLED, Record
 from gitopsd.core.objects.digest import LiveDigest
 from gitopsd.core.objects.identity import Owner
 from gitopsd.core.plan.live_object import LiveObject
@@ -25,7 +25,7 @@ def live_digest_of(live: LiveObject | None) -> LiveDigest:
 
 def is_proven(record: Record, policy_digest: str, live: LiveObject | None) -> bool:
     """Whether the last verification still stands, given that the manifest is the same."""
-    return record.policy_digest == policy_digest and record.live_digest in (WHATEVER, live_digest_of(live))
+    return record.policy_digest == policy_digest and record.live_digest in (ANY_DIGEST, live_digest_of(live))
 
 
 def wanted(record: Record | None, desired: Desired, *, scaled_by_build: bool) -> Record:
@@ -43,7 +43,7 @@ def intended(record: Record, plan: ObjectPlan, deadline: int) -> Record:
     if record.uses != plan.desired.uses:
         # Until the write is known to have landed, the template may be either.
         record = replace(_using(record, plan), uses=record.uses | plan.desired.uses)
-    shared = {path: record.shared.get(path, SharedMemory()).expecting(new) for path, new in (plan.shared or {}).items()}
+    shared = {path: record.shared.get(path, ItemOrigins()).expecting(new) for path, new in (plan.shared or {}).items()}
     if shared:
         record = replace(record, shared={**record.shared, **shared})
     if plan.desired.renews and record.manifest != plan.desired.digest:
@@ -69,12 +69,12 @@ def verified(record: Record, plan: ObjectPlan, policy_digest: str, owner: Owner)
     """
     desired, live, entry = plan.desired, plan.live, plan.entry
     uid = live.uid if live is not None and owner.owns(live.owner) and live.applied_by_us else record.uid
-    if plan.failed or (plan.look_again and entry.action is Action.SKIPPED):
+    if plan.failed or (plan.diff_again and entry.action is Action.SKIPPED):
         if entry.contested and plan.legacy is not None:
             record = replace(record, legacy=plan.legacy)
         return replace(record, uid=uid, live_digest="") if record.live_digest or uid != record.uid else record
     skipped = entry.action is Action.SKIPPED
-    live_digest = WHATEVER if desired.markers.hands_off else live_digest_of(live)
+    live_digest = ANY_DIGEST if desired.markers.hands_off else live_digest_of(live)
     return replace(
         record if skipped else _using(record, plan),
         api_version=desired.api_version,
@@ -82,7 +82,7 @@ def verified(record: Record, plan: ObjectPlan, policy_digest: str, owner: Owner)
         expected_until=0,
         manifest=desired.digest,
         policy_digest=policy_digest,
-        live_digest="" if plan.look_again else live_digest,
+        live_digest="" if plan.diff_again else live_digest,
         skipped=entry.message if skipped else "",
         reported=tuple(replace(found, value=None) for found in entry.reported),
         shared=record.shared if skipped else plan.shared or {},

@@ -16,6 +16,11 @@ PolicyDigest = NewType("PolicyDigest", str)
 LiveDigest = NewType("LiveDigest", str)
 
 
+def content_of(key: str) -> ContentDigest:
+    """The first part of a render key. It leaves out our version, so that an upgrade is no new revision."""
+    return ContentDigest(key.partition(".")[0])
+
+
 @dataclass(frozen=True)
 class Digester:
     key: bytes = field(default=b"", repr=False)

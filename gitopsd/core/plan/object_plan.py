@@ -7,7 +7,7 @@ from enum import Enum
 from gitopsd.core.fields.fieldset import FieldSet
 from gitopsd.core.fields.managed_fields import Entries
 from gitopsd.core.fields.ownership.legacy import Legacy
-from gitopsd.core.fields.ownership.sharing import SharedMemory
+from gitopsd.core.fields.ownership.sharing import ItemOrigins
 from gitopsd.core.objects.api_status import ApiStatus
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.objects.kinds import is_built_in
@@ -48,10 +48,10 @@ class ObjectPlan:
     live: LiveObject | None = None
     """The object as it was read. Its UID and `resource_version` guard the write."""
     resource_version: str = ""
-    takeover: OwnershipTransfer | None = None
-    shared: Mapping[str, SharedMemory] | None = None
+    transfer: OwnershipTransfer | None = None
+    shared: Mapping[str, ItemOrigins] | None = None
     """What to remember of the object's shared lists."""
-    look_again: bool = False
+    diff_again: bool = False
     """Whether the object must be diffed again, because the write was called off or leaves ownership to tidy."""
     awaits_turn: bool = False
     """Whether the object can be diffed only once an earlier stage is written."""
@@ -93,7 +93,7 @@ class ObjectPlan:
             drifted=drifted,
             contested=contested,
         )
-        return ObjectPlan(self.desired, entry, live=self.live, look_again=True, warning=self.warning)
+        return ObjectPlan(self.desired, entry, live=self.live, diff_again=True, warning=self.warning)
 
 
 def entry_for(desired: Desired, action: Action, message: str = "") -> ChangeSetEntry:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from gitopsd.core.spec.rollouts import Window
+from gitopsd.core.spec.app import Window
 from gitopsd.core.syntax.cron import times_after
 from gitopsd.core.text import timestamp
 

@@ -7,7 +7,17 @@ from pydantic import AfterValidator, Field, model_validator
 
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.access import OWN, Access
-from gitopsd.core.spec.building import ChartSpec, Helm, RepositoryPath
+from gitopsd.core.spec.building import (
+    ChartSpec,
+    CommonMetadata,
+    Decryption,
+    Helm,
+    Image,
+    Kustomize,
+    Patch,
+    PostBuild,
+    RepositoryPath,
+)
 from gitopsd.core.spec.common import (
     Count,
     Document,
@@ -19,11 +29,39 @@ from gitopsd.core.spec.common import (
     Seconds,
     duration,
 )
-from gitopsd.core.spec.overlays import CommonMetadata, Decryption, Image, Kustomize, Patch
-from gitopsd.core.spec.rollouts import HealthCheck, HealthCheckExpr, Window
 from gitopsd.core.spec.source import NO_SOURCE
-from gitopsd.core.spec.variables import PostBuild
+from gitopsd.core.syntax.cel import check_expression
+from gitopsd.core.syntax.cron import check_schedule, check_time_zone
 from gitopsd.core.syntax.pointer import parse_pointer
+
+Expression = Annotated[str, AfterValidator(check_expression)]
+
+
+class HealthCheck(Model):
+    api_version: str | None = None
+    kind: str
+    name: str
+    namespace: NamespaceName | None = None
+    """Default: where the App's objects go."""
+
+
+class HealthCheckExpr(Model):
+    """CEL expressions over an object of this kind."""
+
+    api_version: str
+    kind: str
+    current: Expression
+    in_progress: Expression | None = None
+    failed: Expression | None = None
+
+
+class Window(Model):
+    kind: Literal["allow", "deny"]
+    schedule: Annotated[str, AfterValidator(check_schedule)]
+    """When it opens, as in a crontab."""
+    duration: Seconds
+    time_zone: Annotated[str, AfterValidator(check_time_zone)] = "UTC"
+
 
 PROTECTED_KINDS = ("Namespace", "CustomResourceDefinition", "PersistentVolume", "PersistentVolumeClaim")
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import structlog
 
-from gitopsd.config.provider import ConfigProvider
+from gitopsd.config.loader import ConfigLoader
 from gitopsd.core.errors import ConfigError
 from gitopsd.daemon.config.provider import Documents
 
@@ -18,7 +18,7 @@ _REST = 0.1
 class FileProvider:
     status_sink = None
 
-    def __init__(self, loader: ConfigProvider) -> None:
+    def __init__(self, loader: ConfigLoader) -> None:
         """Loads the files, and raises ConfigError if they are invalid."""
         self._loader = loader
         self._fingerprint = loader.fingerprint()

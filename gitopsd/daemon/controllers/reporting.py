@@ -43,7 +43,7 @@ class Reporter:
             _notify(self._notifications, self._services, app, result)
         if result.status.app in self._services.configuration.apps:
             rivals = [rival for entry in transition.newly_contested() for rival in entry.drifted_by or ("",)]
-            self._metrics.count_pass(result.status, {**result.timings, "total": seconds}, rivals)
+            self._metrics.count_reconcile(result.status, {**result.timings, "total": seconds}, rivals)
 
     def fetched(self, source_state: SourceState, seconds: float) -> None:
         key, error = source_state.source.key, source_state.error
@@ -85,4 +85,4 @@ def _notify(notifications: Notifications, services: Services, app: App, result: 
         newly_held=Event.PRUNE_HELD in result.events,
         blocked=result.blocker is not None,
     )
-    notifications.passed(found)
+    notifications.reconciled(found)

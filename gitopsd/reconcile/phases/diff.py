@@ -69,7 +69,7 @@ class Differ:
         self._state, self._records = task.state, task.state.txn.records
         self._destination = task.destination.masking(self._desired.secrets)
         context = claims.diff_context(self._destination, self._spec, self._desired.secrets)
-        self._context = replace(context, describes_creations=request.dry_run, retakes=request.manual)
+        self._context = replace(context, describes_creations=request.dry_run, manual=request.manual)
         self._validates = self._spec.on_error == "stop" or request.dry_run or not decision.mode.applies
 
         self._unchanged: dict[ObjectId, ChangeSetEntry] = {}
@@ -295,7 +295,7 @@ class Differ:
         differs = entry.unverified or entry.stripped or any(one.path not in bookkeeping for one in entry.changes)
         if plan.write is Write.UPDATE and not differs:
             same = ChangeSetEntry(entry.id, entry.api_version, Action.UNCHANGED, reported=entry.reported)
-            return ObjectPlan(plan.desired, same, live=plan.live, shared=plan.shared, look_again=True)
+            return ObjectPlan(plan.desired, same, live=plan.live, shared=plan.shared, diff_again=True)
         return plan.left_undone(f"would be {entry.action}, but {self._decision.why}", drifted=True)
 
 
@@ -310,5 +310,5 @@ def _is_a_repair(plan: ObjectPlan, stored: Mapping[ObjectId, Record]) -> bool:
 
 def _is_a_plain_report(plan: ObjectPlan) -> bool:
     """A write that was put off because of a failure or a fight says nothing once that is over."""
-    was_put_off = plan.entry.action is Action.SKIPPED and plan.look_again
+    was_put_off = plan.entry.action is Action.SKIPPED and plan.diff_again
     return not was_put_off or (plan.entry.drifted and not plan.entry.contested)

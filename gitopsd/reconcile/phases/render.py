@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gitopsd.core.errors import BuildError, GitopsdError
 from gitopsd.core.health.status import Health
-from gitopsd.core.inventory.inventory import WHATEVER, Record
+from gitopsd.core.inventory.inventory import ANY_DIGEST, Record
 from gitopsd.core.inventory.records import is_proven
 from gitopsd.core.objects.identity import ObjectId
 from gitopsd.core.plan.live_object import LiveObject
@@ -68,7 +68,7 @@ def unchanged_entry(
     if not record.live_digest:
         return None
     cached = destination.live(record.api_version, object_id)
-    if cached is UNKNOWN and record.live_digest != WHATEVER:
+    if cached is UNKNOWN and record.live_digest != ANY_DIGEST:
         return None
     live = cached if isinstance(cached, LiveObject) else None
     resource = destination.served(record.api_version, object_id.kind)

@@ -113,7 +113,7 @@ class StageApplier:
                     resent = plan
                 destination.client.ctx.pause(random.uniform(0, 0.01 * attempt))
             else:
-                if done is not None or not plan.look_again:
+                if done is not None or not plan.diff_again:
                     return _as_one_change(done, written)
                 done = written
             plan = diff_object(self._context, subject)
@@ -133,7 +133,7 @@ class StageApplier:
             fights.note_repair(self._cache, plan, time.monotonic())
         entry = replace(plan.entry, unverified=False) if plan.entry.unverified else plan.entry
         plan = replace(plan, live_secrets=frozenset()) if plan.live_secrets else plan
-        return replace(plan, entry=entry, live=states[-1], write=None, body=None, takeover=None, awaits_turn=False)
+        return replace(plan, entry=entry, live=states[-1], write=None, body=None, transfer=None, awaits_turn=False)
 
     def _masked(self, plan: ObjectPlan, text: str) -> str:
         return Mask(plan.desired.body(), secrets=self._context.secrets | plan.live_secrets).message(text)

@@ -194,7 +194,7 @@ class Pruner:
     def _hold(self, *, approve: bool) -> bool:
         """Holds what the guard wants approved. Returns whether too large a share of the App is held."""
         deletable = [self._stale[object_id] for object_id in self._doomed()]
-        held, is_too_many = prune.holds(deletable, self._total(), self._rules.guard, self._released())
+        held, is_too_many = prune.needing_approval(deletable, self._total(), self._rules.guard, self._released())
         if approve:
             # Only what the user was shown, if anything was: a commit that came since must not slip through with it.
             shown = {object_id for object_id, record in self._txn.stored.records.items() if record.held}
@@ -324,13 +324,13 @@ class Pruner:
         judged = self._stale[object_id].live
         assert judged is not None
 
-        def is_as_judged(obj: Json) -> bool:
+        def is_unchanged(obj: Json) -> bool:
             now = summarize(obj, self._destination.digest)
             return (now.uid, now.owner, now.prune_marker) == (judged.uid, judged.owner, judged.prune_marker)
 
         try:
             sensitive = self._records[object_id].sensitive
-            left = delete(self._client, self._resources[object_id], object_id, is_as_judged, sensitive=sensitive)
+            left = delete(self._client, self._resources[object_id], object_id, is_unchanged, sensitive=sensitive)
         except ChangedError:
             self._result.retry = True
             self._report(object_id, Action.SKIPPED, "changed hands or markers just now, and is judged again")

@@ -47,7 +47,7 @@ class Notifications:
                 self._offer(tracker.fetched(None) if is_mended else tracker.new_alerts())
             self._take_notifiers(configuration)
 
-    def passed(self, found: Reconciled) -> None:
+    def reconciled(self, found: Reconciled) -> None:
         key = found.status.app
         with self._lock:
             if tracker := self._trackers.get(key):

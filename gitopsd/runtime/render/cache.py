@@ -10,7 +10,7 @@ from gitopsd.build import builder
 from gitopsd.core.errors import BuildError, ProgramError, SourceError
 from gitopsd.core.inventory.history import Revision, app_at
 from gitopsd.core.inventory.inventory import Inventory
-from gitopsd.core.objects.digest import ContentDigest, Digester, RenderKey
+from gitopsd.core.objects.digest import ContentDigest, Digester, RenderKey, content_of
 from gitopsd.core.objects.identity import Key, Owner
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.desired import Catalogue, DesiredSet, prepare
@@ -47,7 +47,7 @@ class _Slot:
 
 class _Earlier(NamedTuple):
     today: App
-    asked: tuple[str, bool]
+    spec: str
     app: App
     """`today` with the spec of the earlier revision."""
     slot: _Slot
@@ -91,12 +91,12 @@ class RenderCache:
                 renders.earlier = None  # It holds an artifact, and may never be needed again.
         return known.key
 
-    def earlier(self, app: App, revision: Revision, *, by_rollback: bool) -> App:
+    def earlier(self, app: App, revision: Revision) -> App:
         """Returns the App as that revision had it. It is the same object each time, which is how `key` knows it."""
-        renders, asked = self._renders_of(app.key), (revision.spec, by_rollback)
+        renders = self._renders_of(app.key)
         known = renders.earlier
-        if known is None or known.today is not app or known.asked != asked:
-            known = renders.earlier = _Earlier(app, asked, app_at(app, revision, by_rollback=by_rollback), _Slot())
+        if known is None or known.today is not app or known.spec != revision.spec:
+            known = renders.earlier = _Earlier(app, revision.spec, app_at(app, revision), _Slot())
         return known.app
 
     def key_at(self, app: App, artifact: Artifact) -> RenderKey:
@@ -109,8 +109,7 @@ class RenderCache:
         return RenderKey(f"{content}.{self._digest([__version__, restarts])[:8]}")
 
     def content_digest(self, app: App, artifact: Artifact) -> ContentDigest:
-        """Returns the render key without our own version, since an upgrade must not count as a new revision."""
-        return ContentDigest(self.key(app, artifact).partition(".")[0])
+        return content_of(self.key(app, artifact))
 
     def is_recorded_in(self, inventory: Inventory, build_request: BuildRequest) -> bool:
         """Tells whether building would yield what the inventory lists."""

@@ -38,7 +38,7 @@ class DiffContext:
     """Says whether an autoscaler that another App declares targets the object."""
     describes_creations: bool = False
     """Whether the entry of a new object lists all of its fields as changes, as `plan` shows them."""
-    retakes: bool = False
+    manual: bool = False
     """Whether a person asked for this App by name, which overrules an earlier deployer that has written again."""
 
     def may_do_without(self, refusal: ApiStatus) -> bool:

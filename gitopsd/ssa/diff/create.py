@@ -71,7 +71,7 @@ def _unvalidated_plan(context: DiffContext, subject: DiffSubject) -> ObjectPlan:
     if subject.scaled:
         ignored.append(REPLICAS)
     must_release = any(any(locate(desired.body(), pointer)) for pointer in ignored)
-    return ObjectPlan(desired, entry, Write.CREATE, body, look_again=must_release, legacy=legacy)
+    return ObjectPlan(desired, entry, Write.CREATE, body, diff_again=must_release, legacy=legacy)
 
 
 def _without_identity(context: DiffContext, body: Json) -> Json:

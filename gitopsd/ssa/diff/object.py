@@ -39,7 +39,7 @@ def diff_object(
             if assumed_absent and not api_status.is_transient and not api_status.lacks_namespace(desired.id.namespace):
                 continue  # The object may exist after all, so read it.
             if live is None and context.may_do_without(api_status):
-                return replace(skipped(desired, _NO_READ), look_again=True, warning=_NO_READ)
+                return replace(skipped(desired, _NO_READ), diff_again=True, warning=_NO_READ)
             if api_status.status != 409:
                 return failure(desired, subject.mask(context, live).message(api_status.message), api_status=api_status)
             context.reader.ctx.pause(random.uniform(0, 0.01 * attempt))

@@ -12,7 +12,7 @@ from gitopsd.core.fields.fieldset import MISSING, Path, Shape
 from gitopsd.core.fields.managed_fields import entries_of, shape_from
 from gitopsd.core.fields.ownership.managers import Treatment, policy_for
 from gitopsd.core.fields.ownership.path_rules import Match, find_matches
-from gitopsd.core.fields.ownership.sharing import SharedMemory, merge_shared
+from gitopsd.core.fields.ownership.sharing import ItemOrigins, merge_shared
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.status import ForeignField
 from gitopsd.core.syntax.pointer import Pointer
@@ -30,7 +30,7 @@ class SharedLists:
     shape: Shape
     values: dict[Path, Any] = field(default_factory=dict)
     """What to apply at each path: Git's items and those of the other writers."""
-    memories: dict[str, SharedMemory] = field(default_factory=dict)
+    memories: dict[str, ItemOrigins] = field(default_factory=dict)
     """What to store in the inventory for each value, under the digest of its path."""
     paths: set[Path] = field(default_factory=set)
     """The atomic values that are shared or hold a shared one. The ordinary rules for stripping leave them alone."""
@@ -55,11 +55,11 @@ def _container_type(match: Match) -> type | None:
     return type(value) if isinstance(value, list | dict) else None
 
 
-def memories_at_creation(context: DiffContext, created: Json, pointers: list[Pointer]) -> dict[str, SharedMemory]:
+def memories_at_creation(context: DiffContext, created: Json, pointers: list[Pointer]) -> dict[str, ItemOrigins]:
     """Returns what to store for a new object, all of whose items came from Git."""
     memories = {}
     for match in _atomic_matches(created, created, pointers, shape_from(entries_of(created))):
-        merged = merge_shared(match.live, match.live, SharedMemory(), context.digest, last_writer_disallowed=False)
+        merged = merge_shared(match.live, match.live, ItemOrigins(), context.digest, last_writer_disallowed=False)
         memories[context.digest(match.path)] = merged.memory
     return memories
 
@@ -91,7 +91,7 @@ def merge_shared_lists(
         merged = merge_shared(
             git if type(git) is type(empty) else empty,
             match.live if type(match.live) is type(empty) else empty,
-            remembered.get(key, SharedMemory()),
+            remembered.get(key, ItemOrigins()),
             context.digest,
             last_writer_disallowed=strips and treatments == {Treatment.STRIP} and match.atomic_root is None,
         )

@@ -55,7 +55,7 @@ def unless_contested(
     overwrote = overruled if is_repair and record.policy_digest == subject.policy_digest else ()
     writes = writes_since_takeover(legacy, subject.desired.body(), entries, context.spec.field_managers, overwrote)
     # A manual sync overrules only writes that were reported before: a script that always names the App must hear too.
-    if not writes or (context.retakes and writes == legacy.announced):
+    if not writes or (context.manual and writes == legacy.announced):
         return going_ahead
     finding = f"{listed(sorted(writes))} wrote it again after gitopsd took it over"
     if not is_repair:

@@ -215,7 +215,7 @@ class _UpdatePlanner:
             return self._failure(as_new)
         stripped = {path: manager for path, manager in to_remove.items() if manager}
         entry = replace(self._configured(found, stripped), unverified=True)
-        return replace(self._update(entry, self._transfer(to_remove, convert=outdated)), look_again=True)
+        return replace(self._update(entry, self._transfer(to_remove, convert=outdated)), diff_again=True)
 
     @cached_property
     def _classifier(self) -> FieldClassifier:
@@ -280,7 +280,7 @@ class _UpdatePlanner:
     def _update(self, entry: ChangeSetEntry, transfer: OwnershipTransfer | None) -> ObjectPlan:
         owned = our_paths(self._entries) | (transfer.taken if transfer else frozenset())
         dropped = (path for path in owned if not holds(self._body, path))
-        look_again = (
+        diff_again = (
             # Paths recorded at another version may mean nothing at ours until the apply has converted our entry.
             self._our_entry_is_outdated()
             # A list item that is new in Git is applied with its ignored paths, which must then be released.
@@ -290,8 +290,8 @@ class _UpdatePlanner:
             # In a custom resource, the server turns a map that loses its last key into null.
             or any(value_at(self._body, path[:-1]) in ({}, []) for path in dropped)
         )
-        plan = ObjectPlan(self._desired, entry, Write.UPDATE, self._body, takeover=transfer)
-        return replace(plan, shared=self._shared.memories, look_again=look_again)
+        plan = ObjectPlan(self._desired, entry, Write.UPDATE, self._body, transfer=transfer)
+        return replace(plan, shared=self._shared.memories, diff_again=diff_again)
 
     def _recreation(self, entry: ChangeSetEntry) -> ObjectPlan:
         """Plans a deletion and a creation.
@@ -305,7 +305,7 @@ class _UpdatePlanner:
         if self._subject.scaled and holds(self._live, _REPLICAS_FIELD):
             body.setdefault("spec", {})["replicas"] = value_at(self._live, _REPLICAS_FIELD)
         shared, must_release = self._shared.memories, bool(self._exempt)
-        return ObjectPlan(self._desired, entry, Write.RECREATE, body, shared=shared, look_again=must_release)
+        return ObjectPlan(self._desired, entry, Write.RECREATE, body, shared=shared, diff_again=must_release)
 
     def _failure(self, refusal: ApiStatus, advice: str = "") -> ObjectPlan:
         return failure(self._desired, self._existing.mask.message(refusal.message) + advice, api_status=refusal)

@@ -1,19 +1,19 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gitopsd.core.fields.ownership.sharing import SharedMemory, merge_shared
+from gitopsd.core.fields.ownership.sharing import ItemOrigins, merge_shared
 from gitopsd.core.objects.digest import Digester
 from tests.core.support import seeded
 
 
 def merge(git, live, memory=None, disallowed=False):
-    return merge_shared(git, live, memory or SharedMemory(), Digester(b"key"), last_writer_disallowed=disallowed)
+    return merge_shared(git, live, memory or ItemOrigins(), Digester(b"key"), last_writer_disallowed=disallowed)
 
 
 @seeded
 @given(st.lists(st.tuples(st.lists(st.sampled_from("abcd"), unique=True), st.booleans(), st.booleans()), max_size=8))
 def test_the_list_is_gits_items_and_the_operators_whenever_a_reconcile_dies(history):
-    live, appended, memory = [], [], SharedMemory()
+    live, appended, memory = [], [], ItemOrigins()
     for number, (git, operator_appends, dies_after_the_write) in enumerate(history):
         if operator_appends:
             appended.append(f"operator-{number}")

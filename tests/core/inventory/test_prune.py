@@ -4,7 +4,7 @@ import pytest
 
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.inventory import Record
-from gitopsd.core.inventory.prune import PruneAction, PruneRules, StaleObject, former_users, holds, judge
+from gitopsd.core.inventory.prune import PruneAction, PruneRules, StaleObject, former_users, judge, needing_approval
 from gitopsd.core.objects.identity import Key, ObjectId, Owner
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.spec.app import PruneGuard
@@ -49,7 +49,7 @@ def test_judging(case):
 
 @pytest.mark.parametrize(("count", "total", "held"), [(5, 5, False), (6, 12, False), (6, 11, True), (6, 0, True)])
 def test_too_large_a_share_is_held_whole(count, total, held):
-    reasons, too_many = holds([stale_object(str(number)) for number in range(count)], total, PruneGuard())
+    reasons, too_many = needing_approval([stale_object(str(number)) for number in range(count)], total, PruneGuard())
     assert (len(reasons), too_many) == (count if held else 0, held)
 
 
@@ -61,14 +61,14 @@ def test_protected_kinds_and_confirm_markers_are_held_until_approved():
         stale_object("enabled", "PersistentVolumeClaim", prune_marker="enabled"),
         stale_object("approved", "PersistentVolumeClaim", record={"approved": True}),
     ]
-    assert {held.name for held in holds(leaving, 100, PruneGuard())[0]} == {"protected", "confirm"}
+    assert {held.name for held in needing_approval(leaving, 100, PruneGuard())[0]} == {"protected", "confirm"}
 
 
 def test_approved_objects_count_against_the_rest_even_once_gone():
     approved = [stale_object(str(number), record={"approved": True}) for number in range(6)]
-    assert holds(approved, 8, PruneGuard()) == ({}, False)
+    assert needing_approval(approved, 8, PruneGuard()) == ({}, False)
     for deletable, released in (([*approved, stale_object("later")], 0), ([stale_object("later")], 6)):
-        assert [held.name for held in holds(deletable, 8, PruneGuard(), released)[0]] == ["later"]
+        assert [held.name for held in needing_approval(deletable, 8, PruneGuard(), released)[0]] == ["later"]
 
 
 def test_only_desired_workloads_count_as_former_users():

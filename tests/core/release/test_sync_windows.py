@@ -4,7 +4,7 @@ from datetime import datetime
 import pytest
 
 from gitopsd.core.release.sync_windows import frozen_until
-from gitopsd.core.spec.rollouts import Window
+from gitopsd.core.spec.app import Window
 
 
 def window(schedule, duration, kind="deny", zone="Europe/Berlin"):

@@ -62,7 +62,7 @@ class Legacy:
     """The labels that were injected into the selector. They are applied as if Git had them."""
     pod_labels: Labels = field(default_factory=dict)
     """The labels that were injected into the Pod template, which are applied likewise."""
-    beside: str = ""
+    selector_digest: str = ""
     """The digest of the selector that Git had when the injected labels were found."""
 
     def __bool__(self) -> bool:
@@ -75,10 +75,12 @@ class Legacy:
         kind = group_kind_of(manifest)
         in_selector, in_template = _labels(manifest, _SELECTORS.get(kind)), _labels(manifest, _TEMPLATES.get(kind))
         # A Service that Git points elsewhere may mean pods that never had these labels.
-        is_valid = bool(in_selector) and (kind in _TEMPLATES or digest(in_selector) == self.beside)
+        is_valid = bool(in_selector) and (kind in _TEMPLATES or digest(in_selector) == self.selector_digest)
         selector = _without_keys(self.selector, in_selector) if is_valid else {}
         pod_labels = _without_keys(self.pod_labels, in_template)
-        return replace(self, selector=selector, pod_labels=pod_labels, beside=self.beside if selector else "")
+        return replace(
+            self, selector=selector, pod_labels=pod_labels, selector_digest=self.selector_digest if selector else ""
+        )
 
     def add_to(self, manifest: Json) -> list[Path]:
         """Adds the injected labels to the manifest, and returns their paths."""
@@ -119,7 +121,7 @@ def injected_labels(manifest: Json, live: Json, entries: Entries, digest: Digest
     in_git, in_cluster = _labels(manifest, _SELECTORS.get(kind)), _labels(live, _SELECTORS.get(kind))
     narrows = bool(in_git) and all(in_cluster.get(key) == value for key, value in in_git.items())
     selector = _without_keys(in_cluster, in_git) if narrows and fields("spec", "selector") in theirs else {}
-    return Legacy(selector=selector, pod_labels=pod_labels, beside=digest(in_git) if selector else "")
+    return Legacy(selector=selector, pod_labels=pod_labels, selector_digest=digest(in_git) if selector else "")
 
 
 def last_writes(entries: Iterable[ManagedFieldsEntry]) -> Labels:

@@ -13,7 +13,7 @@ from gitopsd.core.objects.digest import Digester
 
 
 @dataclass(frozen=True, slots=True)
-class SharedMemory:
+class ItemOrigins:
     """What the inventory remembers of one shared value: digests of its items, by origin."""
 
     from_git: frozenset[str] = frozenset()
@@ -23,9 +23,9 @@ class SharedMemory:
     uncertain: frozenset[str] = frozenset()
     """Those of `others` whose writer is unknown. They are kept, and reported."""
 
-    def expecting(self, planned: "SharedMemory") -> "SharedMemory":
+    def expecting(self, planned: "ItemOrigins") -> "ItemOrigins":
         """Returns what to store ahead of a write that may fail: Git's old and new items both count as Git's."""
-        return SharedMemory(self.from_git | planned.from_git, self.others, self.uncertain)
+        return ItemOrigins(self.from_git | planned.from_git, self.others, self.uncertain)
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,13 @@ class MergeResult:
     """The value to apply, what to remember of it, and the live items to report."""
 
     value: Any
-    memory: SharedMemory
+    memory: ItemOrigins
     stripped: tuple[Any, ...]
     uncertain: tuple[Any, ...]
 
 
 def merge_shared(
-    git: Any, live: Any, memory: SharedMemory, digest: Digester, *, last_writer_disallowed: bool
+    git: Any, live: Any, memory: ItemOrigins, digest: Digester, *, last_writer_disallowed: bool
 ) -> MergeResult:
     """Merges Git's items with the live ones of other writers.
 
@@ -69,7 +69,7 @@ def merge_shared(
     shown: Callable[[Any], Any] = (lambda item: dict([item])) if is_map else (lambda item: item)
     return MergeResult(
         dict(items) if is_map else items,
-        SharedMemory(from_git, others, uncertain),
+        ItemOrigins(from_git, others, uncertain),
         tuple(map(shown, live_items_in(dropped))),
         tuple(map(shown, live_items_in(uncertain))),
     )

@@ -6,7 +6,7 @@ from contextlib import suppress
 from gitopsd.config.explain import shown
 from gitopsd.core.fields.ownership.managers import HAND_TOOLS
 from gitopsd.core.objects.identity import Json
-from gitopsd.core.spec.variables import VARIABLE_NAME
+from gitopsd.core.spec.building import VARIABLE_NAME
 from gitopsd.core.syntax.duration import format_duration, parse_duration
 from gitopsd.importers.flux.mapping import app_fields
 from gitopsd.importers.flux.mapping.app_fields import Apps, reference_to

@@ -3,11 +3,10 @@
 import logging
 import threading
 
-from gitopsd.core.health.rules import unsettled
+from gitopsd.core.health.rules import overriding_status
 from gitopsd.core.health.status import CURRENT, Health, HealthStatus, in_progress
 from gitopsd.core.objects.identity import Json, ObjectId, group_of
-from gitopsd.core.spec.app import App
-from gitopsd.core.spec.rollouts import HealthCheckExpr
+from gitopsd.core.spec.app import App, HealthCheckExpr
 from gitopsd.core.syntax.cel import compiled
 
 # The library would log the values that it works on, which may be secret.
@@ -24,7 +23,7 @@ def read_by(rule: HealthCheckExpr, obj: Json) -> HealthStatus:
     from celpy.adapter import json_to_cel
     from celpy.celtypes import BoolType
 
-    if (health_status := unsettled(obj)) is not None:
+    if (health_status := overriding_status(obj)) is not None:
         return health_status
     in_order = (
         ("inProgress", rule.in_progress, in_progress("the inProgress expression is true")),

@@ -13,8 +13,7 @@ from gitopsd.core.health.status import Health, HealthStatus
 from gitopsd.core.objects.identity import Json, Key, ObjectId, group_of
 from gitopsd.core.objects.resource import Resource
 from gitopsd.core.plan.live_object import LiveObject
-from gitopsd.core.spec.app import App
-from gitopsd.core.spec.rollouts import HealthCheckExpr
+from gitopsd.core.spec.app import App, HealthCheckExpr
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
 from gitopsd.kube.informer import InformerGroup, ListWatch, TakeHold

@@ -6,7 +6,7 @@ from typing import Protocol
 from gitopsd.core.fleet.configuration import Configuration
 
 
-class ConfigProvider(Protocol):
+class ConfigLoader(Protocol):
     def load(self) -> Configuration:
         """Raises ConfigError, with one problem a line."""
 
