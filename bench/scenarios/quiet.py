@@ -34,7 +34,7 @@ _UNRELATED = Measure("unrelated commit", fleet.PLAIN, _unrelated_commit, "reques
 SCENARIO = Scenario(
     70,
     (
-        Figure(f"requests on managed objects in {_IDLE_SECONDS} s between interval passes", _IDLE, target=0),
+        Figure(f"requests on managed objects in {_IDLE_SECONDS} s between interval reconciles", _IDLE, target=0),
         Figure("requests on managed objects after an unrelated commit and a trigger", _UNRELATED, target=0),
     ),
 )

@@ -62,7 +62,7 @@ def app_routes(backend: Backend, stopping: asyncio.Event, reports: Lane) -> APIR
         responses={409: {"model": models.Error, "description": "Other deletions are held by now; none was approved"}},
     )
     async def approve(request: Request, key: AppKey, digest: _Digest = None) -> Response:
-        """Approves the deletions that are held right now, and queues a pass."""
+        """Approves the deletions that are held right now, and queues a reconcile."""
 
         def reply() -> models.Approved:
             ids = backend.approve(request.user, key, digest)
@@ -94,14 +94,14 @@ def app_routes(backend: Backend, stopping: asyncio.Event, reports: Lane) -> APIR
 
     @router.post(f"{APP}/resume", dependencies=[allowed_to(Verb.SUSPEND), takes()], response_model=models.AppReport)
     async def resume(request: Request, key: AppKey) -> Response:
-        """Ends a suspension and a rollback's pin, and queues a pass."""
+        """Ends a suspension and a rollback's pin, and queues a reconcile."""
         return await actions.answer(request, lambda: models.app_report(backend.resume(request.user, key)))
 
     @router.post(
         f"{APP}/rollback", dependencies=[allowed_to(Verb.ROLLBACK), takes("to")], response_model=models.RolledBack
     )
     async def rollback(request: Request, key: AppKey, to: _HistoryId = None) -> Response:
-        """Pins the App to an earlier revision until it is resumed, and queues a pass."""
+        """Pins the App to an earlier revision until it is resumed, and queues a reconcile."""
 
         def reply() -> models.RolledBack:
             return models.RolledBack(to=models.revision(backend.roll_back(request.user, key, to)))
