@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice, product
-from typing import Any
+from typing import Any, TypeVar
 
 from gitopsd.config.explain import Problem, masked, nearest, shown
 from gitopsd.config.lines import Lines
@@ -27,6 +27,7 @@ _MOST_SUGGESTIONS = 20
 _MOST_ERRORS = 1000
 _SOURCE_REFERENCES = (("spec", "sourceRef"), ("spec", "helm", "chart", "sourceRef"))
 _IDENTITY = (("kind",), ("metadata", "name"), ("metadata", "namespace"))
+_Kind = TypeVar("_Kind", Source, App, AppSet, Notifier)
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,7 @@ class _Reading:
 
     def __init__(self, default_namespace: str) -> None:
         self._default_namespace = default_namespace
-        self._sources: dict[Key, Source] = {}
-        self._apps: dict[Key, App] = {}
-        self._app_sets: dict[Key, AppSet] = {}
-        self._notifiers: dict[Key, Notifier] = {}
+        self._valid: list[object] = []
         self._declared: dict[tuple[str, Key], _Found] = {}
         self._errors: list[tuple[str, int, str]] = []
         self._all_sources_known = True
@@ -104,7 +102,7 @@ class _Reading:
             if len(self._errors) >= _MOST_ERRORS:
                 listed += f"\nstopped at the limit of {_MOST_ERRORS:,} mistakes"
             raise ConfigError(listed)
-        return Configuration(self._sources, self._apps, self._notifiers, app_sets=self._app_sets)
+        return Configuration(self._all(Source), self._all(App), self._all(Notifier), app_sets=self._all(AppSet))
 
     def _has_seen_enough(self) -> bool:
         return len(self._errors) >= _MOST_ERRORS or (bool(self._errors) and self._values.is_exceeded)
@@ -119,21 +117,16 @@ class _Reading:
                 place = f"{first.text.name}:{first.document.line}"
                 self._report(found, Problem((), f"already defined at {place}"))
         result = validate(found.document.value, self._default_namespace, os.path.dirname(found.text.name))
-        if isinstance(result, Source):
-            self._sources[result.key] = result
-        elif isinstance(result, App):
-            self._apps[result.key] = result
-        elif isinstance(result, AppSet):
-            self._app_sets[result.key] = result
-        elif isinstance(result, Notifier):
-            self._notifiers[result.key] = result
-        else:
-            for problem in result:
-                self._report(found, problem)
-                if found.kind not in ("App", "AppSet", "Notifier") and (
-                    found.key is None or problem.location in _IDENTITY
-                ):
-                    self._all_sources_known = False
+        if not isinstance(result, list):
+            self._valid.append(result)
+            return
+        for problem in result:
+            self._report(found, problem)
+            if found.kind not in ("App", "AppSet", "Notifier") and (found.key is None or problem.location in _IDENTITY):
+                self._all_sources_known = False
+
+    def _all(self, kind: type[_Kind]) -> dict[Key, _Kind]:
+        return {document.key: document for document in self._valid if isinstance(document, kind)}
 
     def _check_references(self) -> None:
         sources = {key for kind, key in self._declared if kind == "Source"}
@@ -150,7 +143,7 @@ class _Reading:
         for ((kind, key), found), place in product(self._declared.items(), _SOURCE_REFERENCES):
             if kind == "App":
                 yield found, place, _key_in(dig(found.document.value, *place), key.namespace)
-        for key, app_set in self._app_sets.items():
+        for key, app_set in self._all(AppSet).items():
             for location, wanted in app_set.source_references.items():
                 yield self._declared["AppSet", key], location, wanted
 

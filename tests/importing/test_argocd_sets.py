@@ -1,6 +1,6 @@
 import pytest
 
-from gitopsd.config.generated import generate
+from gitopsd.config.app_sets import generate
 from gitopsd.core.appset.generators import generate_parameters
 from gitopsd.core.appset.inputs import GeneratorInputs
 from tests.build.support import LocalArtifact
