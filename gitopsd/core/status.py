@@ -4,7 +4,7 @@ It also has the types in which `gitopsd owners` and the page say who owns each f
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -181,18 +181,13 @@ def counts_for_health(entry: ChangeSetEntry) -> bool:
     return not (entry.stale or entry.hook or (entry.action is Action.SKIPPED and entry.health is Health.UNKNOWN))
 
 
-def health_of_app(entries: Iterable[ChangeSetEntry]) -> Health:
-    healths = [entry.health for entry in entries if counts_for_health(entry)]
-    return worst(healths)
-
-
 def conclude(status: AppStatus, circumstances: Circumstances) -> AppStatus:
     """Fills in everything that follows from `status.objects`."""
     reason, message = _reason(status.objects, circumstances)
     return replace(
         status,
         ready=reason is Reason.SYNCED,
-        health=health_of_app(status.objects),
+        health=worst(entry.health for entry in status.objects if counts_for_health(entry)),
         reason=reason,
         message=message,
         failed=reason.is_about_objects,

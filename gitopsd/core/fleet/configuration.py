@@ -94,9 +94,7 @@ class Configuration:
     def app_named(self, name: str) -> App:
         """Finds one of this shard's Apps by NAME or NAMESPACE/NAME. Raises NotFoundError."""
         is_ours = any(name in (key.name, str(key)) for key in self.apps)
-        key = _find(name, self.apps if is_ours else self.other_shards, "App")
-        self.refuse_if_elsewhere(key)
-        return self.apps[key]
+        return self.app(_find(name, self.apps if is_ours else self.other_shards, "App"))
 
     def refuse_if_elsewhere(self, key: Key) -> None:
         if (app := self.other_shards.get(key)) is not None:

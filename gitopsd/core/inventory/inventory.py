@@ -154,7 +154,7 @@ def rebase(base: Inventory, mine: Inventory, theirs: Inventory) -> Inventory:
             if current == before:
                 del records[object_id]
         elif after != before or current is None:
-            records[object_id] = after if current in (None, before) else _merged(before, after, current)
+            records[object_id] = after if current is None or current == before else _merged(before, after, current)
     changed = {
         item.name: getattr(mine, item.name)
         for item in fields(Inventory)
@@ -166,9 +166,8 @@ def rebase(base: Inventory, mine: Inventory, theirs: Inventory) -> Inventory:
     return merged if same_build and same_objects else replace(merged, render_key="")
 
 
-def _merged(before: Record | None, mine: Record, theirs: Record | None) -> Record:
+def _merged(before: Record | None, mine: Record, theirs: Record) -> Record:
     """Merges a record that both processes changed. Ours wins, except for what it would be unsafe to forget."""
-    assert theirs is not None
     approved_meanwhile = theirs.approved and not (before and before.approved) and mine.stale
     return replace(
         mine,

@@ -2,7 +2,7 @@
 
 import base64
 import contextlib
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 
@@ -26,15 +26,12 @@ def outdated(live_by_fresh: Mapping[str, str | None]) -> set[str]:
         for fresh, found in facts.items()
         if (live := _facts(live_by_fresh[fresh] or "")) is None or live.claims != found.claims
     }
-    while relatives := {
-        fresh for fresh in facts.keys() - renewed if facts[fresh].ties & _ties(map(facts.get, renewed))
-    }:
+    while True:
+        ties = {tie for fresh in renewed for tie in facts[fresh].ties}
+        relatives = {fresh for fresh in facts.keys() - renewed if facts[fresh].ties & ties}
+        if not relatives:
+            return renewed
         renewed |= relatives
-    return renewed
-
-
-def _ties(members: Iterable[_Facts | None]) -> set[Hashable]:
-    return {tie for member in members if member for tie in member.ties}
 
 
 def _facts(text: str) -> _Facts | None:

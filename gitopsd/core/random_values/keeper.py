@@ -12,8 +12,8 @@ from gitopsd.core.objects.identity import SECRET, Json, ObjectId
 from gitopsd.core.random_values import certificates
 from gitopsd.core.random_values.patterns import WHOLE, Pattern, pattern_of
 from gitopsd.core.render.desired import DesiredSet
+from gitopsd.core.syntax.pointer import Location
 
-Location = tuple[str | int, ...]
 _POD_ANNOTATIONS = ("template", "metadata", "annotations")
 _SHORTEST_RECOGNISED = 8  # Shorter values can be equal by chance.
 

@@ -279,11 +279,12 @@ class App(Document):
 
     @property
     def source_key(self) -> Key:
-        return self._key_of(self.spec.source_ref) or NO_SOURCE.key
+        return self.key_of(self.spec.source_ref) if self.spec.source_ref else NO_SOURCE.key
 
     @property
     def chart_source_key(self) -> Key | None:
-        return self._key_of(self.spec.chart.source_ref if self.spec.chart else None)
+        chart = self.spec.chart
+        return self.key_of(chart.source_ref) if chart and chart.source_ref else None
 
     @property
     def access(self) -> Access:
@@ -295,7 +296,4 @@ class App(Document):
 
     @property
     def dependency_keys(self) -> list[Key]:
-        return [Key(needed.namespace or self.metadata.namespace, needed.name) for needed in self.spec.depends_on]
-
-    def _key_of(self, reference: Reference | None) -> Key | None:
-        return Key(reference.namespace or self.metadata.namespace, reference.name) if reference else None
+        return [self.key_of(needed) for needed in self.spec.depends_on]

@@ -133,10 +133,6 @@ class AppSet(Document):
     def source_keys(self) -> set[Key]:
         return set(self.source_references.values())
 
-    def key_of(self, reference: Reference) -> Key:
-        """Returns the key that a reference names. Its namespace defaults to the AppSet's."""
-        return Key(reference.namespace or self.metadata.namespace, reference.name)
-
 
 def _git_generators(at: Location, generators: tuple[PlainGenerator, ...]) -> Iterator[tuple[Location, GitGenerator]]:
     """Yields each git generator with its place, including those inside a matrix or a merge."""

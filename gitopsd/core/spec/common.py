@@ -142,3 +142,7 @@ class Document(Model):
     @property
     def key(self) -> Key:
         return Key(self.metadata.namespace, self.metadata.name)
+
+    def key_of(self, reference: Reference) -> Key:
+        """Returns the key that a reference names. Its namespace defaults to this document's."""
+        return Key(reference.namespace or self.metadata.namespace, reference.name)
