@@ -106,9 +106,9 @@ def supervised(child: Child) -> Iterator[None]:
                     pipe.close()
 
 
-def kill_group(child: Child, signum: int = signal.SIGKILL) -> None:
+def kill_group(child: Child) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(child.pid, signum)
+        os.killpg(child.pid, signal.SIGKILL)
 
 
 def kill_running() -> None:

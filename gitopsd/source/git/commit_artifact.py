@@ -6,7 +6,7 @@ import stat
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Literal, TypeVar
+from typing import Literal
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.render.artifact import RevisionInfo, TreeEntry
@@ -14,7 +14,6 @@ from gitopsd.source.git.cache import Cache
 from gitopsd.source.git.objects import GitObject, ObjectReader
 
 _Kind = Literal["file", "directory", "link", "submodule"]
-_Found = TypeVar("_Found")
 _KINDS: dict[int, _Kind] = {
     stat.S_IFREG: "file",
     stat.S_IFDIR: "directory",
@@ -62,9 +61,9 @@ class ObjectStore:
         return self._require(self.reader.read, digest).content
 
     def size(self, digest: str) -> int:
-        return self._require(self.reader.size, digest)
+        return self._require(self.reader.header, digest).size
 
-    def _require(self, lookup: Callable[[str], _Found | None], digest: str) -> _Found:
+    def _require(self, lookup: Callable[[str], GitObject | None], digest: str) -> GitObject:
         """Looks up an object that a commit refers to. If it is missing or corrupt, the cache is marked as damaged."""
         try:
             found = lookup(digest)
@@ -133,10 +132,9 @@ class CommitArtifact:
         return tree
 
     def _load(self, digest: str) -> _Tree:
-        tree = self._trees.get(digest)
-        if tree is None:
-            tree = self._trees[digest] = self._store.tree(digest)
-        return tree
+        if digest not in self._trees:
+            self._trees[digest] = self._store.tree(digest)
+        return self._trees[digest]
 
 
 def _describe(commit: GitObject) -> RevisionInfo:

@@ -17,6 +17,7 @@ from gitopsd.source.memory_files import memory_file
 _MAX_OUTPUT = 128 << 20
 _MAX_CAUSE = 500
 _ADVICE = ("hint:", "@@@", "Please make sure", "and the repository")
+_REFUSAL = re.compile(r"could not read (Username|Password)|Authentication failed|error: 40[13]")
 _PIPE = -1  # Popen's request for a pipe, which GitPython passes on.
 _ENVIRONMENT = {
     "GIT_TERMINAL_PROMPT": "0",
@@ -102,7 +103,7 @@ class GitFailedError(SourceError):
     @property
     def is_refusal(self) -> bool:
         """Whether the remote refused our credentials, or asked for some that we do not have."""
-        return bool(re.search(r"could not read (Username|Password)|Authentication failed|error: 40[13]", self.stderr))
+        return bool(_REFUSAL.search(self.stderr))
 
 
 def run(
@@ -114,28 +115,6 @@ def run(
     stdin: bytes = b"",
 ) -> bytes:
     """Runs git to its end and returns its output. `git_dir` is None for a command that needs no repository."""
-    try:
-        return _run_once(git_dir, arguments, deadline, access, settings, stdin)
-    except GitFailedError as error:
-        if access.when_refused and error.is_refusal:
-            detail = error.message if "error: 403" in error.stderr else "HTTP 401"
-            raise GitFailedError(f"{access.when_refused} ({detail})", error.status, error.stderr) from None
-        if not re.search(r"returned error: 30[1278]", error.stderr):
-            raise
-        if access.when_redirected is None:
-            message = f"{error.message}; credentials follow no redirect, so set `url` to the repository's own address"
-            raise GitFailedError(message, error.status, error.stderr) from None
-    return run(git_dir, arguments, deadline, access.when_redirected, settings, stdin)
-
-
-def _run_once(
-    git_dir: Path | None,
-    arguments: Sequence[str],
-    deadline: Deadline,
-    access: RemoteAccess,
-    settings: Sequence[tuple[str, str]],
-    stdin: bytes,
-) -> bytes:
     name = f"git {arguments[0]}"
     timeout = deadline.left(name)
     with contextlib.ExitStack() as cleanup:
@@ -148,12 +127,22 @@ def _run_once(
             if error.reason is Reason.TIMEOUT:
                 raise deadline.missed(name) from None
             raise SourceError(error.message) from None
-    if finished.status != 0:
-        stderr = finished.stderr
-        for secret in sorted(filter(None, access.secrets), key=len, reverse=True):
-            stderr = stderr.replace(secret, "***")
-        raise GitFailedError(cause(stderr) or f"{name} ended with status {finished.status}", finished.status, stderr)
-    return finished.stdout
+    if finished.status == 0:
+        return finished.stdout
+
+    status, stderr = finished.status, finished.stderr
+    for secret in sorted(filter(None, access.secrets), key=len, reverse=True):
+        stderr = stderr.replace(secret, "***")
+    message = cause(stderr) or f"{name} ended with status {status}"
+    if access.when_refused and _REFUSAL.search(stderr):
+        detail = message if "error: 403" in stderr else "HTTP 401"
+        raise GitFailedError(f"{access.when_refused} ({detail})", status, stderr)
+    if not re.search(r"returned error: 30[1278]", stderr):
+        raise GitFailedError(message, status, stderr)
+    if access.when_redirected is None:
+        message += "; credentials follow no redirect, so set `url` to the repository's own address"
+        raise GitFailedError(message, status, stderr)
+    return run(git_dir, arguments, deadline, access.when_redirected, settings, stdin)
 
 
 def start(

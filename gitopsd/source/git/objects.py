@@ -36,7 +36,7 @@ def hash_object(type_: str, content: bytes, hash_length: int = 40) -> str:
 
 
 class ObjectReader:
-    """Reads one repository's objects. `read` and `size` give None for a name that the repository lacks."""
+    """Reads one repository's objects. `read` and `header` give None for a name that the repository lacks."""
 
     def __init__(self, git_dir: Path) -> None:
         self._contents = _Batch(git_dir, with_content=True)
@@ -49,9 +49,9 @@ class ObjectReader:
             raise SourceError(f"object {found.digest} is corrupt")
         return found
 
-    def size(self, name: str) -> int | None:
-        found = self._headers.ask(name)
-        return None if found is None else found.size
+    def header(self, name: str) -> GitObject | None:
+        """Like `read`, but leaves the content out."""
+        return self._headers.ask(name)
 
     def reset(self) -> None:
         """Ends the processes, which may hold files that have been replaced. The next lookup starts a new one."""
