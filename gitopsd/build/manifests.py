@@ -115,10 +115,12 @@ def check_object(body: Json, where: str, *, variables_pending: bool = False) -> 
     """
 
     def check_text(value: Any, pattern: re.Pattern[str], field: str, rule: str, where: str) -> None:
-        if not (isinstance(value, str) and "${" in value):
-            _check_text(value, pattern, field, rule, where)
-        elif not variables_pending:
-            _check_text(value, pattern, field, f"{rule}; its variable was not substituted (see postBuild)", where)
+        if not isinstance(value, str):
+            hint = "" if isinstance(value, (dict, list)) else "; put it in quotes"
+            raise BuildError(f"{where}: {field} must be text, not {_type_name(value)}{hint}")
+        if not pattern.fullmatch(value) and not (variables_pending and "${" in value):
+            hint = "; its variable was not substituted (see postBuild)" if "${" in value else ""
+            raise BuildError(f"{where}: {field} must be {rule}{hint}")
 
     check_header(body, where)
     metadata = body["metadata"]
@@ -142,14 +144,6 @@ def _require(parent: Json, key: str, field: str, where: str) -> None:
     spellings = {other.lower(): other for other in parent if other not in ("namespace", "data")}
     near = get_close_matches(key.lower(), spellings, n=1, cutoff=0.75)
     raise BuildError(f"{where}: {field} is missing" + (f"; is {spellings[near[0]]!r} a typo?" if near else ""))
-
-
-def _check_text(value: Any, pattern: re.Pattern[str], field: str, rule: str, where: str) -> None:
-    if not isinstance(value, str):
-        hint = "" if isinstance(value, (dict, list)) else "; put it in quotes"
-        raise BuildError(f"{where}: {field} must be text, not {_type_name(value)}{hint}")
-    if not pattern.fullmatch(value):
-        raise BuildError(f"{where}: {field} must be {rule}")
 
 
 def _type_name(value: Any) -> str:

@@ -59,11 +59,10 @@ class _Release:
             return
         for name in self.settings.values_files:
             data = next((data for path, data in chart.files() if path == posixpath.normpath(name)), None)
-            if data is None and self.settings.ignore_missing_values_files:
-                continue
-            if data is None:
+            if data is not None:
+                yield f"{chart.label}/{name}", data
+            elif not self.settings.ignore_missing_values_files:
                 raise BuildError(f"helm.valuesFiles: the App has no sourceRef, and {chart.label} has no file {name}")
-            yield f"{chart.label}/{name}", data
 
 
 def _run(command: TemplateCommand, rendering: Rendering) -> tuple[Output, set[str]]:

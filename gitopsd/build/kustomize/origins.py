@@ -20,7 +20,8 @@ class Origins:
     def __init__(self, fallback: str) -> None:
         self._fallback = fallback
         self._places: dict[tuple[str, str], list[tuple[Any, str]]] = defaultdict(list)
-        self._affixes: list[tuple[str, str]] = []
+        self.affixes: list[tuple[str, str]] = []
+        """Each name prefix with its suffix, the outermost first."""
 
     def add_object(self, body: Any, origin: str) -> None:
         self._places[_kind_and_name(body)].append((dig(body, "metadata", "namespace"), origin))
@@ -29,19 +30,16 @@ class Origins:
         """Learns its name prefix, suffix and generators. Outer kustomizations must be added before their bases."""
         affix = "".join(texts(kustomization, "namePrefix")), "".join(texts(kustomization, "nameSuffix"))
         if any(affix):
-            self._affixes.append(affix)
+            self.affixes.append(affix)
         for field, kind in _GENERATORS.items():
             for generator in values(kustomization, field):
                 self._places[kind, str(dig(generator, "name"))].append((dig(generator, "namespace"), origin))
-
-    def add_outermost_affixes(self, prefix: str, suffix: str) -> None:
-        self._affixes.insert(0, (prefix, suffix))
 
     def of(self, body: Any) -> str:
         """Returns the file and line that an object came from, or the fallback if that is unknown or ambiguous."""
         kind, name = _kind_and_name(body)
         names = {name, _CONTENT_HASH.sub("", name)} if kind in _GENERATORS.values() else {name}
-        for prefix, suffix in self._affixes:
+        for prefix, suffix in self.affixes:
             affixed = [name for name in names if name.startswith(prefix) and name.endswith(suffix)]
             names.update(name.removeprefix(prefix).removesuffix(suffix) for name in affixed)
         for original in sorted(names, key=lambda name: (len(name), name)):

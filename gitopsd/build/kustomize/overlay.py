@@ -88,7 +88,7 @@ class _Overlay:
             for manifest in part.manifests:
                 bodies.append(manifest.body)
                 workspace.origins.add_object(manifest.body, manifest.origin)
-                workspace.redactor.add_document(manifest.body)
+                workspace.redactor.documents.append(manifest.body)
         workspace.put(root / "objects.yaml", bodies)
         workspace.write(self.scan, workspace.repository)
         bases = [os.path.relpath(workspace.repository / base, root) for base in self.bases]
@@ -101,8 +101,8 @@ class _Overlay:
             for component in self.components
         ]
         merged = _merged(kustomization, spec, [os.path.relpath(place, path.parent) for place in places])
-        workspace.origins.add_outermost_affixes(spec.name_prefix, spec.name_suffix)
-        workspace.redactor.add_document(merged)
+        workspace.origins.affixes.insert(0, (spec.name_prefix, spec.name_suffix))
+        workspace.redactor.documents.append(merged)
         workspace.put(path, [merged])
 
 

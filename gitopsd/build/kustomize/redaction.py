@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from gitopsd.build.kustomize.references import is_inline, texts, values
-from gitopsd.core.masking import texts_in
+from gitopsd.core.masking import MASK, texts_in
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 
-_MASK = "***"
 # From the start of an object's data, in YAML, JSON or Go's notation, to the end of the message.
 _QUOTED_DATA = re.compile(r"""(?:\b|(?<=\\n))(?:stringData|data)\\*["']?:.*""", re.DOTALL)
 _QUOTED_PIECES = re.compile(
@@ -29,27 +28,21 @@ class Redactor:
     """Collects a build's documents and secret files, and searches them only when there is a message to clean."""
 
     def __init__(self) -> None:
-        self._documents: list[Any] = []
-        self._files: list[bytes] = []
-
-    def add_document(self, value: Any) -> None:
-        self._documents.append(value)
-
-    def add_file(self, data: bytes) -> None:
-        self._files.append(data)
+        self.documents: list[Any] = []
+        self.files: list[bytes] = []
 
     def clean(self, message: str) -> str:
-        secrets = {secret for document in self._documents for secret in _secrets_in(document)}
-        secrets.update(data.decode(errors="replace") for data in self._files)
+        secrets = {secret for document in self.documents for secret in _secrets_in(document)}
+        secrets.update(data.decode(errors="replace") for data in self.files)
         if not secrets:
             return message
-        message = _QUOTED_DATA.sub(_MASK, _QUOTED_PIECES.sub(_MASK, message))
+        message = _QUOTED_DATA.sub(MASK, _QUOTED_PIECES.sub(MASK, message))
         forms = {form for secret in secrets for form in _forms(secret) if form and form in message}
         for form in sorted(forms, key=len, reverse=True):
             if len(form) >= _SHORTEST_WORD:
-                message = message.replace(form, _MASK)
+                message = message.replace(form, MASK)
             else:
-                message = re.sub(rf"(?<![A-Za-z0-9]){re.escape(form)}(?![A-Za-z0-9])", _MASK, message)
+                message = re.sub(rf"(?<![A-Za-z0-9]){re.escape(form)}(?![A-Za-z0-9])", MASK, message)
         return message
 
 

@@ -174,9 +174,9 @@ def of_kustomization(documents: list[Document]) -> Iterator[Reference]:
                 yield from _of_generator(field, generator, secret=field == "secretGenerator")
         for field in ("generators", "transformers", "validators"):
             for text in texts(kustomization, field):
-                yield from (
-                    _of_inline_plugins(field, text) if is_inline(text) else [Reference(field, text, Usage.PLUGIN)]
-                )
+                yield Reference(field, text, Usage.INLINE if is_inline(text) else Usage.PLUGIN)
+                if is_inline(text):
+                    yield from _of_inline_plugins(field, text)
 
 
 def of_plugin_kustomization(documents: list[Document]) -> Iterator[Reference]:
@@ -234,7 +234,6 @@ def _of_chart(field: str, entry: Any, home: Any) -> Iterator[Reference]:
 
 
 def _of_inline_plugins(field: str, text: str) -> Iterator[Reference]:
-    yield Reference(field, text, Usage.INLINE)
     try:
         yield from of_plugins(read_documents(text.encode()))
     except YamlError as error:

@@ -151,12 +151,9 @@ class KustomizeScan:
                 self._add(found, reference.usage, reference.secret)
             else:
                 self._add(found, Usage.PLUGIN)
-                self._follow_plugins(found, owner)
-
-    def _follow_plugins(self, file: Found, directory: str) -> None:
-        if (file.path, directory) not in self._done:
-            self._done.add((file.path, directory))
-            self._follow_all(file, references.of_plugins, directory, None)
+                if (found.path, owner) not in self._done:
+                    self._done.add((found.path, owner))
+                    self._follow_all(found, references.of_plugins, owner, None)
 
     def _resolve(self, reference: Reference, file: Found, finder: Finder, directory: str, plugin: bool) -> Found | None:
         """Returns the file or directory to follow. A chart or a remote is noted for rewriting instead.

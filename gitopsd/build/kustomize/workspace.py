@@ -108,7 +108,7 @@ class Workspace:
     def add_secrets(self, secrets: Iterable[str]) -> None:
         for secret in secrets:
             self.secrets.add(secret)
-            self.redactor.add_file(secret.encode())
+            self.redactor.files.append(secret.encode())
 
     def _checked(self, path: str, data: bytes, usages: set[Usage], *, secret: bool) -> bytes:
         """Checks and decrypts one file, and returns what kustomize gets of it."""
@@ -129,7 +129,7 @@ class Workspace:
         if Usage.VALUES in usages:
             self._note_variation(variation_of(data))
         if secret:
-            self.redactor.add_file(data)
+            self.redactor.files.append(data)
         return data
 
     def _inspect(self, path: str, usages: set[Usage], documents: list[Document]) -> None:
@@ -138,7 +138,7 @@ class Workspace:
         for document in documents:
             origin = f"{shown(path)}:{document.line}"
             refuse_ciphertext(origin, document.value)
-            self.redactor.add_document(document.value)
+            self.redactor.documents.append(document.value)
             if Usage.KUSTOMIZATION in usages:
                 self.origins.add_kustomization(document.value, shown(path))
             elif Usage.RESOURCE in usages and document.value != {}:

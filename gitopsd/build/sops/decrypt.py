@@ -15,7 +15,7 @@ from gitopsd.build.recipe import Rendering, parse, unreadable
 from gitopsd.build.sops.program import key_secret, lines_without_cloud_keys, run_sops, without_cloud_keys
 from gitopsd.build.tree import shown
 from gitopsd.core.errors import BuildError
-from gitopsd.core.masking import FieldSecret, is_commonplace, spelled
+from gitopsd.core.masking import FieldSecret, is_commonplace, spelled, texts_in
 from gitopsd.core.objects.identity import SECRET, dig, group_kind_of
 from gitopsd.core.syntax.yaml.reader import Document, YamlError, decode_text
 from gitopsd.core.syntax.yaml.writer import write_documents
@@ -223,9 +223,7 @@ def _title(value: Any) -> str:
 
 
 def _holds_ciphertext(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(_holds_ciphertext, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and value.startswith(f"{_CIPHERTEXT}data:")
+    return any(text.startswith(f"{_CIPHERTEXT}data:") for text in texts_in(value))
 
 
 def _is_encrypted(value: object) -> bool:
