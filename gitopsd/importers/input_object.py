@@ -92,9 +92,8 @@ class Fields:
         value = self._typed(key, bool)
         return default if value is None else bool(value)
 
-    def number(self, key: str, default: int = 0) -> int:
-        value = self._typed(key, int)
-        return default if value is None else int(value)
+    def number(self, key: str) -> int:
+        return int(self._typed(key, int) or 0)
 
     def mapping(self, key: str) -> Json:
         """Returns a map whose keys are the user's own, such as labels or Helm values."""

@@ -7,12 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, cast, get_args, get_origin
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from gitopsd.config.schema import MODELS
 from gitopsd.config.validation import validate
 from gitopsd.core.objects.identity import Json, Key, dig
+from gitopsd.core.spec.app import PathRule
 from gitopsd.core.syntax.duration import parse_duration
 from gitopsd.importers.input_object import InputObject
 
@@ -34,7 +35,6 @@ class OutputDocument:
     origins: list[InputObject]
     """The objects that it was made from. The first is blamed if the document turns out invalid."""
     labels: dict[str, str] = field(default_factory=dict)
-    annotations: dict[str, str] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -46,9 +46,8 @@ class OutputDocument:
         return cast(Json, self.spec["template"]["spec"]) if self.kind == "AppSet" else self.spec
 
     def body(self) -> Json:
-        metadata = {"name": self.key.name, "namespace": self.key.namespace}
-        body = {"metadata": metadata | {"labels": self.labels, "annotations": self.annotations}, "spec": self.spec}
-        return tidy({"apiVersion": "gitopsd.dev/v1", "kind": self.kind, **body})
+        metadata = {"name": self.key.name, "namespace": self.key.namespace, "labels": self.labels}
+        return tidy({"apiVersion": "gitopsd.dev/v1", "kind": self.kind, "metadata": metadata, "spec": self.spec})
 
     def source_keys(self) -> Iterator[Key]:
         for reference in (self.spec.get("sourceRef"), dig(self.spec, "helm", "chart", "sourceRef")):
@@ -75,10 +74,8 @@ class ImportResult:
 
         The first to ask keeps the name that it wants. Others get the suffix, or else a hash.
         """
-        for name in _names(wanted.name, suffix, repr(owner)):
-            if self._owners.setdefault((kind, Key(wanted.namespace, name)), owner) == owner:
-                return Key(wanted.namespace, name)
-        raise AssertionError("the names are endless")
+        keys = (Key(wanted.namespace, name) for name in _names(wanted.name, suffix, repr(owner)))
+        return next(key for key in keys if self._owners.setdefault((kind, key), owner) == owner)
 
     def add(self, kind: str, key: Key, spec: Json, *origins: InputObject) -> OutputDocument:
         document = OutputDocument(kind, key, spec, list(origins))
@@ -136,6 +133,15 @@ def _names(wanted: str, suffix: str, owner: str) -> Iterator[str]:
     while True:
         owner = hashlib.sha256(owner.encode(errors="replace")).hexdigest()
         yield f"{name[: LONGEST_NAME - 9].rstrip('-.')}-{owner[:8]}"
+
+
+def is_valid_rule(paths: list[str]) -> bool:
+    """Returns whether an App's ignore rule may have these paths."""
+    try:
+        PathRule(paths=tuple(paths))
+    except ValidationError:
+        return False
+    return True
 
 
 def tidy(document: Json) -> Json:

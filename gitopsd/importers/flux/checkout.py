@@ -56,16 +56,32 @@ _SECONDS = 300
 _MOST_ROUNDS = 30
 
 
+class _Applied(NamedTuple):
+    """A manifest, with the Kustomization that applies it and what is known of its variables."""
+
+    manifest: Manifest
+    parent: Key | None = None
+    unknown: tuple[str, ...] = ()
+    """The variables that were left in place."""
+    unread: tuple[str, ...] = ()
+    """The Secrets and ConfigMaps that those variables may come from."""
+
+    @property
+    def file(self) -> str:
+        return re.sub(r":[0-9]+$", "", self.manifest.origin)
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        body = self.manifest.body
+        return body["kind"], dig(body, "metadata", "namespace"), body["metadata"]["name"]
+
+
 @dataclass
 class _BuiltPath:
     """The part of one path's build that matters to an import."""
 
-    manifests: list[Manifest] = field(default_factory=list)
-    """Flux's objects, the objects of Flux itself, and ConfigMaps."""
-    unknown: dict[int, list[str]] = field(default_factory=dict)
-    """For each manifest, by its index, the variables that were left in place."""
-    unread: list[str] = field(default_factory=list)
-    """The Secrets and ConfigMaps that those variables may come from."""
+    objects: list[_Applied] = field(default_factory=list)
+    """Flux's objects, the objects of Flux itself, and ConfigMaps. None has its parent yet."""
     remotes: list[str] = field(default_factory=list)
     problem: str = ""
 
@@ -139,7 +155,7 @@ class _Checkout:
             build = builder.unsubstituted(FilteredArtifact(self._artifact, ignore), _rendering(app, built))
         except GitopsdError as error:
             return replace(built, problem=error.message)
-        return replace(built, manifests=[manifest for manifest in build.manifests if _matters(manifest.body)])
+        return replace(built, objects=[_Applied(manifest) for manifest in build.manifests if _matters(manifest.body)])
 
 
 def _matters(body: Json) -> bool:
@@ -154,19 +170,20 @@ def _substituted(built: _BuiltPath, app: App, namespace: str, config_maps: Confi
     """Substitutes the variables that are known here, and leaves the others in place."""
     post_build = app.spec.post_build
     assert post_build is not None
-    result, known = _BuiltPath(remotes=built.remotes), dict[str, str]()
+    known, unread = dict[str, str](), list[str]()
     for reference in post_build.substitute_from:
         data = config_maps.get(Key(namespace, reference.name)) if reference.kind == "ConfigMap" else None
         known |= data or {}
         if data is None:
-            result.unread.append(f"the {reference.kind} {namespace}/{reference.name}")
+            unread.append(f"the {reference.kind} {namespace}/{reference.name}")
     known |= post_build.substitute
     # A variable that was left in place further up is no value here either.
     handed_down = {name for name, value in known.items() if "${" in value}
     known = {name: value for name, value in known.items() if name not in handed_down}
-    for manifest in built.manifests:
+    objects = []
+    for manifest in (one.manifest for one in built.objects):
         used = set(_VARIABLE.findall(json.dumps(manifest.body))) if markers_of(manifest.body).substitutes else set()
-        unknown = sorted(used - {""} - known.keys() if result.unread else used & handed_down)
+        unknown = sorted(used - {""} - known.keys() if unread else used & handed_down)
         variables = known | {name: f"${{{name}}}" for name in unknown}
         local = post_build.model_copy(update={"substitute": variables, "substitute_from": ()})
         spec = app.spec.model_copy(update={"post_build": local})
@@ -176,9 +193,8 @@ def _substituted(built: _BuiltPath, app: App, namespace: str, config_maps: Confi
         except BuildError:
             if is_flux_object(manifest.body):
                 raise
-        result.unknown[len(result.manifests)] = unknown
-        result.manifests.append(manifest)
-    return result
+        objects.append(_Applied(manifest, None, tuple(unknown), tuple(unread)))
+    return _BuiltPath(objects, built.remotes)
 
 
 def _config_maps_in(manifests: list[Manifest]) -> ConfigMaps:
@@ -190,24 +206,6 @@ def _config_maps_in(manifests: list[Manifest]) -> ConfigMaps:
             key = Key(dig(body, "metadata", "namespace") or "", body["metadata"]["name"])
             found[key] = {name: str(value) for name, value in data.items()}
     return found
-
-
-class _Applied(NamedTuple):
-    """A manifest, with the Kustomization that applies it and what is known of its variables."""
-
-    manifest: Manifest
-    parent: Key | None = None
-    unknown: tuple[str, ...] = ()
-    unread: tuple[str, ...] = ()
-
-    @property
-    def file(self) -> str:
-        return re.sub(r":[0-9]+$", "", self.manifest.origin)
-
-    @property
-    def identity(self) -> tuple[object, ...]:
-        body = self.manifest.body
-        return body["kind"], dig(body, "metadata", "namespace"), body["metadata"]["name"]
 
 
 def read_checkout(given: Path, default_namespace: str) -> FluxInstallation:
@@ -251,7 +249,7 @@ class _CheckoutReader:
         entry = self._checkout.build({"path": self._directory.relative_to(self._root).as_posix()}, "", "", {})
         if entry.problem:
             raise ConfigError(f"cannot build {self._directory}: {entry.problem}")
-        found = seeds = [_Applied(manifest) for manifest in entry.manifests]
+        found = entry.objects
         # A Kustomization may patch another, or bring the ConfigMap with another's variables.
         for _ in range(_MOST_ROUNDS):
             installation = self._installation(found, strictly=False)
@@ -261,14 +259,10 @@ class _CheckoutReader:
                 for one in installation.of_kind("Kustomization")
                 if (built := self._build(one, installation, config_maps))
             }
-            applied = [
-                _Applied(manifest, parent, tuple(built.unknown.get(index, ())), tuple(built.unread))
-                for parent, built in builds.items()
-                for index, manifest in enumerate(built.manifests)
-            ]
+            applied = [one._replace(parent=parent) for parent, built in builds.items() for one in built.objects]
             files, identities = {one.file for one in applied}, {one.identity for one in applied}
             before = found
-            found = applied + [one for one in seeds if one.file not in files and one.identity not in identities]
+            found = applied + [one for one in entry.objects if one.file not in files and one.identity not in identities]
             if found == before:
                 return self._finished(found, builds, entry)
         raise ConfigError(f"the Kustomizations of {self._directory} keep changing each other")
@@ -334,7 +328,7 @@ class _CheckoutReader:
         for one in installation.of_kind("Kustomization"):
             if (built := builds.get(one.key)) is None:
                 continue
-            bodies, remotes = [manifest.body for manifest in built.manifests], tuple(sorted(set(built.remotes)))
+            bodies, remotes = [applied.manifest.body for applied in built.objects], tuple(sorted(set(built.remotes)))
             controllers = [body for body in bodies if body["kind"] == "Deployment" and is_part_of_flux(body)]
             has_flux_itself = bool(controllers) or bool(built.problem and "flux" in one.name)
             has_flux_objects = any(map(is_flux_object, bodies)) or bool(built.problem or remotes)

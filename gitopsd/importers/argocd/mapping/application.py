@@ -114,13 +114,6 @@ class Parameters:
         found = ["".join(parts) for parts in islice(product(*choices), _MOST_CASES + 1)]
         return set(found) if len(found) <= _MOST_CASES else None
 
-    def constant(self, text: str, what: str) -> str:
-        """Returns the one text that this one becomes for every Application, or raises UnmappableError."""
-        cases = self.possible_values(text)
-        if cases is None or len(cases) != 1:
-            raise UnmappableError(what, "it may differ among the Applications, and in an AppSet it cannot")
-        return cases.pop()
-
 
 def _name_in(action: str) -> str:
     """Returns the parameter that a template action prints, or "" if the action does anything else."""
@@ -156,7 +149,10 @@ class Application:
 
     def constant(self, text: str, what: str) -> str:
         """Resolves the placeholders of a field that no App can take from a parameter. Raises UnmappableError."""
-        return self.parameters.constant(text, what) if self.parameters else text
+        cases = self.parameters.possible_values(text) if self.parameters else {text}
+        if cases is None or len(cases) != 1:
+            raise UnmappableError(what, "it may differ among the Applications, and in an AppSet it cannot")
+        return cases.pop()
 
     def with_build_env(self, text: str, source: Fields, holder: Fields, key: str) -> str:
         """Expands the variables of Argo CD's build environment, in which an unknown one is empty.

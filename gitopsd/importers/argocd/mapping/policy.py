@@ -2,14 +2,12 @@
 
 import re
 
-from pydantic import ValidationError
-
 from gitopsd.core.objects.identity import Json
-from gitopsd.core.spec.app import PathRule
 from gitopsd.core.syntax.pointer import escape
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 from gitopsd.importers.argocd.mapping.application import Application
 from gitopsd.importers.input_object import Fields
+from gitopsd.importers.result import is_valid_rule
 
 FINALIZER = "resources-finalizer.argocd.argoproj.io"
 _OPTIONS: dict[str, Json] = {
@@ -88,8 +86,8 @@ def _rule_of(entry: Fields, target: Json) -> list[Json]:
     paths = []
     for key, translate in (("jsonPointers", _from_pointer), ("jqPathExpressions", _from_jq)):
         translated = {text: translate(text) for text in entry.texts(key)}
-        paths += [path for path in translated.values() if _is_valid(path)]
-        if failed := [text for text, path in translated.items() if not _is_valid(path)]:
+        paths += [path for path in translated.values() if is_valid_rule([path])]
+        if failed := [text for text, path in translated.items() if not is_valid_rule([path])]:
             entry.lose(key, f"no path of an ignore rule means the same as {'; '.join(failed)}")
     if entry.texts("managedFieldsManagers"):
         entry.lose("managedFieldsManagers", "a field that Git declares is restored whoever wrote it; name its path")
@@ -140,11 +138,3 @@ def _from_jq(expression: str) -> str:
             return ""
         rest = rest[match.end() :]
     return "".join(f"/{segment}" for segment in segments)
-
-
-def _is_valid(path: str) -> bool:
-    try:
-        PathRule(paths=(path,))
-    except ValidationError:
-        return False
-    return True

@@ -4,14 +4,11 @@ import itertools
 import re
 from collections.abc import Mapping
 
-from pydantic import ValidationError
-
 from gitopsd.core.objects.identity import Json, Key
-from gitopsd.core.spec.app import PathRule
 from gitopsd.core.syntax.yaml.writer import write_documents
 from gitopsd.importers.flux.mapping.installation import FluxInstallation, is_flux_object
 from gitopsd.importers.input_object import Fields, InputObject, UnmappableError
-from gitopsd.importers.result import OutputDocument
+from gitopsd.importers.result import OutputDocument, is_valid_rule
 
 _IDENTITY = ("group", "version", "kind", "namespace", "name")
 _SELECTORS = ("labelSelector", "annotationSelector")
@@ -89,9 +86,7 @@ def ignore_rules(holder: Fields) -> list[Json]:
         if any(target.text(key) for key in _SELECTORS) or not all(choices.values()):
             rule.lose("target", "the rule is left out: targets are names or globs, not selectors or patterns")
             continue
-        try:
-            PathRule(paths=tuple(paths))
-        except ValidationError:
+        if not is_valid_rule(paths):
             rule.lose("paths", "the rule is left out: a path must name a field, a label or an annotation")
             continue
         for values in itertools.product(*choices.values()):

@@ -11,7 +11,6 @@ from gitopsd.importers.flux.mapping.sources import locate, source_spec
 from gitopsd.importers.input_object import InputObject, UnmappableError
 from gitopsd.importers.result import ImportResult, OutputDocument
 
-_SUFFIXES = {"HelmRelease": "release"}
 _FLUX_CHARTS = ("flux2", "flux2-sync", "flux-operator", "flux-instance")
 _UNUSED = {
     "HelmChart": "an App fetches its own chart",
@@ -64,7 +63,7 @@ class Conversion:
                     one.refuse(str(refusal))
 
     def _key(self, kind: str, one: InputObject) -> Key:
-        key = self._result.key_for(kind, one.key, (one.kind, one.key), _SUFFIXES.get(one.kind, ""))
+        key = self._result.key_for(kind, one.key, (one.kind, one.key), "release" if one.kind == "HelmRelease" else "")
         if key != one.key:
             one.note(f"its {kind} is named {key.name}, as its own name is taken or not valid for us")
         return key

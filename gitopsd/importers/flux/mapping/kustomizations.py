@@ -45,6 +45,7 @@ def app_spec(kustomization: InputObject, installation: FluxInstallation) -> Json
     checks = [check.pick("apiVersion", "kind", "name", "namespace") for check in spec.children("healthChecks")]
     if wait:
         spec.pass_over("healthChecks")
+        checks = []
     denied = installation.flag_values(_CONTROLLER, "--override-manager")
     app = build_fields(spec) | app_fields.common_fields(kustomization, installation, _CONTROLLER)
     app |= spec.pick("retryInterval", "force") | {
@@ -58,9 +59,7 @@ def app_spec(kustomization: InputObject, installation: FluxInstallation) -> Json
         "prune": prune,
         "deletionPolicy": "Orphan" if app_fields.is_never_pruned(kustomization) or not deletes else "Delete",
         "wait": wait,
-        "healthChecks": []
-        if wait
-        else [check for check in checks if app["kubeConfig"] or not _names_flux_object(check)],
+        "healthChecks": [check for check in checks if app["kubeConfig"] or not _names_flux_object(check)],
     }
     contents = installation.contents.get(kustomization.key)
     if app["kubeConfig"] is None:  # Flux's objects in another cluster are the business of the Flux there.

@@ -257,7 +257,7 @@ def _from_chart_spec(chart_spec: Fields, namespace: str, release: InputObject, i
     (spec if is_registry else chart_spec).pass_over("interval")
     interval = spec.take("interval")
     chart = {
-        "repo": public_url(spec, "url").rstrip("/"),
+        "repo": public_url(spec).rstrip("/"),
         "name": name,
         "version": "" if version == "*" else version,
         # A registry has no index to poll: Flux asks it at the chart's interval.
@@ -276,7 +276,7 @@ def _from_registry(repository: InputObject) -> Json:
     if not (digest or versions or _is_version(tag)):
         advice = "give it a version, a range or a digest"
         raise UnmappableError(f"{repository.title} follows the tag {shown(tag)}; {advice}")
-    repo, _, name = public_url(spec, "url").rstrip("/").rpartition("/")
+    repo, _, name = public_url(spec).rstrip("/").rpartition("/")
     version = "" if digest or versions == "*" else versions or tag
     return {"repo": repo, "name": name, "version": version, "digest": digest} | spec.pick("interval")
 

@@ -22,7 +22,7 @@ def source_spec(repository: InputObject) -> Json:
         spec.lose("sparseCheckout", "the whole repository is seen; see that no App's path holds more than before")
     verify = spec.child("verify")
     return spec.pick("interval", "timeout", "ignore", "recurseSubmodules", "suspend") | {
-        "url": public_url(spec, "url"),
+        "url": public_url(spec),
         # Flux does not follow the remote's HEAD.
         "ref": spec.child("ref").pick("branch", "tag", "semver", "name", "commit") or {"branch": "master"},
         "secretRef": spec.child("secretRef").pick("name"),
@@ -30,11 +30,11 @@ def source_spec(repository: InputObject) -> Json:
     }
 
 
-def public_url(fields: Fields, key: str) -> str:
-    """Returns a URL without its credentials or query, and lists those as lost."""
-    url = fields.text(key).strip()
+def public_url(spec: Fields) -> str:
+    """Returns the `url` without its credentials or query, and lists those as lost."""
+    url = spec.text("url").strip()
     if (public := without_credentials(url)).lower() != url.lower():
-        fields.lose(key, "its credentials or query are left out; put the credentials in a Secret, named by secretRef")
+        spec.lose("url", "its credentials or query are left out; put the credentials in a Secret, named by secretRef")
     return public
 
 
