@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import structlog
 
-from gitopsd.core.errors import NotFoundError
 from gitopsd.core.inventory.history import Pin, Revision
 from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.principal import Principal
@@ -47,9 +46,9 @@ class Operations:
 
     def approve(self, principal: Principal, app: Key, digest: str | None) -> list[ObjectId]:
         services = self._services
-        self._services.configuration.refuse_if_elsewhere(app)
-        if app not in self._services.configuration.apps and app not in services.inventories.apps():
-            raise NotFoundError(f"no App named {str(app)!r} is configured")
+        services.configuration.refuse_if_elsewhere(app)
+        if app not in services.inventories.apps():  # A removed App has only its inventory.
+            services.configuration.app(app)
         approved = overrides.approve(services, app, digest)
         log.info("deletions approved", app=str(app), count=len(approved), actor=principal.name)
         self._queue.add(app, Cause.ASKED)

@@ -1,6 +1,6 @@
 """The verbs of the Kubernetes API, split into a Reader and a Writer so that code which must not write cannot."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,12 +71,12 @@ class _Client:
 
         return self.transport.call(request, self.ctx, redact)
 
-    def _found(self, request: ApiRequest) -> Json | None:
-        """Like `_call`, but a 404 gives None."""
+    def _found(self, request: ApiRequest, absent: Container[int] = (404,)) -> Json | None:
+        """Like `_call`, but a status in `absent` gives None."""
         try:
             return self._call(request)
         except ApiError as error:
-            if error.status == 404:
+            if error.status in absent:
                 return None
             raise
 
@@ -90,6 +90,10 @@ class Reader(_Client):
 
     def get(self, resource: Resource, namespace: str, name: str) -> Json | None:
         return self._found(ApiRequest("get", "GET", resource.path(namespace, name)))
+
+    def get_if_allowed(self, resource: Resource, namespace: str, name: str) -> Json | None:
+        """Returns None also for an object that we may not read."""
+        return self._found(ApiRequest("get", "GET", resource.path(namespace, name)), absent=(403, 404))
 
     def raw(self, path: str, query: Mapping[str, str], accept: str) -> tuple[int, bytes]:
         """Sends any GET and returns the status and the unparsed body. A refusal comes back as a Status object."""
@@ -166,7 +170,7 @@ class Reader(_Client):
 
 
 class Writer(_Client):
-    """Changes the cluster. Every write to an existing object takes a Guard."""
+    """Changes the cluster. Every write to an existing object takes a Guard, except that of a status."""
 
     def apply(self, resource: Resource, body: Json, guard: Guard) -> Json:
         """Does a forced server-side apply."""
@@ -192,6 +196,19 @@ class Writer(_Client):
             {"op": "add", "path": "/metadata/managedFields", "value": list(entries) or [{}]},
         ]
         return self._call(ApiRequest("patch", "PATCH", resource.path(namespace, name), _AS_US, operations, _JSON_PATCH))
+
+    def set_status(self, resource: Resource, namespace: str, name: str, uid: str, status: Json) -> Json:
+        """Replaces the status of one of our own custom resources. One recreated with another UID gives 422.
+
+        No resourceVersion guards the write, because the status itself says which generation it is about.
+        """
+        operations = [
+            {"op": "test", "path": "/metadata/uid", "value": uid},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        path = f"{resource.path(namespace, name)}/status"
+        request = ApiRequest("status", "PATCH", path, _AS_US, operations, _JSON_PATCH)
+        return self.transport.call(request, self.ctx, lambda warning, _: warning)
 
     def delete(self, resource: Resource, namespace: str, name: str, guard: Guard) -> Json | None:
         """Returns the object if it is still terminating, and None if it is gone."""

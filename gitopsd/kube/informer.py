@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import orjson
 import structlog
@@ -42,8 +42,7 @@ _LONGEST_PAUSE_WHEN_REFUSED = 300.0
 _REFUSAL_REMEMBERED = 300.0
 
 
-@dataclass(frozen=True, slots=True)
-class ListWatch:
+class ListWatch(NamedTuple):
     resource: Resource
     namespace: str = ""
     selector: str = ""
@@ -121,9 +120,7 @@ class Informer(Generic[T]):
         items: dict[Name, tuple[int, T]] = {}
         with self._lock:
             earlier = dict(self._items)
-        for page in Reader(self._transport, ctx).pages(
-            self.list_watch.resource, self.list_watch.namespace, self.list_watch.selector
-        ):
+        for page in Reader(self._transport, ctx).pages(*self.list_watch):
             items.update((_name(obj), (version_of(obj), self._project(obj))) for obj in page["items"])
         with self._lock:
             # Our own write may have overtaken the list. An earlier one with a higher version was lost in a restore.
@@ -183,13 +180,12 @@ class Informer(Generic[T]):
 
         A kind that never changes gets no bookmarks, so the server is asked to end the watch before we time out.
         """
+        resource, namespace, selector = self.list_watch
         query = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": self._position}
         query["timeoutSeconds"] = str(max(int(watch_timeout * random.uniform(0.7, 0.85)), 1))
-        if self.list_watch.selector:
-            query["labelSelector"] = self.list_watch.selector
-        request = ApiRequest(
-            "watch", "GET", self.list_watch.resource.path(self.list_watch.namespace), query, attempts=1
-        )
+        if selector:
+            query["labelSelector"] = selector
+        request = ApiRequest("watch", "GET", resource.path(namespace), query, attempts=1)
         response = self._response = self._transport.stream(request, self._ctx, watch_timeout)
         try:
             unfinished = bytearray()

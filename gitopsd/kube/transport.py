@@ -64,7 +64,7 @@ class ApiRequest:
 class Transport:
     """Sends requests over a Connection as one identity. `count` is told the verb and status of every attempt."""
 
-    def __init__(self, connection: Connection, count: Callable[[str, int], None] | None = None) -> None:
+    def __init__(self, connection: Connection, count: Callable[[str, int], None] = lambda *_: None) -> None:
         self._connection = connection
         self._count = count
         self._identity: dict[str, str] = {}
@@ -121,7 +121,7 @@ class Transport:
                 response = send(timeout)
                 failure = None if 200 <= response.status < 300 else response.data
             except (HTTPError, OSError) as error:
-                self._record(request, 0)
+                self._count(request.verb, 0)
                 ctx.remaining()  # If our own deadline cut the request short, that is the error to raise.
                 # The kubeconfig's certificates are kept in temporary files, which a cleaner may have deleted.
                 if not reloaded and _lacks_a_file(error):
@@ -131,7 +131,7 @@ class Transport:
                 self._raise_unless_retried(error, request, attempt)
                 ctx.pause(_back_off(attempt))
                 continue
-            self._record(request, response.status)
+            self._count(request.verb, response.status)
             if is_audited := "audit-id" in response.headers:
                 self._connection.has_sent_audit_id = True
             if failure is None:
@@ -161,10 +161,6 @@ class Transport:
                 raise UnreachableError(f"cannot reach the cluster at {self.host}: {cause}") from None
         elif attempt >= (2 if isinstance(error, ReadTimeoutError) else request.attempts):
             raise ApiError(ApiStatus(0, f"no reply from {self.host}: {cause}")) from None
-
-    def _record(self, request: ApiRequest, status: int) -> None:
-        if self._count is not None:
-            self._count(request.verb, status)
 
     def _warn_once(self, text: str) -> None:
         with self._lock:

@@ -61,7 +61,7 @@ class CurrentConfiguration:
 
 
 def connect(
-    settings: Settings, count: Callable[[str, int], None] | None = None, *, lazily: bool = False
+    settings: Settings, count: Callable[[str, int], None] = lambda *_: None, *, lazily: bool = False
 ) -> ClusterClient:
     """Sends nothing. Reads the kubeconfig now, or `lazily` at the first request."""
     connection = Connection(settings.kubeconfig, settings.context, settings.concurrency + _SPARE_CONNECTIONS)

@@ -25,7 +25,6 @@ from gitopsd.daemon.queue.timers import back_off
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
 from gitopsd.kube.informer import Informer, ListWatch
-from gitopsd.kube.status import write_status
 
 log = structlog.get_logger()
 
@@ -75,7 +74,7 @@ class CustomResourceProvider:
         status = status_for(ready, declared.generation, live.status, timestamp(time.time()))
         if status == live.status:
             return None
-        reply = write_status(home, resource_of(kind), key, declared.uid, status)
+        reply = home.writer.set_status(resource_of(kind), key.namespace, key.name, declared.uid, status)
         written = _project(reply)
         self._informers[kind].note_write(reply, written)
         # The reply may hold a newer spec, in which the watch will then find nothing new.
@@ -188,12 +187,7 @@ class CustomResourceProvider:
 
     def _defined_since(self, kind: str) -> str | None:
         """Returns when the CRD was created, or None if it is being deleted, gone or hidden from us."""
-        try:
-            definition = self._home.with_timeout(_TIMEOUT).reader.get(CRDS, "", definition_name(kind))
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            return None
+        definition = self._home.with_timeout(_TIMEOUT).reader.get_if_allowed(CRDS, "", definition_name(kind))
         if definition is None or definition["metadata"].get("deletionTimestamp"):
             return None
         return str(definition["metadata"]["creationTimestamp"])

@@ -39,12 +39,11 @@ ONLY_LIVE = Cause.DRIFT | Cause.WAKE | Cause.HEALTH | Cause.DEPENDENCY
 
 
 class Countdown:
-    """Ends its future once it has been told of so many reconciles."""
+    """Ends its future once it has been told of so many reconciles, which must be at least one."""
 
     def __init__(self, count: int) -> None:
         self.future: Future[None] = Future()
-        self._left, self._lock = count + 1, threading.Lock()
-        self.count()
+        self._left, self._lock = count, threading.Lock()
 
     def expect(self, more: int) -> None:
         """Raises the count. Call it only while something is still outstanding."""
@@ -57,10 +56,6 @@ class Countdown:
             if not self._left:
                 with contextlib.suppress(InvalidStateError):
                     self.future.set_result(None)
-
-
-def _still_waiting(waiters: list[Countdown]) -> list[Countdown]:
-    return [waiter for waiter in waiters if not waiter.future.cancelled()]
 
 
 @dataclass(slots=True)
@@ -84,7 +79,7 @@ class AppItem:
         self.objects |= later.objects
         self.asked_at = max(self.asked_at, later.asked_at)
         if later.waiters:
-            self.waiters = _still_waiting([*self.waiters, *later.waiters])
+            self.waiters = [waiter for waiter in (*self.waiters, *later.waiters) if not waiter.future.cancelled()]
 
 
 @dataclass(slots=True)

@@ -36,7 +36,7 @@ class LiveCache:
         """The highest resourceVersion that we wrote, by group, kind and namespace."""
         self._lock = threading.Lock()
         project = partial(summarize, digest=digest)
-        self._objects = InformerFactory(group, selector, project, self._announce, index=_app_of, take_hold=take_hold)
+        self._objects = InformerFactory(group, selector, project, self._announce, index=app_of, take_hold=take_hold)
 
     def hold(self, api_version: str, kind: str, namespace: str) -> None:
         """Keeps the watch of these objects from being closed. Call it before `get`, if later changes matter."""
@@ -95,7 +95,7 @@ class LiveCache:
         self._changed(ObjectId(resource.group, resource.kind, *name), old, new)
 
 
-def _app_of(live: LiveObject) -> Key | None:
+def app_of(live: LiveObject) -> Key | None:
     return live.owner.app if live.owner else None
 
 

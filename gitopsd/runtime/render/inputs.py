@@ -169,9 +169,8 @@ class InputResolver:
             request = request._replace(version=version, digest=digest)
 
         def fetch() -> Chart:
-            credentials, certificates = (
-                self._secret(build_request, name) for name in (request.secret, request.cert_secret)
-            )
+            credentials = self._secret(build_request, request.secret)
+            certificates = self._secret(build_request, request.cert_secret)
             cache = self._cache_dir / "charts" / build_request.app.key.namespace
             return fetch_chart(
                 request, credentials, certificates, cache_dir=cache, timeout=build_request.ctx.remaining()
@@ -246,9 +245,8 @@ class InputResolver:
         namespace = build_request.app.key.namespace
         if not name:
             return {}
-        if (
-            secret := read_data_object(self.place(build_request, InputKind.DATA)[1], "Secret", namespace, name)
-        ) is None:
+        _, client = self.place(build_request, InputKind.DATA)
+        if (secret := read_data_object(client, "Secret", namespace, name)) is None:
             raise BuildError(f"the Secret {namespace}/{name} does not exist")
         return data_of(secret)
 

@@ -14,7 +14,6 @@ from gitopsd.core.render import restarts
 from gitopsd.core.render.desired import Desired, DesiredSet
 from gitopsd.core.spec.app import AppSpec
 from gitopsd.kube.cluster_client import ClusterClient
-from gitopsd.kube.errors import ApiError
 from gitopsd.runtime.clusters.live_cache import UNKNOWN, LiveCache
 from gitopsd.runtime.pool import Pool
 from gitopsd.runtime.render.inputs import InputRecorder
@@ -73,12 +72,8 @@ class Stabilizer:
         self.live.subscribe(self.client, workload.resource, workload.id.namespace)
         if (live := self.live.get(workload.api_version, workload.id)) is not UNKNOWN:
             return live is not None and live.asks_for_restarts
-        try:
-            found = self.client.reader.get(workload.resource, workload.id.namespace, workload.id.name)
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            return False  # The object's diff will report the refusal.
+        # If the read is refused, the object's diff will report that.
+        found = self.client.reader.get_if_allowed(workload.resource, workload.id.namespace, workload.id.name)
         return found is not None and restarts.is_asked_by_hand(found)
 
     def _content(self, object_id: ObjectId, config: Desired | None) -> Json | None:

@@ -21,7 +21,7 @@ from gitopsd.runtime.clusters.health.cel import read_by, rule_for
 from gitopsd.runtime.clusters.health.pods import PodTroubles
 from gitopsd.runtime.clusters.health.watches import Check as Check
 from gitopsd.runtime.clusters.health.watches import HealthWatches
-from gitopsd.runtime.clusters.live_cache import UNKNOWN, LiveCache
+from gitopsd.runtime.clusters.live_cache import UNKNOWN, LiveCache, app_of
 
 _ABSENCE_REMEMBERED = 5.0
 
@@ -154,7 +154,7 @@ class HealthTracker:
         rule, summary = rule_for(app, check.id), self._live.get(*check)
         # The LiveCache wakes only an object's owner, so another App's object needs a watch of its own.
         is_named = self._is_named(app.key, check)
-        if rule is None and isinstance(summary, LiveObject) and (not is_named or _is_of(summary, app.key)):
+        if rule is None and isinstance(summary, LiveObject) and (not is_named or app_of(summary) == app.key):
             return summary.health_status, True
         kind = (check.api_version, check.id.kind)
         resource = client.discovery.resource(client.reader, *kind) if client else self._resources.get(kind)
@@ -205,10 +205,6 @@ class HealthTracker:
         if live is None or not is_managed(check):
             return False
         return live is UNKNOWN or bool(live.health_status.template or live.health_status.storage_class)
-
-
-def _is_of(live: LiveObject, app: Key) -> bool:
-    return live.owner is not None and live.owner.app == app
 
 
 class HealthVerdict(NamedTuple):
