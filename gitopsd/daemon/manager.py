@@ -204,6 +204,8 @@ class Manager:
         with store.lock:
             if is_first_attempt:
                 store.subscribe(self._reconfigure, self._artifact_of, self._home.ctx)
+            else:
+                store.refresh()  # What failed before may have been the expansion of the AppSets.
             store.lock.wait_for(lambda: not store.unread or store.unread.reason is not Reason.STARTING, STATE_TIMEOUT)
         if (unread := store.unread) is not None:
             raise ClusterError(unread.message, reason=unread.reason)

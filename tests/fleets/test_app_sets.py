@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from gitopsd.config.app_sets import AppSets
 from gitopsd.daemon.config.store import ConfigStore
 from tests.support.objects import config_map, manifest
 from tests.support.repo import write_files
@@ -66,6 +67,18 @@ def test_a_directory_is_an_app_from_the_commit_that_adds_it_to_the_one_that_remo
 
     fleet.save()
     eventually(lambda: not uids())
+
+
+def test_a_daemon_whose_first_expansion_crashes_expands_again_before_it_starts(fleet, uids, monkeypatch):
+    expand = AppSets.expand
+
+    def crash_once(*_):
+        monkeypatch.setattr(AppSets, "expand", expand)
+        raise RuntimeError
+
+    monkeypatch.setattr(AppSets, "expand", crash_once)
+    fleet.repo.commit(directories("a", "b"))
+    assert fleet.daemon().sync().keys() == uids().keys() == {"a", "b"}
 
 
 def test_the_removal_of_most_generated_apps_is_held(fleet, uids):
