@@ -38,12 +38,8 @@ def install_programs() -> None:
 
 @contextlib.contextmanager
 def opened() -> Iterator["Stage"]:
-    with Sandbox() as sandbox:
-        stage = Stage(sandbox)
-        try:
-            yield stage
-        finally:
-            stage.stop_daemon()
+    with Sandbox() as sandbox, contextlib.closing(Stage(sandbox)) as stage:
+        yield stage
 
 
 class Stage:
@@ -104,7 +100,8 @@ class Stage:
         exports += [f'export PATH={shlex.quote(str(self._programs))}:"$PATH"', "unset GITOPSD_CONTEXT GITOPSD_URL"]
         self.profile.write_text("\n".join([*exports, f"cd {shlex.quote(str(self.repository))}", ""]))
 
-    def stop_daemon(self) -> None:
+    def close(self) -> None:
+        """Stops the daemon."""
         if self._daemon is not None:
             process.stop(self._daemon, _STOP_SECONDS)
 

@@ -4,7 +4,6 @@ import json
 import shlex
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
@@ -21,13 +20,6 @@ class Narrator(Protocol):
     def quote(self, text: str) -> None: ...
 
     def report(self, apps: list[Json], *, planned: bool) -> None: ...
-
-
-@dataclass(frozen=True)
-class Step:
-    title: str
-    perform: Callable[[Stage, Narrator], str]
-    """Carries the step out and returns a sentence about what it saw, or raises DemoError."""
 
 
 def _first_sync(stage: Stage, narrator: Narrator) -> str:
@@ -135,17 +127,18 @@ def _metrics(stage: Stage, narrator: Narrator) -> str:
     return "the strip, the repair and the deletion were all counted"
 
 
-STEPS = (
-    Step("A first sync", _first_sync),
-    Step("A change is planned before it is committed", _plan),
-    Step("A commit arrives", _commit_arrives),
-    Step("A field added by hand is stripped", _hand_edit_stripped),
-    Step("A field changed by hand is repaired at once", _drift_repaired),
-    Step("A field leaves Git", _field_removed),
-    Step("An object leaves Git", _object_removed),
-    Step("A deletion that would lose data is held", _deletion_held),
-    Step("The metrics", _metrics),
-)
+STEPS: dict[str, Callable[[Stage, Narrator], str]] = {
+    "A first sync": _first_sync,
+    "A change is planned before it is committed": _plan,
+    "A commit arrives": _commit_arrives,
+    "A field added by hand is stripped": _hand_edit_stripped,
+    "A field changed by hand is repaired at once": _drift_repaired,
+    "A field leaves Git": _field_removed,
+    "An object leaves Git": _object_removed,
+    "A deletion that would lose data is held": _deletion_held,
+    "The metrics": _metrics,
+}
+"""The steps by their titles. Each returns a sentence about what it saw, or raises DemoError."""
 
 
 def things_to_try(stage: Stage) -> list[str]:

@@ -40,12 +40,12 @@ def demo(invocation: Invocation, once: bool) -> int:
     with contextlib.ExitStack() as running:
         with narration.setting_up():
             stage = running.enter_context(stages.opened())
-        for step in tour.STEPS:
-            narration.begin(step.title)
+        for title, perform in tour.STEPS.items():
+            narration.begin(title)
             try:
-                narration.saw(step.perform(stage, narration))
+                narration.saw(perform(stage, narration))
             except GitopsdError as error:
-                raise stages.DemoError(f"the step {step.title!r} failed: {error.message}") from None
+                raise stages.DemoError(f"the step {title!r} failed: {error.message}") from None
         with contextlib.suppress(Interrupted):
             narration.end(tour.things_to_try(stage), f"{stage.server}/", stay)
             while stay:
