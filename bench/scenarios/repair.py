@@ -6,9 +6,9 @@ import time
 from bench import workload
 from bench.model import Figure, Measure, Reading, Scenario
 from bench.setups import fleet, kubectl
-from gitopsd.sandbox.client import STRATEGIC_PATCH
 
 _EDITED = "edited"
+_STRATEGIC = "application/strategic-merge-patch+json"
 _EDIT = {"spec": {"template": {"spec": {"containers": [{"name": "web", "image": workload.image(_EDITED)}]}}}}
 # Lets the daemon finish recording one repair before the next is timed.
 _PAUSE_SECONDS = 0.3
@@ -21,7 +21,7 @@ def repair(running: fleet.Fleet) -> Reading:
         tag = workload.image_of(cluster.client.request("GET", path)).rpartition(":")[2]
         with cluster.watching_image(app) as wait_for:
             started = time.perf_counter()
-            cluster.client.request("PATCH", f"{path}?fieldManager=kubectl-edit", _EDIT, content_type=STRATEGIC_PATCH)
+            cluster.client.request("PATCH", f"{path}?fieldManager=kubectl-edit", _EDIT, content_type=_STRATEGIC)
             wait_for(_EDITED)
             wait_for(tag)
             seconds.append(time.perf_counter() - started)

@@ -11,7 +11,6 @@ import urllib3
 from gitopsd.sandbox.errors import SandboxError
 
 MERGE_PATCH = "application/merge-patch+json"
-STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 
 class RefusedError(SandboxError):

@@ -88,10 +88,6 @@ class Sandbox:
         self._launch("kube-apiserver", self._apiserver_arguments())
         self._wait_for("kube-apiserver", lambda: self._serves("/readyz") and self._serves("/api/v1/namespaces/default"))
 
-    def restart_apiserver(self) -> None:
-        self.stop_apiserver()
-        self.start_apiserver()
-
     def _start(self) -> Self:
         with contextlib.ExitStack() as cleanup:
             self.directory = cleanup.enter_context(scratch.private_directory())

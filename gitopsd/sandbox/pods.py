@@ -11,14 +11,12 @@
 The same word in the Pod's annotation `sandbox.gitopsd.dev/behaviour` overrides the tags, so `ok` ends a hang.
 """
 
-from typing import Any
+from gitopsd.core.objects.identity import Json
 
 BEHAVIOUR_ANNOTATION = "sandbox.gitopsd.dev/behaviour"
 _FAULTS = ("unschedulable", "broken", "crash", "hang")
 # One more than a Job's default backoffLimit, so that a Job which restarts its containers in place fails too.
 _CRASHES = 7
-
-Json = dict[str, Any]
 
 
 def is_unschedulable(pod: Json) -> bool:

@@ -23,9 +23,12 @@ class Cluster:
         self.sandbox = sandbox
         self.url, self.ca_file, self.token = sandbox.url, sandbox.ca_file, sandbox.token
         self.kubeconfig = sandbox.kubeconfig
-        self.restart_apiserver = sandbox.restart_apiserver
         self._kubectl = kubectl
         self._resources = []
+
+    def restart_apiserver(self):
+        self.sandbox.stop_apiserver()
+        self.sandbox.start_apiserver()
 
     def kubectl(self, *args, input=None, check=True):
         """The real kubectl's CompletedProcess, as text."""
