@@ -20,7 +20,6 @@ import orjson
 import structlog
 from structlog.typing import EventDict
 
-_LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
 _COLOURS = {"debug": "2", "info": "32", "warning": "33", "error": "1;31", "critical": "1;31"}
 # Below the level of a warning, these libraries quote command lines, URLs and bodies, which can hold credentials.
 _INDISCREET = frozenset({"git", "urllib3", "kubernetes", "requests_oauthlib", "oauthlib"})
@@ -31,7 +30,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 
 def configure(level: str, format: str | None) -> None:
     """`format` is `json` or `console`. None picks `console` if stderr is a terminal."""
-    threshold = _LEVELS[level]
+    threshold = logging.getLevelNamesMapping()[level.upper()]
     console = format == "console" or (format is None and sys.stderr.isatty())
     stderr = _Stderr()
     structlog.configure(

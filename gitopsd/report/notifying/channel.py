@@ -3,7 +3,6 @@
 import base64
 import contextlib
 from collections.abc import Callable, Iterable
-from functools import partial
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.objects.identity import Key
@@ -28,10 +27,6 @@ class Channel:
         self._last_read: dict[str, dict[str, str]] = {}
         self.outbox = Outbox(str(notifier.key), count, self._read_ahead)
 
-    @property
-    def takes_alerts(self) -> bool:
-        return self._sender.takes is Alert
-
     def offer(self, item: Item) -> None:
         spec, takes = self.notifier.spec, self._sender.takes
         match item:
@@ -40,12 +35,14 @@ class Channel:
             case CommitStatus(app, _, state) if takes is CommitStatus and self._covers(app.key):
                 if spec.wants(_EVENTS[state]):
                     self._queue(item)
-            case Alert() if takes is Alert:
+            case Alert():
                 self.offer_alerts([item])
-            case Notice(event, lasts=False) if takes is Alert and event != "recovered" and spec.events:
+            case Notice(event, lasts=False) if event != "recovered" and spec.events:
                 self.offer_alerts([Alert(item, item.time + ALERT_LIFETIME)])
 
     def offer_alerts(self, alerts: Iterable[Alert]) -> None:
+        if self._sender.takes is not Alert:
+            return
         spec = self.notifier.spec
         if wanted := [one for one in alerts if self._covers(one.notice.app.key) and spec.wants(one.notice.event)]:
             self._queue(wanted)
@@ -54,10 +51,7 @@ class Channel:
         return trust.hears_of(self.notifier, app) and self.notifier.spec.covers(app)
 
     def _queue(self, what: object) -> None:
-        self.outbox.put(partial(self._send, what))
-
-    def _send(self, what: object) -> None:
-        self._sender.send(self._receiver(), what)
+        self.outbox.put(lambda: self._sender.send(self._receiver(), what))
 
     def _read_ahead(self) -> None:
         """Reads the Secret before it is needed, since the first thing to tell may be that the API server is down."""

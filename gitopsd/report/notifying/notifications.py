@@ -100,9 +100,7 @@ class Notifications:
             self._repeat_alerts(channel)
 
     def _repeat_alerts(self, channel: Channel) -> None:
-        if channel.takes_alerts:
-            trackers = self._trackers.values()
-            channel.offer_alerts(Alert(notice) for tracker in trackers for notice in tracker.alerts.values())
+        channel.offer_alerts(Alert(notice) for tracker in self._trackers.values() for notice in tracker.alerts.values())
 
     def _offer(self, items: Iterable[Item]) -> None:
         for item in items:
