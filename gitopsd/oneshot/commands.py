@@ -38,7 +38,9 @@ def sync(
     progress: ProgressCallback | None = None,
 ) -> list[AppStatus]:
     changed = threading.Event()
-    with contextlib.closing(_open(settings, configuration, _listed(configuration, wanted), changed)) as services:
+    with contextlib.closing(_open(settings, configuration, _listed(configuration, wanted), writes=True)) as services:
+        services.listeners.object_changed.connect(lambda *_: changed.set())
+        services.listeners.health_changed.connect(lambda *_: changed.set())
         services.reconfigure(configuration := expand(configuration, services.sources.current))
         apps = chosen(configuration, wanted)
         _refuse_beside_their_daemons(services, apps)
@@ -72,7 +74,7 @@ def plan(
     progress: ProgressCallback | None = None,
 ) -> list[AppStatus]:
     listed = _listed(configuration, wanted)
-    with contextlib.closing(_open(settings, configuration, [] if recursive else listed, None)) as services:
+    with contextlib.closing(_open(settings, configuration, [] if recursive else listed, writes=False)) as services:
         override = SourceOverride(services.sources, revision, local)
         services.reconfigure(expanded := override.expanded(configuration, wanted))
         apps = chosen(expanded, wanted)
@@ -93,27 +95,16 @@ def _listed(configuration: Configuration, wanted: Wanted) -> list[App]:
     return [] if configuration.app_sets else chosen(configuration, wanted)
 
 
-def _open(
-    settings: Settings, configuration: Configuration, apps: Sequence[App], changed: threading.Event | None
-) -> Services:
-    """`changed` is set by whatever a rollout may be waiting for. Without one, nothing is written."""
-    selector, writes = APP_LABEL, changed is not None
+def _open(settings: Settings, configuration: Configuration, apps: Sequence[App], *, writes: bool) -> Services:
+    selector = APP_LABEL
     if len(apps) == 1 and not apps[0].spec.depends_on:
         selector = f"{APP_LABEL}={apps[0].key.name},{APP_NAMESPACE_LABEL}={apps[0].key.namespace}"
-
-    def wake(*_: object) -> None:
-        if changed is not None:
-            changed.set()
-
     role = Role(settings.concurrency - 1, writes=writes, selector=selector)
     home = connect(settings)
     if writes:
         for shard in sorted({shard_of(app) for app in apps}):
             _refuse_beside_a_daemon(home, settings.state_namespace, shard)
-    services = Services(settings, CurrentConfiguration(configuration), home, role)
-    services.listeners.object_changed.connect(wake)
-    services.listeners.health_changed.connect(wake)
-    return services
+    return Services(settings, CurrentConfiguration(configuration), home, role)
 
 
 def _refuse_beside_their_daemons(services: Services, apps: Sequence[App]) -> None:

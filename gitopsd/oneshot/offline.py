@@ -47,7 +47,7 @@ class Offline:
 
 def expanded(settings: Settings, configuration: Configuration, name: str | None, local: Path | None) -> Configuration:
     """Fetches nothing for an App that is listed."""
-    if not configuration.app_sets or any(name in (key.name, str(key)) for key in configuration.apps):
+    if any(name in (key.name, str(key)) for key in configuration.apps):
         return configuration
     with contextlib.closing(Offline(settings, configuration)) as offline:
         return SourceOverride(offline.sources, local=local).expanded(configuration, ())

@@ -58,7 +58,7 @@ class RecursivePlan:
             else:
                 level = Runner(services, due, self._override.artifact_of, request, lambda *_: None).once()
             self._statuses |= {status.app: status for status in level}
-            shown += [status.app for status in level if status.app in changed or _would_change(status)]
+            shown += [status.app for status in level if status.app in changed or would_change(status)]
         plans = [self._statuses[key] for key in shown]
         noted = [replace(plan, notes=(*plan.notes, *self._notes.get(plan.app, ()))) for plan in plans]
         return [*noted, *self._refused()]
@@ -146,5 +146,5 @@ def _differs(app: App, before: Configuration, after: Configuration) -> bool:
     return any(before.sources[key].spec != after.sources[key].spec for key in used if key and key in after.sources)
 
 
-def _would_change(status: AppStatus) -> bool:
+def would_change(status: AppStatus) -> bool:
     return status.failed or any(entry.action in WRITES or entry.action is Action.HELD for entry in status.objects)

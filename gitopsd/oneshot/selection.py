@@ -60,7 +60,8 @@ class SourceOverride:
     def artifact_of(self, source: Source) -> Artifact:
         known = self._read_so_far.get(source.key)
         if known is None or known[0] != source:
-            self._read_so_far[source.key] = source, self._read(source)
+            artifact = self._stand_in(source) if self.replaces(source) else self.sources.current(source)
+            self._read_so_far[source.key] = source, artifact
         return self._read_so_far[source.key][1]
 
     def expanded(self, configuration: Configuration, wanted: Wanted) -> Configuration:
@@ -80,9 +81,6 @@ class SourceOverride:
         own = {origin_of(known[app.source_key]) for app in apps if app.source_key in known}
         charts = [known[key] for app in apps if (key := app.chart_source_key) and key in known]
         return {one.key: cache(partial(self._stand_in, one)) for one in charts if not own or origin_of(one) in own}
-
-    def _read(self, source: Source) -> Artifact:
-        return self._stand_in(source) if self.replaces(source) else self.sources.current(source)
 
     def _stand_in(self, source: Source) -> Artifact:
         if self.local is not None:

@@ -115,12 +115,11 @@ def plan(
 
 
 def exit_status(results: Sequence["AppStatus"]) -> int:
-    from gitopsd.core.status import WRITES, Action
+    from gitopsd.oneshot.plan_recursive import would_change
 
     if any(result.failed for result in results):
         return 2
-    actions = {entry.action for result in results for entry in result.objects}
-    return 1 if actions & {*WRITES, Action.HELD} else 0
+    return 1 if any(map(would_change, results)) else 0
 
 
 def _variables(_context: click.Context, _option: click.Parameter, assignments: tuple[str, ...]) -> dict[str, str]:

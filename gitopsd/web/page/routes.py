@@ -33,7 +33,8 @@ _HEADERS = {
 
 def page_routes() -> APIRouter:
     router = APIRouter(include_in_schema=False)
-    files = _read_files()
+    directory = resources.files("gitopsd.web.page") / "static"
+    files = {file.name: file.read_bytes() for file in directory.iterdir() if _suffix(file.name) in _MEDIA_TYPES}
     index = _with_preloads(files.pop("index.html"), [name for name in sorted(files) if name.endswith(".js")])
 
     @router.api_route("/", methods=["GET", "HEAD"])
@@ -47,11 +48,6 @@ def page_routes() -> APIRouter:
         return _reply(request, name, files[name])
 
     return router
-
-
-def _read_files() -> dict[str, bytes]:
-    directory = resources.files("gitopsd.web.page") / "static"
-    return {file.name: file.read_bytes() for file in directory.iterdir() if _suffix(file.name) in _MEDIA_TYPES}
 
 
 def _suffix(name: str) -> str:
