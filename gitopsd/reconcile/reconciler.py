@@ -113,16 +113,17 @@ def _reconcile_target(
 def _run_phases(
     services: Services, app: App, at: SourceRevision, target: TargetRevision, request: Request, drift: Drift | None
 ) -> ReconcileResult:
-    """Only this module sees every service. Each phase is handed the few that it uses."""
+    """Runs the six phases. Each is handed only the services that it uses."""
     renders, is_daemon, blocker = services.renders, services.role.is_daemon, target.blocked_by
 
     # 1. Load what is known of the App.
     task, digests = _load(services, app, at, target, request)
     txn = task.state.txn
-    claims = Claims(services, task.destination, at, services.sources.of(at.source).moved_at if is_daemon else 0)
+    fetched_after = services.sources.of(at.source).moved_at if is_daemon else 0
+    claims = Claims(services, task.destination, at, fetched_after)
     if drift is not None and (repaired := repair_objects(task, drift, target, renders, digests, claims)):
         return repaired
-    if blocker and target.holds_unbuilt(txn.stored.history, digests.content):
+    if blocker and target.is_held_before_build(txn.stored.history, digests.content):
         return result.blocked(app.key, at.id, digests.render_key, blocker)
 
     # 2. Render it, which settles what the revision is, and so what may be done.

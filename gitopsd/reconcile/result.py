@@ -9,7 +9,7 @@ from enum import Enum, auto
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.history import Pin, Revision, Suspension
-from gitopsd.core.objects.hooks import Phase
+from gitopsd.core.objects.hooks import HookPhase
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.release import sync_windows
@@ -86,7 +86,7 @@ class ReconcileResult:
     timings: dict[str, float] = field(default_factory=dict)
 
 
-class StageTimer:
+class Stopwatch:
     """Adds up the seconds that a reconcile spends, by the `stage` label of the duration metric."""
 
     def __init__(self) -> None:
@@ -231,4 +231,6 @@ def merge_statuses(earlier: AppStatus, later: AppStatus) -> AppStatus:
 
 def _as_ended(entry: ChangeSetEntry) -> ChangeSetEntry:
     """A hook that has succeeded has no entry, and an App is ready only once all but its SyncFail hooks have."""
-    return replace(entry, health=Health.CURRENT, message="") if entry.hook and entry.hook != Phase.SYNC_FAIL else entry
+    return (
+        replace(entry, health=Health.CURRENT, message="") if entry.hook and entry.hook != HookPhase.SYNC_FAIL else entry
+    )

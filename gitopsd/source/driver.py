@@ -13,7 +13,10 @@ from gitopsd.source.git.repository import Repository
 
 
 class SourceDriver(Protocol):
-    """Turns one Source into artifacts. Threads share it, opening it does no I/O, and its failures are SourceErrors."""
+    """Turns one Source into artifacts, as its `ref`, `verify` and `ignore` say.
+
+    Threads share it, opening it does no I/O, and its failures are SourceErrors.
+    """
 
     def fetch(self) -> Artifact:
         """Asks the remote what the Source points to now. The same object comes back while that stays the same."""

@@ -3,7 +3,7 @@
 To add a kind of generator:
 
 1. Give it a model, and a field of `PlainGenerator`, in `core/spec/app_set.py`.
-2. Write its function here, and list it in `GENERATORS` under that field's name.
+2. Write its function here, and list it in `GENERATORS` under that field's name in YAML (camelCase).
 3. If it reads something new, such as a list of clusters, add that to `GeneratorInputs`.
 """
 

@@ -64,7 +64,7 @@ class Revision(_Stored):
     chart_commit: str = ""
     """The commit of the Source that the chart came from, if that is another one."""
     digest: str = ""
-    """The digest of `key` and `fetched`. Two revisions with the same one deploy the same."""
+    """The digest of `key`, the cluster and `fetched`. Two revisions with the same one deploy the same."""
 
     time: float = 0
     trigger: str = ""

@@ -17,7 +17,7 @@ KEYS = frozenset({*_WAVES, _WEIGHT, *_HOOKS, *_POLICIES})
 """Every label or annotation that this module reads."""
 
 
-class Phase(StrEnum):
+class HookPhase(StrEnum):
     PRE_SYNC = "PreSync"
     SYNC = "Sync"
     POST_SYNC = "PostSync"
@@ -25,11 +25,11 @@ class Phase(StrEnum):
 
 
 # For each value of a hook marker: its phase, and whether it applies to a first install and to an upgrade.
-_EVENTS = {phase.lower(): (phase, True, True) for phase in Phase} | {
-    "preinstall": (Phase.PRE_SYNC, True, False),
-    "preupgrade": (Phase.PRE_SYNC, False, True),
-    "postinstall": (Phase.POST_SYNC, True, False),
-    "postupgrade": (Phase.POST_SYNC, False, True),
+_EVENTS = {phase.lower(): (phase, True, True) for phase in HookPhase} | {
+    "preinstall": (HookPhase.PRE_SYNC, True, False),
+    "preupgrade": (HookPhase.PRE_SYNC, False, True),
+    "postinstall": (HookPhase.POST_SYNC, True, False),
+    "postupgrade": (HookPhase.POST_SYNC, False, True),
 }
 _NEVER_RUN = {"skip", "test", "testsuccess", "testfailure", "predelete", "postdelete", "prerollback", "postrollback"}
 _DELETIONS = {"beforehookcreation", "hooksucceeded", "hookfailed"}
@@ -39,12 +39,12 @@ _DELETIONS = {"beforehookcreation", "hooksucceeded", "hookfailed"}
 class Hook:
     """When a hook runs, and when its object is deleted. Helm's hooks can differ between an install and an upgrade."""
 
-    on_install: frozenset[Phase]
-    on_upgrade: frozenset[Phase]
+    on_install: frozenset[HookPhase]
+    on_upgrade: frozenset[HookPhase]
     delete_on_success: bool = False
     delete_on_failure: bool = False
 
-    def phases(self, *, installs: bool) -> frozenset[Phase]:
+    def phases(self, *, installs: bool) -> frozenset[HookPhase]:
         return self.on_install if installs else self.on_upgrade
 
 
@@ -85,7 +85,7 @@ def hook_of(obj: Json) -> Hook | None:
     if words == {"crdinstall"}:
         return None
     if not words or words - _EVENTS.keys() - _NEVER_RUN:
-        raise ValueError(f"the marker {marker[0]} must name {', '.join(Phase)}, or one of Helm's events")
+        raise ValueError(f"the marker {marker[0]} must name {', '.join(HookPhase)}, or one of Helm's events")
     events = [_EVENTS[word] for word in words - _NEVER_RUN]
     key, policy = _first_marker(obj, _POLICIES) or ("", "")
     if (deletions := _words(policy)) - _DELETIONS:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from gitopsd.core.objects.hooks import Phase
+from gitopsd.core.objects.hooks import HookPhase
 from gitopsd.core.reason import Reason
 
 FIRST_WAVE = -(10**10)
@@ -33,7 +33,7 @@ class WriteStage:
 class RunHooks:
     """Run the hooks of one phase and wave, together."""
 
-    phase: Phase
+    phase: HookPhase
     wave: int
 
 
@@ -41,7 +41,7 @@ class RunHooks:
 class TidyHooks:
     """Delete the hooks that ask for it. That waits for the phase's last hook, which may need an earlier one."""
 
-    phase: Phase
+    phase: HookPhase
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Progress:
     def after(self, step: Step, halt: Halt | None = None) -> "Progress":
         if halt is None:
             return replace(self, done=self.done | {step})
-        if isinstance(step, RunHooks) and step.phase is Phase.SYNC_FAIL:
+        if isinstance(step, RunHooks) and step.phase is HookPhase.SYNC_FAIL:
             return replace(self, is_stuck=True)
         return replace(self, halt=halt, halted_at=step, is_stuck=False)
 
@@ -124,7 +124,7 @@ def next_step(progress: Progress, facts: Facts) -> Step:
         step = next((step for step in _all_steps(facts) if step not in progress.done), None)
     has_failed = facts.failures or (progress.halt is not None and progress.halt.state == "failed")
     if step is None and has_failed and facts.has_begun and not progress.is_stuck:
-        step = next((step for step in _hooks(facts, Phase.SYNC_FAIL) if step not in progress.done), None)
+        step = next((step for step in _hooks(facts, HookPhase.SYNC_FAIL) if step not in progress.done), None)
     if isinstance(step, WriteStage | RunHooks) and not (facts.only_writes or RecordIntent() in progress.done):
         return RecordIntent()
     return step or Done()
@@ -134,27 +134,27 @@ def _all_steps(facts: Facts) -> Iterator[Step]:
     """Every step of a rollout that goes well, in order."""
     writes = sorted(facts.to_write)
     yield from (write for write in writes if write.wave == FIRST_WAVE)
-    yield from _hooks(facts, Phase.PRE_SYNC)
-    alongside = {hooks.wave for hooks in facts.hooks if hooks.phase is Phase.SYNC}
+    yield from _hooks(facts, HookPhase.PRE_SYNC)
+    alongside = {hooks.wave for hooks in facts.hooks if hooks.phase is HookPhase.SYNC}
     busy = {write.wave for write in writes} | alongside
     for wave in sorted((busy | facts.waves) - {FIRST_WAVE}):
         yield from (write for write in writes if write.wave == wave)
         if wave in alongside:
-            yield RunHooks(Phase.SYNC, wave)
+            yield RunHooks(HookPhase.SYNC, wave)
         if wave in facts.waves and wave < max(busy, default=wave):
             yield AwaitWave(wave)
     if alongside:
-        yield TidyHooks(Phase.SYNC)
+        yield TidyHooks(HookPhase.SYNC)
     if facts.failures or facts.only_writes:
         return
     if facts.awaits is not None:
         yield facts.awaits
     yield Prune()
-    if afterwards := _hooks(facts, Phase.POST_SYNC):
+    if afterwards := _hooks(facts, HookPhase.POST_SYNC):
         yield AwaitHealth(of_everything=True)
         yield from afterwards
 
 
-def _hooks(facts: Facts, phase: Phase) -> list[Step]:
+def _hooks(facts: Facts, phase: HookPhase) -> list[Step]:
     groups = sorted((hooks for hooks in facts.hooks if hooks.phase is phase), key=lambda hooks: hooks.wave)
     return [*groups, TidyHooks(phase)] if groups else []

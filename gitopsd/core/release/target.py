@@ -39,7 +39,7 @@ class Mode(Enum):
         return self in (Mode.SYNC, Mode.REPAIR)
 
     @property
-    def finishes(self) -> bool:
+    def prunes_and_saves(self) -> bool:
         """Whether it runs hooks, prunes, and stores the inventory and the history."""
         return self in (Mode.SYNC, Mode.REPORT_AND_PRUNE)
 
@@ -98,7 +98,7 @@ class TargetRevision:
     def only_repairs(self) -> bool:
         return self.decisions[RevisionState.APPLIED].mode is Mode.REPAIR
 
-    def holds_unbuilt(self, entries: Sequence[Revision], content: ContentDigest) -> bool:
+    def is_held_before_build(self, entries: Sequence[Revision], content: ContentDigest) -> bool:
         """Whether its files alone show it to be new and held. Without what it depends on, it may not even build."""
         latest = history.deployed(entries)
         return self.decisions[RevisionState.NEW].mode is Mode.HOLD and (latest is None or latest.key != content)

@@ -66,7 +66,8 @@ class SourceController:
                     self._expand()
                 concerned = self._apps_to_tell(key, source_state.artifact)
         finally:
-            # They are queued together, so that a waiting caller hears of the reconcile that applies the commit.
+            # The triggered Apps are queued together with those that the commit concerns. Each then gets one reconcile,
+            # and that is the one which its caller waits for.
             self._queues.apps.put_all([*item.then.items(), *concerned])
             for call in item.afterwards:
                 call()
@@ -110,4 +111,5 @@ class SourceController:
             self._retry(key, 1)  # No poll would ever clear the error.
         if moved and source_state.artifact is not None:
             log.info("new commit", source=str(key), revision=source_state.artifact.revision.id)
+            # If a reconcile made this fetch, nothing else would queue the Source's Apps.
             self._queues.sources.put(key, SourceItem(fetch=False))

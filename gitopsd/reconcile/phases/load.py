@@ -7,7 +7,7 @@ from gitopsd.core.release.request import Request, Scope
 from gitopsd.core.text import counted
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.reconcile.destination import Destination
-from gitopsd.reconcile.result import StageTimer
+from gitopsd.reconcile.result import Stopwatch
 from gitopsd.reconcile.state.inventory import InventoryTransaction
 from gitopsd.runtime.app_cache import AppCache
 from gitopsd.runtime.render.inputs import BuildRequest
@@ -32,7 +32,7 @@ class Task:
     request: Request
     destination: Destination
     state: AppState
-    timer: StageTimer = field(default_factory=StageTimer)
+    timer: Stopwatch = field(default_factory=Stopwatch)
 
 
 def load_state(

@@ -90,7 +90,7 @@ class _Rollout:
             has_begun=self._history.current is not None,
             to_write=changes.stages_to_write(),
             waves=self._waves,
-            hooks=self._plan.hooks.due if self._mode.finishes else frozenset(),
+            hooks=self._plan.hooks.due if self._mode.prunes_and_saves else frozenset(),
             awaits=rollout.AwaitHealth(spec.waits) if spec.waits or spec.health_checks else None,
         )
 
@@ -132,7 +132,7 @@ class _Rollout:
 
     def _begin(self) -> None:
         """A revision enters the history only if something of it may be written."""
-        if self._mode.finishes and not (self._request.dry_run or self._is_refused()):
+        if self._mode.prunes_and_saves and not (self._request.dry_run or self._is_refused()):
             self._history.begin(installs=self._plan.hooks.installs, has_hooks=self._plan.hooks.are_run)
             if self._request.manual:
                 self._history.retry()
@@ -146,7 +146,7 @@ class _Rollout:
             still_rolling=set(filter(self._is_rolling, workloads)),
             approve=self._request.approve_prune,
             dry_run=self._request.dry_run,
-            why_not="" if self._mode.finishes else self._plan.decision.why,
+            report_only_because="" if self._mode.prunes_and_saves else self._plan.decision.why,
         )
         if self._pruned.error is not None:
             raise self._pruned.error

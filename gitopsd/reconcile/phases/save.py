@@ -25,7 +25,7 @@ def save_state(
     txn, changes, mode = task.state.txn, rollout.changes, rollout.changes.plan.decision.mode
     was_diffed = changes.plan.error is None
     was_refused = changes.failures and task.build.app.spec.on_error == "stop"
-    stores = was_diffed and mode.finishes and (changes.has_begun_writing or not was_refused)
+    stores = was_diffed and mode.prunes_and_saves and (changes.has_begun_writing or not was_refused)
     if was_diffed:
         update_records(txn, changes)
         task.state.cache.findings = findings_of(txn, changes, are_records_stored=stores)
@@ -40,7 +40,7 @@ def save_state(
             if new := strips_of(changes):
                 latest = txn.afresh()
                 latest.save(strips=logged(latest.stored.strips, new))
-        elif status.reason.is_invalid_revision and is_daemon and mode.finishes:
+        elif status.reason.is_invalid_revision and is_daemon and mode.prunes_and_saves:
             history.store_refusal(status.message)
 
 

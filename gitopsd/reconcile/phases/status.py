@@ -110,7 +110,7 @@ def result_of(
     is_held_up = is_held_up and not (error or changes.failures)
     happened = {
         Event.BECAME_HEALTHY: error is None and history.became_healthy,
-        Event.PRUNE_HELD: pruned.newly_held and mode.finishes,
+        Event.PRUNE_HELD: pruned.newly_held and mode.prunes_and_saves,
         Event.ROLLOUT_FAILED: halt is not None and halt.state == "failed" and entry is not None and entry.changed > 0,
         Event.HELD_BACK: mode is Mode.HOLD,
         Event.STOPPED_SHORT: status.reason.is_invalid_revision or did_not_build or is_held_up,

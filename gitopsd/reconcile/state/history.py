@@ -8,7 +8,7 @@ from gitopsd.core.errors import StoppedError
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory import history
 from gitopsd.core.inventory.history import HookRun, Revision
-from gitopsd.core.objects.hooks import Phase
+from gitopsd.core.objects.hooks import HookPhase
 from gitopsd.core.release.digests import RevisionDigests
 from gitopsd.core.release.target import begun
 from gitopsd.core.render.inputs import InputKind, deciding
@@ -64,7 +64,7 @@ class HistoryRecorder:
             return
         kept = {name: run for name, run in current.hooks.items() if run.state != "failed"}
         if has_failed:
-            kept = {name: run for name, run in kept.items() if not name.startswith(Phase.SYNC_FAIL)}
+            kept = {name: run for name, run in kept.items() if not name.startswith(HookPhase.SYNC_FAIL)}
         self._update(waiting_since=time.time(), hooks=kept, result="Progressing", message="")
 
     def note_hook(self, name: str, run: HookRun) -> None:

@@ -13,7 +13,7 @@ from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.history import HookRun, deployed
 from gitopsd.core.inventory.inventory import Record
 from gitopsd.core.masking import Mask
-from gitopsd.core.objects.hooks import RUN_ANNOTATION, Phase, is_hook
+from gitopsd.core.objects.hooks import RUN_ANNOTATION, HookPhase, is_hook
 from gitopsd.core.objects.identity import JOB, Json, ObjectId, dig, owner_of
 from gitopsd.core.objects.resource import Resource
 from gitopsd.core.plan.object_plan import ObjectPlan
@@ -72,7 +72,7 @@ def validate_hooks(
     for group in plan.due:
         for hook in _members(desired, group, plan.installs):
             entry = ChangeSetEntry(hook.id, hook.api_version, Action.CREATED, Health.NOT_FOUND, hook=group.phase)
-            if lists_all and group.phase is not Phase.SYNC_FAIL:
+            if lists_all and group.phase is not HookPhase.SYNC_FAIL:
                 entries[hook.id] = entry
             try:
                 if hook.resource is not None and hook.id.namespace not in new_namespaces:
@@ -120,17 +120,17 @@ class HookRunner:
                 unfinished[Check(hook.api_version, instance)] = hook
         return self._await(phase, unfinished) if unfinished else None
 
-    def tidy(self, phase: Phase) -> None:
+    def tidy(self, phase: HookPhase) -> None:
         """Deletes the hooks of a phase that are to go once they have succeeded."""
         for hook in self._desired.hooks.values():
             run = self._history.begun.hooks.get(_name(phase, hook))
             if run is not None and hook.hook is not None and hook.hook.delete_on_success:
                 self._remove(phase, hook, run)
 
-    def _run_of(self, phase: Phase, hook: Desired) -> HookRun:
+    def _run_of(self, phase: HookPhase, hook: Desired) -> HookRun:
         return self._history.begun.hooks[_name(phase, hook)]
 
-    def _record_starts(self, phase: Phase, members: list[Desired]) -> None:
+    def _record_starts(self, phase: HookPhase, members: list[Desired]) -> None:
         current, records = self._history.begun, self._txn.records
         new = [hook for hook in members if _name(phase, hook) not in current.hooks]
         for hook in new:
@@ -146,7 +146,7 @@ class HookRunner:
         if new:
             self._txn.save(history=self._history.entries, render_key="")
 
-    def _advance(self, phase: Phase, hook: Desired, run: HookRun) -> HookRun:
+    def _advance(self, phase: HookPhase, hook: Desired, run: HookRun) -> HookRun:
         """Starts the run if its object is not there yet, and returns the run as it stands now."""
         instance = _instance(hook, run.id)
         try:
@@ -182,7 +182,7 @@ class HookRunner:
         self._changes.has_begun_writing = True
         return self._client.writer.apply(resource, _body(hook, run.id), guard)
 
-    def _await(self, phase: Phase, unfinished: dict[Check, Desired]) -> Halt | None:
+    def _await(self, phase: HookPhase, unfinished: dict[Check, Desired]) -> Halt | None:
         started = [check for check, hook in unfinished.items() if self._run_of(phase, hook).state == "started"]
         found = self._waiter.assess(started)
         # Runs that ended since `_advance` looked are left to the next reconcile, which stores that they did.
@@ -197,7 +197,7 @@ class HookRunner:
             if check.id not in self._changes.hook_entries:
                 self._report(unfinished[check], phase, Action.UNCHANGED, now.health, now.message)
         left = self._waiter.seconds_left()
-        if left is None or left > 0 or phase is Phase.SYNC_FAIL:
+        if left is None or left > 0 or phase is HookPhase.SYNC_FAIL:
             return self._waiter.halt_unless_healthy(found, f"the {phase} hook", Reason.HOOK_FAILED)
         check, hook = next(iter(unfinished.items()))
         message = "it did not end within the App's timeout"
@@ -207,14 +207,14 @@ class HookRunner:
         self._store(phase, hook, run)
         return self._failure(phase, hook, run)
 
-    def _failure(self, phase: Phase, hook: Desired, run: HookRun) -> Halt:
+    def _failure(self, phase: HookPhase, hook: Desired, run: HookRun) -> Halt:
         self._report(hook, phase, Action.FAILED, Health.FAILED, run.message)
         if hook.hook is not None and hook.hook.delete_on_failure:
             self._remove(phase, hook, run)
         failed = f"the {phase} hook {_instance(hook, run.id)} failed: {run.message}"
         return Halt(Reason.HOOK_FAILED, f"{failed}; to run it again, trigger the App by name", "failed")
 
-    def _remove(self, phase: Phase, hook: Desired, run: HookRun) -> None:
+    def _remove(self, phase: HookPhase, hook: Desired, run: HookRun) -> None:
         """Carries out the hook's delete policy, once."""
         if run.tidied:
             return
@@ -238,7 +238,7 @@ class HookRunner:
             return False
         return left is None
 
-    def _store(self, phase: Phase, hook: Desired, run: HookRun) -> None:
+    def _store(self, phase: HookPhase, hook: Desired, run: HookRun) -> None:
         if run != self._run_of(phase, hook):
             self._history.note_hook(_name(phase, hook), run)
             self._txn.save(history=self._history.entries, render_key="")
@@ -251,14 +251,14 @@ class HookRunner:
         return resource
 
     def _report(
-        self, hook: Desired, phase: Phase, action: Action, health: Health = Health.UNKNOWN, message: str = ""
+        self, hook: Desired, phase: HookPhase, action: Action, health: Health = Health.UNKNOWN, message: str = ""
     ) -> None:
         instance = _instance(hook, self._run_of(phase, hook).id)
         entry = ChangeSetEntry(instance, hook.api_version, action, health, message, hook=phase)
         self._changes.hook_entries[instance] = entry
 
 
-def _phases(hook: Desired, installs: bool) -> frozenset[Phase]:
+def _phases(hook: Desired, installs: bool) -> frozenset[HookPhase]:
     return hook.hook.phases(installs=installs) if hook.hook and not hook.markers.hands_off else frozenset()
 
 
@@ -268,7 +268,7 @@ def _members(desired: DesiredSet, group: RunHooks, installs: bool) -> list[Desir
     return sorted(members, key=lambda hook: (hook.stage, hook.id))
 
 
-def _name(phase: Phase, hook: Desired) -> str:
+def _name(phase: HookPhase, hook: Desired) -> str:
     """The key of the hook's run in the history."""
     return f"{phase} {hook.id}"
 

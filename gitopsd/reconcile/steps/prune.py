@@ -1,4 +1,4 @@
-"""Judges the stale objects, which are those that left Git, and deletes those that nothing speaks for.
+"""Judges the stale objects, which are those that left Git, and deletes them unless a rule protects them.
 
 An object is deleted only if all of these agree: its own markers and owner, the other Apps' claims, the prune guard,
 the workloads that may still use it and, for a Namespace or a CRD, what it contains.
@@ -95,21 +95,21 @@ class Pruner:
         still_rolling: Collection[ObjectId] = (),
         approve: bool = False,
         dry_run: bool = False,
-        why_not: str = "",
+        report_only_because: str = "",
     ) -> PruneResult:
-        """With `why_not`, it only reports what it would delete. `still_rolling` are workloads with older Pods."""
+        """`still_rolling` are the workloads that have older Pods. With `report_only_because`, nothing is deleted."""
         result = self._result
         try:
             self._judge()
             self._ask_other_apps()
-            is_too_many = self._hold(approve=approve)
+            is_too_many = self._require_approval(approve=approve)
             approved = {object_id for object_id in self._doomed() if self._records[object_id].approved}
             self._await_rollouts(still_rolling)
             for object_id, verdict in self._verdicts.items():
                 self._note_verdict(object_id, verdict)
-            if why_not:
+            if report_only_because:
                 for object_id in self._doomed():
-                    self._report(object_id, Action.SKIPPED, f"would be pruned, but {why_not}", drifted=True)
+                    self._report(object_id, Action.SKIPPED, f"would be pruned, but {report_only_because}", drifted=True)
             else:
                 self._delete_in_order(dry_run=dry_run)
         except GitopsdError as error:
@@ -191,8 +191,12 @@ class Pruner:
             self._verdicts[object_id] = Verdict(PruneAction.WAIT, f"left Git, but {why} it")
             result.retry = True
 
-    def _hold(self, *, approve: bool) -> bool:
-        """Holds what the guard wants approved. Returns whether too large a share of the App is held."""
+    def _require_approval(self, *, approve: bool) -> bool:
+        """Holds the deletions that the guard wants approved. Returns whether too large a share of the App is held.
+
+        The guard compares the deletions with the App's size before them. That size, and the number of held objects that
+        have gone since, are stored between reconciles, so that approving some does not let the rest through.
+        """
         deletable = [self._stale[object_id] for object_id in self._doomed()]
         held, is_too_many = prune.needing_approval(deletable, self._total(), self._rules.guard, self._released())
         if approve:
@@ -218,10 +222,11 @@ class Pruner:
         return total
 
     def _released(self) -> int:
-        """Held objects can also go by hand, or by a process that died before it stored anything."""
+        """How many held objects have gone: approved, deleted by hand, or by a process that died before it saved."""
         return self._txn.stored.released + sum(map(_went_while_held, self._stale.values()))
 
     def _pending_share(self, approved: set[ObjectId]) -> tuple[int, int]:
+        """The inventory's `baseline` and `released` for the next reconcile."""
         entries = self._result.entries
         pruned = sum(entry.action is Action.PRUNED for entry in entries.values() if entry.id in approved)
         counted = filter(_counts_in_baseline, self._stale.values())

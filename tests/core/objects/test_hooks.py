@@ -1,6 +1,6 @@
 import pytest
 
-from gitopsd.core.objects.hooks import Phase, hook_of, wave_of
+from gitopsd.core.objects.hooks import HookPhase, hook_of, wave_of
 
 PREFIXES = ["gitopsd.dev/", "kustomize.toolkit.fluxcd.io/", "argocd.argoproj.io/", "helm.sh/"]
 
@@ -13,7 +13,7 @@ def marked(section="annotations", **markers):
 @pytest.mark.parametrize("prefix", PREFIXES)
 def test_a_hook_is_read_in_every_spelling_and_letter_case(prefix, section):
     hook = hook_of(marked(section, **{f"{prefix}hook": "presync, POSTSYNC"}))
-    assert hook.on_install == hook.on_upgrade == {Phase.PRE_SYNC, Phase.POST_SYNC}
+    assert hook.on_install == hook.on_upgrade == {HookPhase.PRE_SYNC, HookPhase.POST_SYNC}
 
 
 @pytest.mark.parametrize("events", ["Skip", "test", "pre-delete,post-rollback", "PostDelete"])

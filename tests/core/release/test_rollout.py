@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from gitopsd.core.objects.hooks import Phase
+from gitopsd.core.objects.hooks import HookPhase
 from gitopsd.core.release.rollout import (
     FIRST_WAVE,
     AwaitHealth,
@@ -21,7 +21,7 @@ from gitopsd.core.release.rollout import (
 )
 
 WRITES = [Begin(), RecordIntent(), WriteStage(0, 0), WriteStage(0, 2)]
-HOOKS = frozenset(RunHooks(phase, 0) for phase in Phase)
+HOOKS = frozenset(RunHooks(phase, 0) for phase in HookPhase)
 
 
 def steps(on_error="stop", writes=WRITES[2:], failing=None, halting=None, state="waiting", **more):
@@ -49,9 +49,15 @@ def test_nothing_is_pruned_after_a_failure(failing):
 def test_hooks_waves_health_and_pruning_come_in_order():
     writes = [WriteStage(FIRST_WAVE, 0), WriteStage(-1, 2), WriteStage(0, 1), WriteStage(5, 1)]
     assert steps(writes=writes, waves=frozenset({-1, 0, 3, 5}), hooks=HOOKS, awaits=AwaitHealth(False))[2:] == [
-        *(writes[0], RunHooks(Phase.PRE_SYNC, 0), TidyHooks(Phase.PRE_SYNC), writes[1], AwaitWave(-1)),
-        *(writes[2], RunHooks(Phase.SYNC, 0), AwaitWave(0), AwaitWave(3), writes[3], TidyHooks(Phase.SYNC)),
-        *(AwaitHealth(False), Prune(), AwaitHealth(True), RunHooks(Phase.POST_SYNC, 0), TidyHooks(Phase.POST_SYNC)),
+        *(writes[0], RunHooks(HookPhase.PRE_SYNC, 0), TidyHooks(HookPhase.PRE_SYNC), writes[1], AwaitWave(-1)),
+        *(writes[2], RunHooks(HookPhase.SYNC, 0), AwaitWave(0), AwaitWave(3), writes[3], TidyHooks(HookPhase.SYNC)),
+        *(
+            AwaitHealth(False),
+            Prune(),
+            AwaitHealth(True),
+            RunHooks(HookPhase.POST_SYNC, 0),
+            TidyHooks(HookPhase.POST_SYNC),
+        ),
     ]
 
 
@@ -60,10 +66,10 @@ def test_a_wave_is_awaited_only_for_the_sake_of_a_later_write():
 
 
 @pytest.mark.parametrize(
-    ("state", "last"), [("waiting", RunHooks(Phase.PRE_SYNC, 0)), ("failed", TidyHooks(Phase.SYNC_FAIL))]
+    ("state", "last"), [("waiting", RunHooks(HookPhase.PRE_SYNC, 0)), ("failed", TidyHooks(HookPhase.SYNC_FAIL))]
 )
 def test_a_halt_ends_the_pass_and_a_failed_one_runs_the_sync_fail_hooks(state, last):
-    taken = steps(hooks=HOOKS, has_begun=True, halting=RunHooks(Phase.PRE_SYNC, 0), state=state)
+    taken = steps(hooks=HOOKS, has_begun=True, halting=RunHooks(HookPhase.PRE_SYNC, 0), state=state)
     assert taken[-1] == last
     assert not any(isinstance(step, WriteStage | Prune) for step in taken)
 

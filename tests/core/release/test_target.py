@@ -113,10 +113,10 @@ def test_a_frozen_head_is_previewed_and_the_deployed_revision_waits_for_no_depen
 
 def test_new_files_are_not_built_while_a_dependency_holds_them():
     blocked, deployed = {"blocked_by": BLOCKER}, (GOOD.but(key="old"),)
-    assert select(asked=blocked).target.holds_unbuilt(deployed, "new")
-    assert select(asked=blocked).target.holds_unbuilt((), "new")
-    assert not select(asked=blocked).target.holds_unbuilt(deployed, "old")
-    assert not select({"mode": "observe"}, asked=blocked).target.holds_unbuilt(deployed, "new")
+    assert select(asked=blocked).target.is_held_before_build(deployed, "new")
+    assert select(asked=blocked).target.is_held_before_build((), "new")
+    assert not select(asked=blocked).target.is_held_before_build(deployed, "old")
+    assert not select({"mode": "observe"}, asked=blocked).target.is_held_before_build(deployed, "new")
 
 
 def test_the_history_is_told_who_set_a_revision_off():
