@@ -96,7 +96,7 @@ class SmallBackend:
         return [ObjectId("", "Namespace", "", "legacy")]
 
     def fleet_state(self):
-        return DaemonState(Configuration({}, {}), None, [self.web.message * 1000])
+        return DaemonState(Configuration({}, {}), [self.web.message * 1000], None)
 
     def history(self, app):
         return [revision(1)], Pin(to=revision(1), since=0)
