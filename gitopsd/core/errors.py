@@ -24,7 +24,9 @@ class GitopsdError(Exception):
 
         An error that is kept would hold on to its frames, and gain more each time that it is raised.
         """
-        return type(self)(self.message, reason=self.reason)
+        copied = type(self).__new__(type(self), *self.args)  # Subclasses differ in what their constructors take.
+        vars(copied).update(vars(self))
+        return copied
 
 
 class ConfigError(GitopsdError):

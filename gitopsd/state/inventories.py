@@ -142,7 +142,7 @@ class Inventories:
             stored = self.cached(base.app)
             for attempt in range(_ATTEMPTS):
                 if stored.refusal is not None:
-                    raise stored.refusal
+                    raise stored.refusal.copy()
                 self._refuse_unless_ours(base.app)
                 lost = stored.guard is None or bool(stored.damage)
                 result = changed if lost or stored.inventory is base else rebase(base, changed, stored.inventory)
