@@ -11,7 +11,7 @@ import threading
 import time
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, TypeVar
 
@@ -46,6 +46,8 @@ class Block:
 
     app: Key | None
     """The App that is being reconciled. None in a plan or an inspection, which must not change what any App keeps."""
+    borrowed: set[_Thing] = field(default_factory=set)
+    """What it took and the App holds anyway. These are not counted, so a quiet reconcile never waits for the lock."""
 
 
 _block: contextvars.ContextVar[Block | None] = contextvars.ContextVar("block", default=None)
@@ -71,6 +73,9 @@ class Holds:
         block, thing = _block.get(), (close, key)
         if not self._is_counting or thing in self._held.get(block, ()):
             return
+        if block is not None and thing in self._held.get((block.app, Purpose.RECONCILE), ()):
+            block.borrowed.add(thing)
+            return
         with self._changed:
             self._changed.wait_for(lambda: self._closing != thing)
             self._add(block, [thing])
@@ -91,16 +96,20 @@ class Holds:
 
     def extend(self, holder: Hashable, other: Hashable) -> None:
         """Makes `holder` also hold what `other` does."""
-        with self._changed:
-            self._add(holder, self._held.get(other, ()))
+        if things := self._things_of(other):
+            with self._changed:
+                self._add(holder, things)
 
     def replace(self, holder: Hashable, other: Hashable) -> None:
         """Makes `holder` hold exactly what `other` does."""
-        with self._changed:
-            self.release(holder)
-            self.extend(holder, other)
+        if self._things_of(holder) != self._things_of(other):
+            with self._changed:
+                self.release(holder)
+                self.extend(holder, other)
 
     def release(self, holder: Hashable) -> None:
+        if holder not in self._held:
+            return
         with self._changed:
             for thing in self._held.pop(holder, ()):
                 self._counts[thing] -= 1
@@ -119,6 +128,10 @@ class Holds:
             self._counts.clear()
             self._close_at.clear()
             self._changed.notify_all()
+
+    def _things_of(self, holder: Hashable) -> set[_Thing]:
+        things = self._held.get(holder, set()).copy()
+        return things | holder.borrowed if isinstance(holder, Block) else things
 
     def _add(self, holder: Hashable, things: Iterable[_Thing]) -> None:
         for thing in things:

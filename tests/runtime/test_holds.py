@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from gitopsd.runtime import holds as module
-from gitopsd.runtime.holds import Holds
+from gitopsd.runtime.holds import Holds, Purpose
 from gitopsd.runtime.pool import Pool
 
 
@@ -73,3 +73,15 @@ def test_taking_a_thing_that_is_being_closed_waits_until_it_is_gone(holds):
         threading.Timer(0.1, may_end.set).start()
         holds.take(close, "watch")
         assert steps == ["closed"]
+
+
+def test_an_app_keeps_what_it_takes_again_and_gives_up_the_rest(holds, closed):
+    for names in (["kept", "dropped"], ["kept", "dropped"], ["kept", "new"]):
+        assert closed_so_far(holds, closed) == []
+        with holds.taking("web") as block:
+            for name in names:
+                holds.take(closed.put, name)
+            holds.replace(("web", Purpose.RECONCILE), block)
+    assert closed_so_far(holds, closed) == ["dropped"]
+    holds.release(("web", Purpose.RECONCILE))
+    assert sorted(closed_so_far(holds, closed)) == ["kept", "new"]
