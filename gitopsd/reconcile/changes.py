@@ -13,6 +13,7 @@ from gitopsd.core.release.digests import RevisionDigests
 from gitopsd.core.release.rollout import FIRST_WAVE, RunHooks, WriteStage
 from gitopsd.core.release.target import Decision
 from gitopsd.core.render.desired import DesiredSet
+from gitopsd.core.spec.app import AppSpec
 from gitopsd.core.status import Action, ChangeSetEntry
 from gitopsd.reconcile.destination import Destination
 from gitopsd.ssa.diff.context import DiffContext
@@ -97,6 +98,10 @@ class ChangeSet:
         """Counts objects and invalid hooks. A hook that fails while it runs halts the rollout instead."""
         invalid_hooks = sum(entry.action is Action.FAILED for entry in self.plan.hooks.entries.values())
         return len(self.refused) + invalid_hooks + sum(plan.failed for plan in self.plans.values())
+
+    def is_stopped(self, spec: AppSpec) -> bool:
+        """Whether a failure means that nothing more may be written."""
+        return spec.on_error == "stop" and bool(self.failures)
 
     def stages_to_write(self) -> frozenset[WriteStage]:
         return frozenset(stage_of(plan) for plan in self.plans.values() if plan.write is not None)

@@ -9,6 +9,7 @@ import structlog
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.inventory.history import Suspension, deployed
+from gitopsd.core.objects.digest import content_of
 from gitopsd.core.release.digests import RevisionDigests
 from gitopsd.core.release.request import Request, Scope
 from gitopsd.core.release.target import (
@@ -162,7 +163,7 @@ def _load(
     services: Services, app: App, at: SourceRevision, target: TargetRevision, request: Request
 ) -> tuple[Task, RevisionDigests]:
     """Opens the App's cluster and reads its state. Until the build, the digests rest on the stored inputs."""
-    key, content = services.renders.key(app, at.artifact), services.renders.content_digest(app, at.artifact)
+    key = services.renders.key(app, at.artifact)
     ctx, access = services.home.ctx.with_timeout(app.spec.timeout), app.access
     if access.secret:  # A new kubeconfig is to cause a reconcile, as any changed input does.
         services.inputs.note(app.key, (InputKind.DATA, "Secret", access.namespace, access.secret))
@@ -173,7 +174,7 @@ def _load(
     state = load_state(services.inventories, services.home, destination, cache, request, key, services.role.is_daemon)
     build = BuildRequest(app, at.artifact, ctx, request.refresh_after, target.earlier)
     inputs = state.txn.stored.input_digests
-    digests = RevisionDigests(services.digest, app.spec, destination.cluster.id, key, content, inputs)
+    digests = RevisionDigests(services.digest, app.spec, destination.cluster.id, key, content_of(key), inputs)
     return Task(build, request, destination, state), digests
 
 

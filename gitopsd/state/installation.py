@@ -53,12 +53,7 @@ def open_installation(home: ClusterClient, namespace: str, *, create: bool) -> I
 
 
 def cluster_uid(home: ClusterClient) -> str:
-    try:
-        system = home.reader.get(NAMESPACES, "", "kube-system")
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return ""
+    system = home.reader.get_if_allowed(NAMESPACES, "", "kube-system")
     return system["metadata"]["uid"] if system else ""
 
 

@@ -70,7 +70,7 @@ class _Rollout:
             error = raised
         is_applied = not (error or changes.failures or changes.stages_to_write())
         # A dry run still shows what would be written, unless a failure means that nothing would be.
-        if not self._request.dry_run or self._is_refused():
+        if not self._request.dry_run or self._changes.is_stopped(self._app.spec):
             self._call_off_writes(error)
         unpruned, records = [], self._txn.records
         if self._pruned is None and self._app.spec.prune:
@@ -127,12 +127,9 @@ class _Rollout:
                 raise AssertionError(f"this rollout cannot take the step {step}")
         return None
 
-    def _is_refused(self) -> bool:
-        return bool(self._changes.failures) and self._app.spec.on_error == "stop"
-
     def _begin(self) -> None:
         """A revision enters the history only if something of it may be written."""
-        if self._mode.prunes_and_saves and not (self._request.dry_run or self._is_refused()):
+        if self._mode.prunes_and_saves and not (self._request.dry_run or self._changes.is_stopped(self._app.spec)):
             self._history.begin(installs=self._plan.hooks.installs, has_hooks=self._plan.hooks.are_run)
             if self._request.manual:
                 self._history.retry()

@@ -24,8 +24,8 @@ def save_state(
     """The records are stored only for a revision that was allowed to begin. Otherwise they stay as they were."""
     txn, changes, mode = task.state.txn, rollout.changes, rollout.changes.plan.decision.mode
     was_diffed = changes.plan.error is None
-    was_refused = changes.failures and task.build.app.spec.on_error == "stop"
-    stores = was_diffed and mode.prunes_and_saves and (changes.has_begun_writing or not was_refused)
+    was_stopped = changes.is_stopped(task.build.app.spec)
+    stores = was_diffed and mode.prunes_and_saves and (changes.has_begun_writing or not was_stopped)
     if was_diffed:
         update_records(txn, changes)
         task.state.cache.findings = findings_of(txn, changes, are_records_stored=stores)

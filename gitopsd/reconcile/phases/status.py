@@ -60,7 +60,7 @@ def app_status(task: Task, rollout: RolloutResult, health: HealthReport) -> AppS
         objects.insert(0, ChangeSetEntry(ObjectId(*NAMESPACE, "", namespace), "v1", Action.CREATED, Health.CURRENT))
 
     circumstances = Circumstances(
-        stopped_before_writing=bool(failures) and app.spec.on_error == "stop" and not changes.has_begun_writing,
+        stopped_before_writing=changes.is_stopped(app.spec) and not changes.has_begun_writing,
         awaiting_pruning=rollout.unpruned,
         blocked=pruned.blocked,
         approve_command=pruned.approve_command,
