@@ -76,6 +76,7 @@ class Reason(StrEnum):
     NO_SOURCE = "NoSource"
     NOT_LIVE = "NotLive"
     NOT_READY = "NotReady"
+    PLAN_CHANGED = "PlanChanged"
     READ_ONLY = "ReadOnly"
     REQUEST_TIMEOUT = "RequestTimeout"
     SANDBOX_FAILED = "SandboxFailed"

@@ -52,6 +52,18 @@ class ForeignField:
 
 
 @dataclass(frozen=True, slots=True)
+class Impact:
+    """What a deletion or a write does beyond what its manifest shows. `destruction_of` judges it."""
+
+    fields: tuple[str, ...] = ()
+    """The fields and versions in use that a CRD gives up, or the generated values that a Secret replaces."""
+    objects: tuple[ObjectId, ...] = ()
+    """The other objects that go with it, or that lose data."""
+    unknown: str = ""
+    """Why those objects cannot be listed, if they cannot."""
+
+
+@dataclass(frozen=True, slots=True)
 class ChangeSetEntry:
     """What became of one object in a reconcile."""
 
@@ -78,7 +90,9 @@ class ChangeSetEntry:
     hook: str = ""
     """The phase that the object runs in, if it is a hook."""
     detail: str = ""
-    """A failure's message before it was shortened, or for a held deletion the cause without the advice."""
+    """A failure's message before it was shortened, or for a hold the cause without the advice."""
+    impact: Impact | None = None
+    """Every stale object that is to be deleted has one, even while its deletion has to wait."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,9 +116,21 @@ class AppStatus:
     pinned: bool = False
     detail: str = ""
     """A failure's message, before it was shortened."""
+    plan_id: str = ""
+    """For a plan: names all that it would do, so that an action can be bound to it."""
 
     def counts(self) -> Counter[Action]:
         return Counter(entry.action for entry in self.objects)
+
+
+class PlanChangedError(GitopsdError):
+    """An action was bound to a plan, and would now do something else. Nothing was done."""
+
+    reason = Reason.PLAN_CHANGED
+
+    def __init__(self, plan: AppStatus) -> None:
+        super().__init__(f"the plan of {plan.app} is no longer the one that was named, so nothing was done")
+        self.plan = plan
 
 
 class LastReconcile(NamedTuple):

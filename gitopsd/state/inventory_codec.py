@@ -109,6 +109,10 @@ _RECORD = {
     "leftAfter": _Field("left_after", sys.intern),
     "held": _Field("held", bool),
     "approved": _Field("approved", bool),
+    "declined": _Field("declined", bool),
+    "named": _Field("named", _read_set, sorted),
+    "provisional": _Field("provisional", bool),
+    "rotate": _Field("rotate", bool),
     "stray": _Field("stray", bool),
 }
 _HEADER = {

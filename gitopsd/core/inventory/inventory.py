@@ -79,8 +79,16 @@ class Record:
     left_after: str = ""
     """The last commit in which we saw the object."""
     held: bool = False
-    """Whether its deletion needs approval."""
+    """Whether its deletion needs approval or, for an object that Git has, its next write."""
     approved: bool = False
+    declined: bool = False
+    """Whether a person has ended the hold by leaving the object as it is."""
+    named: frozenset[str] = frozenset()
+    """Digests of all that the hold says would be lost. An approval covers nothing else."""
+    provisional: bool = False
+    """Whether it was created by a rollout that did not finish, and none has since."""
+    rotate: bool = False
+    """Whether a person has asked for new random values, which have yet to be written."""
     stray: bool = False
     """Whether it was only found by its labels, after the inventory was lost. It is reported, and never deleted."""
 

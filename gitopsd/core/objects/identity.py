@@ -1,6 +1,11 @@
 """The names of objects, Sources and Apps, and the labels that tie an object to its App."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
+
+from gitopsd.core.errors import GitopsdError, NotFoundError
+from gitopsd.core.reason import Reason
+from gitopsd.core.text import listed
 
 Json = dict[str, Any]
 
@@ -60,6 +65,7 @@ CONFIG_MAP = ("", "ConfigMap")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 HPA = ("autoscaling", "HorizontalPodAutoscaler")
 JOB = ("batch", "Job")
+APP_KINDS = (("gitopsd.dev", "App"), ("gitopsd.dev", "AppSet"))
 
 
 def group_of(api_version: str) -> str:
@@ -80,6 +86,25 @@ def owner_of(obj: Json) -> Owner | None:
     if APP_LABEL not in labels:
         return None
     return Owner(Key(labels.get(APP_NAMESPACE_LABEL, ""), labels[APP_LABEL]), labels.get(INSTALLATION_LABEL, ""))
+
+
+def select_named(name: str, among: Collection[ObjectId], what: str) -> ObjectId:
+    """Finds the one object that a person means by KIND[.GROUP]/[NAMESPACE/]NAME. `what` says what `among` are."""
+    kind, *place = name.split("/")
+    if len(place) not in (1, 2) or not all((kind, *place)):
+        raise GitopsdError(f"{name!r} is neither KIND/NAME nor KIND/NAMESPACE/NAME", reason=Reason.BAD_REQUEST)
+    found = sorted(
+        one
+        for one in among
+        if kind.lower() in (one.kind.lower(), f"{one.kind}.{one.group}".lower())
+        and place in ([one.name], [one.namespace, one.name])
+    )
+    if not found:
+        raise NotFoundError(f"{name!r} is not among {what}")
+    if len(found) > 1:
+        message = f"{name!r} fits {listed(found)}; name it as KIND[.GROUP]/NAMESPACE/NAME"
+        raise GitopsdError(message, reason=Reason.BAD_REQUEST)
+    return found[0]
 
 
 def dig(value: Any, *names: str) -> Any:

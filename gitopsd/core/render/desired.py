@@ -30,6 +30,17 @@ _encode = partial(orjson.dumps, option=orjson.OPT_SORT_KEYS)
 
 
 @dataclass(frozen=True, slots=True)
+class Renewal:
+    """Says that applying an object puts new random values in place of ones that were in use."""
+
+    fields: tuple[str, ...] = ()
+    """The paths of those values, if the object is a Secret."""
+    needs_approval: bool = False
+    is_asked: bool = False
+    """A person asked for it with `rotate`, so it is applied even where drift is only reported."""
+
+
+@dataclass(frozen=True, slots=True)
 class Desired:
     """One object as it is to be applied."""
 
@@ -57,6 +68,9 @@ class Desired:
     """For each random field that keeps its live value, a digest of the inputs that the field depends on."""
     renews: bool = False
     """Whether it brings new random values, which other objects must get too."""
+    renewal: Renewal | None = None
+    is_random: bool = False
+    """Whether any of its fields differs between two renders, so that another build may give it another digest."""
 
     def with_body(self, body: Json, digest: Digester, settled: Mapping[str, str] | None = None) -> "Desired":
         encoded, settled = _encode(body), settled or self.settled
