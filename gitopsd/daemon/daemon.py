@@ -11,6 +11,7 @@ from gitopsd.core.fleet.configuration import Expansion
 from gitopsd.core.inventory.history import Pin, Revision
 from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.principal import Principal
+from gitopsd.core.release.request import PlanSubject
 from gitopsd.core.release.wait_condition import WaitCondition, WaitResult
 from gitopsd.core.spec.settings import Settings
 from gitopsd.core.status import AppStatus, RemovedApp, failed_with
@@ -143,11 +144,18 @@ class Daemon:
         self._pushes.pushed(keys)
         return keys
 
-    def plan(self, principal: Principal, app: Key, revision: str | None) -> AppStatus:
-        return self._leadership.leading().operations.plan(principal, app, revision)
+    def plan(self, principal: Principal, app: Key, subject: PlanSubject) -> AppStatus:
+        return self._leadership.leading().operations.plan(principal, app, subject)
 
-    def approve(self, principal: Principal, app: Key, digest: str | None) -> list[ObjectId]:
-        return self._leadership.leading().operations.approve(principal, app, digest)
+    def sync_plan(self, principal: Principal, app: str, plan_id: str) -> tuple[list[Key], "Future[None]"]:
+        keys = self.apps_of_trigger(app, None)
+        return keys, self._leadership.leading().sync_plan(principal, keys[0], plan_id)
+
+    def approve(self, principal: Principal, app: Key, digest: str | None, plan_id: str | None) -> list[ObjectId]:
+        return self._leadership.leading().operations.approve(principal, app, digest, plan_id)
+
+    def decline(self, principal: Principal, app: Key, names: Sequence[str], plan_id: str | None) -> list[ObjectId]:
+        return self._leadership.leading().operations.decline(principal, app, names, plan_id)
 
     def fleet_state(self) -> DaemonState:
         store = self._store
@@ -167,11 +175,11 @@ class Daemon:
     def suspend(self, principal: Principal, app: Key, reason: str, seconds: float | None) -> AppStatus:
         return self._leader_of(app).operations.suspend(principal, app, reason, seconds)
 
-    def resume(self, principal: Principal, app: Key) -> AppStatus:
-        return self._leader_of(app).operations.resume(principal, app)
+    def resume(self, principal: Principal, app: Key, plan_id: str | None) -> AppStatus:
+        return self._leader_of(app).operations.resume(principal, app, plan_id)
 
-    def roll_back(self, principal: Principal, app: Key, to: int | None) -> Revision:
-        return self._leadership.leading().operations.roll_back(principal, app, to)
+    def roll_back(self, principal: Principal, app: Key, to: int | None, plan_id: str | None) -> Revision:
+        return self._leadership.leading().operations.roll_back(principal, app, to, plan_id)
 
     def _leader_of(self, app: Key) -> Manager:
         """Raises NotFoundError for an unknown App, even while the Manager is starting."""

@@ -14,6 +14,7 @@ import structlog
 from gitopsd.core.errors import ClusterError, GitopsdError, SourceError, StoppedError
 from gitopsd.core.fleet.configuration import EMPTY
 from gitopsd.core.objects.identity import Key
+from gitopsd.core.principal import Principal
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.wait_condition import WaitCondition, WaitResult
 from gitopsd.core.render.artifact import Artifact
@@ -70,7 +71,7 @@ class Controllers:
             if provider.status_sink is not None
         }
         self._waiters = Waiters(services, queues, manager.waits, status_cache)
-        self.operations = Operations(services, queues.apps, status_cache)
+        self.operations = Operations(services, queues, status_cache)
 
     def start(self) -> None:
         for controller in self._statuses.values():
@@ -109,6 +110,8 @@ class Manager:
         self.controllers: Controllers | None = None
         self.problem: GitopsdError | None = None
         self._awaited: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
+        self._bound: weakref.WeakSet[Future[None]] = weakref.WeakSet()
+        """The syncs that name a plan. Waiting for one never repeats it, as that would apply a later commit."""
         self._opening_since: float | None = None
         self._has_ended = False
         self._lock = threading.Lock()
@@ -162,10 +165,17 @@ class Manager:
         self._awaited.add(reconciled)
         return reconciled
 
+    def sync_plan(self, principal: Principal, app: Key, plan_id: str) -> "Future[None]":
+        reconciled = self.operations.sync(principal, app, plan_id)
+        self._awaited.add(reconciled)
+        self._bound.add(reconciled)
+        return reconciled
+
     def wait_for(
         self, apps: Sequence[Key], reconciled: "Future[None]", condition: WaitCondition, *, manual: bool
     ) -> "Future[list[WaitResult]]":
-        trigger_again = partial(self.trigger, Trigger(str(apps[0]))) if manual else None
+        repeats = manual and reconciled not in self._bound
+        trigger_again = partial(self.trigger, Trigger(str(apps[0]))) if repeats else None
         wait = Wait(apps, condition, reconciled, trigger_again, manual)
         self._awaited.add(wait.future)
         self.waits.put(wait, PlainItem())

@@ -1,21 +1,24 @@
-"""What keeps an App from following its Source, and the approval of held deletions.
+"""What keeps an App from following its Source, and the decisions that end its holds.
 
 Suspensions, pins and approvals are stored in the inventory, so they outlast restarts and reloads. `select_target`
 reads them.
 """
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 import orjson
 
+from gitopsd.core.destruction import destruction_of
 from gitopsd.core.errors import BuildError, ConflictError, GitopsdError, NotFoundError, SourceError
-from gitopsd.core.inventory import history
+from gitopsd.core.inventory import approvals, history
 from gitopsd.core.inventory.history import Pin, Revision, Suspension
-from gitopsd.core.inventory.prune import approval_digest, awaiting_approval
-from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.core.inventory.inventory import Inventory
+from gitopsd.core.objects.identity import Key, ObjectId, select_named
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
+from gitopsd.core.status import AppStatus
 from gitopsd.reconcile.claims import SourceRevision
 from gitopsd.reconcile.state.inventory import REMOVAL_DELETING, REMOVAL_HELD, InventoryTransaction
 from gitopsd.runtime.render.inputs import BuildRequest
@@ -34,10 +37,9 @@ def resume(services: Services, app: App) -> None:
     InventoryTransaction.read(services, app.key).save(suspension=None, pin=None)
 
 
-def roll_back(services: Services, app: App, to: int | None) -> Revision:
-    """Pins the App to a revision: by default, the last one that went well before the deployed one."""
-    txn = InventoryTransaction.read(services, app.key)
-    stored, now = txn.stored, time.time()
+def pin_for_rollback(services: Services, app: App, to: int | None) -> Pin:
+    """The pin to a revision: by default, the last one that went well before the deployed one. It stores nothing."""
+    stored = InventoryTransaction.read(services, app.key).stored
     if app.spec.mode == "observe":
         raise GitopsdError(f"{app.key} only observes, so there is nothing to roll back", reason=Reason.CANNOT_ROLL_BACK)
     _refuse_if_suspended_by_spec(app)
@@ -56,25 +58,67 @@ def roll_back(services: Services, app: App, to: int | None) -> Revision:
             services.sources.at(source, target.commit)
     except SourceError as error:
         raise GitopsdError(f"cannot roll {app.key} back: {error.message}", reason=Reason.CANNOT_ROLL_BACK) from None
+    return Pin(to=target, since=time.time())
+
+
+def roll_back(services: Services, app: Key, pin: Pin) -> None:
     # A pin holds the App still just as a suspension does, and a suspended App could not go back.
-    txn.save(pin=Pin(to=target, since=now), suspension=None)
-    return target
+    InventoryTransaction.read(services, app).save(pin=pin, suspension=None)
 
 
-def approve(services: Services, app: Key, digest: str | None = None) -> list[ObjectId]:
-    """Approves what is held now, for a configured App or a removed one. A digest names what the caller was shown."""
+def approve_removal(services: Services, app: Key, digest: str | None) -> list[ObjectId]:
+    """Approves what is held for an App that is no longer configured."""
     txn = InventoryTransaction.read(services, app)
-    stored = txn.stored
-    if digest is not None and (stored.removal or digest != approval_digest(stored, awaiting_approval(stored))):
-        raise ConflictError("the held deletions are no longer those that were shown, so none was approved; look again")
-    if stored.removal == REMOVAL_HELD and app not in services.configuration.apps:
+    _require_digest(txn.stored, digest)
+    if txn.stored.removal == REMOVAL_HELD:
         txn.save(removal=REMOVAL_DELETING)
         return sorted(object_id for object_id, record in txn.records.items() if not record.keep)
-    held = sorted(object_id for object_id, record in txn.records.items() if record.held)
+    held = approvals.awaiting_approval(txn.stored)
     for object_id in held:
         txn.records[object_id] = replace(txn.records[object_id], approved=True)
     txn.save()
     return held
+
+
+def approve(services: Services, plan: AppStatus, digest: str | None, *, was_shown: bool) -> list[ObjectId]:
+    """Approves the stored holds that the newest commit still calls for, as `plan` shows.
+
+    If the caller `was_shown` that plan, they approve the losses that it names, and else those that the holds named.
+    """
+    txn = InventoryTransaction.read(services, plan.app)
+    _require_digest(txn.stored, digest)
+    stored = {object_id for object_id, record in txn.records.items() if record.held and not record.declined}
+    if stored and plan.failed:
+        message = f"nothing was approved, as it is unknown what Git has now: {plan.message}"
+        raise ConflictError(message)
+    approved = []
+    for entry in plan.objects:
+        record = txn.records[entry.id] if entry.id in stored else None
+        if record is not None and destruction_of(entry) and entry.stale == record.stale:
+            named = record.named | approvals.names_in(entry.impact) if was_shown else record.named
+            txn.records[entry.id] = replace(record, approved=True, named=named)
+            approved.append(entry.id)
+    txn.save()
+    return sorted(approved)
+
+
+def decline(services: Services, app: Key, names: Sequence[str]) -> list[ObjectId]:
+    """Ends the holds on these objects, or on all. The next reconcile lets go of those that left Git."""
+    txn = InventoryTransaction.read(services, app)
+    held = [object_id for object_id, record in txn.records.items() if record.held]
+    declined = sorted({select_named(name, held, f"the objects that {app} holds") for name in names} or held)
+    for object_id in declined:
+        txn.records[object_id] = replace(txn.records[object_id], declined=True, approved=False)
+    txn.save()
+    return declined
+
+
+def _require_digest(stored: Inventory, digest: str | None) -> None:
+    """A digest names the holds that the caller was shown."""
+    if digest is None:
+        return
+    if stored.removal or digest != approvals.approval_digest(stored, approvals.awaiting_approval(stored)):
+        raise ConflictError("the held deletions are no longer those that were shown, so none was approved; look again")
 
 
 def pin_automatically(services: Services, app: Key, pin: Pin) -> None:

@@ -10,6 +10,7 @@ import structlog
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.inventory.history import Suspension, deployed
 from gitopsd.core.objects.digest import content_of
+from gitopsd.core.plan.plan_id import plan_id_of
 from gitopsd.core.release.digests import RevisionDigests
 from gitopsd.core.release.request import Request, Scope
 from gitopsd.core.release.target import (
@@ -25,6 +26,7 @@ from gitopsd.core.render.inputs import InputKind
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus
 from gitopsd.reconcile import overrides, result
+from gitopsd.reconcile.changes import Rendered
 from gitopsd.reconcile.claims import Claims, SourceRevision
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.drift import Drift, repair_objects
@@ -49,10 +51,27 @@ def reconcile(
 
     `drift` is given where the caller knows that only those objects have changed.
     """
+    done = _select_and_reconcile(services, app, head, request, drift)
+    if request.dry_run and not done.status.plan_id:
+        # Even a plan that stops short has an id. An action that names it is refused once there is more to do.
+        plan_id = plan_id_of(services.digest, done.status, done.status.reason, {})
+        return replace(done, status=replace(done.status, plan_id=plan_id))
+    return done
+
+
+def _select_and_reconcile(
+    services: Services, app: App, head: SourceRevision, request: Request, drift: Drift | None
+) -> ReconcileResult:
     inventory = services.inventories.cached(app.key).inventory
+    if request.as_if_pinned is not None:
+        inventory = replace(inventory, pin=request.as_if_pinned, suspension=None)
     try:
         differs = partial(overrides.head_differs, services, app, head, request.refresh_after)
         selection = select_target(app.spec, inventory, request, time.time(), differs)
+        if request.plan_id and isinstance(selection, Selection) and selection.preview:
+            # The plan was of the head, and a freeze keeps the App from there.
+            request = replace(request, manual=False, plan_id="")
+            selection = select_target(app.spec, inventory, request, time.time(), differs)
         if isinstance(selection, Suspension):
             done = result.suspended(app, inventory.revision, selection, pinned=inventory.pin is not None)
             done = result.overridden_until(done, selection.until or math.inf)
@@ -115,13 +134,12 @@ def _run_phases(
     services: Services, app: App, at: SourceRevision, target: TargetRevision, request: Request, drift: Drift | None
 ) -> ReconcileResult:
     """Runs the six phases. Each is handed only the services that it uses."""
-    renders, is_daemon, blocker = services.renders, services.role.is_daemon, target.blocked_by
+    renders, blocker = services.renders, target.blocked_by
 
     # 1. Load what is known of the App.
     task, digests = _load(services, app, at, target, request)
     txn = task.state.txn
-    fetched_after = services.sources.of(at.source).moved_at if is_daemon else 0
-    claims = Claims(services, task.destination, at, fetched_after)
+    claims = _claims(services, task, at)
     if drift is not None and (repaired := repair_objects(task, drift, target, renders, digests, claims)):
         return repaired
     if blocker and target.is_held_before_build(txn.stored.history, digests.content):
@@ -129,7 +147,29 @@ def _run_phases(
 
     # 2. Render it, which settles what the revision is, and so what may be done.
     rendered = render(task, renders, digests)
-    decision = target.decisions[RevisionState.of(txn.stored, rendered.digests)]
+    if request.plan_id and (other := _other_plan(services, app, at, target, request, rendered)):
+        return ReconcileResult(other, events=(Event.PLAN_CHANGED,))
+    return _carry_out(services, task, target, rendered, claims)
+
+
+def _other_plan(
+    services: Services, app: App, at: SourceRevision, target: TargetRevision, request: Request, rendered: Rendered
+) -> AppStatus | None:
+    """Plans the very build that is about to be applied. Returns that plan, unless it is the one that was named."""
+    task, _ = _load(services, app, at, target, replace(request, dry_run=True, plan_id=""))
+    if target.decisions[RevisionState.of(task.state.txn.stored, rendered.digests)].mode is Mode.HOLD:
+        return None  # Nothing is written yet, and the plan is checked when the revision is let through.
+    plan = _carry_out(services, task, target, rendered, _claims(services, task, at)).status
+    return None if plan.plan_id == request.plan_id else plan
+
+
+def _carry_out(
+    services: Services, task: Task, target: TargetRevision, rendered: Rendered, claims: Claims
+) -> ReconcileResult:
+    """Runs the phases that follow the build."""
+    app, request, txn, digests = task.build.app, task.request, task.state.txn, rendered.digests
+    is_daemon, blocker, commit = services.role.is_daemon, target.blocked_by, task.build.artifact.revision.id
+    decision = target.decisions[RevisionState.of(txn.stored, digests)]
 
     # 3. Diff it against the cluster.
     plan = diff(task, rendered, decision, claims)
@@ -139,14 +179,17 @@ def _run_phases(
     pruner = Pruner.for_app(app, plan.destination, txn, claims, services.settings.state_namespace, is_daemon)
     rollout = roll_out(task, plan, history, pruner)
     if blocker and decision.mode is Mode.HOLD and not target.is_frozen:
-        return result.blocked(app.key, at.id, digests.render_key, blocker)
+        return result.blocked(app.key, commit, digests.render_key, blocker)
 
     # 5. Put the status together.
     health = assess_health(app, rollout.changes)
     status = app_status(task, rollout, health)
 
     # 6. Save what was done, also after a failure.
-    if not request.dry_run:
+    if request.dry_run:
+        plan_id = plan_id_of(services.digest, status, digests.deployment_and_policy, rollout.changes.plans)
+        status = replace(status, plan_id=plan_id)
+    else:
         try:
             save_state(task, history, rollout, status, is_daemon=is_daemon)
         except GitopsdError as unsaved:
@@ -176,6 +219,11 @@ def _load(
     inputs = state.txn.stored.input_digests
     digests = RevisionDigests(services.digest, app.spec, destination.cluster.id, key, content_of(key), inputs)
     return Task(build, request, destination, state), digests
+
+
+def _claims(services: Services, task: Task, at: SourceRevision) -> Claims:
+    fetched_after = services.sources.of(at.source).moved_at if services.role.is_daemon else 0
+    return Claims(services, task.destination, at, fetched_after)
 
 
 def _preview(services: Services, app: App, head: SourceRevision, target: TargetRevision, request: Request) -> AppStatus:

@@ -33,6 +33,8 @@ class Event(Enum):
     """The guard holds a deletion that it did not hold before."""
     ROLLOUT_FAILED = auto()
     """Objects were changed, and then health or a hook failed."""
+    PLAN_CHANGED = auto()
+    """The request named another plan, so nothing was done. The status is the plan as it is now."""
     HELD_BACK = auto()
     """A new revision was not begun, because of a freeze or a dependency."""
     STOPPED_SHORT = auto()

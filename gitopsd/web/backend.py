@@ -9,6 +9,7 @@ from gitopsd.core.inventory.history import Pin, Revision
 from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.principal import Principal
+from gitopsd.core.release.request import PlanSubject
 from gitopsd.core.release.wait_condition import WaitCondition, WaitResult
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import Action, AppStatus, LastReconcile, RemovedApp
@@ -111,15 +112,22 @@ class Backend(Protocol):
     def history(self, app: Key) -> tuple[Sequence[Revision], Pin | None]:
         """Returns the App's revisions, newest first, and the pin that a rollback set."""
 
-    # These block. All but `plan` store a decision and then queue a reconcile.
+    # These block. All but `plan` queue a reconcile. Those that are given a plan's id raise PlanChangedError, having
+    # done nothing, if they would now do anything else.
 
-    def plan(self, principal: Principal, app: Key, revision: str | None) -> AppStatus: ...
+    def plan(self, principal: Principal, app: Key, subject: PlanSubject) -> AppStatus: ...
 
-    def approve(self, principal: Principal, app: Key, digest: str | None) -> list[ObjectId]:
-        """Approves and returns the deletions that are held. Raises ConflictError if the digest names others."""
+    def sync_plan(self, principal: Principal, app: str, plan_id: str) -> tuple[list[Key], "Future[None]"]:
+        """Is like `trigger` for one App. The future too can end with PlanChangedError."""
+
+    def approve(self, principal: Principal, app: Key, digest: str | None, plan_id: str | None) -> list[ObjectId]:
+        """Fetches, then approves and returns what is held. Raises ConflictError if the digest names other holds."""
+
+    def decline(self, principal: Principal, app: Key, names: Sequence[str], plan_id: str | None) -> list[ObjectId]:
+        """Ends the holds on the objects named KIND/NAME, or on all, by leaving them as they are. Returns them."""
 
     def suspend(self, principal: Principal, app: Key, reason: str, seconds: float | None) -> AppStatus: ...
 
-    def resume(self, principal: Principal, app: Key) -> AppStatus: ...
+    def resume(self, principal: Principal, app: Key, plan_id: str | None) -> AppStatus: ...
 
-    def roll_back(self, principal: Principal, app: Key, to: int | None) -> Revision: ...
+    def roll_back(self, principal: Principal, app: Key, to: int | None, plan_id: str | None) -> Revision: ...

@@ -100,6 +100,10 @@ class Record:
         """Whether the object has left Git."""
         return self.left_at > 0
 
+    @property
+    def awaits_approval(self) -> bool:
+        return self.held and not (self.approved or self.declined)
+
 
 @dataclass(frozen=True)
 class Inventory:
@@ -176,12 +180,18 @@ def rebase(base: Inventory, mine: Inventory, theirs: Inventory) -> Inventory:
 
 def _merged(before: Record | None, mine: Record, theirs: Record) -> Record:
     """Merges a record that both processes changed. Ours wins, except for what it would be unsafe to forget."""
-    approved_meanwhile = theirs.approved and not (before and before.approved) and mine.stale
+    before = before or Record("")
+    is_same_hold = mine.held and (mine.stale, mine.named) == (before.stale, before.named)
+    approved_meanwhile = is_same_hold and theirs.approved and not before.approved
+    declined_meanwhile = is_same_hold and theirs.declined and not before.declined
     return replace(
         mine,
         uid=mine.uid or theirs.uid,
         expected_until=max(mine.expected_until, theirs.expected_until),
-        approved=mine.approved or approved_meanwhile,
+        approved=(mine.approved or approved_meanwhile) and not declined_meanwhile,
+        declined=mine.declined or declined_meanwhile,
+        named=theirs.named if approved_meanwhile else mine.named,
+        rotate=mine.rotate or (theirs.rotate and not before.rotate),
         sensitive=mine.sensitive or theirs.sensitive,
         shared={**theirs.shared, **mine.shared},
         used_before=mine.used_before | theirs.used_before,

@@ -3,30 +3,16 @@
 `judge` looks at each object alone, and `needing_approval` applies the prune guard to those that may be deleted.
 """
 
-import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
 from gitopsd.core.health.status import Health
-from gitopsd.core.inventory.inventory import Inventory, Record
+from gitopsd.core.inventory.inventory import Record
 from gitopsd.core.objects.identity import CRD, NAMESPACE, ObjectId, Owner
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.spec.app import PruneGuard
-
-
-def awaiting_approval(inventory: Inventory) -> list[ObjectId]:
-    return sorted(found for found, record in inventory.records.items() if record.held and not record.approved)
-
-
-def approval_digest(inventory: Inventory, held: Iterable[ObjectId]) -> str:
-    """Identifies exactly these held objects, so that a person approves what they saw.
-
-    It covers their UIDs, since an object that was made anew under the same name is another one.
-    """
-    named = [(*found, inventory.records[found].uid) for found in sorted(held)]
-    return hashlib.sha256(ascii((*inventory.app, inventory.target_cluster, named)).encode()).hexdigest()[:32]
 
 
 def goes_along_with(held: ObjectId) -> str:

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Literal
 
+from gitopsd.core.inventory.history import Pin
 from gitopsd.core.release.dependencies import Blocker
 
 ProgressCallback = Callable[[str, int, int], None]
@@ -22,6 +24,17 @@ class Scope(Enum):
 
 
 @dataclass(frozen=True)
+class PlanSubject:
+    """What a daemon is asked to plan. At most one is set; with none it is a sync or, if suspended, resuming."""
+
+    revision: str | None = None
+    """A branch, tag or commit."""
+    rollback: int | Literal["previous"] | None = None
+    """An id from the history."""
+    resume: bool = False
+
+
+@dataclass(frozen=True)
 class Request:
     """Holds only what the caller knows. `select_target` works out what follows from it."""
 
@@ -31,7 +44,11 @@ class Request:
     manual: bool = False
     """A person triggered this App by name."""
     approve_prune: bool = False
-    """The deletions that the guard holds are approved."""
+    """What the guard holds is approved."""
+    decline_prune: bool = False
+    """What the guard holds is left as it is."""
+    plan_id: str = ""
+    """The reconcile writes nothing unless it would do just what this plan shows."""
     refresh_after: float = 0
     """Remote inputs that were last fetched before this time, on the monotonic clock, are fetched again."""
     blocked_by: Blocker | None = None
@@ -40,4 +57,6 @@ class Request:
     """The caller plans a revision or a working copy of their choice, so no suspension, pin or freeze replaces it."""
     as_if_resumed: bool = False
     """A suspended App is planned at the Source's head, where resuming would take it."""
+    as_if_pinned: Pin | None = None
+    """The App is planned where this rollback would take it."""
     progress: ProgressCallback | None = None

@@ -19,6 +19,7 @@ from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
+from gitopsd.core.status import PlanChangedError
 from gitopsd.daemon.controllers.finalizer import Absences, FinalizerController
 from gitopsd.daemon.controllers.predicates import Predicates
 from gitopsd.daemon.controllers.reporting import Reporter
@@ -29,7 +30,7 @@ from gitopsd.daemon.queue.timers import back_off
 from gitopsd.daemon.status_cache import LastResult, StatusCache
 from gitopsd.reconcile.claims import SourceRevision
 from gitopsd.reconcile.reconciler import reconcile
-from gitopsd.reconcile.result import ReconcileResult, failed, merge_statuses
+from gitopsd.reconcile.result import Event, ReconcileResult, failed, merge_statuses
 from gitopsd.runtime.services import Services
 
 log = structlog.get_logger()
@@ -101,6 +102,7 @@ class AppController:
         app, began = self._services.configuration.apps.get(key), time.monotonic()
         if unanswered := self._unanswered.pop(key, None):
             item.waiters += unanswered.waiters
+            item.bound[:0] = unanswered.bound
         # A trigger by name holds for as long as the App waits for its dependencies.
         manual = Cause.BY_NAME in item.causes or (unanswered is not None and Cause.BY_NAME in unanswered.causes)
         try:
@@ -136,8 +138,15 @@ class AppController:
         if (needed := self._predicates.needs_reconcile(app, artifact, item, manual=manual)) is None:
             return None
         request, drift = needed
+        head = SourceRevision(source, artifact)
         with services.reconciling(app.key, app):
-            return reconcile(services, app, SourceRevision(source, artifact), request, drift)
+            while item.bound:
+                result = reconcile(services, app, head, replace(request, manual=True, plan_id=item.bound[0].plan_id))
+                if Event.PLAN_CHANGED not in result.events:
+                    return result
+                log.warning("sync refused, as its plan has changed", app=str(app.key), plan=item.bound[0].plan_id)
+                item.bound.pop(0).waiter.refuse(PlanChangedError(result.status))
+            return reconcile(services, app, head, request, drift)
 
     def _release_or_finalize(self, key: Key) -> ReconcileResult | None:
         """Handles an App that has gone to another shard, or was removed."""
@@ -178,12 +187,18 @@ class AppController:
     def _answer_waiters(self, key: Key, item: AppItem, *, manual: bool) -> None:
         """Answers the callers of triggers, unless the App is in the middle of a rollout."""
         app, last = self._services.configuration.apps.get(key), self._status_cache.last_results.get(key)
-        if last is not None and app is not None and last.result.status.progressing and not app.spec.suspend:
-            waiters = [waiter for waiter in item.waiters if not waiter.future.done()]
-            causes = Cause.BY_NAME if manual and last.result.blocker else Cause(0)
-            self._unanswered[key] = AppItem(causes, waiters=waiters)
+        # The reconcile went by the first plan that held. A sync that names another one gets a reconcile of its own.
+        bound = [one for one in item.bound if one.plan_id == item.bound[0].plan_id]
+        if others := [one for one in item.bound if one not in bound]:
+            self._queue.put_all([(key, AppItem(Cause.ASKED, bound=others))])
+        waiters = [waiter for waiter in item.waiters if not waiter.future.done()]
+        is_under_way = last is not None and app is not None and last.result.status.progressing and not app.spec.suspend
+        if is_under_way and last is not None and last.result.blocker:
+            self._unanswered[key] = AppItem(Cause.BY_NAME if manual else Cause(0), waiters=waiters, bound=bound)
+        elif is_under_way:
+            self._unanswered[key] = AppItem(Cause(0), waiters=[*waiters, *(one.waiter for one in bound)])
         else:
-            for waiter in item.waiters:
+            for waiter in (*waiters, *(one.waiter for one in bound)):
                 waiter.count()
 
     def _forget_if_finished(self, key: Key) -> None:
@@ -198,7 +213,7 @@ class AppController:
         self._timers.cancel(("wake", key))
         self._timers.cancel(("retry", key))
         if unanswered := self._unanswered.pop(key, None):
-            for waiter in unanswered.waiters:
+            for waiter in (*unanswered.waiters, *(one.waiter for one in unanswered.bound)):
                 waiter.count()
 
     # The watches call the rest, on their own threads.

@@ -43,6 +43,8 @@ class Predicates:
         status_of = partial(self._status_of_dependency, app, artifact)
         blocker = dependencies.blocker(app, artifact.revision.id, services.configuration.every_app, status_of)
         causes, last = item.causes, self._status_cache.last_results.get(app.key)
+        if item.bound:
+            causes |= Cause.ASKED
         if causes in _MAY_BE_NOTHING and last is not None and self._still_stands(last, app, artifact, item.objects):
             if last.result.blocker not in (None, blocker):
                 causes |= Cause.ASKED

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field
 from enum import Flag, auto
-from typing import Self
+from typing import NamedTuple, Self
 
 from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.daemon.queue.workqueue import Priority
@@ -57,6 +57,17 @@ class Countdown:
                 with contextlib.suppress(InvalidStateError):
                     self.future.set_result(None)
 
+    def refuse(self, error: Exception) -> None:
+        with contextlib.suppress(InvalidStateError):
+            self.future.set_exception(error)
+
+
+class BoundSync(NamedTuple):
+    """A trigger by name that counts only while the App's plan has this id."""
+
+    plan_id: str
+    waiter: Countdown
+
 
 @dataclass(slots=True)
 class AppItem:
@@ -64,19 +75,21 @@ class AppItem:
     objects: set[ObjectId] = field(default_factory=set)
     """The live objects that have changed."""
     waiters: list[Countdown] = field(default_factory=list)
+    bound: list[BoundSync] = field(default_factory=list)
     asked_at: float = field(default_factory=time.monotonic)
 
     @property
     def priority(self) -> Priority:
         if self.causes & (Cause.DRIFT | Cause.WAKE):
             return Priority.DRIFT
-        if self.causes & (Cause.BY_NAME | Cause.DEPENDENCY):
+        if self.bound or self.causes & (Cause.BY_NAME | Cause.DEPENDENCY):
             return Priority.NAMED
         return Priority.COMMIT if self.causes & (Cause.COMMIT | Cause.INPUT | Cause.ASKED) else Priority.BACKGROUND
 
     def merge(self, later: Self) -> None:
         self.causes |= later.causes
         self.objects |= later.objects
+        self.bound += later.bound
         self.asked_at = max(self.asked_at, later.asked_at)
         if later.waiters:
             self.waiters = [waiter for waiter in (*self.waiters, *later.waiters) if not waiter.future.cancelled()]

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from gitopsd.core.errors import NotFoundError
+from gitopsd.core.release.request import PlanSubject
 from gitopsd.web import models
 from gitopsd.web.auth.authorization import Verb, allowed_to
 from gitopsd.web.backend import Backend
@@ -53,7 +54,9 @@ def app_routes(backend: Backend, stopping: asyncio.Event, reports: Lane) -> APIR
         """What a sync would do. Writes nothing."""
         if revision and revision.startswith("-"):
             raise bad_request("a revision cannot start with '-'")
-        return await plans.answer(request, lambda: models.report([backend.plan(request.user, key, revision)]))
+        return await plans.answer(
+            request, lambda: models.report([backend.plan(request.user, key, PlanSubject(revision))])
+        )
 
     @router.post(
         f"{APP}/approve",
@@ -65,7 +68,7 @@ def app_routes(backend: Backend, stopping: asyncio.Event, reports: Lane) -> APIR
         """Approves the deletions that are held right now, and queues a reconcile."""
 
         def reply() -> models.Approved:
-            ids = backend.approve(request.user, key, digest)
+            ids = backend.approve(request.user, key, digest, None)
             return models.Approved(approved=[models.object_name(object_id) for object_id in ids])
 
         return await actions.answer(request, reply)
@@ -95,7 +98,7 @@ def app_routes(backend: Backend, stopping: asyncio.Event, reports: Lane) -> APIR
     @router.post(f"{APP}/resume", dependencies=[allowed_to(Verb.SUSPEND), takes()], response_model=models.AppReport)
     async def resume(request: Request, key: AppKey) -> Response:
         """Ends a suspension and a rollback's pin, and queues a reconcile."""
-        return await actions.answer(request, lambda: models.app_report(backend.resume(request.user, key)))
+        return await actions.answer(request, lambda: models.app_report(backend.resume(request.user, key, None)))
 
     @router.post(
         f"{APP}/rollback", dependencies=[allowed_to(Verb.ROLLBACK), takes("to")], response_model=models.RolledBack
@@ -104,7 +107,7 @@ def app_routes(backend: Backend, stopping: asyncio.Event, reports: Lane) -> APIR
         """Pins the App to an earlier revision until it is resumed, and queues a reconcile."""
 
         def reply() -> models.RolledBack:
-            return models.RolledBack(to=models.revision(backend.roll_back(request.user, key, to)))
+            return models.RolledBack(to=models.revision(backend.roll_back(request.user, key, to, None)))
 
         return await actions.answer(request, reply)
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gitopsd.core.inventory import prune
+from gitopsd.core.inventory import approvals, prune
 from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.app import App
@@ -161,14 +161,14 @@ def _pin(stored: Inventory) -> Pin | None:
 
 def _held(stored: Inventory, status: AppStatus) -> Held | None:
     """Lists what the inventory holds rather than what the status says, since an approval goes by the inventory."""
-    if not (held := prune.awaiting_approval(stored)):
+    if not (held := approvals.awaiting_approval(stored)):
         return None
     causes = {entry.id: entry.detail for entry in status.objects if entry.action is Action.HELD}
     objects = [
         HeldObject(group=one.group, **object_name(one), message=causes.get(one, ""), takes=prune.goes_along_with(one))
         for one in held
     ]
-    return Held(digest=prune.approval_digest(stored, held), objects=objects)
+    return Held(digest=approvals.approval_digest(stored, held), objects=objects)
 
 
 def _graph(fleet: FleetState, key: Key) -> Graph:
