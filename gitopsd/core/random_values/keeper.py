@@ -157,7 +157,8 @@ class RandomValueKeeper:
             sensitive = changed.sensitive or any(secret.encode() in changed.encoded for secret in self._secrets)
             objects[object_id] = replace(changed, renews=renews and object_id in holders, sensitive=sensitive)
         secrets, notes = self.built.secrets | self._secrets, (*self.built.notes, *self._notes)
-        return replace(self.built, objects=objects, objects_with_random_values=holders, secrets=secrets, notes=notes)
+        known_of = dict.fromkeys(holders)
+        return replace(self.built, objects=objects, objects_with_random_values=known_of, secrets=secrets, notes=notes)
 
     def _hold_values(self, fields: list[RandomField]) -> bool:
         """Puts the live values into these fields, and returns whether any live certificate is replaced instead."""
