@@ -67,6 +67,7 @@ class Reason(StrEnum):
     BAD_REQUEST = "BadRequest"
     BUSY = "Busy"
     CANNOT_ROLL_BACK = "CannotRollBack"
+    CANNOT_ROTATE = "CannotRotate"
     CONFLICT = "Conflict"
     DAEMON_LEADS = "DaemonLeads"
     DEMO_FAILED = "DemoFailed"

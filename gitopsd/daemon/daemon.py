@@ -157,6 +157,9 @@ class Daemon:
     def decline(self, principal: Principal, app: Key, names: Sequence[str], plan_id: str | None) -> list[ObjectId]:
         return self._leadership.leading().operations.decline(principal, app, names, plan_id)
 
+    def rotate(self, principal: Principal, app: Key, name: str) -> ObjectId:
+        return self._leader_of(app).operations.rotate(principal, app, name)
+
     def fleet_state(self) -> DaemonState:
         store = self._store
         invalid = [found.invalid for found in store.documents.values() if found.invalid]

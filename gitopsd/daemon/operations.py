@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import structlog
 
-from gitopsd.core.inventory.history import Pin, Revision
+from gitopsd.core.inventory.history import Pin, Revision, with_renewals
 from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.principal import Principal
 from gitopsd.core.release.request import PlanSubject, Request
@@ -18,7 +18,7 @@ from gitopsd.daemon.queue.queues import Queues
 from gitopsd.daemon.queue.requests import AppItem, BoundSync, Cause, Countdown, SourceItem
 from gitopsd.daemon.queue.workqueue import Priority
 from gitopsd.daemon.status_cache import StatusCache
-from gitopsd.reconcile import overrides
+from gitopsd.reconcile import overrides, rotation
 from gitopsd.reconcile.claims import SourceRevision
 from gitopsd.reconcile.reconciler import reconcile
 from gitopsd.runtime.services import Services
@@ -69,9 +69,15 @@ class Operations:
         self._queue.add(key, Cause.ASKED)
         return declined
 
+    def rotate(self, principal: Principal, app: Key, name: str) -> ObjectId:
+        object_id = rotation.request(self._services, self._services.configuration.app(app), name)
+        log.info("rotation requested", app=str(app), object=str(object_id), actor=principal.name)
+        self._queue.add(app, Cause.ASKED)
+        return object_id
+
     def history(self, app: Key) -> tuple[Sequence[Revision], Pin | None]:
         inventory = self._services.inventories.cached(self._services.configuration.app(app).key).usable()
-        return inventory.history, inventory.pin
+        return with_renewals(inventory.history), inventory.pin
 
     def suspend(self, principal: Principal, key: Key, reason: str, seconds: float | None) -> AppStatus:
         app = self._services.configuration.app(key)

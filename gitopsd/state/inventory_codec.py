@@ -102,6 +102,9 @@ _RECORD = {
     "uses": _Field("uses", _read_set, sorted),
     "usedBefore": _Field("used_before", _read_set, sorted),
     "settled": _Field("settled", dict, dict),
+    "generated": _Field("generated", _read_set, sorted),
+    "retired": _Field("retired", _read_set, sorted),
+    "shape": _Field("shape", str),
     "hook": _Field("hook", str),
     "renewing": _Field("renewing", bool),
     "legacy": _Field("legacy", _read_legacy, _write_legacy),
@@ -145,6 +148,7 @@ _HEADER = {
         lambda stored: tuple(map(_read_strip, stored)),
         lambda strips: [[list(strip.id), *strip[1:]] for strip in strips],
     ),
+    "secretDigests": _Field("secret_digests", lambda stored: tuple(map(str, stored))),
     "removal": _Field("removal", str),
 }
 

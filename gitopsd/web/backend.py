@@ -126,6 +126,9 @@ class Backend(Protocol):
     def decline(self, principal: Principal, app: Key, names: Sequence[str], plan_id: str | None) -> list[ObjectId]:
         """Ends the holds on the objects named KIND/NAME, or on all, by leaving them as they are. Returns them."""
 
+    def rotate(self, principal: Principal, app: Key, name: str) -> ObjectId:
+        """Asks for new random values in the object that KIND/[NAMESPACE/]NAME stands for, and returns it."""
+
     def suspend(self, principal: Principal, app: Key, reason: str, seconds: float | None) -> AppStatus: ...
 
     def resume(self, principal: Principal, app: Key, plan_id: str | None) -> AppStatus: ...

@@ -43,6 +43,14 @@ class HookRun(_Stored):
     """Whether its delete policy has been carried out."""
 
 
+class Renewed(_Stored):
+    """One reconcile's replacement of generated values of Secrets."""
+
+    time: float
+    trigger: str
+    changes: tuple[str, ...]
+
+
 class Revision(_Stored):
     """One entry of the history: what was deployed, and how that went.
 
@@ -86,6 +94,8 @@ class Revision(_Stored):
     """Whether its rollout has come to an end."""
     was_healthy: bool = False
     """Whether it has ever been healthy."""
+    renewals: tuple[Renewed, ...] = ()
+    """The latest renewals while it was deployed, newest first. A renewal is no revision of its own."""
 
 
 class Pin(_Stored):
@@ -107,6 +117,19 @@ class Suspension(_Stored):
 
     def holds_at(self, now: float) -> bool:
         return not self.until or now < self.until
+
+
+def with_renewals(history: Sequence[Revision]) -> list[Revision]:
+    """Returns the history as people are shown it: each renewal is an entry, with the id of its revision."""
+    entries = []
+    for revision in history:
+        for renewed in revision.renewals:
+            changes = {"changes": renewed.changes[:MOST_CHANGES], "changed": len(renewed.changes)}
+            entries.append(
+                revision.but(time=renewed.time, trigger=renewed.trigger, result="Applied", message="", **changes)
+            )
+        entries.append(revision)
+    return entries
 
 
 def deployed(history: Sequence[Revision]) -> Revision | None:

@@ -68,6 +68,12 @@ class Record:
     """Those that only its older Pods may still read."""
     settled: Mapping[str, str] = field(default_factory=_empty)
     """For each random field, under the digest of its path, the digest of the inputs that the field depends on."""
+    generated: frozenset[str] = frozenset()
+    """Digests of the random values that it was last given."""
+    retired: frozenset[str] = frozenset()
+    """Digests of the random values that were about to be replaced. They are never used again."""
+    shape: str = ""
+    """For a Job with random values, the digest of its manifest without them."""
     hook: str = ""
     """For the object of a hook's run, the hook as its manifest identifies it."""
     renewing: bool = False
@@ -145,6 +151,8 @@ class Inventory:
     suspension: Suspension | None = None
     strips: tuple[Strip, ...] = ()
     """The fields that were stripped, newest first."""
+    secret_digests: tuple[str, ...] = ()
+    """Digests of the App's secret values and then of its former ones, by which those are still masked."""
     extra: Mapping[str, Any] = field(default_factory=_empty)
 
     @property

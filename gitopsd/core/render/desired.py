@@ -38,6 +38,8 @@ class Renewal:
     needs_approval: bool = False
     is_asked: bool = False
     """A person asked for it with `rotate`, so it is applied even where drift is only reported."""
+    retires: frozenset[str] = _NOTHING
+    """Digests of the live values that it replaces."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +73,10 @@ class Desired:
     renewal: Renewal | None = None
     is_random: bool = False
     """Whether any of its fields differs between two renders, so that another build may give it another digest."""
+    generated: frozenset[str] = _NOTHING
+    """Digests of its random values."""
+    shape: str = ""
+    """For a Job with random values, the digest of its manifest without them."""
 
     def with_body(self, body: Json, digest: Digester, settled: Mapping[str, str] | None = None) -> "Desired":
         encoded, settled = _encode(body), settled or self.settled
@@ -102,8 +108,8 @@ class DesiredSet:
     secrets: frozenset[str] = _NOTHING
     hooks: Mapping[ObjectId, Desired] = field(default_factory=dict)
     input_digests: InputDigests = field(default_factory=dict)
-    objects_with_random_values: frozenset[ObjectId] = frozenset()
-    """The objects with random values. If one is deleted, all get new ones."""
+    objects_with_random_values: Mapping[ObjectId, object] = field(default_factory=dict)
+    """For each, what was known of it when the values were chosen. Only `core.random_values` looks inside."""
     asking_for_restarts: Mapping[ObjectId, bool] = field(default_factory=dict)
     """For each workload that leaves restarts to a marker on the live object, whether it had one when this was made."""
 

@@ -7,7 +7,8 @@ from gitopsd.core.inventory.strip_log import Strip, logged, strips_in
 from gitopsd.core.objects.identity import ObjectId
 from gitopsd.core.release.rollout import Prune
 from gitopsd.core.release.target import Mode
-from gitopsd.core.status import AppStatus
+from gitopsd.core.status import WRITES, Action, AppStatus
+from gitopsd.core.text import listed
 from gitopsd.reconcile import fights
 from gitopsd.reconcile.changes import ChangeSet
 from gitopsd.reconcile.phases.load import Task
@@ -34,6 +35,7 @@ def save_state(
         if stores:
             has_ended = not (rollout.error or rollout.progress.halt or changes.failures)
             history.note_status(status, has_ended=has_ended, is_daemon=is_daemon)
+            _note_renewals(history, changes)
             txn.save(**_header(txn, history, rollout))
         elif mode is Mode.REPAIR:
             # The records are those of a newer revision, so only the log of stripped fields may change.
@@ -42,6 +44,18 @@ def save_state(
                 latest.save(strips=logged(latest.stored.strips, new))
         elif status.reason.is_invalid_revision and is_daemon and mode.prunes_and_saves:
             history.store_refusal(status.message)
+
+
+def _note_renewals(history: HistoryRecorder, changes: ChangeSet) -> None:
+    """A Secret is `unchanged` if the process that renewed it died before it could store that."""
+    done = {
+        object_id: renewal
+        for object_id, plan in changes.plans.items()
+        if (renewal := plan.desired.renewal) and renewal.fields and plan.entry.action in (*WRITES, Action.UNCHANGED)
+    }
+    if done:
+        trigger = "rotate" if any(renewal.is_asked for renewal in done.values()) else "renewal"
+        history.note_renewal(trigger, tuple(f"renewed {found} {listed(done[found].fields)}" for found in sorted(done)))
 
 
 def findings_of(txn: InventoryTransaction, changes: ChangeSet, *, are_records_stored: bool) -> dict[ObjectId, Finding]:

@@ -7,7 +7,7 @@ from typing import Any
 from gitopsd.core.errors import StoppedError
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory import history
-from gitopsd.core.inventory.history import HookRun, Revision
+from gitopsd.core.inventory.history import HookRun, Renewed, Revision
 from gitopsd.core.objects.hooks import HookPhase
 from gitopsd.core.release.digests import RevisionDigests
 from gitopsd.core.release.target import begun
@@ -69,6 +69,10 @@ class HistoryRecorder:
 
     def note_hook(self, name: str, run: HookRun) -> None:
         self._update(hooks={**self.begun.hooks, name: run})
+
+    def note_renewal(self, trigger: str, changes: tuple[str, ...]) -> None:
+        renewed = Renewed(time=time.time(), trigger=trigger, changes=changes)
+        self._update(renewals=(renewed, *self.begun.renewals)[: history.KEPT])
 
     def note_status(self, status: AppStatus, *, has_ended: bool, is_daemon: bool) -> None:
         """`has_ended`: the rollout took its last step. Once a revision has been healthy, its entry stays as it is."""

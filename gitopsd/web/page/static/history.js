@@ -11,6 +11,8 @@ import { lookOf, RESULTS } from "./states.js";
 import { count, number } from "./text.js";
 
 const CAUSES = {
+  renewal: "Generated values renewed",
+  rotate: "Generated values rotated",
   spec: "Spec changed",
   chart: "New chart",
   inputs: "Inputs changed",
@@ -31,7 +33,7 @@ export function timeline(app) {
         ? empty("No revisions yet", "Each commit that changes this App adds one.")
         : h(
             "ol.timeline",
-            history.map((entry, index) => revision(app, entry, index === 0, entry.id === pinnedTo)),
+            history.map((entry) => revision(app, entry, entry.id === history[0].id, entry.id === pinnedTo)),
           ),
   );
 }
@@ -42,7 +44,7 @@ function revision(app, entry, isLatest, isPinned) {
   const button = { onclick: () => rollBack(app, entry), "aria-label": `Roll back to revision ${entry.id}` };
   return h(
     "li",
-    { key: entry.id },
+    { key: `${entry.id} ${entry.time} ${entry.trigger}` },
     h("span.point", { class: look.tone }, icon(look.icon)),
     h(
       "div.entry",
