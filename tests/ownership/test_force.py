@@ -2,8 +2,10 @@
 
 import pytest
 
+from tests.applying.policies import await_refusal, policy
 from tests.ownership.scene import container, rule, web
 from tests.support import objects
+from tests.support.admission import needs_policies
 
 
 def job(name="once", **options):
@@ -85,3 +87,27 @@ def test_a_recreated_object_gets_gits_value_for_an_ignored_path_and_is_settled(s
     git["spec"]["selector"]["matchLabels"] = git["spec"]["template"]["metadata"]["labels"] = {"name": "web"}
     assert scene.converge(git).actions == {"Deployment/web": "recreated"}
     assert scene.live(git)["spec"]["replicas"] == 0
+
+
+@needs_policies
+@pytest.mark.parametrize("reason", ["Invalid", "Forbidden"])
+def test_a_policy_that_calls_a_field_immutable_recreates_unless_it_refuses_the_new_object(scene, reason):
+    def settings(value):
+        return objects.config_map("settings", {"key": value})
+
+    name = scene.namespace
+    scene.deploy(settings("old"))
+    fixed = {"message": "field is immutable", "reason": reason, "operations": ["UPDATE"]}
+    rules = [
+        *policy(name, "configmaps", "object.data.key != 'bad'", name="-new", operations=["CREATE"]),
+        *policy(name, "configmaps", "object.data == oldObject.data", **fixed),
+    ]
+    for manifest in rules:
+        scene.cluster.create(manifest)
+    await_refusal(scene.cluster, name, settings("new"))
+    await_refusal(scene.cluster, name, objects.config_map("other", {"key": "bad"}))
+
+    assert "gitopsd.dev/force" in refusal(scene, settings("new"))
+    scene.app(force=True)
+    assert "the new object is refused too" in refusal(scene, settings("bad"))
+    assert scene.converge(settings("new")).actions == {"ConfigMap/settings": "recreated"}

@@ -12,6 +12,8 @@ _IMMUTABLE = re.compile(
     r"|pod updates may not change fields|may not be changed in an update",
     re.IGNORECASE,
 )
+# Admission words its own refusals. These are the phrases that Flux looks for.
+_IMMUTABLE_BY_ADMISSION = re.compile(r"is\simmutable|immutable\sfield")
 # The server reports a manifest that does not fit the schema as an internal error.
 _MISFIT = re.compile(r"failed to create typed patch object|failed to convert new object|cannot unmarshal")
 # Likewise an object that is within its own limit of 3 MiB, but over that of etcd (1.5) or of its client (2).
@@ -86,6 +88,8 @@ class ApiStatus:
     @property
     def only_immutable(self) -> bool:
         """Whether every cause of the refusal is a change to an immutable field."""
+        if self.by_admission:
+            return bool(_IMMUTABLE_BY_ADMISSION.search(self.message))
         # The server quotes the offending value, which may itself contain the word.
         reasons = [_QUOTED.sub("", cause.message) for cause in self.causes]
         return self.is_invalid and bool(reasons) and all(map(_IMMUTABLE.search, reasons))

@@ -52,7 +52,7 @@ class ObjectPlan:
     shared: Mapping[str, ItemOrigins] | None = None
     """What to remember of the object's shared lists."""
     diff_again: bool = False
-    """Whether the object must be diffed again, because the write was called off or leaves ownership to tidy."""
+    """Whether the object must be diffed again, as the write was called off, or leaves ownership or a difference."""
     awaits_turn: bool = False
     """Whether the object can be diffed only once an earlier stage is written."""
     api_status: ApiStatus | None = field(default=None, repr=False)

@@ -295,6 +295,8 @@ class Differ:
         differs = entry.unverified or entry.stripped or any(one.path not in bookkeeping for one in entry.changes)
         if plan.write is Write.UPDATE and not differs:
             same = ChangeSetEntry(entry.id, entry.api_version, Action.UNCHANGED, reported=entry.reported)
+            if entry.has_kept_fields:
+                same = replace(same, message=entry.message, has_kept_fields=True)
             return ObjectPlan(plan.desired, same, live=plan.live, shared=plan.shared, diff_again=True)
         return plan.left_undone(f"would be {entry.action}, but {self._decision.why}", drifted=True)
 

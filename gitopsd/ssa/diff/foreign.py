@@ -133,10 +133,29 @@ class RemovalProbe:
         """
         if not suspects:
             return suspects, True
-        name = self.body["metadata"]["name"][:32].rstrip(".-") + "-gitopsd-probe"
-        renamed = {**self.body, "metadata": {**self.body["metadata"], "name": name}}
         try:
-            created = self.reader.dry_run_create(self.resource, renamed)
+            created = self._created_anew()
         except ApiError:
             return suspects, False
         return {path for path in suspects if value_at(created, path) == value_at(without_them, path)}, True
+
+    def not_in_a_new_object(self, paths: set[Path]) -> set[Path] | None:
+        """Returns the fields whose live value a creation would not give, or None if the server refuses to show one."""
+        try:
+            created = self._created_anew()
+        except ApiError as error:
+            if error.api_status.is_transient:
+                raise
+            return None
+
+        def as_if_named_alike(path: Path) -> object:
+            value = value_at(created, path)
+            is_text = isinstance(value, str)
+            return value.replace(created["metadata"]["name"], self.body["metadata"]["name"]) if is_text else value
+
+        return {path for path in paths if as_if_named_alike(path) != value_at(self.live, path)}
+
+    def _created_anew(self) -> Json:
+        name = self.body["metadata"]["name"][:32].rstrip(".-") + "-gitopsd-probe"
+        renamed = {**self.body, "metadata": {**self.body["metadata"], "name": name}}
+        return self.reader.dry_run_create(self.resource, renamed)

@@ -5,6 +5,7 @@ The steps are these:
 - Make the body to apply: the manifest, plus the labels that an earlier deployer injected, less the ignored paths, with
   the shared lists merged.
 - Dry-run that body, find the undeclared fields to strip, and compare the result with the live object.
+- Report a field that left Git and that the server keeps, or recreate the object to be rid of it.
 - Call a repair off if an earlier deployer is still writing the object.
 """
 
@@ -18,6 +19,7 @@ from gitopsd.core.fields.equivalence import likely_differences
 from gitopsd.core.fields.fieldset import MISSING, Path, fields, holds, value_at
 from gitopsd.core.fields.managed_fields import UNREADABLE, entries_of, our_paths, ours_alone, shape_from
 from gitopsd.core.fields.ownership.ignoring import REPLICAS, IgnoreResult, ignore_paths, remove_placeholders
+from gitopsd.core.fields.ownership.kept import CLUSTER_IP, declare, is_refused_as_headless, surviving_fields
 from gitopsd.core.fields.ownership.map_removals import last_keys
 from gitopsd.core.fields.ownership.undeclared import FieldClassifier, UndeclaredFields
 from gitopsd.core.health.status import Health
@@ -28,6 +30,7 @@ from gitopsd.core.plan.live_object import LiveObject, controller_of, summarize
 from gitopsd.core.plan.object_plan import ObjectPlan, OwnershipTransfer, Write, entry_for, failure, skipped
 from gitopsd.core.status import Action, ChangeSetEntry, ForeignField
 from gitopsd.core.syntax.pointer import locate
+from gitopsd.core.text import listed, shorten
 from gitopsd.kube.client import Guard
 from gitopsd.kube.errors import ApiError
 from gitopsd.ssa.diff.context import NO_DRY_RUN, DiffContext, DiffSubject, Existing
@@ -38,6 +41,7 @@ from gitopsd.ssa.diff.takeover import legacy_of, only_adopts, unless_contested
 
 _REPLICAS_FIELD = fields("spec", "replicas")
 _INJECTED = "the earlier deployer injected it, so it stays"
+_KEPT = "it left Git, but the server keeps it"
 
 
 def plan_update(context: DiffContext, subject: DiffSubject, live: Json) -> ObjectPlan:
@@ -129,20 +133,20 @@ class _UpdatePlanner:
             self._shared.add_to(self._body, self._live)
         self._exempt = ignored.exempt | self._shared.paths
 
-    def plan(self) -> ObjectPlan:
+    def plan(self, *, looks_for_kept: bool = True) -> ObjectPlan:
         try:
             merged = self._context.reader.dry_run_apply(
                 self._subject.resource, self._dry_run_body, Guard.of(self._live)
             )
         except ApiError as error:
-            if error.status == 422 or self._is_version_clash(error.api_status):
+            if error.status == 422 or error.api_status.only_immutable or self._is_version_clash(error.api_status):
                 return self._plan_after_refusal(error.api_status)
             if self._context.may_do_without(error.api_status):
                 return self._plan_without_dry_run()
             raise
-        return self._plan_from_dry_run(merged)
+        return self._plan_from_dry_run(merged, looks_for_kept=looks_for_kept)
 
-    def _plan_from_dry_run(self, merged: Json) -> ObjectPlan:
+    def _plan_from_dry_run(self, merged: Json, *, looks_for_kept: bool) -> ObjectPlan:
         """Plans the usual case, in which the server has accepted the dry-run apply and returned `merged`."""
         context, body = self._context, self._dry_run_body
         try:
@@ -157,6 +161,8 @@ class _UpdatePlanner:
 
         probe = RemovalProbe(context.reader, self._subject.resource, self._live, merged, body)
         removals = probe.run(self._undeclared(), prune_orphans=context.spec.orphan_fields == "prune")
+        if looks_for_kept and (kept_fields := self._kept_fields(probe, removals.final)):
+            return self._plan_with_kept_fields(kept_fields)
         before, after = (content(obj, with_status="status" in body) for obj in (self._live, removals.final))
         found = list(differences(before, after, shape_from((*self._entries, *merged_entries))))
         reported = (
@@ -176,6 +182,32 @@ class _UpdatePlanner:
             entry = replace(entry, drifted=False, message="only the ownership of fields changes")
         plan = self._update(entry, self._transfer(removals.taken))
         return replace(plan, only_adopts=only_adopts(self._entries, body, found, self._classifier))
+
+    def _kept_fields(self, probe: RemovalProbe, applied: Json) -> list[Path]:
+        """Returns the fields that left Git and outlive the apply, with a value that a new object would not get."""
+        surviving = surviving_fields(self._dry_run_body, self._live, applied, self._entries, self._exempt)
+        kept = probe.not_in_a_new_object(surviving) if surviving else surviving
+        if kept is None:
+            # With nothing to compare with, any of them may be a default, except for this one.
+            kept = surviving & our_paths(self._entries) & {CLUSTER_IP}
+        return sorted(kept)
+
+    def _plan_with_kept_fields(self, kept: list[Path]) -> ObjectPlan:
+        """Plans a recreation if that is allowed. Otherwise the rest is applied, and the entry names these fields."""
+        objection = objection_to_recreating(self._context, self._subject, self._existing)
+        if objection is None:
+            return self._recreation(self._literal_differences(kept))
+        for path in kept:
+            declare(self._body, self._live, path)
+            declare(self._dry_run_body, self._live, path)
+        plan = self.plan(looks_for_kept=False)
+        if plan.failed:
+            return plan
+        names = listed(self._existing.mask.path(path) for path in kept)
+        reported = (*plan.entry.reported, *(self._field(path, "", _KEPT) for path in kept))
+        message = shorten(f"the server keeps {names}, which left Git; {objection}")
+        entry = replace(plan.entry, message=message, reported=reported, has_kept_fields=True)
+        return replace(plan, entry=entry, diff_again=True)
 
     def _plan_without_dry_run(self) -> ObjectPlan:
         """Plans from the manifest and managedFields alone, for a role that may only read."""
@@ -202,11 +234,12 @@ class _UpdatePlanner:
         to_remove = dict.fromkeys(last_keys(self._live, self._dry_run_body, ours_alone(self._entries)), "")
         to_remove |= self._classifier.blamed_by(refusal.causes)
         to_remove |= self._undeclared().strip
-        found = self._literal_differences(to_remove)
-        if refusal.only_immutable:
+        is_headless = is_refused_as_headless(self._dry_run_body, self._live, refusal)
+        found = self._literal_differences([*to_remove, CLUSTER_IP] if is_headless else to_remove)
+        if refusal.only_immutable or is_headless:
             if objection := objection_to_recreating(self._context, self._subject, self._existing):
                 return self._failure(refusal, f"; {objection}")
-            return self._recreation(replace(self._configured(found, {}), action=Action.RECREATED))
+            return self._recreation(found)
         outdated = self._is_version_clash(refusal)
         if not (outdated or (to_remove and refusal.is_invalid)):
             return self._failure(refusal)
@@ -293,11 +326,12 @@ class _UpdatePlanner:
         plan = ObjectPlan(self._desired, entry, Write.UPDATE, self._body, transfer=transfer)
         return replace(plan, shared=self._shared.memories, diff_again=diff_again)
 
-    def _recreation(self, entry: ChangeSetEntry) -> ObjectPlan:
+    def _recreation(self, found: list[Difference]) -> ObjectPlan:
         """Plans a deletion and a creation.
 
         Ignored paths start again from Git. Other writers' shared items and an autoscaler's count carry over.
         """
+        entry = replace(self._configured(found, {}), action=Action.RECREATED)
         body = self._desired.body()
         remove_placeholders(body)
         self.legacy.add_to(body)
