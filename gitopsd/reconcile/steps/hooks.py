@@ -34,6 +34,7 @@ from gitopsd.reconcile.state.inventory import InventoryTransaction
 from gitopsd.reconcile.steps.wait import HealthWaiter
 from gitopsd.runtime.clusters.health.tracker import Assessment, Check
 from gitopsd.ssa.delete import ChangedError, delete
+from gitopsd.ssa.diff.context import DiffContext
 
 _SHORTEST_TTL = 300
 """A Job that went before we saw how it ended could not be told from one that failed."""
@@ -92,8 +93,9 @@ class HookRunner:
     def __init__(
         self, app: App, changes: ChangeSet, txn: InventoryTransaction, history: HistoryRecorder, waiter: HealthWaiter
     ) -> None:
-        if changes.plan.rendered.desired is None:
+        if changes.plan.rendered.desired is None or changes.plan.context is None:
             raise AssertionError("nothing was built, so no hook can run")
+        self._context = changes.plan.context
         self._app, self._changes, self._desired = app, changes, changes.plan.rendered.desired
         self._txn, self._history, self._waiter = txn, history, waiter
         self._destination, self._client = changes.plan.destination, changes.plan.destination.client
@@ -172,9 +174,8 @@ class HookRunner:
         """Returns the new object, or None while the `old` one of an earlier run is still terminating."""
         guard = ABSENT
         if old is not None:
-            labelled = owner_of(old)
-            if not (self._destination.owner.owns(labelled) or (labelled is None and is_hook(old))):
-                raise _NotStartedError("an object of this name exists, and is not this App's")
+            if objection := _objection_to_replacing(self._context, hook, old):
+                raise _NotStartedError(objection)
             if self._must_stay(hook, old):
                 guard = Guard.of(old)
             elif not self._delete(resource, hook.id, old["metadata"]["uid"]):
@@ -218,10 +219,12 @@ class HookRunner:
         """Carries out the hook's delete policy, once."""
         if run.tidied:
             return
-        instance, resource = _instance(hook, run.id), self._resource(hook)
-        obj = self._client.reader.get(resource, instance.namespace, instance.name)
-        if obj is not None and _is_of(obj, run) and not self._must_stay(hook, obj):
-            self._delete(resource, instance, obj["metadata"]["uid"])
+        instance, client = _instance(hook, run.id), self._client
+        # If the kind is not served any more, the object has gone with its CRD.
+        if resource := client.discovery.at_any_version(client.reader, hook.api_version, hook.id.kind):
+            obj = client.reader.get(resource, instance.namespace, instance.name)
+            if obj is not None and _is_of(obj, run) and not self._must_stay(hook, obj):
+                self._delete(resource, instance, obj["metadata"]["uid"])
         self._history.note_hook(_name(phase, hook), run.but(tidied=True))
 
     def _must_stay(self, hook: Desired, obj: Json) -> bool:
@@ -256,6 +259,14 @@ class HookRunner:
         instance = _instance(hook, self._run_of(phase, hook).id)
         entry = ChangeSetEntry(instance, hook.api_version, action, health, message, hook=phase)
         self._changes.hook_entries[instance] = entry
+
+
+def _objection_to_replacing(context: DiffContext, hook: Desired, old: Json) -> str | None:
+    """Says why a run may not take the place of the object that has its name, or returns None if it may."""
+    holder = owner_of(old)
+    if holder is None:
+        return None if is_hook(old) else "an object of this name exists, and is not this App's"
+    return None if context.owner.owns(holder) else context.objection_to_adopting(hook.id, holder)
 
 
 def _phases(hook: Desired, installs: bool) -> frozenset[HookPhase]:
