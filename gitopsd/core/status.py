@@ -82,6 +82,8 @@ class ChangeSetEntry:
     """The managers that wrote the difference, where known."""
     contested: bool = False
     """It is left alone for now, because another writer keeps resetting it."""
+    has_kept_fields: bool = False
+    """The server keeps a field that left Git, so the object differs from Git even after a write."""
     unverified: bool = False
     """The server could not judge it ahead of the write."""
     stale: bool = False
@@ -240,6 +242,8 @@ def _reason(entries: Sequence[ChangeSetEntry], circumstances: Circumstances) -> 
         if len(differing) == 1:
             return Reason.OUT_OF_SYNC, f"{differing[0]} differs from Git and was left so"
         return Reason.OUT_OF_SYNC, f"{len(differing)} objects differ from Git and were left so: {listed(differing)}"
+    if keeping := [entry for entry in entries if entry.has_kept_fields]:
+        return Reason.OUT_OF_SYNC, _first_of(keeping, "keep such fields")
     return Reason.SYNCED, ""
 
 

@@ -292,12 +292,13 @@ class Claims:
             if isinstance(error, ClusterError) and app.access == self._access:
                 raise
             return Claim(app, applied, problem=error.message, artifact=artifact)
-        ids = {*desired.objects, *(entry.id for entry in (*desired.rejected, *desired.unresolved))}
+        ids = {*desired.objects, *desired.hooks, *(entry.id for entry in (*desired.rejected, *desired.unresolved))}
         if inventory.pin is not None:
             ids |= applied  # A pinned App also wants what it had back then.
         # The scope of a kind that is not served is unknown, so the object may turn out to be any of these.
-        for entry in desired.unresolved:
-            ids |= {entry.id._replace(namespace=""), entry.id._replace(namespace=app.spec.namespace)}
+        unserved = (object_id for object_id, item in desired.objects.items() if item.resource is None)
+        for found in (*unserved, *(entry.id for entry in desired.unresolved)):
+            ids |= {found._replace(namespace=""), found._replace(namespace=app.spec.namespace)}
         return Claim(app, ids, desired.scaled)
 
     def _may_have_gained(self, claim: Claim, commit: str) -> bool:
