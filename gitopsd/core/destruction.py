@@ -1,11 +1,11 @@
 """The one judgement of what cannot be undone. Plans, holds, the page and pull-request comments all go by it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from gitopsd.core.objects.identity import APP_KINDS, CRD, NAMESPACE, SECRET, ObjectId
-from gitopsd.core.status import Action, ChangeSetEntry, Impact
-from gitopsd.core.text import counted, listed
+from gitopsd.core.status import Action, ChangeSetEntry, Impact, WaysOut
+from gitopsd.core.text import counted, listed, shorten
 
 _NAMED = 5
 _VOLUMES = (("", "PersistentVolumeClaim"), ("", "PersistentVolume"))
@@ -50,6 +50,15 @@ def destruction_of(entry: ChangeSetEntry) -> Destruction | None:
         gravity = 1
     takes = tuple(sorted(impact.objects, key=lambda other: (other.group_kind not in (*_VOLUMES, SECRET), other)))
     return Destruction(loss, _describe(entry.id, loss, impact, takes), takes[:_NAMED], len(takes), gravity)
+
+
+def held(entry: ChangeSetEntry, why: str, ways_out: WaysOut) -> ChangeSetEntry:
+    """Returns the entry as one that awaits approval. Its message says why, what would be lost, and what to do."""
+    entry = replace(entry, action=Action.HELD, detail=why)
+    if (destruction := destruction_of(entry)) and destruction.message:
+        why = f"{why}, and this {destruction.message}"
+    go, stay = ("delete it", "keep it unmanaged") if entry.stale else ("apply it", "leave it as it is")
+    return replace(entry, message=f"{shorten(why)}; to {stay}: {ways_out.decline}; to {go}, run: {ways_out.approve}")
 
 
 def _loss_of(entry: ChangeSetEntry, impact: Impact) -> Loss | None:

@@ -135,7 +135,10 @@ _ADVICE = {
     Reason.UNHEALTHY: "Look at the objects that are not healthy, and at their Pods' events and logs.",
     Reason.HEALTH_CHECK_FAILED: "Look at the object that is named. Commit a fix, or run `gitopsd rollback {app}`.",
     Reason.HOOK_FAILED: "Read the hook's logs. Commit a fix, or run it again with `gitopsd trigger {app}`.",
-    Reason.PRUNE_HELD: "If these objects are meant to go, run `gitopsd approve {app}`. If not, put them back in Git.",
+    Reason.PRUNE_HELD: (
+        "If this is meant, run `gitopsd approve {app}`. To leave the objects as they are, unmanaged, run "
+        "`gitopsd decline {app}`. Or undo the change in Git."
+    ),
     Reason.PRUNE_WAITING: "Mend the App or AppSet that is named. The deletions then go ahead by themselves.",
     Reason.PRUNE_FAILED: f"Check that the App may delete the object, and that no webhook refuses it. {_RETRIED}",
     Reason.VALIDATION_FAILED: (

@@ -192,6 +192,19 @@ class Ownership:
     notes: tuple[str, ...] = ()
 
 
+class WaysOut(NamedTuple):
+    """The commands that end an App's holds."""
+
+    approve: str
+    decline: str
+
+    @classmethod
+    def of(cls, app: Key, *, is_daemon: bool) -> "WaysOut":
+        if is_daemon:
+            return cls(f"gitopsd approve {app}", f"gitopsd decline {app}")
+        return cls(f"gitopsd sync {app} --approve-prune", f"gitopsd sync {app} --decline-prune")
+
+
 @dataclass(frozen=True)
 class Circumstances:
     """What `conclude` has to know of a reconcile, beyond its entries."""
@@ -201,7 +214,7 @@ class Circumstances:
     """The stale objects that are not pruned while another object fails."""
     blocked: str = ""
     """Why deletions have to wait for something that needs a person's attention."""
-    approve_command: str = ""
+    ways_out: WaysOut | None = None
 
 
 def counts_for_health(entry: ChangeSetEntry) -> bool:
@@ -230,10 +243,8 @@ def _reason(entries: Sequence[ChangeSetEntry], circumstances: Circumstances) -> 
         if circumstances.stopped_before_writing:
             return Reason.VALIDATION_FAILED, message
         return Reason.PRUNE_FAILED if failed[0].stale else Reason.APPLY_FAILED, message
-    if held := [entry.id for entry in entries if entry.action is Action.HELD]:
-        amount = counted(len(held), "deletion")
-        message = f"{amount} held: {listed(held)}; to go ahead, run: {circumstances.approve_command}"
-        return Reason.PRUNE_HELD, message
+    if held := [entry for entry in entries if entry.action is Action.HELD]:
+        return Reason.PRUNE_HELD, _held_message(held, circumstances.ways_out)
     if circumstances.blocked:
         return Reason.PRUNE_WAITING, circumstances.blocked
     if contested := [entry for entry in entries if entry.contested]:
@@ -245,6 +256,19 @@ def _reason(entries: Sequence[ChangeSetEntry], circumstances: Circumstances) -> 
     if keeping := [entry for entry in entries if entry.has_kept_fields]:
         return Reason.OUT_OF_SYNC, _first_of(keeping, "keep such fields")
     return Reason.SYNCED, ""
+
+
+def _held_message(held: Sequence[ChangeSetEntry], ways_out: WaysOut | None) -> str:
+    """Names first the holds that reach other objects, and names those objects too."""
+    reaching = [entry for entry in held if entry.impact and entry.impact.objects]
+    names = listed(entry.id for entry in sorted(held, key=lambda entry: not (entry.impact and entry.impact.objects)))
+    noun = "deletion" if all(entry.stale for entry in held) else "change"
+    message = f"{counted(len(held), noun)} held: {names}"
+    if others := sorted({found for entry in reaching if entry.impact for found in entry.impact.objects}):
+        message += f"; {counted(len(others), 'other object')} would go or lose data: {listed(others)}"
+    if ways_out is not None:
+        message += f"; to keep things as they are: {ways_out.decline}; to go ahead, run: {ways_out.approve}"
+    return message
 
 
 def failed_with(status: AppStatus, error: GitopsdError) -> AppStatus:

@@ -88,12 +88,12 @@ def with_unseen_objects(status: AppStatus, stored: Inventory) -> AppStatus:
         ChangeSetEntry(
             found,
             record.api_version,
-            Action.HELD if record.held else Action.UNCHANGED,
+            Action.HELD if record.awaits_approval else Action.UNCHANGED,
             stale=record.stale,
             uid=record.uid,
         )
         for found, record in stored.records.items()
-        if record.uid and found not in listed and not record.hook and (record.held or not record.stale)
+        if record.uid and found not in listed and not record.hook and (record.awaits_approval or not record.stale)
     ]
     return replace(status, objects=(*status.objects, *unseen)) if unseen else status
 

@@ -35,6 +35,7 @@ def sync(
     *,
     manual: bool = False,
     approve_prune: bool = False,
+    decline_prune: bool = False,
     progress: ProgressCallback | None = None,
 ) -> list[AppStatus]:
     changed = threading.Event()
@@ -51,7 +52,7 @@ def sync(
             log_transition(transition, printed=True)
             told.append(transition)
 
-        request = Request(manual=manual, approve_prune=approve_prune, progress=progress)
+        request = Request(manual=manual, approve_prune=approve_prune, decline_prune=decline_prune, progress=progress)
         statuses = Runner(services, apps, services.sources.current, request, tell).to_completion(changed)
         events = Events(services.home, settings.state_namespace)
         for transition in told:

@@ -115,7 +115,8 @@ class Runner:
             request = replace(shared, blocked_by=self._blocker(app), manual=shared.manual and not goes_on)
             result = self._result(app, request)
             self._tell(result, before.status if before else None)
-            pause = result.requeue.after
+            # No watch tells a command that a terminating object has gone.
+            pause = _LONGEST_SLEEP if result.requeue.on_any_event else result.requeue.after
             self._wake_at[app.key] = math.inf if pause is None else time.monotonic() + pause
             if before is not None:
                 result = replace(result, status=merge_statuses(before.status, result.status))

@@ -65,6 +65,8 @@ class ChangePlan:
     wake_at: float | None = None
     """When the first pause in a fight ends, by the monotonic clock."""
     error: GitopsdError | None = None
+    newly_held: bool = False
+    """The guard holds a write that it did not hold before."""
 
 
 def stage_of(plan: ObjectPlan) -> WriteStage:

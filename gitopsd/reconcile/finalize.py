@@ -10,7 +10,7 @@ from gitopsd.core.objects.identity import NAMESPACE, Key, ObjectId
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.release.request import Request
 from gitopsd.core.spec.app import App, PruneGuard
-from gitopsd.core.status import AppStatus, Circumstances, RemovedApp, conclude
+from gitopsd.core.status import AppStatus, Circumstances, RemovedApp, WaysOut, conclude
 from gitopsd.reconcile.claims import Claims
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.result import Event, ReconcileResult, Requeue, seconds_until
@@ -60,9 +60,9 @@ def carry_on(services: Services, app: Key, fetched_after: float) -> ReconcileRes
         secret = f"{access.namespace}/{access.secret}"
         raise ClusterError(f"the Secret {secret} now leads to another cluster; nothing is deleted")
     rules = PruneRules(destination.owner, True, _NO_GUARD, frozenset({services.settings.state_namespace}), 0)
-    claims, command = Claims(services, destination, None, fetched_after), f"gitopsd approve {app}"
+    claims, ways_out = Claims(services, destination, None, fetched_after), WaysOut.of(app, is_daemon=True)
     try:
-        pruned = Pruner(destination, txn, claims, rules, command).prune()
+        pruned = Pruner(destination, txn, claims, rules, ways_out).prune(Request())
     finally:
         txn.save()
     if pruned.error is not None:
@@ -71,7 +71,7 @@ def carry_on(services: Services, app: Key, fetched_after: float) -> ReconcileRes
         services.inventories.remove(home, app)
     status = AppStatus(app, objects=tuple(pruned.sorted_entries()))
     return ReconcileResult(
-        conclude(status, Circumstances(blocked=pruned.blocked, approve_command=command)),
+        conclude(status, Circumstances(blocked=pruned.blocked, ways_out=ways_out)),
         Requeue(seconds_until(pruned.wake_at), with_backoff=pruned.retry, on_any_event=pruned.waiting),
         (Event.PRUNE_HELD,) if pruned.newly_held else (),
     )

@@ -9,6 +9,7 @@ import structlog
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.inventory.history import Suspension, deployed
+from gitopsd.core.inventory.prune import PruneRules
 from gitopsd.core.objects.digest import content_of
 from gitopsd.core.plan.plan_id import plan_id_of
 from gitopsd.core.release.digests import RevisionDigests
@@ -24,7 +25,7 @@ from gitopsd.core.release.target import (
 )
 from gitopsd.core.render.inputs import InputKind
 from gitopsd.core.spec.app import App
-from gitopsd.core.status import AppStatus
+from gitopsd.core.status import AppStatus, WaysOut
 from gitopsd.reconcile import overrides, result
 from gitopsd.reconcile.changes import Rendered
 from gitopsd.reconcile.claims import Claims, SourceRevision
@@ -36,6 +37,7 @@ from gitopsd.reconcile.phases.render import render
 from gitopsd.reconcile.phases.rollout import roll_out
 from gitopsd.reconcile.phases.save import save_state
 from gitopsd.reconcile.phases.status import app_status, assess_health, result_of
+from gitopsd.reconcile.removal import objects_going_with
 from gitopsd.reconcile.result import Event, ReconcileResult
 from gitopsd.reconcile.state.history import HistoryRecorder
 from gitopsd.reconcile.steps.prune import Pruner
@@ -176,7 +178,8 @@ def _carry_out(
 
     # 4. Roll it out: apply, run hooks, wait for health, and prune.
     history = HistoryRecorder(txn, task.build, rendered.digests, target.trigger, services.inputs.chart_commit)
-    pruner = Pruner.for_app(app, plan.destination, txn, claims, services.settings.state_namespace, is_daemon)
+    rules = _prune_rules(services, app, target)
+    pruner = Pruner(plan.destination, txn, claims, rules, task.ways_out, partial(objects_going_with, services))
     rollout = roll_out(task, plan, history, pruner)
     if blocker and decision.mode is Mode.HOLD and not target.is_frozen:
         return result.blocked(app.key, commit, digests.render_key, blocker)
@@ -218,12 +221,21 @@ def _load(
     build = BuildRequest(app, at.artifact, ctx, request.refresh_after, target.earlier)
     inputs = state.txn.stored.input_digests
     digests = RevisionDigests(services.digest, app.spec, destination.cluster.id, key, content_of(key), inputs)
-    return Task(build, request, destination, state), digests
+    ways_out = WaysOut.of(app.key, is_daemon=services.role.is_daemon)
+    return Task(build, request, destination, state, ways_out, target.is_rollback), digests
 
 
 def _claims(services: Services, task: Task, at: SourceRevision) -> Claims:
     fetched_after = services.sources.of(at.source).moved_at if services.role.is_daemon else 0
     return Claims(services, task.destination, at, fetched_after)
+
+
+def _prune_rules(services: Services, app: App, target: TargetRevision) -> PruneRules:
+    spec, own_namespaces = app.spec, frozenset({services.settings.state_namespace})
+    if spec.create_namespace:
+        own_namespaces |= {spec.namespace}
+    owner = services.owner(app.key)
+    return PruneRules(owner, spec.prune, spec.prune_guard, own_namespaces, 0, spec.timeout, target.is_rollback)
 
 
 def _preview(services: Services, app: App, head: SourceRevision, target: TargetRevision, request: Request) -> AppStatus:

@@ -36,11 +36,14 @@ def _load(invocation: Invocation, names: Sequence[str]) -> "Configuration":
 @click.command(cls=Command, shared=url_options(), short_help="Make the cluster equal to Git, once.")
 @click.argument("names", metavar="[APP]...", nargs=-1)
 @click.option("--approve-prune", is_flag=True, help="Also delete what the prune guard would hold.")
-def sync(invocation: Invocation, names: tuple[str, ...], approve_prune: bool) -> int:
+@click.option("--decline-prune", is_flag=True, help="Leave what the prune guard holds as it is, unmanaged.")
+def sync(invocation: Invocation, names: tuple[str, ...], *, approve_prune: bool, decline_prune: bool) -> int:
     """Make the cluster equal to Git, once and with no daemon, for the named Apps or for all.
 
     Exits 0 if in sync, 1 if an App failed or has deletions held, and 2 for bad usage or configuration.
     """
+    if approve_prune and decline_prune:
+        raise click.UsageError("Give either --approve-prune or --decline-prune, not both.")
     settings, configuration = invocation.settings(), _load(invocation, names)
 
     from gitopsd.cli.view import progress, reports
@@ -49,7 +52,13 @@ def sync(invocation: Invocation, names: tuple[str, ...], approve_prune: bool) ->
 
     with progress.shown(not invocation.as_json) as advance:
         results = commands.sync(
-            settings, configuration, names, manual=bool(names), approve_prune=approve_prune, progress=advance
+            settings,
+            configuration,
+            names,
+            manual=bool(names),
+            approve_prune=approve_prune,
+            decline_prune=decline_prune,
+            progress=advance,
         )
     report = models.report(results)
     invocation.show(report, lambda: reports.listing(report["apps"], planned=False))

@@ -7,24 +7,11 @@ an approval covers only that.
 import hashlib
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
 
 from gitopsd.core.inventory.inventory import Inventory, Record
-from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.core.objects.identity import ObjectId
+from gitopsd.core.render.desired import Desired
 from gitopsd.core.status import Impact
-
-
-class WaysOut(NamedTuple):
-    """The commands that end an App's holds."""
-
-    approve: str
-    decline: str
-
-    @classmethod
-    def of(cls, app: Key, *, is_daemon: bool) -> "WaysOut":
-        if is_daemon:
-            return cls(f"gitopsd approve {app}", f"gitopsd decline {app}")
-        return cls(f"gitopsd sync {app} --approve-prune", f"gitopsd sync {app} --decline-prune")
 
 
 def awaiting_approval(inventory: Inventory) -> list[ObjectId]:
@@ -45,8 +32,16 @@ def names_in(impact: Impact | None) -> frozenset[str]:
     """What `Record.named` stores for this impact. Objects go by name, so that an approval outlasts a restore."""
     if impact is None:
         return frozenset()
-    lost = [*impact.fields, *impact.objects]
-    return frozenset(hashlib.sha256(ascii(item).encode()).hexdigest()[:12] for item in lost)
+    return frozenset(map(_name, (*impact.fields, *impact.objects)))
+
+
+def name_of_manifest(desired: Desired) -> str:
+    """Ties the decision on a held write to its manifest. One with random values has no lasting digest."""
+    return _name("" if desired.is_random else desired.digest)
+
+
+def _name(item: object) -> str:
+    return hashlib.sha256(ascii(item).encode()).hexdigest()[:12]
 
 
 def is_approved(record: Record, lost: frozenset[str]) -> bool:
@@ -72,4 +67,4 @@ def was_shown(inventory: Inventory, object_id: ObjectId, lost: frozenset[str]) -
     """
     if (record := inventory.records.get(object_id)) is not None and record.held:
         return lost <= record.named
-    return not any(other.held for other in inventory.records.values())
+    return not any(other.held and not other.declined for other in inventory.records.values())

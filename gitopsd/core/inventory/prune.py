@@ -4,15 +4,16 @@
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.inventory import Record
-from gitopsd.core.objects.identity import CRD, NAMESPACE, ObjectId, Owner
+from gitopsd.core.objects.identity import APP_KINDS, CRD, NAMESPACE, ObjectId, Owner
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.spec.app import PruneGuard
+from gitopsd.core.status import Impact
 
 
 def goes_along_with(held: ObjectId) -> str:
@@ -24,6 +25,7 @@ def goes_along_with(held: ObjectId) -> str:
     return ""
 
 
+ROLLBACK_LEAVES_CRDS = "a rollback leaves CRDs as they are"
 SYSTEM_NAMESPACES = frozenset({"default", "kube-system", "kube-public", "kube-node-lease"})
 
 
@@ -32,9 +34,13 @@ class PruneAction(Enum):
     HOLD = "hold"
     """The deletion waits until someone approves it."""
     WAIT = "wait"
-    """The deletion waits for something that will end by itself, and is then decided again."""
+    """Another App wants the object, or may. Once that is settled, it is judged again."""
+    DEFER = "defer"
+    """The deletion is decided, and waits for a rollout."""
     KEEP = "keep"
     """The object is not deleted, and its record stays."""
+    RELEASE = "release"
+    """The deletion was declined, so the object loses our labels, and its record goes."""
     FORGET = "forget"
     """The object is gone or not ours any more, so its record goes."""
 
@@ -50,6 +56,17 @@ class StaleObject:
     record: Record
     live: LiveObject | None
     """None if the object is confirmed absent."""
+    impact: Impact = field(default_factory=Impact)
+    """What would go with it. That is looked up only for an object that may be deleted."""
+
+    @property
+    def weight(self) -> int:
+        """What it adds to the guard's count. An App that takes its objects along counts for all of them."""
+        return self.taken_along + (0 if self.record.provisional else 1)
+
+    @property
+    def taken_along(self) -> int:
+        return len(self.impact.objects) if self.id.group_kind in APP_KINDS else 0
 
 
 @dataclass(frozen=True)
@@ -62,6 +79,9 @@ class PruneRules:
     own_namespaces: frozenset[str]
     """Further namespaces that are never deleted: the state namespace, and the one that `createNamespace` makes."""
     now: int
+    timeout: float = 300
+    """How long a deletion is waited for."""
+    is_rollback: bool = False
 
 
 def judge(stale_object: StaleObject, rules: PruneRules) -> Verdict:
@@ -76,6 +96,8 @@ def judge(stale_object: StaleObject, rules: PruneRules) -> Verdict:
         return Verdict(PruneAction.FORGET, "no longer carries our labels, so it is left alone" if record.uid else "")
     if live.uid != record.uid and (not live.applied_by_us or live.controller):
         return Verdict(PruneAction.FORGET, "was made anew by someone else, so it is left alone")
+    if record.declined:
+        return Verdict(PruneAction.RELEASE, "its deletion was declined, so it is left running unmanaged")
     if live.health is Health.TERMINATING:
         return Verdict(PruneAction.KEEP, terminating(live.finalizers))
     if record.stray:
@@ -88,6 +110,8 @@ def judge(stale_object: StaleObject, rules: PruneRules) -> Verdict:
         return Verdict(PruneAction.KEEP, why)
     if stale_object.id.group_kind == NAMESPACE and stale_object.id.name in SYSTEM_NAMESPACES | rules.own_namespaces:
         return Verdict(PruneAction.KEEP, "left Git, but a system namespace or gitopsd's own is never deleted")
+    if rules.is_rollback and stale_object.id.group_kind == CRD:
+        return Verdict(PruneAction.KEEP, ROLLBACK_LEAVES_CRDS)
     return Verdict(PruneAction.DELETE) if rules.enabled else Verdict(PruneAction.KEEP, "left Git, but pruning is off")
 
 
@@ -111,16 +135,18 @@ def needing_approval(
     """
     guarded = [item for item in deletable if _marker(item) != "enabled"]
     unapproved = [item for item in guarded if not item.record.approved]
-    count = len(guarded) + released
-    total = max(baseline, count)
-    too_many = bool(unapproved) and is_too_many(count, total, guard)
+    count = sum(item.weight for item in guarded) + released
+    total = max(baseline + sum(item.taken_along for item in guarded), count)
+    too_many = any(item.weight for item in unapproved) and is_too_many(count, total, guard)
     held = {}
     for item in unapproved:
         if item.id.kind in guard.protected_kinds:
             held[item.id] = f"{item.id.kind} is a protected kind"
         elif _marker(item) == "confirm":
             held[item.id] = "its marker asks for confirmation"
-        elif too_many:
+        elif item.impact.unknown and item.id.group_kind in APP_KINDS:
+            held[item.id] = "it is unknown what would go with it"
+        elif too_many and item.weight:
             held[item.id] = f"{count} of the App's {total} objects would go, more than {guard.max_percent}%"
     return held, too_many
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from gitopsd.core.fields.ownership.legacy import NO_LEGACY
 from gitopsd.core.fields.ownership.sharing import ItemOrigins
+from gitopsd.core.inventory.approvals import without_hold
 from gitopsd.core.inventory.inventory import ANY_DIGEST, UNLABELLED, Record
 from gitopsd.core.objects.digest import LiveDigest
 from gitopsd.core.objects.identity import Owner
@@ -34,7 +35,7 @@ def wanted(record: Record | None, desired: Desired, *, scaled_by_build: bool) ->
         return Record(desired.api_version, scaled_by_build=scaled_by_build)
     if not record.stale and record.scaled_by_build == scaled_by_build:
         return record
-    returned = replace(record, left_at=0, left_after="", held=False, approved=False, stray=False)
+    returned = replace(without_hold(record), left_at=0, left_after="", stray=False)
     return replace(returned, scaled_by_build=scaled_by_build)
 
 
@@ -69,14 +70,14 @@ def verified(record: Record, plan: ObjectPlan, policy_digest: str, owner: Owner)
     """
     desired, live, entry = plan.desired, plan.live, plan.entry
     uid = live.uid if live is not None and owner.owns(live.owner) and live.applied_by_us else record.uid
-    if plan.failed or (plan.diff_again and entry.action is Action.SKIPPED):
+    if plan.failed or (plan.diff_again and entry.action in (Action.SKIPPED, Action.HELD)):
         if entry.contested and plan.legacy is not None:
             record = replace(record, legacy=plan.legacy)
         return replace(record, uid=uid, live_digest="") if record.live_digest or uid != record.uid else record
     skipped = entry.action is Action.SKIPPED
     live_digest = ANY_DIGEST if desired.markers.hands_off else live_digest_of(live)
     return replace(
-        record if skipped else _using(record, plan),
+        record if skipped else without_hold(_using(record, plan)),
         api_version=desired.api_version,
         uid=uid,
         expected_until=0,

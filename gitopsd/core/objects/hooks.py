@@ -74,6 +74,14 @@ def wave_of(obj: Json) -> int | None:
     return int(marker[1])
 
 
+def wave_or_zero(obj: Json) -> int:
+    """Is like `wave_of`, where a bad marker is reported elsewhere or cannot be mended."""
+    try:
+        return wave_of(obj) or 0
+    except ValueError:
+        return 0
+
+
 def hook_of(obj: Json) -> Hook | None:
     """Returns None for an ordinary object. Raises ValueError.
 

@@ -1,6 +1,7 @@
 """The summary of a live object that the caches keep, since whole objects would take too much memory."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache
 
 from gitopsd.core.fields.diff import content
@@ -8,6 +9,7 @@ from gitopsd.core.fields.markers import PruneMarker, markers_of
 from gitopsd.core.health.rules import has_rolled_over, health_status_of
 from gitopsd.core.health.status import CURRENT, Health, HealthStatus
 from gitopsd.core.objects.digest import Digester
+from gitopsd.core.objects.hooks import wave_or_zero
 from gitopsd.core.objects.identity import FIELD_MANAGER, Json, Owner, dig, owner_of
 from gitopsd.core.render import restarts
 
@@ -30,7 +32,9 @@ class LiveObject:
     controller: str = ""
     """`Kind/name` of the object that controls this one through an ownerReference."""
     finalizers: tuple[str, ...] = ()
-    """The finalizers, which are kept only while the object is terminating."""
+    deleted_at: float = 0
+    """The deletionTimestamp, as a Unix time."""
+    wave: int = 0
     health_status: HealthStatus = CURRENT
     """The health with the reasons for it."""
     asks_for_restarts: bool = False
@@ -75,6 +79,7 @@ def summarize(obj: Json, digest: Digester) -> LiveObject:
     health_status, controller = health_status_of(obj), controller_of(obj)
     health = health_status.health
     entries, markers = obj["metadata"].get("managedFields") or (), markers_of(obj)
+    deleted = obj["metadata"].get("deletionTimestamp")
     return LiveObject(
         uid=obj["metadata"].get("uid", ""),
         live_digest=digest_of_live(obj, digest),
@@ -84,7 +89,9 @@ def summarize(obj: Json, digest: Digester) -> LiveObject:
         prune_marker=markers.prune,
         applied_by_us=any(entry.get("manager") == FIELD_MANAGER for entry in entries),
         controller=f"{controller['kind']}/{controller['name']}" if controller else "",
-        finalizers=finalizers_of(obj) if health is Health.TERMINATING else (),
+        finalizers=finalizers_of(obj),
+        deleted_at=datetime.fromisoformat(deleted).timestamp() if deleted else 0,
+        wave=wave_or_zero(obj),
         health_status=health_status,
         asks_for_restarts=bool(markers.restart) and restarts.is_asked_by_hand(obj),
     )

@@ -95,6 +95,10 @@ class TargetRevision:
     """Where a freeze and a dependency both hold the revision back, the status names the freeze."""
 
     @property
+    def is_rollback(self) -> bool:
+        return self.trigger in ("rollback", "autoRollback")
+
+    @property
     def only_repairs(self) -> bool:
         return self.decisions[RevisionState.APPLIED].mode is Mode.REPAIR
 

@@ -12,7 +12,7 @@ from gitopsd.core.fields.ownership.path_rules import pointers_for
 from gitopsd.core.masking import Mask
 from gitopsd.core.objects import kinds
 from gitopsd.core.objects.digest import Digester
-from gitopsd.core.objects.hooks import Hook, hook_of, is_hook, wave_of
+from gitopsd.core.objects.hooks import Hook, hook_of, is_hook, wave_of, wave_or_zero
 from gitopsd.core.objects.identity import CRD, HPA, Json, ObjectId, Owner, group_kind_of, group_of, id_of
 from gitopsd.core.objects.resource import Resource
 from gitopsd.core.objects.workloads import configuration_used_by, scaled_by
@@ -143,14 +143,14 @@ def prepare(build: Build, owner: Owner, default_namespace: str, catalogue: Catal
     kinds_in_use = _Kinds(build, catalogue)
     objects: dict[ObjectId, Desired] = {}
     rejected, unresolved, scaled = [], [], set()
-    first_wave = min((_wave(manifest.body) for manifest in build.manifests), default=0)
+    first_wave = min((wave_or_zero(manifest.body) for manifest in build.manifests), default=0)
     for manifest in build.manifests:
         body = manifest.body
         resource, missing = kinds_in_use.resolve(body["apiVersion"], body["kind"])
         _set_namespace(body, resource, default_namespace)
         object_id = id_of(body)
         # An earlier wave may bring the kind, say through an operator.
-        if missing and (is_hook(body) or _wave(body) == first_wave):
+        if missing and (is_hook(body) or wave_or_zero(body) == first_wave):
             unresolved.append(_refused(manifest, build, missing))
             continue
         try:
@@ -166,14 +166,6 @@ def prepare(build: Build, owner: Owner, default_namespace: str, catalogue: Catal
     hooks = {key: item for key, item in objects.items() if item.hook and (item.hook.on_install or item.hook.on_upgrade)}
     objects = {key: item for key, item in objects.items() if item.hook is None}
     return DesiredSet(objects, tuple(rejected), tuple(unresolved), frozenset(scaled), build.notes, build.secrets, hooks)
-
-
-def _wave(body: Json) -> int:
-    """Returns the object's wave, or 0 for a bad one, which `_desired` reports."""
-    try:
-        return wave_of(body) or 0
-    except ValueError:
-        return 0
 
 
 def _set_namespace(body: Json, resource: Resource | None, default: str) -> None:

@@ -1,11 +1,13 @@
 """The third phase: plans a write for each object that differs from Git. It writes nothing."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fields.fieldset import fields, render
+from gitopsd.core.inventory.approvals import without_hold
 from gitopsd.core.inventory.inventory import UNLABELLED, Record
 from gitopsd.core.inventory.records import live_digest_of, wanted
 from gitopsd.core.objects import kinds
@@ -13,7 +15,7 @@ from gitopsd.core.objects.digest import LiveDigest, PolicyDigest
 from gitopsd.core.objects.identity import CRD, FIELD_MANAGER, NAMESPACE, ObjectId, id_of, owner_of
 from gitopsd.core.objects.resource import NAMESPACES
 from gitopsd.core.plan.live_object import controller_of
-from gitopsd.core.plan.object_plan import ObjectPlan, Write, entry_for, failure
+from gitopsd.core.plan.object_plan import ObjectPlan, Write, entry_for, failure, skipped
 from gitopsd.core.release.request import Scope
 from gitopsd.core.release.target import Decision, Mode, begun
 from gitopsd.core.render.desired import Desired
@@ -25,6 +27,7 @@ from gitopsd.reconcile.phases.load import Task
 from gitopsd.reconcile.phases.render import unchanged_entry
 from gitopsd.reconcile.result import earliest
 from gitopsd.reconcile.steps.apply import subject_of
+from gitopsd.reconcile.steps.guard import WriteGuard
 from gitopsd.reconcile.steps.hooks import plan_hooks, validate_hooks
 from gitopsd.runtime.clusters.live_cache import UNKNOWN
 from gitopsd.ssa.contents import labelled_for
@@ -72,6 +75,15 @@ class Differ:
         self._context = replace(context, describes_creations=request.dry_run, manual=request.manual)
         self._validates = self._spec.on_error == "stop" or request.dry_run or not decision.mode.applies
 
+        self._guard = WriteGuard(
+            self._destination,
+            self._spec.prune_guard,
+            request,
+            task.ways_out,
+            task.state.txn.stored,
+            self._records,
+            task.is_rollback,
+        )
         self._unchanged: dict[ObjectId, ChangeSetEntry] = {}
         self._plans: dict[ObjectId, ObjectPlan] = {}
         self._digests_before: dict[ObjectId, tuple[PolicyDigest, LiveDigest | None]] = {}
@@ -99,6 +111,7 @@ class Differ:
             self._notes,
             self._wake_at,
             error,
+            any(self._is_newly_held(plan) for plan in self._plans.values()),
         )
 
     def mark_stale_objects(self) -> None:
@@ -113,7 +126,7 @@ class Differ:
         if leaving:
             now, commit = time.time(), self._claims.last_commit_as_applied(self._build, self._state.txn.stored)
             for object_id, record in leaving.items():
-                self._records[object_id] = replace(record, left_at=now, left_after=commit)
+                self._records[object_id] = replace(without_hold(record), left_at=now, left_after=commit)
 
     def skip_unchanged(self) -> list[ObjectId]:
         """Gives each desired object a record, and returns those that their records do not prove unchanged."""
@@ -154,7 +167,8 @@ class Differ:
         self._diff_each([object_id for object_id in remaining if object_id not in self._plans])
         for object_id in remaining:
             if self._plans[object_id].failed and self._may_pass_later(self._plans[object_id]):
-                self._plans[object_id] = self._deferred(self._desired.objects[object_id])
+                self._plans[object_id] = self._guarded(self._deferred(self._desired.objects[object_id]))
+        self._await_held_definitions()
 
     def restrict_to_mode(self) -> None:
         """Calls off the writes that the mode does not allow."""
@@ -162,7 +176,7 @@ class Differ:
         for object_id, plan in self._plans.items():
             if mode is Mode.REPAIR and not _is_a_repair(plan, self._state.txn.stored.records):
                 self._plans[object_id] = plan.left_undone("")
-            elif not mode.applies and plan.write is not None:
+            elif not mode.applies and plan.write is not None and not self._was_asked_for(plan):
                 self._plans[object_id] = self._only_reported(plan)
         if not mode.applies:
             self._new_namespaces.clear()
@@ -173,6 +187,42 @@ class Differ:
             self._hooks = validate_hooks(
                 self._hooks, self._desired, self._destination, self._new_namespaces, lists_all=self._request.dry_run
             )
+
+    def _guarded(self, plan: ObjectPlan) -> ObjectPlan:
+        """Where writes are only reported, the guard has a say just in those that it holds already."""
+        is_held = self._decision.mode.prunes_and_saves and self._records[plan.desired.id].held
+        is_guarded = self._decision.mode.applies or is_held or self._guard.is_rollback or plan.desired.renewal
+        return self._guard.check(plan) if is_guarded else plan
+
+    def _is_newly_held(self, plan: ObjectPlan) -> bool:
+        stored = self._state.txn.stored.records.get(plan.desired.id)
+        return plan.entry.action is Action.HELD and not (stored and stored.awaits_approval)
+
+    def _await_held_definitions(self) -> None:
+        """A resource that needs the new schema of a CRD which is held has made no mistake."""
+        held = self._kinds_defined_by(plan for plan in self._plans.values() if plan.entry.action is Action.HELD)
+        for object_id, plan in self._plans.items():
+            if plan.failed and object_id.group_kind in held:
+                self._plans[object_id] = skipped(plan.desired).left_undone("not applied, as its CRD is held")
+
+    def _was_asked_for(self, plan: ObjectPlan) -> bool:
+        """An approval or a rotation is carried out even where the App's drift is only reported."""
+        if self._decision.mode is not Mode.REPORT_AND_PRUNE:
+            return False
+        desired = plan.desired
+        if self._records[desired.id].approved or (desired.renewal is not None and desired.renewal.is_asked):
+            return True
+        is_new = self._records[desired.id].manifest != desired.digest
+        return is_new and desired.id.group_kind in self._approved_kinds
+
+    @cached_property
+    def _approved_kinds(self) -> set[tuple[str, str]]:
+        return self._kinds_defined_by(plan for found, plan in self._plans.items() if self._records[found].approved)
+
+    @staticmethod
+    def _kinds_defined_by(plans: Iterable[ObjectPlan]) -> set[tuple[str, str]]:
+        definitions = (plan.desired.body() for plan in plans if plan.desired.id.group_kind == CRD)
+        return {(one.group, one.kind) for body in definitions for one in kinds.resources_defined_by(body)}
 
     def _note_digests(self, desired: Desired) -> None:
         scaled = self._records[desired.id].scaled_by_build
@@ -190,7 +240,7 @@ class Differ:
         reusable = {}
         for object_id in ids:
             finding = self._state.cache.findings.get(object_id)
-            if finding is None or finding.live_digest is None:
+            if finding is None or finding.live_digest is None or self._records[object_id].held:
                 continue
             is_same_manifest = finding.plan.desired.digest == self._desired.objects[object_id].digest
             if is_same_manifest and (finding.policy_digest, finding.live_digest) == self._digests_before[object_id]:
@@ -228,7 +278,7 @@ class Differ:
 
     def _diff_each(self, ids: list[ObjectId]) -> None:
         def diff_one(object_id: ObjectId) -> None:
-            self._plans[object_id] = self._plan_for(self._desired.objects[object_id])
+            self._plans[object_id] = self._guarded(self._plan_for(self._desired.objects[object_id]))
 
         self._destination.each("Checking", diff_one, ids)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from gitopsd.core.objects.digest import RenderKey
 from gitopsd.core.release.request import Request, Scope
+from gitopsd.core.status import WaysOut
 from gitopsd.core.text import counted
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.reconcile.destination import Destination
@@ -32,6 +33,8 @@ class Task:
     request: Request
     destination: Destination
     state: AppState
+    ways_out: WaysOut
+    is_rollback: bool
     timer: Stopwatch = field(default_factory=Stopwatch)
 
 
@@ -68,4 +71,6 @@ def _needs_reloading(stored: Stored, request: Request, render_key: RenderKey) ->
     if request.scope is Scope.DRIFT or stored.guard is None:
         return False
     inventory = stored.inventory
-    return inventory.render_key != render_key or any(one.stale and not one.held for one in inventory.records.values())
+    return inventory.render_key != render_key or any(
+        one.stale and not one.awaits_approval for one in inventory.records.values()
+    )

@@ -4,7 +4,7 @@ A rollout that has to wait holds no worker. It halts, and a later reconcile find
 """
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.inventory.records import intended, verified
@@ -14,6 +14,8 @@ from gitopsd.core.reason import Reason
 from gitopsd.core.release import rollout
 from gitopsd.core.release.rollout import Facts, Halt, Progress
 from gitopsd.core.release.target import Mode
+from gitopsd.core.status import Action
+from gitopsd.core.text import shorten
 from gitopsd.reconcile.changes import ChangePlan, ChangeSet
 from gitopsd.reconcile.phases.load import Task
 from gitopsd.reconcile.result import earliest
@@ -108,6 +110,7 @@ class _Rollout:
             case rollout.WriteStage():
                 with self._task.timer("apply"):
                     StageApplier(changes, self._txn, self._task.state.cache).apply(step)
+                self._note_creations()
             case rollout.RunHooks():
                 return HookRunner(self._app, changes, self._txn, self._history, self._waiter).run(step)
             case rollout.TidyHooks(phase):
@@ -122,7 +125,7 @@ class _Rollout:
                 return self._waiter.halt_unless_healthy(found, "health", Reason.HEALTH_CHECK_FAILED)
             case rollout.Prune():
                 with self._task.timer("prune"):
-                    self._prune()
+                    return self._prune()
             case _:
                 raise AssertionError(f"this rollout cannot take the step {step}")
         return None
@@ -134,19 +137,33 @@ class _Rollout:
             if self._request.manual:
                 self._history.retry()
 
-    def _prune(self) -> None:
-        if not self._txn.stale():
+    def _note_creations(self) -> None:
+        """What a later revision creates does not count toward the prune guard until a rollout has finished."""
+        if sum(entry.began for entry in self._history.entries) < 2:
             return
+        for object_id in self._changes.written:
+            record = self._txn.records[object_id]
+            if not record.uid and self._changes.plans[object_id].entry.action is Action.CREATED:
+                self._txn.records[object_id] = replace(record, provisional=True)
+
+    def _prune(self) -> Halt | None:
+        for object_id, record in self._txn.records.items():
+            if record.provisional and not record.stale:
+                self._txn.records[object_id] = replace(record, provisional=False)
+        if not self._txn.stale():
+            return None
         update_records(self._txn, self._changes)
         workloads = (object_id for object_id, record in self._txn.records.items() if record.used_before)
         self._pruned = self._pruner.prune(
+            self._request,
             still_rolling=set(filter(self._is_rolling, workloads)),
-            approve=self._request.approve_prune,
-            dry_run=self._request.dry_run,
             report_only_because="" if self._mode.prunes_and_saves else self._plan.decision.why,
         )
         if self._pruned.error is not None:
             raise self._pruned.error
+        if not self._pruned.terminating or self._request.dry_run:
+            return None
+        return Halt(Reason.PROGRESSING, shorten(f"waiting for the deletion of {self._pruned.terminating}"))
 
     def _is_rolling(self, workload: ObjectId) -> bool:
         """Whether the workload may still have Pods of an earlier template."""

@@ -93,10 +93,10 @@ def _header(txn: InventoryTransaction, history: HistoryRecorder, rollout: Rollou
     }
     if rollout.is_applied and txn.stored.applied != digests.deployment_and_policy:
         header |= {"applied": digests.deployment_and_policy, "revision": history.commit}
-    if Prune() in rollout.progress.done:
+    if Prune() in (*rollout.progress.done, rollout.progress.halted_at):
         if pruned is not None and pruned.pending_share is not None:
             header["baseline"], header["released"] = pruned.pending_share
         else:
-            header["baseline"] = sum(not (record.stray or record.hook) for record in txn.records.values())
+            header["baseline"] = sum(not (one.stray or one.hook or one.provisional) for one in txn.records.values())
             header["released"] = 0
     return header

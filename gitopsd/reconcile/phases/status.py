@@ -10,7 +10,7 @@ from gitopsd.core.health.rules import worst
 from gitopsd.core.health.status import Health
 from gitopsd.core.objects.identity import NAMESPACE, ObjectId
 from gitopsd.core.plan.live_object import LiveObject
-from gitopsd.core.release.rollout import RunHooks
+from gitopsd.core.release.rollout import Prune, RunHooks
 from gitopsd.core.release.target import Mode
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import Action, AppStatus, ChangeSetEntry, Circumstances, conclude, failed_with
@@ -63,7 +63,7 @@ def app_status(task: Task, rollout: RolloutResult, health: HealthReport) -> AppS
         stopped_before_writing=changes.is_stopped(app.spec) and not changes.has_begun_writing,
         awaiting_pruning=rollout.unpruned,
         blocked=pruned.blocked,
-        approve_command=pruned.approve_command,
+        ways_out=task.ways_out,
     )
     status = AppStatus(app.key, task.build.artifact.revision.id, objects=tuple(objects), notes=_notes(changes, objects))
     status = conclude(status, circumstances)
@@ -107,10 +107,11 @@ def result_of(
     )
     did_not_build = changes.plan.rendered.desired is None and isinstance(error, BuildFailure)
     is_held_up = halt is not None and (halt.state == "waiting" or isinstance(rollout.progress.halted_at, RunHooks))
-    is_held_up = is_held_up and not (error or changes.failures)
+    # A rollout that waits for its deletions has reached all of its objects.
+    is_held_up = is_held_up and not (error or changes.failures or rollout.progress.halted_at == Prune())
     happened = {
         Event.BECAME_HEALTHY: error is None and history.became_healthy,
-        Event.PRUNE_HELD: pruned.newly_held and mode.prunes_and_saves,
+        Event.PRUNE_HELD: (pruned.newly_held or changes.plan.newly_held) and mode.prunes_and_saves,
         Event.ROLLOUT_FAILED: halt is not None and halt.state == "failed" and entry is not None and entry.changed > 0,
         Event.HELD_BACK: mode is Mode.HOLD,
         Event.STOPPED_SHORT: status.reason.is_invalid_revision or did_not_build or is_held_up,

@@ -5,49 +5,48 @@ the workloads that may still use it and, for a Namespace or a CRD, what it conta
 """
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gitopsd.core import destruction
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.fields.markers import markers_of
 from gitopsd.core.health.status import Health
-from gitopsd.core.inventory import prune
+from gitopsd.core.inventory import approvals, deletion_order, prune
 from gitopsd.core.inventory.prune import PruneAction, PruneRules, StaleObject, Verdict, judge
-from gitopsd.core.objects import identity, kinds
 from gitopsd.core.objects.api_status import ApiStatus
-from gitopsd.core.objects.identity import Json, Key, ObjectId, dig
-from gitopsd.core.objects.resource import CRDS, Resource
-from gitopsd.core.plan.live_object import LiveObject, finalizers_of, summarize
-from gitopsd.core.spec.app import App
-from gitopsd.core.status import Action, ChangeSetEntry
+from gitopsd.core.objects.identity import APP_KINDS, CRD, NAMESPACE, Json, Key, ObjectId
+from gitopsd.core.objects.resource import Resource
+from gitopsd.core.plan.live_object import LiveObject, summarize
+from gitopsd.core.release.request import Request
+from gitopsd.core.status import Action, ChangeSetEntry, WaysOut
+from gitopsd.core.syntax.duration import format_duration
 from gitopsd.core.text import listed, shorten
 from gitopsd.kube.errors import ApiError
 from gitopsd.reconcile.claims import Claims
 from gitopsd.reconcile.destination import Destination
+from gitopsd.reconcile.result import earliest
 from gitopsd.reconcile.state.inventory import InventoryTransaction
+from gitopsd.reconcile.steps.containers import Containers, ObjectsOfApp
 from gitopsd.ssa import contents
-from gitopsd.ssa.delete import ChangedError, delete
-from gitopsd.state.format import ROLE_LABEL
-
-_APP = ("gitopsd.dev", "App")
+from gitopsd.ssa.delete import ChangedError, delete, release
 
 
 @dataclass
 class PruneResult:
-    approve_command: str = ""
-    """What the user is told to run for a deletion that is held."""
     entries: dict[ObjectId, ChangeSetEntry] = field(default_factory=dict)
     blocked: str = ""
     """Why deletions wait for another App to be mended."""
     waiting: bool = False
     """A deletion waits for a rollout or for another App."""
+    terminating: str = ""
+    """Names the objects that are being deleted, if the rollout is to wait until they are gone."""
     retry: bool = False
     newly_held: bool = False
     pending_share: tuple[int, int] | None = None
     """While deletions are pending: the inventory's `baseline` and `released`, which the guard measures them by."""
     wake_at: float | None = None
-    """When a record can go that is kept only in case another process is about to create its object."""
+    """When a deletion times out, or a record can go that is kept in case another process is creating its object."""
     error: GitopsdError | None = None
 
     def sorted_entries(self) -> list[ChangeSetEntry]:
@@ -63,7 +62,8 @@ class Pruner:
         txn: InventoryTransaction,
         claims: Claims,
         rules: PruneRules,
-        approve_command: str,
+        ways_out: WaysOut,
+        objects_of_app: ObjectsOfApp = lambda _: [],
     ) -> None:
         self._destination, self._client, self._claims = destination, destination.client, claims
         self._txn, self._records, self._rules = txn, txn.records, rules
@@ -72,29 +72,14 @@ class Pruner:
         self._resources: dict[ObjectId, Resource] = {}
         self._rediscovered: set[str] = set()
         self._has_definition: dict[tuple[str, str], bool] = {}
-        self._result = PruneResult(approve_command)
-
-    @classmethod
-    def for_app(
-        cls,
-        app: App,
-        destination: Destination,
-        txn: InventoryTransaction,
-        claims: Claims,
-        state_namespace: str,
-        is_daemon: bool,
-    ) -> "Pruner":
-        own_namespaces = {state_namespace, app.spec.namespace} if app.spec.create_namespace else {state_namespace}
-        rules = PruneRules(destination.owner, app.spec.prune, app.spec.prune_guard, frozenset(own_namespaces), 0)
-        command = f"gitopsd approve {app.key}" if is_daemon else f"gitopsd sync {app.key} --approve-prune"
-        return cls(destination, txn, claims, rules, command)
+        self._ways_out, self._containers = ways_out, Containers(destination, claims, objects_of_app)
+        self._result = PruneResult()
 
     def prune(
         self,
+        request: Request,
         *,
         still_rolling: Collection[ObjectId] = (),
-        approve: bool = False,
-        dry_run: bool = False,
         report_only_because: str = "",
     ) -> PruneResult:
         """`still_rolling` are the workloads that have older Pods. With `report_only_because`, nothing is deleted."""
@@ -102,7 +87,8 @@ class Pruner:
         try:
             self._judge()
             self._ask_other_apps()
-            is_too_many = self._require_approval(approve=approve)
+            self._assess_impacts()
+            is_too_many = self._require_approval(request)
             approved = {object_id for object_id in self._doomed() if self._records[object_id].approved}
             self._await_rollouts(still_rolling)
             for object_id, verdict in self._verdicts.items():
@@ -111,18 +97,29 @@ class Pruner:
                 for object_id in self._doomed():
                     self._report(object_id, Action.SKIPPED, f"would be pruned, but {report_only_because}", drifted=True)
             else:
-                self._delete_in_order(dry_run=dry_run)
+                self._release_declined(dry_run=request.dry_run)
+                self._delete_in_order(dry_run=request.dry_run)
         except GitopsdError as error:
             return replace(result, error=error)
         if is_too_many or result.waiting or result.retry:
             result.pending_share = self._pending_share(approved)
         absent = (one.record for one in self._stale.values() if one.live is None and one.id in self._records)
         if (expected_until := min((record.expected_until for record in absent), default=None)) is not None:
-            result.wake_at = time.monotonic() + expected_until + 1 - time.time()
+            self._wake_at(expected_until + 1)
         return result
 
     def _doomed(self) -> list[ObjectId]:
-        return [object_id for object_id, verdict in self._verdicts.items() if verdict.action is PruneAction.DELETE]
+        return self._judged(PruneAction.DELETE)
+
+    def _judged(self, action: PruneAction) -> list[ObjectId]:
+        return [object_id for object_id, verdict in self._verdicts.items() if verdict.action is action]
+
+    def _going(self) -> set[ObjectId]:
+        """The objects that the App deletes by themselves, or has deleted."""
+        return {*self._doomed(), *(stale.id for stale in self._stale.values() if _is_terminating(stale))}
+
+    def _wake_at(self, moment: float) -> None:
+        self._result.wake_at = earliest(self._result.wake_at, time.monotonic() + moment - time.time())
 
     def _judge(self) -> None:
         """Judges each stale object by itself."""
@@ -149,7 +146,8 @@ class Pruner:
         client, cache, group_kind = self._client, self._destination.cluster.live, object_id.group_kind
         if resource := client.discovery.at_any_version(client.reader, api_version, object_id.kind):
             cache.subscribe(client, resource, object_id.namespace)
-            if isinstance(live := cache.get(resource.api_version, object_id), LiveObject):
+            # Without a daemon, no watch would tell that a terminating object has gone.
+            if isinstance(live := cache.get(resource.api_version, object_id), LiveObject) and not live.deleted_at:
                 self._resources[object_id] = resource
                 return live
             # A version that is no longer served would answer 404 for an object that exists.
@@ -175,7 +173,7 @@ class Pruner:
         claims, result = self._claims, self._result
         claimants, app_set = claims.claimants(doomed), claims.failing_app_set()
         # A child App whose directory goes with it cannot be built, and would block its own removal.
-        leaving = {Key(found.namespace, found.name) for found in doomed if found.group_kind == _APP}
+        leaving = {Key(found.namespace, found.name) for found in doomed if found.group_kind == APP_KINDS[0]}
         for object_id in doomed:
             if claimant := claimants.get(object_id):
                 self._verdicts[object_id] = Verdict(PruneAction.WAIT, f"is moving to the App {claimant}")
@@ -191,7 +189,17 @@ class Pruner:
             self._verdicts[object_id] = Verdict(PruneAction.WAIT, f"left Git, but {why} it")
             result.retry = True
 
-    def _require_approval(self, *, approve: bool) -> bool:
+    def _assess_impacts(self) -> None:
+        """Finds what would go with each object. An approval that did not name all of it is void."""
+        own = self._records.keys() - {*self._judged(PruneAction.RELEASE), *self._judged(PruneAction.FORGET)}
+        for object_id in self._doomed():
+            impact = self._containers.impact_of(object_id, self._resources[object_id], own)
+            record = self._records[object_id]
+            if record.approved and not approvals.is_approved(record, approvals.names_in(impact)):
+                record = replace(record, approved=False)
+            self._stale[object_id] = replace(self._stale[object_id], record=record, impact=impact)
+
+    def _require_approval(self, request: Request) -> bool:
         """Holds the deletions that the guard wants approved. Returns whether too large a share of the App is held.
 
         The guard compares the deletions with the App's size before them. That size, and the number of held objects that
@@ -199,14 +207,20 @@ class Pruner:
         """
         deletable = [self._stale[object_id] for object_id in self._doomed()]
         held, is_too_many = prune.needing_approval(deletable, self._total(), self._rules.guard, self._released())
-        if approve:
-            # Only what the user was shown, if anything was: a commit that came since must not slip through with it.
-            shown = {object_id for object_id, record in self._txn.stored.records.items() if record.held}
-            for object_id in held.keys() & (shown or held.keys()):
-                self._records[object_id] = replace(self._records[object_id], approved=True)
+        for object_id, why in list(held.items()):
+            record, lost = self._records[object_id], approvals.names_in(self._stale[object_id].impact)
+            was_shown = approvals.was_shown(self._txn.stored, object_id, lost)
+            if request.approve_prune and was_shown:
+                self._records[object_id] = replace(record, approved=True, named=lost)
                 del held[object_id]
-        for object_id, why in held.items():
-            self._verdicts[object_id] = Verdict(PruneAction.HOLD, why)
+            elif request.decline_prune and was_shown:
+                self._stale[object_id] = replace(
+                    self._stale[object_id], record=replace(record, held=True, declined=True)
+                )
+                self._verdicts[object_id] = judge(self._stale[object_id], self._rules)
+                del held[object_id]
+            else:
+                self._verdicts[object_id] = Verdict(PruneAction.HOLD, why)
         return is_too_many and bool(held)
 
     def _total(self) -> int:
@@ -215,20 +229,23 @@ class Pruner:
         total = stored.baseline
         for object_id, stale in self._stale.items():
             if self._verdicts[object_id].action is PruneAction.DELETE:
-                if not stale.record.manifest:  # It was never verified, so the baseline lacks it.
+                if not (
+                    stale.record.manifest or stale.record.provisional
+                ):  # It was never verified, so the baseline lacks it.
                     total += 1
             elif _counts_in_baseline(stale) and stored.records.get(object_id, stale.record).stale:
                 total -= 1
         return total
 
     def _released(self) -> int:
-        """How many held objects have gone: approved, deleted by hand, or by a process that died before it saved."""
+        """How many held objects have gone: declined, deleted by hand, or by a process that died before it saved."""
         return self._txn.stored.released + sum(map(_went_while_held, self._stale.values()))
 
     def _pending_share(self, approved: set[ObjectId]) -> tuple[int, int]:
         """The inventory's `baseline` and `released` for the next reconcile."""
         entries = self._result.entries
-        pruned = sum(entry.action is Action.PRUNED for entry in entries.values() if entry.id in approved)
+        gone = (entry.id for entry in entries.values() if entry.action is Action.PRUNED and entry.id in approved)
+        pruned = sum(self._stale[object_id].weight for object_id in gone)
         counted = filter(_counts_in_baseline, self._stale.values())
         forgotten = sum(self._verdicts[stale.id].action is PruneAction.FORGET for stale in counted)
         return max(self._txn.stored.baseline - forgotten, 0), self._released() + pruned
@@ -238,91 +255,132 @@ class Pruner:
         users = prune.former_users(self._records)
         for object_id in self._doomed():
             if rolling := [workload for workload in users.get(object_id, ()) if workload in still_rolling]:
-                self._verdicts[object_id] = Verdict(PruneAction.WAIT, f"pruned once {listed(rolling)} has rolled over")
+                self._verdicts[object_id] = Verdict(PruneAction.DEFER, f"pruned once {listed(rolling)} has rolled over")
 
     def _note_verdict(self, object_id: ObjectId, verdict: Verdict) -> None:
-        """Reports an object that is not to be deleted, and updates its record."""
-        record, is_held = self._records[object_id], verdict.action is PruneAction.HOLD
-        if verdict.action is PruneAction.WAIT:
+        """Reports an object that is not to be deleted now, and updates its record."""
+        record = self._records[object_id]
+        if verdict.action in (PruneAction.WAIT, PruneAction.DEFER):
             self._result.waiting = True
-        if is_held:
-            self._result.newly_held = self._result.newly_held or not record.held
-            message = f"{verdict.why}; to delete it, run: {self._result.approve_command}"
-            self._report(object_id, Action.HELD, message, detail=verdict.why)
-        elif verdict.why and (record.uid or verdict.action is not PruneAction.FORGET):
+        if verdict.action is PruneAction.HOLD:
+            self._hold(object_id, verdict.why)
+            return
+        if verdict.why and (record.uid or verdict.action is not PruneAction.FORGET):
             self._report(object_id, Action.SKIPPED, verdict.why)
         if verdict.action is PruneAction.FORGET:
             del self._records[object_id]
-        elif record.held != is_held:
-            self._records[object_id] = replace(record, held=is_held)
+        elif record.held and verdict.action is not PruneAction.RELEASE:
+            self._records[object_id] = replace(record, held=False)
+
+    def _hold(self, object_id: ObjectId, why: str) -> None:
+        record, impact = self._records[object_id], self._stale[object_id].impact
+        self._result.newly_held = self._result.newly_held or not record.awaits_approval
+        self._records[object_id] = approvals.held(record, approvals.names_in(impact))
+        self._report(object_id, Action.HELD)
+        self._result.entries[object_id] = destruction.held(self._result.entries[object_id], why, self._ways_out)
+
+    def _release_declined(self, *, dry_run: bool) -> None:
+        for object_id in self._judged(PruneAction.RELEASE):
+            resource, sensitive = self._resources[object_id], self._records[object_id].sensitive
+            try:
+                if not dry_run:
+                    release(self._client, resource, object_id, self._rules.owner, sensitive=sensitive)
+                del self._records[object_id]
+            except ChangedError:
+                self._result.retry = True
+            except ApiError as error:
+                self._result.retry = True
+                self._report(object_id, Action.FAILED, shorten(f"its labels cannot be taken off: {error.message}"))
 
     def _delete_in_order(self, *, dry_run: bool) -> None:
-        """Takes the stages of creation in reverse. A deletion that fails stops the stages after it."""
-        doomed, result = self._doomed(), self._result
+        """Deletes one group after another. A deletion that fails, or has to be waited for, stops the later ones."""
+        doomed, result = set(self._doomed()), self._result
         if doomed and not dry_run and self._claims.may_be_outdated():
             result.retry = result.waiting = True
-            for object_id in doomed:
-                self._report(object_id, Action.SKIPPED, "not deleted yet, as a newer commit may have it")
+            self._put_off(doomed, "not deleted yet, as a newer commit may have it")
             return
-        for stage in sorted({kinds.stage_of(object_id) for object_id in doomed}, reverse=True):
-            ids = [object_id for object_id in doomed if kinds.stage_of(object_id) == stage]
-            if any(entry.action is Action.FAILED for entry in result.entries.values() if entry.id in self._stale):
-                for object_id in ids:
-                    self._report(object_id, Action.SKIPPED, "not deleted, as another object could not be pruned")
-                continue
-            if stage == kinds.DEFINITIONS:
-                ids = list(filter(self._takes_nothing_along, ids))
-            if dry_run:
-                for object_id in ids:
-                    self._report(object_id, Action.PRUNED)
-            else:
-                self._destination.pool.each(self._delete, ids)
+        held = [self._stale[object_id] for object_id in self._judged(PruneAction.HOLD)]
+        ordered = [self._stale[object_id] for object_id in self._going()]
+        ordered += filter(deletion_order.needs_a_controller, held)
+        earlier: list[ObjectId] = []
+        obstacle = ""
+        for group in deletion_order.in_order(ordered):
+            if due := [stale for stale in group if stale.id in doomed]:
+                obstacle = obstacle or self._obstacle_to(due, earlier)
+                if obstacle:
+                    self._put_off([stale.id for stale in due], obstacle)
+                else:
+                    self._delete_group([stale.id for stale in due], dry_run=dry_run)
+            earlier += [stale.id for stale in group]
+        self._await_terminating([], earlier)
 
-    def _takes_nothing_along(self, container: ObjectId) -> bool:
-        """Deleting a Namespace or a CRD deletes everything in it. Reports the container if it has to stay."""
+    def _obstacle_to(self, group: Sequence[StaleObject], earlier: list[ObjectId]) -> str:
+        """Says why the group cannot be deleted yet, if it cannot."""
+        entries = self._result.entries
+        if any(entry.action is Action.FAILED for entry in entries.values() if entry.id in self._stale):
+            return "not deleted, as another object could not be pruned"
+        held = [found for found in earlier if self._verdicts[found].action is PruneAction.HOLD]
+        held = [found for found in held if deletion_order.is_awaited(self._stale[found], group)]
+        if awaited := [*self._await_terminating(group, earlier), *held]:
+            self._result.waiting = True
+            return f"deleted once {listed(awaited)} is gone, whose finalizers may need it"
+        return ""
+
+    def _await_terminating(self, group: Sequence[StaleObject], earlier: list[ObjectId]) -> list[ObjectId]:
+        """Returns the terminating objects that the group waits for. With no group, it ends the pruning.
+
+        Past the timeout an object fails the App. Its controller still stays, for without that it would never go.
+        """
+        awaited, in_time = [], []
+        for stale in filter(_is_terminating, map(self._stale.__getitem__, earlier)):
+            assert stale.live is not None
+            deadline, state = stale.live.deleted_at + self._rules.timeout, prune.terminating(stale.live.finalizers)
+            is_overdue = deadline <= time.time()
+            if not is_overdue:
+                self._wake_at(deadline)
+            elif not group:
+                message = f"after {format_duration(self._rules.timeout)} it is still {state}"
+                self._report(stale.id, Action.FAILED, message)
+            if deletion_order.is_awaited(stale, group) and (not is_overdue or deletion_order.needs_a_controller(stale)):
+                awaited.append(stale.id)
+                if not is_overdue:
+                    in_time.append(f"{stale.id} ({state})")
+        if in_time:
+            self._result.waiting = True
+            self._result.terminating = self._result.terminating or listed(in_time)
+        return awaited
+
+    def _put_off(self, ids: Collection[ObjectId], why: str) -> None:
+        for object_id in ids:
+            self._report(object_id, Action.SKIPPED, why)
+
+    def _delete_group(self, ids: list[ObjectId], *, dry_run: bool) -> None:
+        ids = [found for found in ids if found.group_kind not in (NAMESPACE, CRD) or self._may_take_its_contents(found)]
+        if dry_run:
+            for object_id in ids:
+                self._report(object_id, Action.PRUNED)
+        else:
+            self._destination.pool.each(self._delete, ids)
+
+    def _may_take_its_contents(self, container: ObjectId) -> bool:
+        """Looks into a Namespace or a CRD just before its deletion. Reports it if it has to stay."""
+        going, record = self._going(), self._records[container]
         try:
-            blockers = self._deletion_blockers(container)
+            impact, blockers = self._containers.contents_of(container, self._records.keys() - going, going)
         except ApiError as error:
             self._result.retry = self._result.waiting = True
             message = shorten(f"stays while its contents cannot be listed: {error.message}")
             self._report(container, Action.SKIPPED, message)
             return False
         if blockers:
-            self._report(container, Action.SKIPPED, f"stays, as deleting it would take along {listed(blockers)}")
-        return not blockers
-
-    def _deletion_blockers(self, container: ObjectId) -> list[ObjectId]:
-        """The contents that an App wants or, failing those, the live contents that protect themselves."""
-        reader = self._client.reader
-        if container.group_kind == identity.NAMESPACE:
-            wanted = self._wanted_by_apps(ObjectId(*identity.CONFIG_MAP, container.name, ""))
-            if inside := [object_id for object_id in wanted if object_id.namespace == container.name]:
-                return inside
-            objects = contents.in_namespace(reader, self._client.discovery, container.name)
-        else:
-            definition = reader.get(CRDS, "", container.name) or {}
-            kind = (dig(definition, "spec", "group"), dig(definition, "spec", "names", "kind"))
-            if inside := [object_id for object_id in self._wanted_by_apps(container) if object_id.group_kind == kind]:
-                return inside
-            objects = contents.defined_by(reader, definition)
-        return [identity.id_of(obj) for obj in objects if self._is_protected(obj)]
-
-    def _wanted_by_apps(self, like: ObjectId) -> list[ObjectId]:
-        """This App's objects that stay, and all those of the Apps that may write an object like this one."""
-        going = {*self._doomed(), *(stale.id for stale in self._stale.values() if _is_terminating(stale))}
-        others = (object_id for claim in self._claims.of_others([like]) for object_id in claim.ids)
-        return sorted({*(self._records.keys() - going), *others})
-
-    def _is_protected(self, obj: Json) -> bool:
-        """Whether it is marked, is some installation's state, or was applied for an App that we may not know."""
-        metadata = obj["metadata"]
-        if metadata.get("deletionTimestamp"):
+            message = f"stays, as deleting it would take along {listed(blockers)}"
+            self._report(container, Action.SKIPPED, message, impact=None)
             return False
-        if markers_of(obj).prune == "disabled" or ROLE_LABEL in (metadata.get("labels") or {}):
-            return True
-        managers = {entry.get("manager") for entry in metadata.get("managedFields") or ()}
-        labelled = identity.owner_of(obj)
-        return identity.FIELD_MANAGER in managers and labelled is not None and not self._rules.owner.owns(labelled)
+        self._stale[container] = replace(self._stale[container], impact=impact)
+        if record.approved and not approvals.is_approved(record, approvals.names_in(impact)):
+            self._hold(container, "it has gained contents since its deletion was approved")
+            return False
+        return True
 
     def _delete(self, object_id: ObjectId) -> None:
         """Deletes the object only if it still has the UID, the owner and the marker by which it was judged."""
@@ -347,14 +405,17 @@ class Pruner:
                 self._report(object_id, Action.PRUNED, health=Health.NOT_FOUND)
                 del self._records[object_id]
             else:
-                message = prune.terminating(finalizers_of(left))
-                self._report(object_id, Action.PRUNED, message, health=Health.TERMINATING)
+                live = summarize(left, self._destination.digest)
+                self._stale[object_id] = replace(self._stale[object_id], live=live)
+                self._report(object_id, Action.PRUNED, prune.terminating(live.finalizers), health=Health.TERMINATING)
 
     def _report(self, object_id: ObjectId, action: Action, message: str = "", **more: Any) -> None:
         """Takes further fields of the entry."""
         stale = self._stale[object_id]
         health = stale.live.health if stale.live else Health.NOT_FOUND
         entry = ChangeSetEntry(object_id, stale.record.api_version, action, health, message, stale=True)
+        if stale.live and self._verdicts[object_id].action in (PruneAction.DELETE, PruneAction.DEFER, PruneAction.HOLD):
+            entry = replace(entry, impact=stale.impact, uid=stale.live.uid)
         self._result.entries[object_id] = replace(entry, **more)
 
 
@@ -363,9 +424,10 @@ def _is_terminating(stale: StaleObject) -> bool:
 
 
 def _went_while_held(stale: StaleObject) -> bool:
-    return stale.record.held and (stale.live is None or _is_terminating(stale))
+    record = stale.record
+    return record.held and not record.provisional and (record.declined or stale.live is None or _is_terminating(stale))
 
 
 def _counts_in_baseline(stale: StaleObject) -> bool:
     """An object that went while it was held counts among the released ones instead."""
-    return bool(stale.record.manifest) and not _went_while_held(stale)
+    return bool(stale.record.manifest) and not stale.record.provisional and not _went_while_held(stale)

@@ -1,0 +1,99 @@
+"""Finds what goes with a stale object that holds others: a Namespace, a CRD, or an App that deletes its objects."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gitopsd.core.fields.markers import markers_of
+from gitopsd.core.objects import identity
+from gitopsd.core.objects.identity import APP_KINDS, CRD, NAMESPACE, Json, ObjectId, dig
+from gitopsd.core.objects.resource import CRDS, Resource
+from gitopsd.core.status import Impact
+from gitopsd.core.text import shorten
+from gitopsd.kube.errors import ApiError
+from gitopsd.reconcile.claims import Claims
+from gitopsd.reconcile.destination import Destination
+from gitopsd.ssa import contents
+from gitopsd.state.format import ROLE_LABEL
+
+ObjectsOfApp = Callable[[Json], list[ObjectId]]
+"""Takes a live App or AppSet resource, and returns the objects that are deleted once it is."""
+
+_IN_EVERY_NAMESPACE = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
+
+
+class Contents(NamedTuple):
+    impact: Impact
+    blockers: list[ObjectId]
+    """What an App wants or, failing that, what protects itself. While there is any, the container stays."""
+
+
+@dataclass(frozen=True)
+class Containers:
+    destination: Destination
+    claims: Claims
+    objects_of_app: ObjectsOfApp
+
+    def impact_of(self, stale: ObjectId, resource: Resource, own: Collection[ObjectId]) -> Impact:
+        """`own` are the App's objects. Each is either deleted by itself, or keeps its container from being deleted."""
+        try:
+            if stale.group_kind in APP_KINDS and not self.destination.cluster.id:
+                found = self.destination.client.reader.get(resource, stale.namespace, stale.name)
+                return Impact(objects=tuple(self.objects_of_app(found) if found else ()))
+            return self._impact(stale, self._inside(stale), own)
+        except ApiError as error:
+            return Impact(unknown=shorten(error.message))
+
+    def contents_of(self, container: ObjectId, staying: Collection[ObjectId], going: Collection[ObjectId]) -> Contents:
+        """Takes a Namespace or a CRD, and the App's own objects. Raises ApiError if the contents cannot be listed."""
+        if container.group_kind == NAMESPACE:
+            wanted = self._wanted(ObjectId(*identity.CONFIG_MAP, container.name, ""), staying)
+            blockers = [object_id for object_id in wanted if object_id.namespace == container.name]
+        else:
+            spec = dig(self.destination.client.reader.get(CRDS, "", container.name), "spec")
+            kind = (dig(spec, "group"), dig(spec, "names", "kind"))
+            blockers = [object_id for object_id in self._wanted(container, staying) if object_id.group_kind == kind]
+        if blockers:
+            return Contents(Impact(), blockers)
+        inside = self._inside(container)
+        protected = [identity.id_of(obj) for obj in inside if self._is_protected(obj)]
+        return Contents(self._impact(container, inside, going), protected)
+
+    def _inside(self, container: ObjectId) -> list[Json]:
+        """The metadata of what it holds, less what is being deleted already."""
+        client = self.destination.client
+        if container.group_kind == NAMESPACE:
+            objects = contents.in_namespace(client.reader, client.discovery, container.name)
+        elif container.group_kind == CRD:
+            objects = contents.defined_by(client.reader, client.reader.get(CRDS, "", container.name) or {})
+        else:
+            return []
+        return [obj for obj in objects if not obj["metadata"].get("deletionTimestamp")]
+
+    def _impact(self, container: ObjectId, inside: list[Json], own: Collection[ObjectId]) -> Impact:
+        unprotected = (obj for obj in inside if not self._is_protected(obj))
+        lost = (obj for obj in unprotected if container.group_kind == CRD or not _is_derived(obj))
+        return Impact(objects=tuple(found for found in map(identity.id_of, lost) if found not in own))
+
+    def _wanted(self, like: ObjectId, staying: Collection[ObjectId]) -> list[ObjectId]:
+        """This App's objects that stay, and all those of the Apps that may write an object like this one."""
+        return sorted({*staying, *(object_id for claim in self.claims.of_others([like]) for object_id in claim.ids)})
+
+    def _is_protected(self, obj: Json) -> bool:
+        """Whether it is marked, is some installation's state, or was applied for an App that we may not know."""
+        metadata = obj["metadata"]
+        if markers_of(obj).prune == "disabled" or ROLE_LABEL in (metadata.get("labels") or {}):
+            return True
+        managers = {entry.get("manager") for entry in metadata.get("managedFields") or ()}
+        labelled = identity.owner_of(obj)
+        is_anothers = labelled is not None and not self.destination.owner.owns(labelled)
+        return identity.FIELD_MANAGER in managers and is_anothers
+
+
+def _is_derived(obj: Json) -> bool:
+    """Whether a controller made it from another object. Such objects come and go, and would void every approval."""
+    kind, metadata = obj["kind"], obj["metadata"]
+    if kind == "PersistentVolumeClaim":
+        return False
+    is_automatic = kind in ("Endpoints", "Lease") or (kind, metadata["name"]) in _IN_EVERY_NAMESPACE
+    return is_automatic or bool(metadata.get("ownerReferences"))
