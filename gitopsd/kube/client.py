@@ -121,6 +121,7 @@ class Reader(_Client):
         namespace: str = "",
         selector: str = "",
         *,
+        fields: str = "",
         metadata_only: bool = False,
         consistent: bool = True,
     ) -> Iterator[Json]:
@@ -129,6 +130,8 @@ class Reader(_Client):
         etcd may be compacted between two pages. A `consistent` list then fails; any other goes on from newer data.
         """
         query = {"limit": str(_PAGE_SIZE)} | ({"labelSelector": selector} if selector else {})
+        if fields:
+            query["fieldSelector"] = fields
         while True:
             headers = _METADATA_ONLY if metadata_only else {}
             try:

@@ -53,6 +53,9 @@ def status_from_afar(app: App, stored: Inventory, commit: str, key: str | None, 
     if deployed is None or key not in (None, deployed.key):
         is_refused = bool(stored.history) and stored.history[0].key == key
         return AppStatus(app.key, reason=Reason.FAILED) if is_refused else None
-    if deployed.finished and (deployed.was_healthy or not app.spec.waits):
+    has_failed_run = any(one.ending and one.ending.blocks and not one.stale for one in stored.records.values())
+    if deployed.finished and app.spec.waits and has_failed_run:
+        return AppStatus(app.key, reason=Reason.FAILED)
+    if deployed.finished and (deployed.is_good or not app.spec.waits):
         return AppStatus(app.key, commit, ready=True)
     return AppStatus(app.key, reason=Reason.FAILED) if deployed.result == "Failed" else None

@@ -1,15 +1,16 @@
 """The health of a Pod, and which workload's revision it belongs to."""
 
-from datetime import datetime
-
+from gitopsd.core.health.images import image_written, is_about_another_image, runs_image
 from gitopsd.core.health.status import (
     CURRENT,
+    Doubt,
     Health,
     HealthStatus,
     PodTemplate,
     Trouble,
     condition,
     is_met,
+    seconds_of,
     with_reason,
 )
 from gitopsd.core.objects.identity import Json, dig
@@ -24,17 +25,34 @@ _STUCK = (
     "CrashLoopBackOff",
     "CreateContainerConfigError",
 )
+_TIME_TO_REPLACE = 120
+"""Seconds for a kubelet to pull an image and report the new container, once the old one has had its grace period."""
+
+
+def is_meant_to_end(pod: Json) -> bool:
+    return (dig(pod, "spec", "restartPolicy") or "Always") != "Always"
 
 
 def pod_health(pod: Json) -> HealthStatus:
     """A Pod that restarts is healthy when it is ready. Any other is healthy only once it has succeeded."""
-    phase = dig(pod, "status", "phase")
-    must_end = (dig(pod, "spec", "restartPolicy") or "Always") != "Always"
+    phase, must_end = dig(pod, "status", "phase"), is_meant_to_end(pod)
     if phase == "Failed":
         return HealthStatus(Health.FAILED, _why_it_failed(pod))
-    if phase == "Succeeded" or (is_met(pod, "Ready") and not must_end):
+    if phase == "Succeeded":
         return CURRENT
+    if is_met(pod, "Ready") and not must_end:
+        return _health_if_ready(pod)
     return HealthStatus(Health.IN_PROGRESS, "not finished" if must_end else "not ready", trouble=trouble_of(pod))
+
+
+def _health_if_ready(pod: Json) -> HealthStatus:
+    """A container that the kubelet goes on running, under whatever name, has the spec's image after all."""
+    for name, container, status in _containers(pod):
+        if (running := dig(status, "state", "running")) is not None and not runs_image(pod, container, status, running):
+            grace = dig(pod, "spec", "terminationGracePeriodSeconds") or 0
+            doubt = Doubt(image_written(pod) + grace + _TIME_TO_REPLACE, CURRENT)
+            return HealthStatus(Health.IN_PROGRESS, f"{name} still reports another image", doubt=doubt)
+    return CURRENT
 
 
 def trouble_of(pod: Json) -> Trouble | None:
@@ -45,13 +63,18 @@ def trouble_of(pod: Json) -> Trouble | None:
     if pod["metadata"].get("deletionTimestamp") or dig(pod, "status", "phase") in ("Succeeded", "Failed"):
         return None
     if is_met(pod, "PodScheduled", "False") and condition(pod, "PodScheduled").get("reason") == "Unschedulable":
-        return Trouble("Unschedulable", datetime.fromisoformat(pod["metadata"]["creationTimestamp"]).timestamp())
-    for name, status in _containers(pod):
-        if (reason := dig(status, "state", "waiting", "reason")) in _STUCK:
-            ended = dig(status, "lastState", "terminated")
-            is_crash = reason == "CrashLoopBackOff"
-            detail = f" ({_exit_of(ended)})" if ended and is_crash else ""
-            return Trouble(f"{name}: {reason}{detail}", is_crash=is_crash)
+        created = seconds_of(pod["metadata"]["creationTimestamp"])
+        return Trouble("Unschedulable", created, tried_at=created)
+    for name, container, status in _containers(pod):
+        reason, ended = dig(status, "state", "waiting", "reason"), dig(status, "lastState", "terminated") or {}
+        if reason == "CrashLoopBackOff":
+            if runs_image(pod, container, status, ended):
+                # A container that could not even start has no start time, or the epoch.
+                tried_at = seconds_of(ended.get("startedAt")) or seconds_of(ended.get("finishedAt"))
+                detail = f" ({_exit_of(ended)})" if ended else ""
+                return Trouble(f"{name}: {reason}{detail}", is_crash=True, tried_at=tried_at or image_written(pod))
+        elif reason in _STUCK and not is_about_another_image(container, status):
+            return Trouble(f"{name}: {reason}", tried_at=image_written(pod))
     return None
 
 
@@ -69,10 +92,14 @@ def template_of(child: Json) -> PodTemplate | None:
     return PodTemplate(owner["uid"], dig(metadata, "labels", _REVISION_LABELS.get(owner["kind"], "")) or "")
 
 
-def _containers(pod: Json) -> list[tuple[str, Json]]:
-    """Returns each container's status, with its name as a message gives it."""
-    lists = {"init container": "initContainerStatuses", "container": "containerStatuses"}
-    return [(f"{word} {item['name']}", item) for word, key in lists.items() for item in dig(pod, "status", key) or ()]
+def _containers(pod: Json) -> list[tuple[str, Json, Json]]:
+    """Returns each container's name as a message gives it, its spec and its status."""
+    found = []
+    for word, key in (("init container", "initContainer"), ("container", "container")):
+        specs = {container["name"]: container for container in dig(pod, "spec", f"{key}s") or ()}
+        for status in dig(pod, "status", f"{key}Statuses") or ():
+            found.append((f"{word} {status['name']}", specs.get(status["name"], {}), status))
+    return found
 
 
 def _exit_of(ended: Json) -> str:
@@ -80,7 +107,7 @@ def _exit_of(ended: Json) -> str:
 
 
 def _why_it_failed(pod: Json) -> str:
-    for name, status in _containers(pod):
+    for name, _, status in _containers(pod):
         if dig(status, "state", "terminated", "exitCode"):
             return f"{name}: {_exit_of(status['state']['terminated'])}"
     return with_reason("it has failed", pod["status"])

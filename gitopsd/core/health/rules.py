@@ -8,12 +8,15 @@ from collections.abc import Callable, Iterable
 from gitopsd.core.health.pods import DEPLOYMENT_REVISION, pod_health
 from gitopsd.core.health.status import (
     CURRENT,
+    Doubt,
     Health,
     HealthStatus,
     PodTemplate,
     condition,
     in_progress,
     is_met,
+    last_written,
+    seconds_of,
     with_reason,
 )
 from gitopsd.core.objects.identity import CRD, JOB, Json, dig, group_kind_of
@@ -122,10 +125,17 @@ def _deployment(obj: Json) -> HealthStatus:
     wanted = _replicas_of(obj)
     shortfall = _short_of(obj, wanted, updated="updatedReplicas", available="availableReplicas") or _surplus(obj)
     health_status = _replica_status(obj, shortfall, revision)
-    if condition(obj, "Progressing").get("reason") == "ProgressDeadlineExceeded" and not is_clearing:
-        message = f"ProgressDeadlineExceeded, with {shortfall}" if shortfall else "ProgressDeadlineExceeded"
-        return health_status._replace(health=Health.FAILED, message=message)
-    return health_status
+    progressing = condition(obj, "Progressing")
+    if progressing.get("reason") != "ProgressDeadlineExceeded" or is_clearing:
+        return health_status
+    message = f"ProgressDeadlineExceeded, with {shortfall}" if shortfall else "ProgressDeadlineExceeded"
+    failed = health_status._replace(health=Health.FAILED, message=message)
+    # Going back to an earlier template makes no new ReplicaSet, and the condition stays until some replica moves.
+    written = last_written(obj, "f:spec", "f:template")
+    if seconds_of(progressing.get("lastUpdateTime")) < written:
+        doubt = Doubt(written + (obj["spec"].get("progressDeadlineSeconds") or 0), failed)
+        return health_status._replace(health=Health.IN_PROGRESS, message=shortfall or _UNOBSERVED.message, doubt=doubt)
+    return failed
 
 
 def _stateful_set(obj: Json) -> HealthStatus:
@@ -146,7 +156,7 @@ def _replica_set(obj: Json) -> HealthStatus:
     return _replica_status(obj, _short_of(obj, _replicas_of(obj), available="availableReplicas") or _surplus(obj), "")
 
 
-def _job(obj: Json) -> HealthStatus:
+def job_health(obj: Json) -> HealthStatus:
     """A Job is healthy only once it has ended or is suspended.
 
     kstatus counts a running Job as current, but what comes after a migration needs it to have ended.
@@ -193,6 +203,6 @@ _RULES: dict[tuple[str, str], Callable[[Json], HealthStatus]] = {
     ("", "PersistentVolumeClaim"): _claim,
     ("", "Service"): _service,
     ("apiregistration.k8s.io", "APIService"): lambda obj: _until_condition(obj, "Available"),
-    JOB: _job,
+    JOB: job_health,
     CRD: _definition,
 }

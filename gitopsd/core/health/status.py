@@ -4,6 +4,7 @@ No message holds a controller's free text, which may quote any value of the obje
 """
 
 import re
+from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -32,6 +33,8 @@ class Trouble(NamedTuple):
     """When the Pod was created, if the trouble is that it cannot be scheduled."""
     is_crash: bool = False
     """Whether a container is in CrashLoopBackOff."""
+    tried_at: float = 0
+    """When the attempt that failed was made, at the earliest. It says nothing of what was applied after that."""
 
 
 class PodTemplate(NamedTuple):
@@ -52,6 +55,15 @@ class HealthStatus(NamedTuple):
     """For a Pod, why it cannot run. Unlike a failure, that can end by itself."""
     storage_class: str = ""
     """For a PersistentVolumeClaim that nothing has begun to bind, its storage class."""
+    doubt: "Doubt | None" = None
+    """Is set while the object's status may still be about an earlier spec, and nothing in it can tell."""
+
+
+class Doubt(NamedTuple):
+    """Says when a status that has not changed is to be believed after all, and what it then means."""
+
+    until: float
+    then: HealthStatus
 
 
 CURRENT = HealthStatus(Health.CURRENT)
@@ -71,6 +83,21 @@ def condition(obj: Json, kind: str) -> Json:
 def is_met(obj: Json, kind: str, status: str = "True") -> bool:
     """Whether the object's condition of this type has this status."""
     return condition(obj, kind).get("status") == status
+
+
+def seconds_of(timestamp: object) -> float:
+    """Returns an RFC 3339 time in seconds since the epoch, or 0 for anything else."""
+    try:
+        return datetime.fromisoformat(str(timestamp)).timestamp()
+    except ValueError:
+        return 0
+
+
+def last_written(obj: Json, *field: str) -> float:
+    """Returns when a manager that owns a part of this field last changed the object. The field is no newer."""
+    entries = obj["metadata"].get("managedFields") or ()
+    times = [entry.get("time") for entry in entries if dig(entry, "fieldsV1", *field) is not None]
+    return max(map(seconds_of, [obj["metadata"].get("creationTimestamp"), *times]))
 
 
 def with_reason(text: str, found: Json) -> str:

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from gitopsd.core.fields.diff import content
 from gitopsd.core.fields.markers import PruneMarker, markers_of
+from gitopsd.core.health.outcome import Outcome, outcome_of
 from gitopsd.core.health.rules import has_rolled_over, health_status_of
 from gitopsd.core.health.status import CURRENT, Health, HealthStatus
 from gitopsd.core.objects.digest import Digester
@@ -39,6 +40,8 @@ class LiveObject:
     """The health with the reasons for it."""
     asks_for_restarts: bool = False
     """Whether a marker that did not come from Git asks for a restart when the configuration changes."""
+    outcome: Outcome | None = None
+    """How far it has got, if it is a Job or a Pod that is meant to end."""
 
 
 def digest_of_live(obj: Json, digest: Digester) -> str:
@@ -94,4 +97,5 @@ def summarize(obj: Json, digest: Digester) -> LiveObject:
         wave=wave_or_zero(obj),
         health_status=health_status,
         asks_for_restarts=bool(markers.restart) and restarts.is_asked_by_hand(obj),
+        outcome=outcome_of(obj),
     )

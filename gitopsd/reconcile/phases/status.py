@@ -1,18 +1,20 @@
 """The fifth phase: puts the App's status together, and says when it is to be reconciled again."""
 
 import contextlib
+import time
 from dataclasses import replace
 from typing import NamedTuple
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fields.managed_fields import UNREADABLE
+from gitopsd.core.health.outcome import Result
 from gitopsd.core.health.rules import worst
 from gitopsd.core.health.status import Health
 from gitopsd.core.objects.identity import NAMESPACE, ObjectId
 from gitopsd.core.plan.live_object import LiveObject
+from gitopsd.core.release.probation import seconds_until_cleared
 from gitopsd.core.release.rollout import Prune, RunHooks
 from gitopsd.core.release.target import Mode
-from gitopsd.core.spec.app import App
 from gitopsd.core.status import Action, AppStatus, ChangeSetEntry, Circumstances, conclude, failed_with
 from gitopsd.core.text import listed, shorten
 from gitopsd.reconcile.changes import ChangeSet
@@ -20,9 +22,10 @@ from gitopsd.reconcile.phases.load import Task
 from gitopsd.reconcile.phases.rollout import RolloutResult
 from gitopsd.reconcile.result import Event, ReconcileResult, Requeue, earliest, seconds_until
 from gitopsd.reconcile.state.history import HistoryRecorder
+from gitopsd.reconcile.steps.outcomes import known_outcome
 from gitopsd.reconcile.steps.prune import PruneResult
-from gitopsd.reconcile.steps.wait import checks_of
-from gitopsd.runtime.clusters.health.tracker import Check, HealthVerdict
+from gitopsd.reconcile.steps.wait import assess, checks_of
+from gitopsd.runtime.clusters.health.tracker import Assessment, Check, HealthVerdict
 from gitopsd.runtime.render.cache import BuildFailure
 
 
@@ -32,22 +35,45 @@ class HealthReport(NamedTuple):
     named: tuple[Health, ...] = ()
     """The health of the objects that `healthChecks` names."""
     verdicts: tuple[HealthVerdict, ...] = ()
+    broken: str = ""
+    """Names an object that has failed as the revision has it, and the cause."""
 
 
-def assess_health(app: App, changes: ChangeSet) -> HealthReport:
+def assess_health(task: Task, changes: ChangeSet) -> HealthReport:
     """If the cluster does not answer, the entries keep the health that the diff or the write saw."""
     destination, entries = changes.plan.destination, changes.entries()
-    tracker, client = destination.cluster.health, destination.client
+    app, records = task.build.app, task.state.txn.records
     with contextlib.suppress(GitopsdError):
-        named = tracker.named_by(app, client)
+        named = destination.cluster.health.named_by(app, destination.client)
         watched = [check for check in checks_of(entries) if isinstance(destination.live(*check), LiveObject)]
-        found = {check: tracker.assess(app, check, client) for check in (*watched, *named)}
+        runs = [Check(entry.api_version, entry.id) for entry in entries if _has_run(task, changes, entry)]
+        found, verdict = assess(app, changes, records, dict.fromkeys((*watched, *runs, *named)))
+        broken = ""
         for index, entry in enumerate(entries):
             now = found.get(Check(entry.api_version, entry.id))
             if now is not None and (now.health is not entry.health or now.message):
                 entries[index] = replace(entry, health=now.health, message=entry.message or now.message)
-        return HealthReport(entries, tuple(found[check].health for check in named), (HealthVerdict.of(found),))
+            if now is not None and not broken and _is_fault_of_revision(entry, now):
+                broken = f"{entry.id}: {now.message}"
+        return HealthReport(entries, tuple(found[check].health for check in named), (verdict,), broken)
     return HealthReport(entries)
+
+
+def _has_run(task: Task, changes: ChangeSet, entry: ChangeSetEntry) -> bool:
+    """Whether it is a Job or Pod that has run as Git has it. One that is yet to be written, or left alone, has not."""
+    plan, record = changes.plans.get(entry.id), task.state.txn.records.get(entry.id)
+    if entry.action is Action.SKIPPED:
+        is_gone = changes.plan.destination.live(entry.api_version, entry.id) is None
+        is_pending = plan is not None and (entry.drifted or record is None or record.manifest != plan.desired.digest)
+        if is_pending or not is_gone:
+            return False
+    return known_outcome(changes, task.state.txn.records, entry.id) is not None
+
+
+def _is_fault_of_revision(entry: ChangeSetEntry, now: Assessment) -> bool:
+    """An edit by hand is not the revision's fault, and neither is a lack of nodes."""
+    lacks_a_node = now.trouble is not None and now.trouble.unscheduled_since is not None
+    return now.health is Health.FAILED and not (entry.drifted or lacks_a_node)
 
 
 def app_status(task: Task, rollout: RolloutResult, health: HealthReport) -> AppStatus:
@@ -65,7 +91,8 @@ def app_status(task: Task, rollout: RolloutResult, health: HealthReport) -> AppS
         blocked=pruned.blocked,
         ways_out=task.ways_out,
     )
-    status = AppStatus(app.key, task.build.artifact.revision.id, objects=tuple(objects), notes=_notes(changes, objects))
+    notes = (*_notes(changes, objects), *_unseen_ends(task, changes))
+    status = AppStatus(app.key, task.build.artifact.revision.id, objects=tuple(objects), notes=notes)
     status = conclude(status, circumstances)
     if health.named:
         status = replace(status, health=worst([status.health, *health.named]))
@@ -92,6 +119,16 @@ def _notes(changes: ChangeSet, objects: list[ChangeSetEntry]) -> tuple[str, ...]
     return tuple(notes)
 
 
+def _unseen_ends(task: Task, changes: ChangeSet) -> list[str]:
+    """A Job whose end nobody saw or waited for does not count for the App's health, so a note says so."""
+    return [
+        f"{object_id}: {record.ending.once_removed().message}"
+        for object_id, record in task.state.txn.records.items()
+        if record.ending is not None and record.ending.result is Result.UNAWAITED
+        if not (record.stale or object_id in changes.written)
+    ]
+
+
 def result_of(
     task: Task, history: HistoryRecorder, rollout: RolloutResult, health: HealthReport, status: AppStatus
 ) -> ReconcileResult:
@@ -104,7 +141,7 @@ def result_of(
         with_backoff=error is not None or pruned.retry or _may_succeed_later(changes),
         on_health=(*rollout.verdicts, *health.verdicts),
         on_any_event=pruned.waiting,
-    )
+    ).no_later_than(seconds_until_cleared(entry, time.time()))
     did_not_build = changes.plan.rendered.desired is None and isinstance(error, BuildFailure)
     is_held_up = halt is not None and (halt.state == "waiting" or isinstance(rollout.progress.halted_at, RunHooks))
     # A rollout that waits for its deletions has reached all of its objects.

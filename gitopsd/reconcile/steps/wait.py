@@ -1,39 +1,67 @@
 """Waiting for health. Nothing blocks: the rollout halts, and says what would make the next reconcile worthwhile."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from gitopsd.core.health.status import Health
+from gitopsd.core.inventory.inventory import Record
+from gitopsd.core.objects.identity import ObjectId
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.rollout import Halt
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import ChangeSetEntry, counts_for_health
 from gitopsd.core.syntax.duration import format_duration
 from gitopsd.core.text import listed, shorten
-from gitopsd.reconcile.destination import Destination
+from gitopsd.reconcile.changes import ChangeSet
 from gitopsd.reconcile.result import earliest
 from gitopsd.reconcile.state.history import HistoryRecorder
+from gitopsd.reconcile.steps.outcomes import known_outcome
 from gitopsd.runtime.clusters.health.tracker import Assessment, Check, HealthVerdict
 
 _POLL_WITHOUT_A_WATCH = 2.0
 _POLL_AFTER_THE_TIMEOUT = 30.0
+_CLOCK_TOLERANCE = 2.0
+"""The cluster's times are whole seconds, and by other clocks than ours."""
 
 
 def checks_of(entries: Iterable[ChangeSetEntry]) -> list[Check]:
     return [Check(entry.api_version, entry.id) for entry in entries if counts_for_health(entry)]
 
 
+def assess(
+    app: App, changes: ChangeSet, records: Mapping[ObjectId, Record], checks: Iterable[Check]
+) -> tuple[dict[Check, Assessment], HealthVerdict]:
+    """A Job or Pod that ended and was removed has the health of its end. The verdict covers what can still change."""
+    tracker, client = changes.plan.destination.cluster.health, changes.plan.destination.client
+    found = {check: tracker.assess(app, check, client) for check in checks}
+    removed = {}
+    for check, now in found.items():
+        if now.health not in (Health.NOT_FOUND, Health.TERMINATING):
+            continue
+        outcome, plan = known_outcome(changes, records, check.id), changes.plans.get(check.id)
+        if outcome is None or (plan is not None and plan.entry.drifted and check.id not in changes.written):
+            continue
+        if outcome.has_ended:
+            remembered = outcome.once_removed()
+            removed[check] = Assessment(remembered.health, remembered.message, is_final=True)
+        else:
+            # It went during this reconcile, so the event has passed. The next one finds out how it ended.
+            found[check] = now._replace(is_watched=False)
+    return found | removed, HealthVerdict.of({check: now for check, now in found.items() if check not in removed})
+
+
 class HealthWaiter:
-    def __init__(self, app: App, destination: Destination, history: HistoryRecorder) -> None:
-        self._app, self._destination, self._history = app, destination, history
+    def __init__(
+        self, app: App, changes: ChangeSet, records: Mapping[ObjectId, Record], history: HistoryRecorder
+    ) -> None:
+        self._app, self._changes, self._records, self._history = app, changes, records, history
         self.verdicts: list[HealthVerdict] = []
         """What was assessed. A change in the health of any of these calls for another reconcile."""
         self.wake_at: float | None = None
 
     def assess(self, checks: Iterable[Check]) -> dict[Check, Assessment]:
-        tracker, client = self._destination.cluster.health, self._destination.client
-        found = {check: tracker.assess(self._app, check, client) for check in checks}
-        self.verdicts.append(HealthVerdict.of(found))
+        found, verdict = assess(self._app, self._changes, self._records, checks)
+        self.verdicts.append(verdict)
         return found
 
     def halt_unless_healthy(self, found: dict[Check, Assessment], what: str, failure: Reason) -> Halt | None:
@@ -45,16 +73,24 @@ class HealthWaiter:
         if HealthVerdict.of(found).needs_polling:
             self.wake_in(_POLL_WITHOUT_A_WATCH if left is not None and left > 0 else _POLL_AFTER_THE_TIMEOUT)
         for object_id, now in unready.items():
-            if now.health is Health.FAILED:
+            if now.health is Health.FAILED and not self._may_be_mended(now):
                 return Halt(failure, shorten(f"{object_id}: {now.message or 'it has failed'}"), "failed")
         names = listed(f"{name} ({now.message})" if now.message else name for name, now in unready.items())
-        if left is None:
+        is_in_vain = any(now.is_final and now.health in (Health.NOT_FOUND, Health.UNKNOWN) for now in unready.values())
+        if left is None or is_in_vain:
             return Halt(Reason.UNHEALTHY, shorten(f"not healthy: {names}"), "unhealthy")
         if left <= 0:
             timeout = format_duration(self._app.spec.timeout)
             return Halt(failure, shorten(f"gave up waiting for {what} after {timeout}: {names}"), "failed")
         self.wake_in(left)
         return Halt(Reason.PROGRESSING, shorten(f"waiting for {what}: {names}"))
+
+    def _may_be_mended(self, now: Assessment) -> bool:
+        """Whether a stuck Pod has yet to be tried under this revision, which may bring the Secret that it lacked."""
+        current, left = self._history.current, self.seconds_left()
+        if now.trouble is None or current is None or left is None or left <= 0:
+            return False
+        return now.trouble.tried_at < current.time - _CLOCK_TOLERANCE
 
     def seconds_left(self) -> float | None:
         """How much of the App's timeout the rollout has left. None if no rollout is under way."""

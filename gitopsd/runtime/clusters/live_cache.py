@@ -6,6 +6,7 @@ from collections.abc import Callable
 from enum import Enum
 from functools import partial
 
+from gitopsd.core.health.outcome import Outcome
 from gitopsd.core.objects.digest import Digester
 from gitopsd.core.objects.identity import Json, Key, ObjectId, group_kind_of, group_of
 from gitopsd.core.objects.resource import AUTOSCALERS, Resource
@@ -23,6 +24,7 @@ class Unknown(Enum):
 UNKNOWN = Unknown.UNKNOWN
 """The cache's answer for a kind that is not listed, or whose watch is broken."""
 Changed = Callable[[ObjectId, LiveObject | None, LiveObject | None], None]
+_ENDINGS_KEPT = 4096
 
 
 class LiveCache:
@@ -34,6 +36,8 @@ class LiveCache:
         self._digest, self._changed, self._take_hold = digest, changed, take_hold
         self._last_writes: dict[tuple[str, str, str], int] = {}
         """The highest resourceVersion that we wrote, by group, kind and namespace."""
+        self._endings: dict[str, Outcome] = {}
+        """How the latest runs ended, by UID. A Job may be removed before a reconcile has looked at it."""
         self._lock = threading.Lock()
         project = partial(summarize, digest=digest)
         self._objects = InformerFactory(group, selector, project, self._announce, index=app_of, take_hold=take_hold)
@@ -62,6 +66,12 @@ class LiveCache:
         if informer is None or not informer.current:
             return UNKNOWN
         return informer.get((object_id.namespace, object_id.name))
+
+    def outcome(self, object_id: ObjectId, api_version: str, uid: str) -> Outcome | None:
+        """Returns the last that the watch saw of this run of a Job or Pod, even if the object is gone."""
+        live = self.get(api_version, object_id)
+        present = live.outcome if isinstance(live, LiveObject) and live.uid == uid else None
+        return self._endings.get(uid, present)
 
     def note(self, obj: Json) -> LiveObject:
         """Takes in the reply to our own write."""
@@ -92,6 +102,11 @@ class LiveCache:
         self._last_writes.pop(scope, None)
 
     def _announce(self, resource: Resource, name: Name, old: LiveObject | None, new: LiveObject | None) -> None:
+        if new is not None and new.applied_by_us and new.outcome is not None and new.outcome.has_ended:
+            with self._lock:
+                self._endings[new.uid] = new.outcome
+                if len(self._endings) > _ENDINGS_KEPT:
+                    del self._endings[next(iter(self._endings))]
         self._changed(ObjectId(resource.group, resource.kind, *name), old, new)
 
 

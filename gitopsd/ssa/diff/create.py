@@ -6,9 +6,10 @@ from dataclasses import replace
 from gitopsd.core.fields.diff import content, differences
 from gitopsd.core.fields.markers import markers_of
 from gitopsd.core.fields.ownership.ignoring import REPLICAS, has_placeholders, remove_placeholders
+from gitopsd.core.health.outcome import Outcome, Result
 from gitopsd.core.objects.api_status import ApiStatus
 from gitopsd.core.objects.identity import JOB, Json, dig
-from gitopsd.core.plan.object_plan import ObjectPlan, Write, entry_for, failure, skipped
+from gitopsd.core.plan.object_plan import ObjectPlan, Write, entry_for, failure
 from gitopsd.core.spec.app import PROTECTED_KINDS
 from gitopsd.core.status import Action
 from gitopsd.core.syntax.pointer import locate
@@ -24,22 +25,22 @@ def plan_creation(context: DiffContext, subject: DiffSubject, *, validate: bool,
     """Plans a creation. Raises ApiError, with 409 if a dry-run finds that the object exists.
 
     `confirmed_absent` says that a read has found no object. Even without `validate`, a dry-run is needed to learn the
-    defaulted items of a shared list, or to confirm that an expired Job is gone.
+    defaulted items of a shared list, or to confirm that a Job which has run is gone.
     """
     desired = subject.desired
-    expired = _is_expired_job(subject)
-    if expired and confirmed_absent:
-        return skipped(desired, "the Job ran and was removed by its TTL")
+    removed = plan_for_removed_run(subject)
+    if removed and confirmed_absent:
+        return removed
     plan = _unvalidated_plan(context, subject)
     pointers = desired.pointers(context.spec.shared_lists)
-    if validate or pointers or expired:
+    if validate or pointers or removed:
         try:
             created = context.reader.dry_run_apply(subject.resource, plan.body or desired.body(), ABSENT)
         except ApiError as error:
             if not (confirmed_absent and context.may_do_without(error.api_status)):
                 raise
             return replace(plan, entry=replace(plan.entry, unverified=True), warning=NO_DRY_RUN)
-        if expired:
+        if removed:
             return plan_creation(context, subject, validate=False, confirmed_absent=True)
         if pointers:
             return replace(plan, shared=memories_at_creation(context, created, pointers))
@@ -88,10 +89,21 @@ def _was_deleted(subject: DiffSubject) -> bool:
     return subject.record is not None and bool(subject.record.uid) and subject.has_same_manifest
 
 
-def _is_expired_job(subject: DiffSubject) -> bool:
-    """Whether the absent object is a Job that its TTL has removed. Creating it again would run it again."""
-    is_deleted_job = subject.desired.id.group_kind == JOB and _was_deleted(subject)
-    return is_deleted_job and dig(subject.desired.body(), "spec", "ttlSecondsAfterFinished") is not None
+def plan_for_removed_run(subject: DiffSubject) -> ObjectPlan | None:
+    """Returns the plan that leaves a removed Job or Pod absent, if creating it would run it again unasked.
+
+    That holds for any that has failed, and for a Job with a TTL however it ended.
+    """
+    desired, record = subject.desired, subject.record
+    if record is None or not _was_deleted(subject):
+        return None
+    outcome = record.ending or Outcome(record.uid, Result.RUNNING)
+    expires = desired.id.group_kind == JOB and dig(desired.body(), "spec", "ttlSecondsAfterFinished") is not None
+    if not (expires or outcome.result is Result.FAILED):
+        return None
+    remembered = outcome.once_removed()
+    entry = replace(entry_for(desired, Action.SKIPPED, remembered.message), health=remembered.health)
+    return ObjectPlan(desired, entry, diff_again=outcome.blocks or not outcome.has_ended)
 
 
 def plan_in_new_namespace(context: DiffContext, subject: DiffSubject, stand_in: str, *, validate: bool) -> ObjectPlan:

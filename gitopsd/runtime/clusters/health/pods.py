@@ -45,14 +45,16 @@ class PodTroubles:
         self._alarms: dict[Key, tuple[float, threading.Timer]] = {}
         self._lock = threading.Lock()
 
-    def failure(self, app: Key, check: Check, health_status: HealthStatus, client: ClusterClient | None) -> str:
-        """Says why the workload cannot roll out. It is empty if nothing is wrong, or if RBAC hides the Pods."""
+    def failure(
+        self, app: Key, check: Check, health_status: HealthStatus, client: ClusterClient | None
+    ) -> Trouble | None:
+        """Says why the workload cannot roll out, by its latest attempt. It finds nothing if RBAC hides the Pods."""
         if health_status.template is None:
             if client is not None:
                 self.pods.drop(app, check)
                 self.replica_sets.drop(app, check)
             trouble = health_status.trouble
-            return trouble.message if trouble and self._counts(app, trouble) else ""
+            return trouble if trouble and self._counts(app, trouble) else None
         workload = check.id
         pods = self.pods.open(app, check, ListWatch(_PODS, workload.namespace), client)
         troubled = sorted((name, pod) for (_, name), pod in pods.items() if pod) if pods else []
@@ -60,14 +62,14 @@ class PodTroubles:
         if troubled and workload.kind == "Deployment":
             sets = self.replica_sets.open(app, check, ListWatch(_REPLICA_SETS, workload.namespace), client)
             if sets is None:
-                return ""
+                return None
             templates = {own for _, (parent, own) in sets.items() if parent == health_status.template}
-        for name, pod in troubled:
+        for name, pod in sorted(troubled, key=lambda found: -found[1].trouble.tried_at):
             # A Job's backoffLimit says how often it may crash.
             may_retry = pod.trouble.is_crash and workload.group_kind == JOB
             if pod.template in templates and not may_retry and self._counts(app, pod.trouble):
-                return f"Pod {name}: {pod.trouble.message}"
-        return ""
+                return pod.trouble._replace(message=f"Pod {name}: {pod.trouble.message}")
+        return None
 
     def cancel_alarm(self, app: Key) -> None:
         with self._lock:
@@ -79,9 +81,13 @@ class PodTroubles:
             self.cancel_alarm(app)
 
     def _counts(self, app: Key, trouble: Trouble) -> bool:
-        """An unscheduled Pod counts as a failure only after the grace, for whose end this sets an alarm."""
+        """An unscheduled Pod counts as a failure only after the grace."""
+        return trouble.unscheduled_since is None or self.has_come(app, trouble.unscheduled_since + SCHEDULING_GRACE)
+
+    def has_come(self, app: Key, due: float) -> bool:
+        """Whether this time has come. If not, an alarm wakes the App then."""
         now = time.time()
-        if trouble.unscheduled_since is None or (due := trouble.unscheduled_since + SCHEDULING_GRACE) <= now:
+        if due <= now:
             return True
         with self._lock:
             set_for, earlier = self._alarms.get(app, (0.0, None))

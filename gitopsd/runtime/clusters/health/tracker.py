@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from gitopsd.core.health.rules import health_status_of
-from gitopsd.core.health.status import Health, HealthStatus
+from gitopsd.core.health.status import Health, HealthStatus, Trouble
 from gitopsd.core.objects.identity import Json, Key, ObjectId, group_of
 from gitopsd.core.objects.resource import Resource
 from gitopsd.core.plan.live_object import LiveObject
@@ -69,6 +69,10 @@ class Assessment(NamedTuple):
     message: str = ""
     is_watched: bool = True
     """If false, no event will tell of a change."""
+    trouble: Trouble | None = None
+    """Is set if the failure is that of a Pod which is still being tried."""
+    is_final: bool = False
+    """It is a Job or a Pod that has ended, so waiting changes nothing."""
 
 
 def _binds_late(storage_class: Json) -> bool:
@@ -116,8 +120,10 @@ class HealthTracker:
     def assess(self, app: App, check: Check, client: ClusterClient | None) -> Assessment:
         """With no client it does no I/O, and goes by what is already being watched. Raises GitopsdError."""
         health_status, is_watched = self._read(app, check, client)
-        if failure := self._troubles.failure(app.key, check, health_status, client):
-            return Assessment(Health.FAILED, failure, is_watched)
+        if (doubt := health_status.doubt) is not None and self._troubles.has_come(app.key, doubt.until):
+            health_status = doubt.then
+        if trouble := self._troubles.failure(app.key, check, health_status, client):
+            return Assessment(Health.FAILED, trouble.message, is_watched, trouble)
         if health_status.storage_class:
             classes = self._classes.open(app.key, check, _STORAGE_CLASSES, client)
             # Such a claim is bound when a Pod uses it, which may be in a later wave, or never.
@@ -125,7 +131,9 @@ class HealthTracker:
                 return Assessment(Health.CURRENT, is_watched=is_watched)
         elif client is not None:
             self._classes.drop(app.key, check)
-        return Assessment(health_status.health, health_status.message, is_watched)
+        live = self._live.get(*check)
+        is_final = isinstance(live, LiveObject) and live.outcome is not None and live.outcome.has_ended
+        return Assessment(health_status.health, health_status.message, is_watched, is_final=is_final)
 
     def drop_unneeded(self, app: App, is_managed: Callable[[Check], bool]) -> None:
         """Gives up the App's watches for objects that it neither manages nor names, or that have rolled out."""
@@ -214,15 +222,23 @@ class HealthVerdict(NamedTuple):
     health: Health
     needs_polling: bool = False
     """An unhealthy object is not watched, so no event will tell of its recovery."""
+    ended: tuple[int, int] = (0, 0)
+    """How many have ended, and how many are absent. Each end is stored, since its object may soon be removed."""
+    last_tried: float = 0
+    """When the latest attempt of a stuck Pod was made. One that follows the rollout's start fails the rollout."""
 
     @classmethod
     def of(cls, found: dict[Check, Assessment]) -> "HealthVerdict":
         needs_polling = any(not why.is_watched and why.health is not Health.CURRENT for why in found.values())
-        return cls(tuple(found), _joint(why.health for why in found.values()), needs_polling)
+        healths = [why.health for why in found.values()]
+        ended = sum(why.is_final for why in found.values()), healths.count(Health.NOT_FOUND)
+        last_tried = max((why.trouble.tried_at for why in found.values() if why.trouble), default=0)
+        return cls(tuple(found), _joint(healths), needs_polling, ended, last_tried)
 
     def has_moved(self, health: HealthTracker, app: App, client: ClusterClient) -> bool:
         now = HealthVerdict.of({check: health.assess(app, check, client) for check in self.checks})
-        return now.health is not self.health or (now.needs_polling and not self.needs_polling)
+        differs = (now.health, now.ended, now.last_tried) != (self.health, self.ended, self.last_tried)
+        return differs or (now.needs_polling and not self.needs_polling)
 
 
 def _joint(health: Iterable[Health]) -> Health:
