@@ -1,6 +1,7 @@
 """Stands in for the scheduler and for the kubelet of one node, so that the real controllers can roll workloads out."""
 
 import threading
+from datetime import UTC, datetime
 from typing import Any
 
 import structlog
@@ -75,7 +76,7 @@ class Kubelet:
         elif finished or pod["spec"].get("schedulingGates"):
             return
         elif pod["spec"].get("nodeName"):
-            self._report(path, pod, pods.status_of(pod))
+            self._report(path, pod, pods.next_status(pod, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")))
         elif pods.is_unschedulable(pod):
             self._report(path, pod, pods.unschedulable_status())
         else:

@@ -9,6 +9,9 @@
 | any other       | turns ready, or has Succeeded if its restartPolicy is Never or OnFailure     |
 
 The same word in the Pod's annotation `sandbox.gitopsd.dev/behaviour` overrides the tags, so `ok` ends a hang.
+
+A changed image is reported as a real kubelet reports it: first the old containers under the new generation, and then
+the new ones. A container whose new image cannot be pulled keeps the old image's name.
 """
 
 from gitopsd.core.objects.identity import Json
@@ -28,20 +31,41 @@ def unschedulable_status() -> Json:
     return {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}]}
 
 
-def status_of(pod: Json) -> Json:
-    """Computes a Pod's status from its spec and metadata alone, so writing it twice changes nothing."""
+def next_status(pod: Json, now: str) -> Json:
+    """Returns what to report next. Once the status shows the spec, writing it again changes nothing."""
+    generation, observed = pod["metadata"].get("generation"), pod["status"].get("observedGeneration")
+    if observed not in (None, generation):
+        return {"observedGeneration": generation}
+    # Before Kubernetes 1.34 the server drops the field.
+    is_kept = observed is not None or "containerStatuses" not in pod["status"]
+    return _status_of(pod, now) | ({"observedGeneration": generation} if generation and is_kept else {})
+
+
+def _status_of(pod: Json, now: str) -> Json:
     spec, since = pod["spec"], pod["metadata"]["creationTimestamp"]
     policy = spec["restartPolicy"]
+    reported = [*pod["status"].get("initContainerStatuses", []), *pod["status"].get("containerStatuses", [])]
+    earlier = {status["name"]: status for status in reported}
+
+    def status_of(container: Json, behaviour: str, finishes: bool) -> Json:
+        before = earlier.get(container["name"], {})
+        status = _container_status(container, behaviour, policy, now, finishes)
+        has_run = "running" in before.get("state", {}) or bool(before.get("lastState"))
+        if behaviour == "broken" and has_run:
+            stopped = {"terminated": {"exitCode": 0, "reason": "Completed", "finishedAt": now}}
+            status |= {"image": before["image"], "lastState": before.get("lastState") or stopped}
+        return before if _without_times(before) == _without_times(status) else status
+
     inits, initialized = [], True
     for container in spec.get("initContainers", []):
         is_sidecar = container.get("restartPolicy") == "Always"
         behaviour = _behaviour(pod, container) if initialized else "blocked"
-        inits.append(_container_status(container, behaviour, policy, since, finishes=not is_sidecar))
+        inits.append(status_of(container, behaviour, finishes=not is_sidecar))
         initialized = behaviour == "ok"
     containers = []
     for container in spec["containers"]:
         behaviour = _behaviour(pod, container) if initialized else "blocked"
-        containers.append(_container_status(container, behaviour, policy, since, finishes=policy != "Always"))
+        containers.append(status_of(container, behaviour, finishes=policy != "Always"))
     ready = all(container["ready"] for container in containers)
     conditions = {"PodScheduled": True, "Initialized": initialized, "ContainersReady": ready, "Ready": ready}
     return {
@@ -53,6 +77,12 @@ def status_of(pod: Json) -> Json:
         "containerStatuses": containers,
         **({"initContainerStatuses": inits} if inits else {}),
     }
+
+
+def _without_times(status: Json) -> tuple[object, ...]:
+    """Returns what tells one state of a container from another."""
+    state = status.get("state", {})
+    return status.get("image"), status.get("ready"), list(state), state.get("waiting")
 
 
 def _behaviour(pod: Json, container: Json) -> str:
@@ -90,5 +120,5 @@ def _phase(inits: list[Json], containers: list[Json]) -> str:
         return "Failed"
     if all("terminated" in status["state"] for status in containers):
         return "Failed" if failed(containers) else "Succeeded"
-    never_started = any("waiting" in status["state"] and not status["restartCount"] for status in containers)
+    never_started = any("waiting" in status["state"] and not status.get("lastState") for status in containers)
     return "Pending" if never_started else "Running"
