@@ -5,6 +5,7 @@
 | `broken`        | stays Pending with ImagePullBackOff                                          |
 | `crash`         | is in CrashLoopBackOff, or has Failed if its restartPolicy is Never          |
 | `hang`          | runs, but never turns ready and never finishes                               |
+| `slow`          | is pulling its image for ever, so a status that it already has stays         |
 | `unschedulable` | is given no node                                                             |
 | any other       | turns ready, or has Succeeded if its restartPolicy is Never or OnFailure     |
 
@@ -17,7 +18,7 @@ the new ones. A container whose new image cannot be pulled keeps the old image's
 from gitopsd.core.objects.identity import Json
 
 BEHAVIOUR_ANNOTATION = "sandbox.gitopsd.dev/behaviour"
-_FAULTS = ("unschedulable", "broken", "crash", "hang")
+_FAULTS = ("unschedulable", "broken", "crash", "hang", "slow")
 # One more than a Job's default backoffLimit, so that a Job which restarts its containers in place fails too.
 _CRASHES = 7
 
@@ -54,6 +55,8 @@ def _status_of(pod: Json, now: str) -> Json:
         if behaviour == "broken" and has_run:
             stopped = {"terminated": {"exitCode": 0, "reason": "Completed", "finishedAt": now}}
             status |= {"image": before["image"], "lastState": before.get("lastState") or stopped}
+        if behaviour == "slow" and before:
+            return dict(before)
         return before if _without_times(before) == _without_times(status) else status
 
     inits, initialized = [], True
@@ -99,6 +102,8 @@ def _container_status(container: Json, behaviour: str, policy: str, since: str, 
     status = {"name": container["name"], "image": container["image"], "imageID": "", "ready": False, "restartCount": 0}
     if behaviour == "blocked":
         return status | {"state": {"waiting": {"reason": "PodInitializing"}}}
+    if behaviour == "slow":
+        return status | {"state": {"waiting": {"reason": "ContainerCreating"}}}
     if behaviour == "broken":
         message = f'Back-off pulling image "{container["image"]}"'
         return status | {"state": {"waiting": {"reason": "ImagePullBackOff", "message": message}}}

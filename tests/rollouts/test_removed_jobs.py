@@ -6,6 +6,7 @@ import pytest
 
 from gitopsd.reconcile.steps import outcomes
 from gitopsd.sandbox.pods import BEHAVIOUR_ANNOTATION
+from tests.fleets.test_shards import Shard
 from tests.rollouts.operating import history, reaches
 from tests.rollouts.steps import in_wave, waiting_for
 from tests.support import objects
@@ -148,3 +149,15 @@ def test_jobs_that_end_and_expire_while_nothing_runs_are_judged_by_their_events(
     assert "before anyone saw how it ended" in reports["unawaited"]["notes"][0]
     actions = {name: gitops.plan(name).row(name)["action"] for name in endings}
     assert actions == {"passes": "skipped", "fails": "created", "unseen": "created", "unawaited": "skipped"}
+
+
+def test_a_failed_job_blocks_a_dependent_on_another_shard_after_its_ttl(gitops, cluster, namespace):
+    gitops.app(path="migrate", wait=True)
+    gitops.app("shop", path="shop", dependsOn=[{"name": "web"}])
+    gitops.repo.commit({"migrate/a.yaml": expiring("migrate", "app:crash"), "shop/a.yaml": objects.config_map("shop")})
+    default, blue = (Shard(gitops, name).sees(shop="blue").start() for name in ("", "blue"))
+    eventually(lambda: "was removed" in reaches(default, "HealthCheckFailed")["message"], 60)
+    gone(cluster, namespace)
+    default.sync()
+    assert blue.sync()["reason"] == "DependencyNotReady"
+    assert cluster.get("ConfigMap", "shop", namespace) is None
