@@ -40,6 +40,7 @@ from gitopsd.reconcile.phases.status import app_status, assess_health, result_of
 from gitopsd.reconcile.removal import objects_going_with
 from gitopsd.reconcile.result import Event, ReconcileResult
 from gitopsd.reconcile.state.history import HistoryRecorder
+from gitopsd.reconcile.steps.outcomes import find_outcomes, rerun_failures
 from gitopsd.reconcile.steps.prune import Pruner
 from gitopsd.runtime.app_cache import AppCache
 from gitopsd.runtime.render.inputs import BuildRequest
@@ -146,6 +147,7 @@ def _run_phases(
         return repaired
     if blocker and target.is_held_before_build(txn.stored.history, digests.content):
         return result.blocked(app.key, at.id, digests.render_key, blocker)
+    find_outcomes(app, task.destination, txn)
 
     # 2. Render it, which settles what the revision is, and so what may be done.
     rendered = render(task, renders, digests)
@@ -172,6 +174,7 @@ def _carry_out(
     app, request, txn, digests = task.build.app, task.request, task.state.txn, rendered.digests
     is_daemon, blocker, commit = services.role.is_daemon, target.blocked_by, task.build.artifact.revision.id
     decision = target.decisions[RevisionState.of(txn.stored, digests)]
+    rerun_failures(request, task.destination, txn, rendered, decision.mode)
 
     # 3. Diff it against the cluster.
     plan = diff(task, rendered, decision, claims)
@@ -185,8 +188,9 @@ def _carry_out(
         return result.blocked(app.key, commit, digests.render_key, blocker)
 
     # 5. Put the status together.
-    health = assess_health(app, rollout.changes)
+    health = assess_health(task, rollout.changes)
     status = app_status(task, rollout, health)
+    history.note_probation(status, health.broken)
 
     # 6. Save what was done, also after a failure.
     if request.dry_run:

@@ -15,6 +15,7 @@ import orjson
 
 from gitopsd.core.fields.ownership.legacy import Legacy
 from gitopsd.core.fields.ownership.sharing import ItemOrigins
+from gitopsd.core.health.outcome import Outcome, Result
 from gitopsd.core.inventory.history import Pin, Revision, Suspension
 from gitopsd.core.inventory.inventory import Inventory, Record
 from gitopsd.core.inventory.strip_log import Strip
@@ -108,6 +109,7 @@ _RECORD = {
     "hook": _Field("hook", str),
     "renewing": _Field("renewing", bool),
     "legacy": _Field("legacy", _read_legacy, _write_legacy),
+    "outcome": _Field("outcome", lambda stored: Outcome(str(stored[0]), Result(stored[1]), str(stored[2])), list),
     "leftAt": _Field("left_at", _read_time),
     "leftAfter": _Field("left_after", sys.intern),
     "held": _Field("held", bool),

@@ -94,8 +94,17 @@ class Revision(_Stored):
     """Whether its rollout has come to an end."""
     was_healthy: bool = False
     """Whether it has ever been healthy."""
+    healthy_since: float = 0
+    """When its probation began. See `core.release.probation`."""
+    has_relapsed: bool = False
+    """Whether it failed during its probation, and has not passed another since."""
     renewals: tuple[Renewed, ...] = ()
     """The latest renewals while it was deployed, newest first. A renewal is no revision of its own."""
+
+    @property
+    def is_good(self) -> bool:
+        """Whether it has been healthy, and not just for a moment."""
+        return self.was_healthy and not self.has_relapsed
 
 
 class Pin(_Stored):
@@ -145,7 +154,7 @@ def last_to_write(history: Sequence[Revision]) -> Revision | None:
 def last_healthy(history: Sequence[Revision]) -> Revision | None:
     """Returns the latest revision that was healthy and differs from the deployed one."""
     current = deployed(history)
-    return next((old for old in history if old.was_healthy and current and old.digest != current.digest), None)
+    return next((old for old in history if old.is_good and current and old.digest != current.digest), None)
 
 
 def previous(history: Sequence[Revision], pin: Pin | None) -> Revision | None:
@@ -154,7 +163,7 @@ def previous(history: Sequence[Revision], pin: Pin | None) -> Revision | None:
     if current is None:
         return None
     earlier = [old for old in history if old.id < current.id and old.digest != current.digest]
-    return next((old for old in earlier if old.was_healthy or (old.finished and old.result != "Failed")), None)
+    return next((old for old in earlier if old.is_good or (old.finished and old.result != "Failed")), None)
 
 
 def bounded(history: Sequence[Revision]) -> tuple[Revision, ...]:

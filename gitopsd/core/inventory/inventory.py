@@ -7,6 +7,7 @@ from typing import Any
 
 from gitopsd.core.fields.ownership.legacy import NO_LEGACY, Legacy
 from gitopsd.core.fields.ownership.sharing import ItemOrigins
+from gitopsd.core.health.outcome import Outcome
 from gitopsd.core.inventory.history import Pin, Revision, Suspension
 from gitopsd.core.inventory.strip_log import Strip
 from gitopsd.core.objects.identity import Key, ObjectId
@@ -79,6 +80,8 @@ class Record:
     renewing: bool = False
     """Whether new random values were about to be written, and may have reached only some objects."""
     legacy: Legacy = NO_LEGACY
+    outcome: Outcome | None = None
+    """For a Job, or a Pod that is meant to end, the last that was seen of its run."""
 
     left_at: float = 0
     """When we first saw a commit without the object. It is 0 while the object is desired."""
@@ -105,6 +108,11 @@ class Record:
     def stale(self) -> bool:
         """Whether the object has left Git."""
         return self.left_at > 0
+
+    @property
+    def ending(self) -> Outcome | None:
+        """How the object with this UID has ended, if it has."""
+        return self.outcome if self.outcome and self.outcome.uid == self.uid and self.outcome.has_ended else None
 
     @property
     def awaits_approval(self) -> bool:
@@ -195,6 +203,7 @@ def _merged(before: Record | None, mine: Record, theirs: Record) -> Record:
     return replace(
         mine,
         uid=mine.uid or theirs.uid,
+        outcome=theirs.ending if theirs.ending and theirs.uid == mine.uid and not mine.ending else mine.outcome,
         expected_until=max(mine.expected_until, theirs.expected_until),
         approved=(mine.approved or approved_meanwhile) and not declined_meanwhile,
         declined=mine.declined or declined_meanwhile,

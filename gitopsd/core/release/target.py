@@ -181,9 +181,9 @@ def select_fallback(spec: AppSpec, entries: Sequence[Revision], attempted: Revis
 
 
 def select_rollback(entries: Sequence[Revision], head: ContentDigest, now: float) -> Pin | None:
-    """The automatic pin that undoes the deployed revision, unless that has been healthy or no earlier one has."""
+    """The automatic pin that undoes the deployed revision, unless that is a good one or no earlier one is."""
     bad, good = history.deployed(entries), history.last_healthy(entries)
-    if bad is None or good is None or bad.was_healthy:
+    if bad is None or good is None or bad.is_good:
         return None
     # The head may by now be a later commit, which is frozen or cannot be built. That is no reason to end the pin.
     return Pin(to=good, since=now, avoids=bad.but(key=head))

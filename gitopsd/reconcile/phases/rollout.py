@@ -55,7 +55,7 @@ class _Rollout:
         self._plan, self._mode = plan, plan.decision.mode
         self._history, self._pruner = history, pruner
         self._changes = ChangeSet(self._plan)
-        self._waiter = HealthWaiter(self._app, self._plan.destination, self._history)
+        self._waiter = HealthWaiter(self._app, self._changes, self._txn.records, self._history)
         self._pruned: PruneResult | None = None
         self._waves: frozenset[int] = frozenset()
         desired, digests = self._plan.rendered.desired, self._plan.rendered.digests

@@ -15,6 +15,7 @@ from gitopsd.reconcile.phases.load import Task
 from gitopsd.reconcile.phases.rollout import RolloutResult, update_records
 from gitopsd.reconcile.state.history import HistoryRecorder
 from gitopsd.reconcile.state.inventory import InventoryTransaction
+from gitopsd.reconcile.steps.outcomes import note_outcomes
 from gitopsd.runtime.app_cache import Finding
 from gitopsd.runtime.clusters.live_cache import UNKNOWN
 
@@ -29,6 +30,7 @@ def save_state(
     stores = was_diffed and mode.prunes_and_saves and (changes.has_begun_writing or not was_stopped)
     if was_diffed:
         update_records(txn, changes)
+        note_outcomes(task.build.app, changes, txn.records)
         task.state.cache.findings = findings_of(txn, changes, are_records_stored=stores)
         fights.forget_those_over(task.state.cache, time.monotonic())
     with task.timer("state"):

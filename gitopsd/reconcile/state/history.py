@@ -9,6 +9,7 @@ from gitopsd.core.health.status import Health
 from gitopsd.core.inventory import history
 from gitopsd.core.inventory.history import HookRun, Renewed, Revision
 from gitopsd.core.objects.hooks import HookPhase
+from gitopsd.core.release import probation
 from gitopsd.core.release.digests import RevisionDigests
 from gitopsd.core.release.target import begun
 from gitopsd.core.render.inputs import InputKind, deciding
@@ -75,7 +76,7 @@ class HistoryRecorder:
         self._update(renewals=(renewed, *self.begun.renewals)[: history.KEPT])
 
     def note_status(self, status: AppStatus, *, has_ended: bool, is_daemon: bool) -> None:
-        """`has_ended`: the rollout took its last step. Once a revision has been healthy, its entry stays as it is."""
+        """`has_ended`: the rollout took its last step. Once a revision was healthy, only its probation counts."""
         before = self.begun
         if before.was_healthy or status.reason is StoppedError.reason:
             return
@@ -88,12 +89,18 @@ class HistoryRecorder:
         finished = before.finished or has_ended
         is_healthy = status.health is Health.CURRENT or not any(map(counts_for_health, status.objects))
         if has_ended and is_healthy:
-            self._update(finished=True, was_healthy=True, result="Healthy", message="")
+            self._update(finished=True, was_healthy=True, healthy_since=time.time(), result="Healthy", message="")
             self.became_healthy = True
         elif status.failed or (has_ended and status.health is Health.FAILED):
             self._update(finished=finished, result="Failed", message=status.message)
         else:
             self._update(finished=finished, result="Applied" if has_ended else "Progressing", message="")
+
+    def note_probation(self, status: AppStatus, broken: str) -> None:
+        """`broken` names an object that has failed as the revision has it."""
+        if (current := self.current) is not None:
+            judged = probation.judged(current, broken, is_healthy=status.health is Health.CURRENT, now=time.time())
+            self.entries = tuple(judged if entry is current else entry for entry in self.entries)
 
     def store_refusal(self, message: str) -> None:
         """Stores a revision that could not even begin, once. That is no reason to store an App's first inventory."""

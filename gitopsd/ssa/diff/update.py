@@ -34,7 +34,7 @@ from gitopsd.core.text import listed, shorten
 from gitopsd.kube.client import Guard
 from gitopsd.kube.errors import ApiError
 from gitopsd.ssa.diff.context import NO_DRY_RUN, DiffContext, DiffSubject, Existing
-from gitopsd.ssa.diff.create import objection_to_recreating, refusal_to_create
+from gitopsd.ssa.diff.create import objection_to_recreating, plan_for_removed_run, refusal_to_create
 from gitopsd.ssa.diff.foreign import RemovalProbe
 from gitopsd.ssa.diff.shared_lists import merge_shared_lists
 from gitopsd.ssa.diff.takeover import legacy_of, only_adopts, unless_contested
@@ -68,6 +68,8 @@ def _plan_update(context: DiffContext, subject: DiffSubject, live: Json) -> Obje
     if objection := _objection_to_adopting(context, subject, live, live_object):
         return replace(failure(desired, objection), live=live_object)
     if live_object.health is Health.TERMINATING:
+        if removed := plan_for_removed_run(subject):
+            return replace(removed, diff_again=True)
         message = f"{terminating(live_object.finalizers)}; it is created again once it is gone"
         return skipped(desired, live=live_object).left_undone(message, drifted=True)
     planner = _UpdatePlanner(context, subject, existing, strips=not unreadable and not existing.markers.merge)
