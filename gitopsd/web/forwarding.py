@@ -74,8 +74,11 @@ def _may_be_forwarded(request: Request) -> bool:
 
 
 def _may_be_repeated(request: Request) -> bool:
-    """Only reads and triggers are safe to send twice. A second rollback, for example, would go back two steps."""
-    return request.method == "GET" or request.scope["path"] == "/api/v1/sync"
+    """Only reads and triggers are safe to send twice. A second rollback, for example, would go back two steps.
+
+    A trigger that is bound to a plan is not: after the first had done the plan, the second would say that nothing was.
+    """
+    return request.method == "GET" or (request.scope["path"] == "/api/v1/sync" and "plan" not in request.query_params)
 
 
 async def _recorded(app: ASGIApp, scope: Scope, body: bytes) -> ASGIApp:

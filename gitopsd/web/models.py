@@ -15,6 +15,7 @@ from pydantic import Field
 from typing_extensions import TypedDict  # Before Python 3.12, Pydantic refuses the one from `typing`.
 
 from gitopsd.core import status
+from gitopsd.core.destruction import Loss, destruction_of
 from gitopsd.core.fleet.configuration import Expansion
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory import history
@@ -54,6 +55,16 @@ class ObjectName(Model):
     name: str
 
 
+class Destructive(Model):
+    """What a change destroys, whether it is done, planned or held."""
+
+    kind: Loss
+    message: Annotated[str, Field(description="Empty for a deletion that takes nothing else.")]
+    gravity: Annotated[int, Field(description="3 reaches other objects, 2 loses data that Git lacks, 1 is the rest.")]
+    takes: Annotated[list[ObjectName], Field(description="The first few other objects that go, or lose data.")]
+    count: Annotated[int, Field(description="How many of those there are.")]
+
+
 class ObjectReport(ObjectName):
     apiVersion: str
     action: Action
@@ -70,6 +81,9 @@ class ObjectReport(ObjectName):
     ]
     unverified: NotRequired[Annotated[_Flag, Field(description="The server could not judge it ahead of the write.")]]
     hook: NotRequired[Annotated[_Text, Field(description="The phase that it runs in, if it is a hook.")]]
+    destructive: NotRequired[
+        Annotated[Destructive | None, Field(description="If it cannot be undone. Null for a hold not yet judged.")]
+    ]
 
 
 class AppName(Model):
@@ -90,6 +104,8 @@ class AppReport(AppName):
     suspended: bool
     notes: Annotated[list[str], Field(description="Warnings that do not fail the App.")]
     objects: list[ObjectReport]
+    failed: NotRequired[Annotated[_Flag, Field(description="An error stopped the reconcile or the plan.")]]
+    planId: NotRequired[Annotated[_Text, Field(description="Only in a plan. `plan=` binds an action to it.")]]
 
 
 class RemovedApp(AppName):
@@ -118,6 +134,10 @@ class Status(Report):
 
 class UnfinishedSync(Error, Report):
     """Why the sync did not succeed, with each App's latest outcome."""
+
+
+class ChangedPlan(Error, Report):
+    """The action was bound to a plan and would now do something else, so nothing was done. It has the new plan."""
 
 
 class Queued(Model):
@@ -161,6 +181,14 @@ class Approved(Model):
     approved: list[ObjectName]
 
 
+class Declined(Model):
+    declined: list[ObjectName]
+
+
+class Rotated(Model):
+    rotated: ObjectName
+
+
 def app_name(key: Key) -> AppName:
     return AppName(name=key.name, namespace=key.namespace)
 
@@ -174,8 +202,9 @@ def report(statuses: Iterable[AppStatus]) -> Report:
 
 
 def app_report(app: AppStatus) -> AppReport:
-    return AppReport(
-        **app_name(app.app),
+    result = AppReport(
+        name=app.app.name,
+        namespace=app.app.namespace,
         revision=app.revision,
         ready=app.ready,
         health=app.health,
@@ -187,6 +216,11 @@ def app_report(app: AppStatus) -> AppReport:
         notes=list(app.notes),
         objects=[object_report(entry) for entry in app.objects],
     )
+    if app.failed:
+        result["failed"] = True
+    if app.plan_id:
+        result["planId"] = app.plan_id
+    return result
 
 
 def object_report(entry: ChangeSetEntry) -> ObjectReport:
@@ -205,7 +239,16 @@ def object_report(entry: ChangeSetEntry) -> ObjectReport:
     for flag in ("drifted", "contested", "unverified", "hook"):
         if value := getattr(entry, flag):
             result[flag] = value
+    if (found := destructive(entry)) or entry.action is Action.HELD:
+        result["destructive"] = found
     return result
+
+
+def destructive(entry: ChangeSetEntry) -> Destructive | None:
+    if (found := destruction_of(entry)) is None:
+        return None
+    takes = [object_name(other) for other in found.takes]
+    return Destructive(kind=found.loss, message=found.message, gravity=found.gravity, takes=takes, count=found.count)
 
 
 def _foreign_field(field: status.ForeignField) -> ForeignField:

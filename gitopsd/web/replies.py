@@ -9,7 +9,8 @@ from fastapi import Response
 from gitopsd.core import errors
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.reason import Reason
-from gitopsd.web.models import Error, Model
+from gitopsd.core.status import PlanChangedError
+from gitopsd.web.models import ChangedPlan, Error, Model, report
 
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
@@ -48,6 +49,8 @@ def json_reply(body: Model, status: int = 200, headers: Mapping[str, str] | None
 
 
 def error_reply(error: GitopsdError) -> Response:
+    if isinstance(error, PlanChangedError):
+        return json_reply(ChangedPlan(reason=error.reason, message=error.message, **report([error.plan])), 409)
     if isinstance(error, HttpError):
         status = error.status
     else:

@@ -13,7 +13,7 @@ from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.inventory.history import Pin, Revision
 from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.reason import Reason
-from gitopsd.core.status import Action, AppStatus, Change, ChangeSetEntry, ForeignField, RemovedApp
+from gitopsd.core.status import Action, AppStatus, Change, ChangeSetEntry, ForeignField, PlanChangedError, RemovedApp
 from gitopsd.daemon.fleet_state import DaemonState
 from gitopsd.web.server import WebServer
 
@@ -38,7 +38,7 @@ class SmallBackend:
         self.liveness = self.readiness = self.plan_error = None
         self.passes_end = True
         self.triggers, self.plans = queue.Queue(), queue.Queue()
-        self.pushes, self.actors = [], []
+        self.pushes, self.actors, self.done = [], [], []
         self.plans_return = threading.Event()
         self.plans_return.set()
 
@@ -82,18 +82,37 @@ class SmallBackend:
         self.pushes.append(push)
         return [Key("ops", "fleet")]
 
-    def plan(self, principal, app, revision):
+    def plan(self, principal, app, subject):
         self.actors.append(principal.name)
-        self.plans.put(revision)
+        self.plans.put(subject)
         self.plans_return.wait()
         if self.plan_error:
             raise self.plan_error
         return self.statuses([app])[0]
 
-    def approve(self, principal, app, digest):
+    def _act(self, principal, app, plan_id, *action):
         self.actors.append(principal.name)
-        self.statuses([app])
+        [plan] = [self.web] if app == Key("ops", "old") else self.statuses([app])
+        if plan_id not in (None, plan.plan_id):
+            raise PlanChangedError(plan)
+        self.done.append((*action, plan_id))
+        return plan
+
+    def sync_plan(self, principal, app, plan_id):
+        self._act(principal, *self.apps_of_trigger(app, None), plan_id, "sync")
+        return self.trigger(principal, app, None)
+
+    def approve(self, principal, app, digest, plan_id):
+        self._act(principal, app, plan_id, "approve")
         return [ObjectId("", "Namespace", "", "legacy")]
+
+    def decline(self, principal, app, names, plan_id):
+        self._act(principal, app, plan_id, "decline", *names)
+        return [ObjectId("", "Namespace", "", "legacy")]
+
+    def rotate(self, principal, app, name):
+        self._act(principal, app, None, "rotate", name)
+        return ObjectId("", "Secret", "web", "db")
 
     def fleet_state(self):
         return DaemonState(Configuration({}, {}), [self.web.message * 1000], None)
@@ -105,13 +124,12 @@ class SmallBackend:
         self.actors.append(principal.name)
         return self.statuses([app])[0]
 
-    def resume(self, principal, app):
-        self.actors.append(principal.name)
-        return self.statuses([app])[0]
+    def resume(self, principal, app, plan_id):
+        return self._act(principal, app, plan_id, "resume")
 
-    def roll_back(self, principal, app, to):
-        self.actors.append(principal.name)
-        return revision(to)
+    def roll_back(self, principal, app, to, plan_id):
+        self._act(principal, app, plan_id, "rollback")
+        return revision(to or 1)
 
 
 def revision(number):

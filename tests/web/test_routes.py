@@ -32,7 +32,7 @@ def test_status_plan_and_approval(call, backend):
     }
     assert call("GET", "/api/v1/apps/ops/web").json == app_report(backend.web)
     assert call("GET", "/api/v1/apps/ops/web/plan?revision=fix/a%2Bb").json == {"apps": [app_report(backend.web)]}
-    assert backend.plans.get_nowait() == "fix/a+b"
+    assert backend.plans.get_nowait().revision == "fix/a+b"
     approved = call("POST", "/api/v1/apps/ops/web/approve").json
     assert approved == {"approved": [{"kind": "Namespace", "namespace": "", "name": "legacy"}]}
 
@@ -130,6 +130,9 @@ def test_openapi_describes_the_real_replies(call):
         ("get", "/api/v1/apps/{namespace}/{name}", ""),
         ("get", "/api/v1/apps/{namespace}/{name}/plan", ""),
         ("post", "/api/v1/apps/{namespace}/{name}/approve", ""),
+        ("post", "/api/v1/apps/{namespace}/{name}/decline", ""),
+        ("post", "/api/v1/apps/{namespace}/{name}/rotate", "?object=Secret/db"),
+        ("post", "/api/v1/apps/{namespace}/{name}/resume", "?plan=other"),
         ("get", "/api/v1/apps/{namespace}/{name}/history", ""),
         ("post", "/api/v1/apps/{namespace}/{name}/suspend", "?for=1h"),
         ("post", "/api/v1/apps/{namespace}/{name}/resume", ""),

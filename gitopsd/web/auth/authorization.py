@@ -22,6 +22,8 @@ class Verb(StrEnum):
     """It covers resuming too."""
     ROLLBACK = "rollback"
     APPROVE = "approve"
+    """It covers declining too."""
+    ROTATE = "rotate"
 
 
 def authorize(principal: Principal, verb: Verb, app: Key | None) -> None:

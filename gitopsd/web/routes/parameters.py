@@ -3,7 +3,7 @@
 import difflib
 from typing import Annotated, Any
 
-from fastapi import Depends, Request
+from fastapi import Depends, Query, Request
 from starlette.requests import ClientDisconnect
 
 from gitopsd.core.objects.identity import Key
@@ -11,6 +11,8 @@ from gitopsd.core.syntax.duration import parse_duration
 from gitopsd.web.replies import bad_request
 
 _LONGEST_VALUE = 255
+_LONGEST_OBJECT = 1024
+"""An object is named by its kind, its group, its namespace and its name."""
 
 
 async def _app_key(namespace: str, name: str) -> Key:
@@ -20,10 +22,11 @@ async def _app_key(namespace: str, name: str) -> Key:
 APP = "/apps/{namespace}/{name}"
 AppKey = Annotated[Key, Depends(_app_key)]
 """Gives a route under `APP` the key of the App in its path."""
+PlanId = Annotated[str | None, Query(description="A plan's `planId`: act only if that is still the plan")]
 
 
-def takes(*names: str, may_be_empty: bool = False) -> Any:
-    """A dependency that lets only these query parameters through, each once and with a value."""
+def takes(*names: str, may_be_empty: bool = False, repeated: str = "") -> Any:
+    """A dependency that lets only these query parameters through, each with a value, and all but `repeated` once."""
 
     async def check(request: Request) -> None:
         for name, value in request.query_params.multi_items():
@@ -31,12 +34,13 @@ def takes(*names: str, may_be_empty: bool = False) -> Any:
                 near = difflib.get_close_matches(name[:64].lower(), names, 1)
                 hint = f"did you mean {near[0]!r}?" if near else f"this route takes {', '.join(names) or 'none'}"
                 raise bad_request(f"unknown parameter {name[:64]!r}; {hint}")
-            if len(request.query_params.getlist(name)) > 1:
+            if name != repeated and len(request.query_params.getlist(name)) > 1:
                 raise bad_request(f"the parameter {name!r} is given more than once")
             if not (value.strip() or may_be_empty):
                 raise bad_request(f"the parameter {name!r} is empty")
-            if len(value) > _LONGEST_VALUE or not value.isprintable():
-                raise bad_request(f"the parameter {name!r} must be at most {_LONGEST_VALUE} printable characters")
+            longest = _LONGEST_OBJECT if name == "object" else _LONGEST_VALUE
+            if len(value) > longest or not value.isprintable():
+                raise bad_request(f"the parameter {name!r} must be at most {longest} printable characters")
         await _refuse_body(request)
 
     return Depends(check)

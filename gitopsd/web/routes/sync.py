@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -15,22 +16,25 @@ from gitopsd.web import models
 from gitopsd.web.auth.authorization import Verb, allowed_to
 from gitopsd.web.backend import Backend
 from gitopsd.web.replies import bad_request, json_reply
-from gitopsd.web.routes.parameters import seconds_of, takes
+from gitopsd.web.routes.parameters import PlanId, seconds_of, takes
 from gitopsd.web.waiting import Lane, wait_for
 
 _DEFAULT_TIMEOUT = "5m"
 
 
 def sync_routes(backend: Backend, stopping: asyncio.Event, reports: Lane) -> APIRouter:
-    router = APIRouter()
+    router, plans = APIRouter(), Lane("sync", 4, stopping)
 
     @router.post(
         "/sync",
-        dependencies=[allowed_to(Verb.SYNC), takes("app", "source", "wait", "timeout", "revision", "healthy")],
+        dependencies=[allowed_to(Verb.SYNC), takes("app", "source", "wait", "timeout", "revision", "healthy", "plan")],
         responses={
             200: {"model": models.Report, "description": "Every App is ready"},
             202: {"model": models.Queued, "description": "Queued, without `wait`"},
-            409: {"model": models.UnfinishedSync, "description": "An App is not ready"},
+            409: {
+                "model": models.UnfinishedSync,
+                "description": "An App is not ready, or `plan` has changed and nothing was done",
+            },
             504: {"model": models.UnfinishedSync, "description": "The timeout passed; the work goes on"},
         },
     )
@@ -42,10 +46,13 @@ def sync_routes(backend: Backend, stopping: asyncio.Event, reports: Lane) -> API
         revision: Annotated[str, Query(description="Wait for this commit or a descendant; may be abbreviated")] = "",
         healthy: Annotated[bool, Query(description="Wait for health too")] = False,
         timeout: Annotated[str | None, Query(description=f"How long to wait; default {_DEFAULT_TIMEOUT}")] = None,
+        plan: PlanId = None,
     ) -> Response:
         """Fetches, then reconciles."""
         if app and source:
             raise bad_request("give 'app' or 'source', not both")
+        if plan and not app:
+            raise bad_request("'plan' needs 'app'")
         if revision and not is_hash(revision):
             raise bad_request("'revision' must be a commit's hash, of at least 4 digits")
         condition = WaitCondition(revision.lower(), healthy) if revision or healthy else None
@@ -57,7 +64,11 @@ def sync_routes(backend: Backend, stopping: asyncio.Event, reports: Lane) -> API
         timeout = timeout or _DEFAULT_TIMEOUT
         is_bare_number = set(timeout) <= set("0123456789.")
         seconds = seconds_of("timeout", f"{timeout}s" if is_bare_number else timeout)
-        keys, reconciled = backend.trigger(request.user, app, source)
+        if plan and app:
+            checked = plans.run(partial(backend.sync_plan, request.user, app, plan))
+            keys, reconciled = await wait_for(checked, request, stopping)
+        else:
+            keys, reconciled = backend.trigger(request.user, app, source)
         if not wait:
             reconciled.cancel()
             return json_reply(models.Queued(queued=[models.app_name(key) for key in keys]), 202)

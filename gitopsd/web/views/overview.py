@@ -10,11 +10,20 @@ from gitopsd.core.inventory import approvals, prune
 from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.app import App
-from gitopsd.core.status import Action, AppStatus
+from gitopsd.core.status import Action, AppStatus, ChangeSetEntry
 from gitopsd.core.syntax.git_url import without_credentials
-from gitopsd.core.text import in_full
+from gitopsd.core.text import counted, in_full, listed
 from gitopsd.web.backend import FleetState
-from gitopsd.web.models import Model, ObjectName, ObjectReport, app_name, object_name, object_report
+from gitopsd.web.models import (
+    Destructive,
+    Model,
+    ObjectName,
+    ObjectReport,
+    app_name,
+    destructive,
+    object_name,
+    object_report,
+)
 from gitopsd.web.views.attention import State, advice_for, state_of
 from gitopsd.web.views.fleet import FleetRow, row_of, time_of
 from gitopsd.web.views.object_fields import Strip, strip_of
@@ -67,7 +76,8 @@ class Graph(Model):
 class HeldObject(ObjectName):
     group: str
     message: str
-    takes: Annotated[str, Field(description="What else goes with it, for a Namespace or a CRD.")]
+    takes: Annotated[str, Field(description="What else goes with it, in words.")]
+    destructive: Destructive | None
 
 
 class Held(Model):
@@ -83,6 +93,7 @@ class LastAction(Model):
 class OverviewObject(ObjectReport):
     group: str
     lastAction: Annotated[LastAction | None, Field(description="Its latest write since this daemon began to lead.")]
+    generated: Annotated[bool, Field(description="It has random values, which `rotate` renews.")]
 
 
 class Overview(FleetRow):
@@ -108,7 +119,9 @@ def overview_of(fleet: FleetState, key: Key) -> Overview:
     for entry in status.objects:
         write = writes.get(entry.id)
         last = LastAction(action=write[0], time=time_of(write[1])) if write else None
-        objects.append({**object_report(entry), "group": entry.id.group, "lastAction": last})
+        record = stored.records.get(entry.id)
+        generated = record is not None and bool(record.settled) and not (record.stale or record.hook)
+        objects.append({**object_report(entry), "group": entry.id.group, "lastAction": last, "generated": generated})
     return Overview(
         **row_of(fleet, status),
         origin=_origin(fleet, app) if app else None,
@@ -163,12 +176,24 @@ def _held(stored: Inventory, status: AppStatus) -> Held | None:
     """Lists what the inventory holds rather than what the status says, since an approval goes by the inventory."""
     if not (held := approvals.awaiting_approval(stored)):
         return None
-    causes = {entry.id: entry.detail for entry in status.objects if entry.action is Action.HELD}
-    objects = [
-        HeldObject(group=one.group, **object_name(one), message=causes.get(one, ""), takes=prune.goes_along_with(one))
-        for one in held
-    ]
+    known = {entry.id: entry for entry in status.objects if entry.action is Action.HELD}
+    objects = []
+    for one in held:
+        record = stored.records[one]
+        objects.append(_held_object(known.get(one) or ChangeSetEntry(one, "", Action.HELD, stale=record.stale)))
+    objects.sort(key=lambda one: -one["destructive"]["gravity"] if one["destructive"] else 0)
     return Held(digest=approvals.approval_digest(stored, held), objects=objects)
+
+
+def _held_object(entry: ChangeSetEntry) -> HeldObject:
+    """Only a reconcile finds out what goes with a deletion. Until one has, that is said in general terms."""
+    takes, impact = "", entry.impact
+    if entry.stale and (impact is None or impact.unknown):
+        takes = prune.goes_along_with(entry.id)
+    elif entry.stale and impact and impact.objects:
+        takes = f"{counted(len(impact.objects), 'object')}: {listed(impact.objects)}"
+    name = object_name(entry.id)
+    return HeldObject(group=entry.id.group, **name, message=entry.detail, takes=takes, destructive=destructive(entry))
 
 
 def _graph(fleet: FleetState, key: Key) -> Graph:
