@@ -19,6 +19,8 @@ from gitopsd.core.syntax.duration import format_duration
 
 _CONNECT_SECONDS = 10
 _REPLY_SECONDS = 60
+_PLAN_SECONDS = 600
+"""A plan fetches, builds and dry-runs, and so does an action that checks one."""
 _LONGEST_TOKEN = 8192
 _FAILOVER = (Reason.STOPPED, Reason.LEADER_LOST, Reason.LEADER_UNREACHABLE)
 
@@ -44,9 +46,13 @@ def read_token(file: str | None) -> str | None:
     return token
 
 
+def _names(app: Json) -> tuple[str, str]:
+    return app["name"], f"{app['namespace']}/{app['name']}"
+
+
 def app_named(apps: Sequence[Json], name: str) -> Json:
     """Finds one App by NAME or NAMESPACE/NAME."""
-    found = [app for app in apps if name in (app["name"], f"{app['namespace']}/{app['name']}")]
+    found = [app for app in apps if name in _names(app)]
     if not found:
         raise NotFoundError(f"the daemon has no App named {name!r}")
     if len(found) > 1:
@@ -55,11 +61,21 @@ def app_named(apps: Sequence[Json], name: str) -> Json:
     return found[0]
 
 
+class PlanChanged(GitopsdError):
+    """The daemon refused an action that was bound to a plan. `reply` has the new plan."""
+
+    reason = Reason.PLAN_CHANGED
+
+    def __init__(self, reply: Json) -> None:
+        super().__init__(str(reply.get("message")))
+        self.reply = reply
+
+
 class Client:
     """Calls the daemon directly, whatever proxy the environment names.
 
     Only `sync` ever repeats a request, since an approval must not be given twice. No redirect is followed, since the
-    token would go along.
+    token would go along. A daemon refuses a parameter that it does not know, so an older one never ignores a `plan`.
     """
 
     def __init__(self, server: str, token: str | None) -> None:
@@ -70,24 +86,46 @@ class Client:
     def apps(self) -> Json:
         return self._call("GET", "/apps", "apps")[1]
 
-    def trigger(self, app: str | None, source: str | None) -> Json:
+    def find(self, name: str, *, or_removed: bool = False) -> Json:
+        """Returns an App's report. A removed App can still have holds, but its report lists no objects."""
+        reply = self.apps()
+        with contextlib.suppress(NotFoundError):
+            if or_removed and not any(name in _names(app) for app in reply["apps"]):
+                return {**app_named(reply.get("removed", []), name), "objects": []}
+        return app_named(reply["apps"], name)
+
+    def trigger(self, app: str | None, source: str | None, plan: str | None = None) -> Json:
         """Queues reconciles, and does not wait for them."""
-        return self._call("POST", "/sync?" + _query(app=app, source=source), "queued")[1]
+        return self._call(
+            "POST",
+            "/sync?" + _query(app=app, source=source, plan=plan),
+            "queued",
+            seconds=_PLAN_SECONDS if plan else _REPLY_SECONDS,
+        )[1]
 
     def sync(
-        self, app: str | None, source: str | None, seconds: float, revision: str | None = None, *, healthy: bool = False
+        self,
+        app: str | None,
+        source: str | None,
+        seconds: float,
+        revision: str | None = None,
+        *,
+        healthy: bool = False,
+        plan: str | None = None,
     ) -> tuple[bool, Json]:
         """Queues reconciles and waits for them, even through a failover or a restart of the daemon.
 
-        Returns whether every App reached the goal, and the daemon's report.
+        Returns whether every App reached the goal, and the daemon's report. A sync that is bound to a plan is asked
+        for only once: if the first had done the plan, the second would say that nothing was done.
         """
-        goal = {"revision": revision, "healthy": "true" if healthy else None}
+        goal = {"revision": revision, "healthy": "true" if healthy else None, "plan": plan}
         deadline = time.monotonic() + seconds
-        transient = set(_FAILOVER)
+        transient = set(_FAILOVER if plan is None else ())
         while True:
             query = _query(app=app, source=source, wait="true", timeout=format_duration(seconds), **goal)
             try:
-                status, reply = self._call("POST", f"/sync?{query}", "apps", (200, 409), seconds + _REPLY_SECONDS)
+                patience = seconds + (_PLAN_SECONDS if plan else _REPLY_SECONDS)
+                status, reply = self._call("POST", f"/sync?{query}", "apps", (200, 409), patience)
                 return status == 200, reply
             except GitopsdError as error:
                 seconds = int(deadline - time.monotonic()) - 1
@@ -96,26 +134,34 @@ class Client:
             transient.add(Reason.UNREACHABLE)  # It was there a moment ago, so the address is right.
             time.sleep(1)
 
-    def approve(self, name: str) -> Json:
-        return self._call("POST", f"{self._path_of(name)}/approve", "approved")[1]
+    def plan(self, app: Json, *, resume: bool, rollback: str | None) -> Json:
+        query = _query(resume="true" if resume else None, rollback=rollback)
+        return self._call("GET", f"{_path(app)}/plan?{query}", "apps", seconds=_PLAN_SECONDS)[1]
+
+    def approve(self, app: Json, plan: str | None) -> Json:
+        return self._act(app, "approve", "approved", plan=plan)
+
+    def decline(self, app: Json, objects: Sequence[str], plan: str | None) -> Json:
+        return self._act(app, "decline", "declined", object=objects, plan=plan)
+
+    def rotate(self, name: str, target: str) -> Json:
+        return self._act(self.find(name), "rotate", "rotated", object=target)
 
     def history(self, name: str) -> Json:
-        return self._call("GET", f"{self._path_of(name)}/history", "history")[1]
+        return self._call("GET", f"{_path(self.find(name))}/history", "history")[1]
 
     def suspend(self, name: str, duration: str | None, reason: str | None) -> Json:
-        query = _query(**{"for": duration, "reason": reason})
-        return self._call("POST", f"{self._path_of(name)}/suspend?{query}", "objects")[1]
+        return self._act(self.find(name), "suspend", "objects", **{"for": duration, "reason": reason})
 
-    def resume(self, name: str) -> Json:
-        return self._call("POST", f"{self._path_of(name)}/resume", "objects")[1]
+    def resume(self, name: str, plan: str | None = None) -> Json:
+        return self._act(self.find(name), "resume", "objects", plan=plan)
 
-    def roll_back(self, name: str, to: int | None) -> Json:
-        query = _query(to=None if to is None else str(to))
-        return self._call("POST", f"{self._path_of(name)}/rollback?{query}", "to")[1]
+    def roll_back(self, name: str, to: int | None, plan: str | None = None) -> Json:
+        return self._act(self.find(name), "rollback", "to", to=None if to is None else str(to), plan=plan)
 
-    def _path_of(self, name: str) -> str:
-        app = app_named(self.apps()["apps"], name)
-        return f"/apps/{quote(app['namespace'], safe='')}/{quote(app['name'], safe='')}"
+    def _act(self, app: Json, action: str, expected: str, /, **options: str | Sequence[str] | None) -> Json:
+        path = f"{_path(app)}/{action}?{_query(**options)}"
+        return self._call("POST", path, expected, seconds=_PLAN_SECONDS)[1]
 
     def _call(
         self,
@@ -137,6 +183,8 @@ class Client:
             reply = orjson.loads(response.body)
         except orjson.JSONDecodeError:
             reply = None
+        if isinstance(reply, dict) and reply.get("reason") == Reason.PLAN_CHANGED and reply.get("apps"):
+            raise PlanChanged(reply)
         if isinstance(reply, dict) and response.status in success and isinstance(reply.get(expected), list | dict):
             return response.status, reply
         raise self._error_from(response.status, reply)
@@ -152,6 +200,10 @@ class Client:
         return {400: ConfigError, 404: NotFoundError}.get(status, GitopsdError)(message, reason=reason)
 
 
+def _path(app: Json) -> str:
+    return f"/apps/{quote(app['namespace'], safe='')}/{quote(app['name'], safe='')}"
+
+
 def _base_url(server: str) -> str:
     # The address is never quoted here, as it may hold a password.
     url = server if "://" in server else f"http://{server}"
@@ -163,5 +215,6 @@ def _base_url(server: str) -> str:
     raise ConfigError("--server must look like http://HOST:PORT or https://HOST, with no credentials or query")
 
 
-def _query(**options: str | None) -> str:
-    return urlencode({name: value for name, value in options.items() if value is not None}, errors="replace")
+def _query(**options: str | Sequence[str] | None) -> str:
+    given = {name: value for name, value in options.items() if value is not None}
+    return urlencode(given, doseq=True, errors="replace")

@@ -38,8 +38,8 @@ def _run(arguments: list[str]) -> int:
 
     from gitopsd.cli.group import gitopsd
 
-    # For `plan`, 1 means that there are changes.
-    failure = 2 if arguments[:1] == ["plan"] else 1
+    # For `plan` and `diff`, 1 means that there are changes.
+    failure = 2 if arguments[:1] in (["plan"], ["diff"]) else 1
     try:
         # click's own main() is avoided, because it prints plain text to stderr for Ctrl-C and for usage errors.
         with gitopsd.make_context("gitopsd", list(arguments) or ["--help"]) as context:

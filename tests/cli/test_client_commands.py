@@ -1,9 +1,12 @@
 import socket
+from dataclasses import replace
 
 import pytest
 
 from gitopsd.cli.client import app_named
 from gitopsd.core.errors import NotFoundError
+from gitopsd.core.release.request import PlanSubject
+from gitopsd.core.status import Action
 from gitopsd.web.server import WebServer
 from tests.cli.conftest import GITOPSD, gitopsd, on_terminal
 from tests.web.conftest import SmallBackend
@@ -62,6 +65,55 @@ def test_a_waiting_trigger_exits_by_readiness(server, backend):
 
 def test_approve_lists_what_it_released(server):
     assert gitopsd("approve", "web").stdout == "  - Namespace/legacy\nApproved 1 deletion for web; a pass is queued.\n"
+
+
+def test_holds_are_ended_for_a_removed_app_too_and_objects_are_passed_on_by_name(server, backend):
+    assert gitopsd("approve", "old").status == 0
+    assert "Declined 1" in gitopsd("decline", "ops/old", "Secret/a&object=b", "Namespace/legacy").stdout
+    assert gitopsd("rotate", "web", "secret/db").stdout.startswith("Secret/web/db gets new")
+    assert backend.done == [
+        ("approve", None),
+        ("decline", "Secret/a&object=b", "Namespace/legacy", None),
+        ("rotate", "secret/db", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    "command", [("trigger",), ("trigger", "--wait"), ("resume",), ("rollback",), ("approve",), ("decline",)]
+)
+def test_a_bound_command_shows_the_new_plan_and_does_nothing(server, backend, command):
+    backend.web = replace(backend.web, plan_id="new")
+    refused = gitopsd(*command, "web", "--plan", "old")
+    assert (refused.status, backend.done) == (1, [])
+    assert "nothing was done" in refused.error
+    assert "~ configure  ConfigMap/web/settings" in refused.stdout
+    assert f"gitopsd {command[0]} web --plan new\n" in refused.stdout
+
+
+def test_a_plans_id_is_never_dropped(server, backend):
+    assert [gitopsd("trigger", *words).status for words in (("web", "--plan", ""), ("--plan", "new"))] == [2, 2]
+    assert backend.triggers.empty()
+
+
+def test_diff_exits_as_plan_does_and_gives_the_command_that_acts_on_it(server, backend):
+    held = replace(backend.web.objects[0], action=Action.HELD, stale=True)
+    backend.web = replace(backend.web, plan_id="1f", objects=(held,))
+    for flags, subject, commands in [
+        ((), PlanSubject(), ["trigger ops/web", "approve ops/web", "decline ops/web [KIND/NAME...]"]),
+        (("--resume",), PlanSubject(resume=True), ["resume ops/web"]),
+        (("--rollback",), PlanSubject(rollback="previous"), ["rollback ops/web"]),
+        (("--rollback", "3"), PlanSubject(rollback=3), ["rollback ops/web --to 3"]),
+    ]:
+        ran = gitopsd("diff", "web", *flags)
+        assert (ran.status, backend.plans.get_nowait()) == (1, subject)
+        offered = [line.partition("gitopsd ")[2] for line in ran.stdout.splitlines() if "gitopsd " in line]
+        assert offered == [f"{command} --plan 1f" for command in commands]
+    assert gitopsd("diff", "db").status == 2
+    # An older daemon gives its plans no id.
+    backend.web = replace(backend.web, plan_id="", objects=())
+    ran = gitopsd("diff", "web")
+    assert ran.status == 0
+    assert "--plan" not in ran.stdout
 
 
 @pytest.mark.parametrize("command", ["status", "trigger", "approve"])

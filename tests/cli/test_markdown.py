@@ -45,7 +45,7 @@ def test_the_summary_comes_first_and_deletions_before_any_diff():
     apps = [app(row("configured", changes=[change]), name="api"), app(row("pruned", "old"), row("held", "data"))]
     text = markdown.comment(apps, [])
     assert text.startswith("### Plan for 2 Apps: 1 to configure, 1 to prune, 1 held\n")
-    assert text.index("| `ops/web` |") < text.index("| `ops/api` |") < text.index("**1 object would be deleted.**")
+    assert text.index("**1 object would be deleted.**") < text.index("| `ops/web` |") < text.index("| `ops/api` |")
     deleted, held, first_diff, _ = fences(text)
     assert (deleted, held) == ("- ConfigMap/web/old  (App ops/web)\n", "- ConfigMap/web/data  (App ops/web)\n")
     assert first_diff.splitlines() == ["! configure  ConfigMap/web/settings", '!     .data.level: "info" -> "warn"']

@@ -31,10 +31,10 @@ def app(*rows, **details):
     return AppStatus(APP, "c" * 40, objects=rows, **{"ready": True, "reason": "Synced"} | details)
 
 
-def test_a_plan_shows_each_field_and_ends_with_the_gravest_rows():
+def test_a_plan_shows_each_field_and_begins_with_what_cannot_be_undone():
     outcome = app(
-        row("data", Action.HELD, message="run `gitopsd approve web`"),
-        row("old", Action.PRUNED),
+        row("data", Action.HELD, message="run `gitopsd approve web`", stale=True),
+        row("old", Action.PRUNED, stale=True),
         row("same", Action.UNCHANGED),
         row("new", Action.CREATED, unverified=True),
         row(
@@ -47,16 +47,17 @@ def test_a_plan_shows_each_field_and_ends_with_the_gravest_rows():
     )
     assert output.plain(reports.listing([app_report(outcome)], planned=True)).splitlines() == [
         "ops/web at cccccccccc",
+        "  - prune      ConfigMap/web/old  (cannot be undone)",
+        "  ! hold       ConfigMap/web/data  (cannot be undone)",
+        "      run `gitopsd approve web`",
         "  + create     ConfigMap/web/new  (unverified: not yet judged by the server)",
         "  ~ configure  ConfigMap/web/settings",
         '      ~ .data.n: "1" -> 1',
         "      + .data.off: false",
         '      - .data.debug: "on"  (strip: set by kubectl-edit)',
         '      ? .data.stray: "x"  (left in place: no manager owns it)',
-        "  - prune      ConfigMap/web/old",
-        "  ! hold       ConfigMap/web/data",
-        "      run `gitopsd approve web`",
         "",
+        "2 changes cannot be undone",
         "Plan for 1 App: 1 to create, 1 to configure, 1 to prune, 1 held, 1 unchanged, 1 field to strip, "
         "1 field reported",
     ]

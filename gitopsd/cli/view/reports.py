@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from gitopsd.cli.view import diff
+from gitopsd.cli.view import diff, losses
 from gitopsd.cli.view.output import Line, Reply, notes, paragraph, tally
 from gitopsd.core.text import counted
 
-# Each action has a sign, the verb that a plan uses, and a style. Entries are listed in this order, so that the gravest
-# end up just above the prompt.
+# Each action has a sign, the verb that a plan uses, and a style. After what cannot be undone, entries are listed in
+# this order, so that failures end up just above the prompt.
 _ACTIONS = {
     "unchanged": ("=", "unchanged", "dim"),
     "skipped": ("=", "skip", "dim"),
@@ -21,6 +21,7 @@ _ACTIONS = {
 }
 _RANK = {action: rank for rank, action in enumerate(_ACTIONS)}
 _UNHEALTHY = {"InProgress": "yellow", "Terminating": "yellow", "Failed": "red"}
+_REMARKS = ("message", "changes", "stripped", "reported", "destructive")
 _FLAGS = {"drifted": "drifted", "contested": "contested", "unverified": "unverified: not yet judged by the server"}
 
 
@@ -63,19 +64,70 @@ def pin_lines(app: Reply) -> list[Line]:
 
 def listing(apps: Sequence[Reply], *, planned: bool, failed: int = 0) -> list[Line]:
     """`failed` is the number of a plan's Apps that could not be planned."""
-    lines: list[Line] = []
+    found = losses.among(apps)
+    lines = _losses_of_all(found, planned) if found and len(apps) > 1 else []
     for app in apps:
         lines.append(_heading(app, planned))
         if body := details(app, planned=planned):
             lines += [*body, []]
+    if found:
+        lines.append([(_loss_summary(found), "bold red")])
     return [*lines, summary(apps, planned=planned, failed=failed)]
 
 
-def approval(app: str, approved: Sequence[Reply]) -> list[Line]:
+def _losses_of_all(found: Sequence[losses.Found], planned: bool) -> list[Line]:
+    """Goes ahead of the Apps, so that no App's ordinary changes bury another's deletion."""
+    lines: list[Line] = [[("Cannot be undone", "bold red")]]
+    for app, entry, destructive in found:
+        lines.append([*_entry_name(entry, planned), (f"  (App {app_name(app)})", "dim")])
+        lines += paragraph(6, destructive["message"], "red")
+    return [*lines, []]
+
+
+def _loss_summary(found: Sequence[losses.Found]) -> str:
+    text = f"{counted(len(found), 'change')} cannot be undone"
+    # Two changes may reach the same object, as a Namespace and a CRD do, and a report names only the first few.
+    reached = [one.destructive["count"] for one in found if one.destructive["count"]]
+    if not reached:
+        return text
+    return f"{text}, reaching {'up to ' if len(reached) > 1 else ''}{counted(sum(reached), 'other object')}"
+
+
+def ways_out(app: Reply, flags: str = "") -> list[Line]:
+    """Gives the two commands that end the App's holds, if it has any."""
+    if not any(entry["action"] == "held" for entry in app["objects"]):
+        return []
+    name = app_name(app)
+    return [
+        [("To go ahead with what is held: ", ""), (f"gitopsd approve {name}{flags}", "cyan")],
+        [("To leave it as it is:          ", ""), (f"gitopsd decline {name} [KIND/NAME...]{flags}", "cyan")],
+    ]
+
+
+def next_steps(plan: Reply, command: str) -> list[Line]:
+    """Names a daemon's plan, and gives `command` bound to it. An older daemon's plans have no id."""
+    if not (plan_id := plan.get("planId")):
+        return []
+    step = [("To do this and nothing else:   ", ""), (f"{command} --plan {plan_id}", "cyan")]
+    return [[], [("Plan id: ", ""), (plan_id, "bold")], step]
+
+
+def approval(app: str, approved: Sequence[Reply], before: Sequence[Reply]) -> list[Line]:
+    """`before` are the App's objects as it last reported them, which tell a held write from a held deletion."""
     if not approved:
-        return [[(f"{app} has no deletions held; nothing was approved.", "")]]
-    lines: list[Line] = [[(f"  - {object_name(entry)}", "bold red")] for entry in approved]
-    return [*lines, [(f"Approved {counted(len(approved), 'deletion')} for {app}; a pass is queued.", "bold")]]
+        return [[(f"{app} has nothing held; nothing was approved.", "")]]
+    writes = {object_name(entry) for entry in before if entry["action"] == "held" and not losses.is_deletion(entry)}
+    names = [object_name(entry) for entry in approved]
+    lines: list[Line] = [[(f"  {'~' if name in writes else '-'} {name}", "bold red")] for name in names]
+    amount = counted(len(names), "change" if writes.intersection(names) else "deletion")
+    return [*lines, [(f"Approved {amount} for {app}; a pass is queued.", "bold")]]
+
+
+def declining(app: str, declined: Sequence[Reply]) -> list[Line]:
+    if not declined:
+        return [[(f"{app} has nothing held; nothing was declined.", "")]]
+    lines: list[Line] = [[(f"  = {object_name(entry)}", "bold")] for entry in declined]
+    return [*lines, [(f"Declined {counted(len(declined), 'held change')} for {app}; a pass is queued.", "bold")]]
 
 
 def _heading(app: Reply, planned: bool) -> Line:
@@ -92,24 +144,31 @@ def _heading(app: Reply, planned: bool) -> Line:
 def details(app: Reply, *, planned: bool) -> list[Line]:
     """Returns the lines under an App's heading. An unchanged object with nothing to remark on gets none."""
     lines = pin_lines(app)
-    for entry in sorted(app["objects"], key=lambda entry: _RANK.get(entry["action"], 0)):
-        remarkable = any(entry.get(name) for name in ("message", "changes", "stripped", "reported", *_FLAGS))
+    for entry in sorted(app["objects"], key=lambda entry: (losses.gravity(entry), _RANK.get(entry["action"], 0))):
+        remarkable = any(entry.get(name) for name in (*_REMARKS, *_FLAGS))
         if entry["action"] != "unchanged" or remarkable or (not planned and entry.get("health") in _UNHEALTHY):
             lines += _entry_lines(entry, planned)
     return lines + notes(2, app.get("notes", ())) + paragraph(2, app["message"], "" if app["ready"] else "bold")
 
 
-def _entry_lines(entry: Reply, planned: bool) -> list[Line]:
+def _entry_name(entry: Reply, planned: bool) -> Line:
     sign, verb, style = _ACTIONS.get(entry["action"], ("?", entry["action"], ""))
     word = verb if planned else entry["action"]
     name_style = style.replace("reverse ", "") if style.startswith("bold") else ""
-    head = [("  ", ""), (f"{sign} {word}", style), (" " * (11 - len(word)), ""), (object_name(entry), name_style)]
+    return [("  ", ""), (f"{sign} {word}", style), (" " * (11 - len(word)), ""), (object_name(entry), name_style)]
+
+
+def _entry_lines(entry: Reply, planned: bool) -> list[Line]:
+    head, message, loss = _entry_name(entry, planned), entry.get("message", ""), ""
+    if destructive := losses.destructive(entry):
+        head.append(("  (cannot be undone)", "red"))
+        loss = "" if destructive["message"] in message else destructive["message"]
     head += [(f"  ({text})", "cyan") for name, text in _FLAGS.items() if entry.get(name)]
     if entry.get("hook"):
         head.append((f"  ({entry['hook']} hook)", "cyan"))
     if not planned and entry.get("health") in _UNHEALTHY:
         head.append((f"  ({entry['health']})", health_style(entry["health"])))
-    lines = [head, *paragraph(6, entry.get("message", ""), "red" if entry["action"] == "failed" else "")]
+    lines = [head, *paragraph(6, loss, "red"), *paragraph(6, message, "red" if entry["action"] == "failed" else "")]
     stripped = {field["path"] for field in entry.get("stripped", ())}
     for change in entry.get("changes", ()):
         if not _is_only_stripping(change, stripped):

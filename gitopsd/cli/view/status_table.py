@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gitopsd.cli.view import reports
+from gitopsd.cli.view import losses, reports
 from gitopsd.cli.view.output import Line, Reply, columns, notes, paragraph
 from gitopsd.core.text import counted
 
@@ -42,12 +42,16 @@ def _cells(app: Reply) -> Line:
 
 
 def _attention(app: Reply) -> list[Line]:
-    held = [entry for entry in app["objects"] if entry["action"] == "held"]
+    held = sorted((entry for entry in app["objects"] if entry["action"] == "held"), key=losses.gravity)
     lines = reports.pin_lines(app)
     for entry in held[:_MOST_HELD_LISTED]:
         lines.append([("  ", ""), ("! held", "bold reverse yellow"), (f" {reports.object_name(entry)}", "bold yellow")])
+        if destructive := losses.destructive(entry):
+            lines += paragraph(6, destructive["message"], "red")
     if len(held) > _MOST_HELD_LISTED:
         rest = len(held) - _MOST_HELD_LISTED
         lines += paragraph(2, f"and {rest:,} more; see `gitopsd status {reports.app_name(app)}`", "yellow")
+    if app["reason"] != "PruneHeld":  # With that reason, the message gives the commands.
+        lines += [[("  ", ""), *line] for line in reports.ways_out(app)]
     lines += notes(2, app.get("notes", ()))
     return lines if app["ready"] and app["health"] != "Failed" else lines + paragraph(2, app["message"])
