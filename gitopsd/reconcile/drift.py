@@ -11,6 +11,7 @@ from gitopsd.core.inventory.strip_log import logged
 from gitopsd.core.objects.identity import ObjectId
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.plan.object_plan import ObjectPlan, Write
+from gitopsd.core.random_values.keeper import is_outdated
 from gitopsd.core.release.digests import RevisionDigests
 from gitopsd.core.release.target import Mode, RevisionState, TargetRevision, begun
 from gitopsd.core.render.desired import DesiredSet
@@ -58,6 +59,10 @@ def repair_objects(
         return None
     with timer("build"):
         desired = renders.desired(build, retry=False)
+    if any(desired.objects[object_id].renewal for object_id in desired.objects_with_random_values):
+        return None
+    if is_outdated(desired, txn.records, lambda _: False):
+        return None
     if not all(_was_only_edited(task, desired, object_id) for object_id in drift.objects):
         return None
     differ = Differ(task, Rendered(digests, (), desired), decision, claims)

@@ -12,7 +12,7 @@ from gitopsd.core.errors import GitopsdError
 from gitopsd.core.inventory import history
 from gitopsd.core.inventory.history import Suspension
 from gitopsd.core.inventory.inventory import Inventory
-from gitopsd.core.objects.identity import JOB, ObjectId, select_named
+from gitopsd.core.objects.identity import CONFIG_MAP, JOB, SECRET, ObjectId, select_named
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.request import Request
 from gitopsd.core.release.target import select_target
@@ -37,7 +37,7 @@ def request(services: Services, app: App, name: str) -> ObjectId:
         raise _refusal(name, "Git no longer has it")
     if objection := _objection(app, item, desired):
         raise _refusal(name, objection)
-    txn.records[object_id] = replace(txn.records[object_id], rotate=True)
+    txn.records[object_id] = replace(txn.records[object_id], rotate=True, renewing=False)
     txn.save()
     return object_id
 
@@ -65,10 +65,14 @@ def _objection(app: App, item: Desired, desired: DesiredSet) -> str:
         return "it has no random values"
     if item.id.group_kind == JOB:
         return "a Job cannot be changed, and is not run again"
-    for other in desired.objects.values():
+    for other in (*desired.objects.values(), *desired.hooks.values()):
         if not other.generated & item.generated:
             continue
         which = "it" if other is item else f"{other.id}, which shares a value with it,"
+        if other.renewal and other.renewal.needs_approval:
+            return f"{which} has a change that was not approved; approve that, or take it back in Git"
+        if other.hook and other.id.group_kind in (SECRET, CONFIG_MAP):
+            return f"{which} is a hook, and is written only when that runs"
         if other.markers.hands_off or other.markers.create_only:
             return f"{which} has a marker that says not to update it"
         if other.body().get("immutable") is True and not (app.spec.force or other.markers.force):

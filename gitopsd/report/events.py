@@ -39,7 +39,7 @@ class Events:
     def tell(
         self, transition: StatusTransition, *, of_failures: bool = False, is_at_home: bool = True, uid: str = ""
     ) -> None:
-        """Queues Events for stripped fields, fights and held deletions, and with `of_failures` for a new failure.
+        """Queues Events for stripped fields, renewals, fights and holds, and with `of_failures` for a new failure.
 
         Events about the objects of another cluster go to their App. `uid` is that of the App's custom resource.
         """
@@ -50,6 +50,10 @@ class Events:
                 fields = "; ".join(map(_described, entry.stripped[start : start + _FIELDS_IN_AN_EVENT]))
                 about, where = (_reference(entry), "") if is_at_home else (app, f" from {entry.id}")
                 self._add(about, "Normal", "FieldStripped", f"App {status.app} stripped{where} {fields}")
+        for entry, paths in transition.renewed():
+            message = f"App {status.app} gave {entry.id} a new generated value in {paths}"
+            for about in (app, _reference(entry)) if is_at_home else (app,):
+                self._add(about, "Warning", "SecretRenewed", message)
         for entry in transition.newly_contested():
             self._add(app, "Warning", Reason.CONTESTED, f"{entry.id}: {entry.message}")
             if is_at_home:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import structlog
 
+from gitopsd.core.objects.identity import SECRET
 from gitopsd.core.status import WRITES, Action, AppStatus, ChangeSetEntry, ForeignField
 from gitopsd.core.text import listed
 
@@ -27,6 +28,17 @@ class StatusTransition:
 
     def written(self) -> list[ChangeSetEntry]:
         return [entry for entry in self.status.objects if entry.action in WRITES]
+
+    def renewed(self) -> list[tuple[ChangeSetEntry, str]]:
+        """Returns each Secret that was given new generated values, with the paths of those."""
+        known = {entry.id for entry in self._entries_before() if entry.impact and entry.action is Action.UNCHANGED}
+        return [
+            (entry, listed(entry.impact.fields))
+            for entry in self.status.objects
+            if entry.id.group_kind == SECRET and entry.impact and entry.impact.fields
+            # It is unchanged if the process that wrote it died before it could tell.
+            if entry.action in WRITES or (entry.action is Action.UNCHANGED and entry.id not in known)
+        ]
 
     def newly_contested(self) -> list[ChangeSetEntry]:
         known = {entry.id for entry in self._entries_before() if entry.contested}
@@ -69,6 +81,8 @@ def log_transition(transition: StatusTransition, source: str | None = None, *, p
         say(f"object {entry.action}", object=str(entry.id), paths=paths, **drift)
         for found in entry.stripped:
             app.info("field stripped", object=str(entry.id), manager=found.manager, path=found.path, value=found.value)
+    for entry, fields in transition.renewed():
+        app.warning("generated values renewed", object=str(entry.id), fields=fields)
     for entry, found in transition.newly_reported():
         app.info("foreign field left in place", object=str(entry.id), manager=found.manager, path=found.path)
     for note in transition.new_notes():

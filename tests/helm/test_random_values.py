@@ -126,7 +126,7 @@ def test_a_real_change_goes_through_and_takes_only_what_follows_from_it(shop):
     }
 
 
-def test_deleting_one_carrier_renews_all_and_deleting_the_workload_none(shop):
+def test_a_lost_authority_renews_its_certificates_and_a_lost_workload_nothing(shop):
     first = shop.state()
     daemon = shop.gitops.daemon()
     daemon.ready()
@@ -137,7 +137,8 @@ def test_deleting_one_carrier_renews_all_and_deleting_the_workload_none(shop):
     shop.delete("ConfigMap", "trust")
     eventually(lambda: shop.get("ConfigMap", "trust"))
     daemon.sync().ok()
-    assert all(value != first[key] for key, value in shop.state().items())
+    changed = {key for key, value in shop.state().items() if value != first[key]}
+    assert changed == {"tls.crt", "tls.key", "ca.crt", "checksum"}
 
 
 def test_a_renewal_that_is_cut_short_is_done_again_as_a_whole(proxied, proxy, cluster):

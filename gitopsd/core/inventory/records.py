@@ -33,6 +33,11 @@ def wanted(record: Record | None, desired: Desired, *, scaled_by_build: bool) ->
     """Returns the record of an object that Git has. One that comes back to Git loses its hold and its approval."""
     if record is None or record.hook:
         return Record(desired.api_version, scaled_by_build=scaled_by_build)
+    if record.rotate and not desired.is_random:
+        record = replace(record, rotate=False)
+    if desired.generated and not record.generated and record.manifest == desired.digest:
+        # An earlier version verified it, and it will not be verified again until it changes.
+        record = replace(record, generated=desired.generated, shape=desired.shape)
     if not record.stale and record.scaled_by_build == scaled_by_build:
         return record
     returned = replace(without_hold(record), left_at=0, left_after="", stray=False)
@@ -49,6 +54,9 @@ def intended(record: Record, plan: ObjectPlan, deadline: int) -> Record:
         record = replace(record, shared={**record.shared, **shared})
     if plan.desired.renews and record.manifest != plan.desired.digest:
         record = replace(record, renewing=True)
+    if (renewal := plan.desired.renewal) is not None:
+        rotate, retired = record.rotate or renewal.is_asked, record.retired | renewal.retires
+        record = replace(record, renewing=True, rotate=rotate, retired=retired)
     if plan.desired.sensitive and not record.sensitive:
         record = replace(record, sensitive=True)
     return replace(record, expected_until=deadline) if not record.uid and plan.write is Write.CREATE else record
@@ -88,8 +96,12 @@ def verified(record: Record, plan: ObjectPlan, policy_digest: str, owner: Owner)
         reported=tuple(replace(found, value=None) for found in entry.reported),
         shared=record.shared if skipped else plan.shared or {},
         sensitive=desired.sensitive or (skipped and record.sensitive),
-        settled=desired.settled or _NEW.settled,
+        settled=record.settled if skipped and desired.renewal else desired.settled or _NEW.settled,
+        generated=record.generated if skipped else desired.generated,
+        retired=record.retired if skipped else _NEW.retired,
+        shape=record.shape if skipped else desired.shape,
         renewing=False,
+        rotate=record.rotate and not (desired.renewal and desired.renewal.is_asked),
         legacy=record.legacy if plan.legacy is None else plan.legacy or NO_LEGACY,
         keep=skipped and desired.markers.prune == "disabled",
     )

@@ -1,6 +1,7 @@
-"""Keeps a chart's generated passwords and certificates from changing with every build.
+"""Keeps a chart's generated passwords and certificates from changing unless they are lost or someone asks.
 
-The builder renders such a chart more than once. `keeper.random_fields` finds the fields that differ between the
-renders, and `RandomValueKeeper` puts the live values in their place. `patterns` finds the random parts inside a longer
-text, and `certificates` decides when a certificate has to be renewed. The runtime calls the keeper after a build.
+The builder renders such a chart more than once. `fields` finds the fields that differ between the renders, and
+`patterns` the random values inside a longer text. `values` chooses what each value becomes, with `derivations` for
+those that follow from another, `certificates` for those that sign each other, and `moves` for those that a new chart
+keeps elsewhere. `renewals` says which writes replace a value. The runtime calls `keeper`, which joins these up.
 """

@@ -1,217 +1,358 @@
-"""Finds a build's random fields, and carries their live values over into the new render."""
+"""Carries the live values of a build's random fields over into the new render."""
 
-import base64
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from gitopsd.core.inventory.inventory import Record
+from gitopsd.core.masking import texts_in
 from gitopsd.core.objects.digest import Digester
-from gitopsd.core.objects.identity import SECRET, Json, ObjectId
-from gitopsd.core.random_values import certificates
-from gitopsd.core.random_values.patterns import WHOLE, Pattern, pattern_of
-from gitopsd.core.render.desired import DesiredSet
-from gitopsd.core.syntax.pointer import Location
+from gitopsd.core.objects.identity import CONFIG_MAP, JOB, SECRET, Json, ObjectId, dig
+from gitopsd.core.random_values import moves
+from gitopsd.core.random_values.derivations import looks_like_a_hash
+from gitopsd.core.random_values.fields import RandomField, RandomText, at, counterpart, decoded
+from gitopsd.core.random_values.renewals import renewals_of, rolling_with
+from gitopsd.core.random_values.values import SHORTEST_RECOGNISED, Cause, Copy, Standing, Value, choose, values_of
+from gitopsd.core.render.desired import Desired, DesiredSet, Renewal
 
-_POD_ANNOTATIONS = ("template", "metadata", "annotations")
-_SHORTEST_RECOGNISED = 8  # Shorter values can be equal by chance.
-
-
-@dataclass(frozen=True)
-class RandomField:
-    """A field whose value differed between two renders of the same build."""
-
-    object: ObjectId
-    location: Location
-    samples: tuple[Any, Any]
-    """Its values in those two renders."""
-    looks_stable: bool
-    """It differed only when `lookup` found nothing. The chart otherwise reuses what an earlier render made."""
-
-    @property
-    def is_checksum(self) -> bool:
-        """A Pod template's annotation is there to restart Pods, and nothing else depends on its value."""
-        return self.location[-4:-1] == _POD_ANNOTATIONS
+_NO_RECORD = Record("")
 
 
-def random_fields(built: DesiredSet, again: DesiredSet, without_lookups: Sequence[DesiredSet]) -> list[RandomField]:
-    """Compares a build with its rerenders, and returns the random fields, those of Secrets first.
+class _Known(NamedTuple):
+    """What a build knew of one object when it chose the values."""
 
-    `without_lookups` is empty, or holds two renders in which `lookup` found nothing.
-    """
-    found: dict[tuple[ObjectId, Location], RandomField] = {}
-    pairs = [(built, again), without_lookups] if without_lookups else [(built, again)]
-    for first, second in pairs:
-        for object_id, one in first.objects.items():
-            other = second.objects.get(object_id)
-            if object_id not in built.objects or other is None or other.digest == one.digest:
-                continue
-            body = built.objects[object_id].body()
-            for location, samples in _differences(one.body(), other.body(), ()):
-                if type(_at(body, location)) is type(samples[0]):
-                    item = RandomField(object_id, location, samples, looks_stable=first is not built)
-                    found.setdefault((object_id, location), item)
-    return sorted(found.values(), key=lambda item: item.object.group_kind != SECRET)
+    uid: str
+    generated: frozenset[str]
+    rotate: bool
+    is_asked: bool
+    is_absent: bool = False
+
+    @classmethod
+    def of(cls, record: Record) -> "_Known":
+        return cls(record.uid, record.generated, record.rotate, _is_asked(record))
 
 
-def _differences(one: Any, other: Any, location: Location) -> Iterator[tuple[Location, tuple[Any, Any]]]:
-    if one == other or type(one) is not type(other):
-        return
-    if isinstance(one, dict):
-        for key in one.keys() & other.keys():
-            yield from _differences(one[key], other[key], (*location, key))
-    elif isinstance(one, list):
-        for index, pair in enumerate(zip(one, other, strict=False)):
-            yield from _differences(*pair, (*location, index))
-    else:
-        yield location, (one, other)
+def _is_asked(record: Record) -> bool:
+    """Whether a rotation has yet to begin. Once it has, the values that it retired say what is left to do."""
+    return record.rotate and not record.renewing
 
 
-def _at(value: Any, location: Location) -> Any:
-    try:
-        for step in location:
-            value = value[step]
-    except (KeyError, IndexError, TypeError):
-        return None
-    return value
+def is_outdated(desired: DesiredSet, records: Mapping[ObjectId, Record], is_absent: Callable[[Desired], bool]) -> bool:
+    """Whether the random values of a cached build must be chosen again."""
+    concerned = {found: records.get(found, _NO_RECORD) for found in desired.objects_with_random_values}
+    is_under_way = any(record.renewing for record in concerned.values())
+    for object_id, record in concerned.items():
+        item, then, now = desired.objects[object_id], desired.objects_with_random_values[object_id], _Known.of(record)
+        assert isinstance(then, _Known)
+        is_as_then = now == then._replace(is_absent=False)
+        if (now.is_asked and not then.is_asked) or now.generated not in (then.generated, item.generated):
+            return True
+        if item.renewal and not (is_as_then or is_under_way):
+            return True
+        # An object that we deleted to recreate it has another manifest on record, and gets its values back.
+        was_applied = bool(item.generated) and record.manifest == item.digest
+        if was_applied and is_absent(item) and not (is_as_then and then.is_absent):
+            return True
+    return False
 
 
-def _counterpart(body: Json, live: Json | None, location: Location) -> Any:
-    """Returns the live value of a field. List items are matched by name, as a new chart may have moved them."""
-    ours, theirs = body, live
-    for step in location:
-        ours = ours[step]  # type: ignore[index]
-        if isinstance(theirs, list) and isinstance(ours, dict) and "name" in ours and location[-1] != "name":
-            theirs = next((item for item in theirs if _at(item, ("name",)) == ours["name"]), None)
-        else:
-            theirs = _at(theirs, (step,))
-    return theirs
+def worth_reading(
+    built: DesiredSet, fields: Sequence[RandomField], records: Mapping[ObjectId, Record]
+) -> set[ObjectId]:
+    """Returns the objects whose live versions the keeper needs. A hook that runs gets values of its own each time."""
+    found = {item.object for item in fields}
+    found = {one for one in found if one in built.objects or one.group_kind in (SECRET, CONFIG_MAP)}
+    # A Secret that is just leaving the build, or has lost its last random field, may hand its values on.
+    is_under_way = any(record.renewing for record in records.values())
+    for object_id, record in records.items() if found else ():
+        if object_id.group_kind == SECRET and record.generated and (is_under_way or not record.stale):
+            found.add(object_id)
+    return found
 
 
-@dataclass
-class _Text:
-    """A random text field, split into its fixed text and its holes, with the fresh and the live value of each hole."""
-
-    pattern: Pattern
-    fresh: list[str]
-    live: list[str | None]
-    is_encoded: bool
-
-    def value(self, holes: Sequence[str]) -> str:
-        text = self.pattern.fill(holes)
-        return base64.b64encode(text.encode("latin-1")).decode() if self.is_encoded else text
-
-
-def _decoded(value: Any) -> str | None:
-    with contextlib.suppress(ValueError, TypeError):
-        return base64.b64decode(value, validate=True).decode("latin-1")
-    return None
-
-
-def _taken_apart(item: RandomField, fresh: str, live: Any) -> _Text:
-    texts = [*item.samples, fresh]
-    decoded = [_decoded(text) for text in texts]
-    in_secret = item.object.group_kind == SECRET and item.location[0] == "data"
-    is_encoded = all(text and (in_secret or text.startswith("-----BEGIN ")) for text in decoded)
-    if is_encoded:
-        texts, live = decoded, _decoded(live)
-    pattern = pattern_of(texts[0], texts[1])
-    pattern = pattern.fitted_to(live) if isinstance(live, str) else pattern
-    if (holes := pattern.holes_of(texts[2])) is None:
-        pattern, holes = WHOLE, [texts[2]]
-    kept: list[str | None] = pattern.salvage(live) if isinstance(live, str) else [None] * len(holes)
-    return _Text(pattern, holes, kept, is_encoded)
-
-
-@dataclass
 class RandomValueKeeper:
     """Puts live values in place of the random ones of one build. `result` does the work, and is called once."""
 
-    built: DesiredSet
-    fields: Sequence[RandomField]
-    live: Mapping[ObjectId, Json | None]
-    """The live version of each object that has a random field, or None if there is none."""
-    records: Mapping[ObjectId, Record]
-    digest: Digester
-    _bodies: dict[ObjectId, Json] = field(default_factory=dict)
-    _settled: dict[ObjectId, dict[str, str]] = field(default_factory=dict)
-    _notes: list[str] = field(default_factory=list)
-    _secrets: set[str] = field(default_factory=set)
+    def __init__(
+        self,
+        built: DesiredSet,
+        fields: Sequence[RandomField],
+        live: Mapping[ObjectId, Json | None],
+        records: Mapping[ObjectId, Record],
+        digest: Digester,
+    ) -> None:
+        """`live` has each object that is `worth_reading`, or None where it is absent."""
+        self._built, self._fields, self._live, self._records, self._digest = built, fields, live, records, digest
+        self._all = {**built.objects, **built.hooks}
+        self._bodies = {item.object: self._all[item.object].body() for item in fields}
+        self._retired = {value for record in records.values() for value in record.retired}
+        self._is_blind = self._must_ignore_lookups()
+        self._settled: dict[ObjectId, dict[str, str]] = {}
+        self._texts = {item: text for item in fields if (text := self._taken_apart(item))}
+        self._shapes = {found: self._shape_of(found) for found in self._bodies if found.group_kind == JOB}
+        self._generated: dict[ObjectId, set[str]] = {found: set() for found in self._bodies}
+        self._notes: list[str] = []
 
     def result(self) -> DesiredSet:
-        self._bodies = {object_id: self.built.objects[object_id].body() for object_id in self.live}
-        holders = frozenset(item.object for item in self.fields if not item.is_checksum)
-        # After a renewal that was cut short, or with one of the objects gone, the live values do not fit together.
-        known = {object_id: self.records[object_id] for object_id in holders & self.records.keys()}
-        renews = any(record.renewing or (record.uid and not self.live[found]) for found, record in known.items())
-        if renews:
-            self.live = dict.fromkeys(self.live)
-        renews |= self._hold_values([item for item in self.fields if not item.is_checksum])
-        for item in self.fields:
-            if item.is_checksum and (live := self._live_value(item, self._configuration_of(item.object))) is not None:
-                self._put(item, live)
-        objects = dict(self.built.objects)
-        for object_id, body in self._bodies.items():
-            changed = objects[object_id].with_body(body, self.digest, self._settled.get(object_id))
-            sensitive = changed.sensitive or any(secret.encode() in changed.encoded for secret in self._secrets)
-            objects[object_id] = replace(changed, renews=renews and object_id in holders, sensitive=sensitive)
-        secrets, notes = self.built.secrets | self._secrets, (*self.built.notes, *self._notes)
-        known_of = dict.fromkeys(holders)
-        return replace(self.built, objects=objects, objects_with_random_values=known_of, secrets=secrets, notes=notes)
+        copies = {item: self._copies_in(item, text) for item, text in self._texts.items()}
+        values = values_of([copy for found in copies.values() for copy in found.values()], self._fixed_secrets())
+        orphans = list(self._orphans(copies))
+        moves.adopt(values, orphans)
+        choose(values)
+        self._put_values(copies, values)
+        renewals = renewals_of(values, self._records, self._displacing(values, orphans), self._digest)
+        self._note_unexplained_hashes(values, renewals)
 
-    def _hold_values(self, fields: list[RandomField]) -> bool:
-        """Puts the live values into these fields, and returns whether any live certificate is replaced instead."""
-        texts: list[tuple[RandomField, _Text]] = []
-        for item in fields:
-            fresh = _at(self._bodies[item.object], item.location)
-            live = self._live_value(item, self.digest(fresh) if item.looks_stable else "")
-            if isinstance(fresh, str):
-                text = _taken_apart(item, fresh, live)
-                texts.append((item, text))
-                if live is not None and None in text.live:
-                    where = f"{item.object} .{'.'.join(map(str, item.location))}"
-                    self._notes.append(f"{where} has a random part that is not found in the live value, and may be new")
-            elif type(live) is type(fresh):
-                self._put(item, live)
-        # One value that is used in several places stays one value.
-        live_by_fresh: dict[str, str | None] = {}
-        for _, text in texts:
-            for hole, kept in zip(text.fresh, text.live, strict=True):
-                if len(hole) >= _SHORTEST_RECOGNISED and not live_by_fresh.get(hole):
-                    live_by_fresh[hole] = kept
-        renewed = certificates.outdated(live_by_fresh)
-        for item, text in texts:
-            pairs = zip(text.fresh, text.live, strict=True)
-            holes = [hole if hole in renewed else live_by_fresh.get(hole) or kept or hole for hole, kept in pairs]
-            self._put(item, text.value(holes))
-            if item.object.group_kind == SECRET:
-                recognisable = (hole for hole in holes if len(hole) >= _SHORTEST_RECOGNISED)
-                self._secrets.update(hole for hole in recognisable if "CERTIFICATE" not in hole)
-        return any(live_by_fresh[hole] for hole in renewed)
+        finished = dict(self._all)
+        changing = {copy.field.object for value in values for copy in value.copies if copy.live != value.chosen}
+        for object_id, item in self._all.items():
+            renewal = renewals.get(object_id)
+            if self._record(object_id).rotate:
+                renewal = replace(renewal or Renewal(), is_asked=True)
+            if renewal or object_id in self._bodies:
+                renews = renewal is not None or object_id in changing
+                finished[object_id] = replace(item, renewal=renewal, renews=renews, is_random=True)
+        for field in self._fields:
+            if field.is_checksum and field.object in self._built.objects:
+                finished[field.object] = self._settle_checksum(field, finished)
 
-    def _live_value(self, item: RandomField, basis: str) -> Any:
-        """Returns the field's live value, or None if there is none to keep.
+        in_secrets = (value.chosen for value in values if any(copy.field.in_secret for copy in value.places()))
+        secrets = {one for one in in_secrets if len(one) >= SHORTEST_RECOGNISED and "CERTIFICATE" not in one}
+        for object_id in self._bodies:
+            finished[object_id] = self._finished(finished[object_id], secrets)
+        objects = {object_id: finished[object_id] for object_id in self._built.objects}
+        return replace(
+            self._built,
+            objects=objects,
+            hooks={object_id: finished[object_id] for object_id in self._built.hooks},
+            objects_with_random_values={
+                object_id: _Known.of(self._record(object_id))._replace(is_absent=not self._live.get(object_id))
+                for object_id, item in objects.items()
+                if item.is_random
+            },
+            secrets=self._built.secrets | secrets,
+            notes=(*self._built.notes, *dict.fromkeys(self._notes)),
+        )
 
-        `basis` is a digest of what the field follows from, or empty. If the inventory has another one on record, the
-        field has really changed since it was applied, and its live value is not kept.
-        """
-        if basis:
-            name, record = self.digest(item.location), self.records.get(item.object)
-            self._settled.setdefault(item.object, {})[name] = basis
-            if record is not None and record.settled.get(name, basis) != basis:
-                return None
-        return _counterpart(self._bodies[item.object], self.live[item.object], item.location)
+    def _record(self, object_id: ObjectId) -> Record:
+        return self._records.get(object_id, _NO_RECORD)
 
-    def _configuration_of(self, workload: ObjectId) -> str:
-        """Returns a digest of the data of the build's ConfigMaps and Secrets that a workload uses."""
-        contents = []
-        for reference in sorted(self.built.objects[workload].uses):
-            kind, _, name = reference.partition("/")
-            if desired := self.built.objects.get(ObjectId("", kind, workload.namespace, name)):
-                body = self._bodies.get(desired.id) or desired.body()
-                contents.append([body.get("data"), body.get("binaryData")])
-        return self.digest(contents)
+    def _rendered(self, item: RandomField) -> Any:
+        return at(self._bodies[item.object], item.location)
+
+    def _live_value(self, item: RandomField) -> Any:
+        return counterpart(self._bodies[item.object], self._live.get(item.object), item.location)
 
     def _put(self, item: RandomField, value: Any) -> None:
-        _at(self._bodies[item.object], item.location[:-1])[item.location[-1]] = value
+        at(self._bodies[item.object], item.location[:-1])[item.location[-1]] = value
+
+    def _must_ignore_lookups(self) -> bool:
+        """Whether new values may be needed where `lookup` would only bring the old ones back, or empty ones."""
+        if any(record.rotate or (record.renewing and record.retired) for record in self._records.values()):
+            return True
+        return any(item.in_secret and self._rendered(item) == "" for item in self._fields)
+
+    def _taken_apart(self, item: RandomField) -> RandomText | None:
+        fresh, samples = self._rendered(item), item.samples or item.blind_samples
+        if item.is_checksum or not isinstance(fresh, str):
+            return None
+        if self._is_blind and item.blind_samples:
+            fresh, samples = item.blind_samples[0], item.blind_samples
+        assert samples is not None
+        return RandomText.of(item, samples, fresh, self._live_value(item))
+
+    def _offered(self, item: RandomField) -> Any:
+        """Returns the version of the field whose values are to be kept: as a rule, the live one."""
+        live, rendered = self._live_value(item), self._rendered(item)
+        if item.samples is not None:
+            return live
+        # What `lookup` found counts where there is nothing live, and where it has changed since it was applied.
+        if not self._is_blind and self._has_other_basis(item, self._digest(rendered)):
+            return rendered
+        return rendered if live in (None, "") else live
+
+    def _has_other_basis(self, item: RandomField, basis: str) -> bool:
+        """Notes a digest of what the field follows from, and returns whether the inventory has another on record."""
+        name = self._digest(item.location)
+        self._settled.setdefault(item.object, {})[name] = basis
+        return self._record(item.object).settled.get(name, basis) != basis
+
+    def _copies_in(self, item: RandomField, text: RandomText) -> dict[int, Copy]:
+        """Returns a copy for each hole of the field, other than those that tell the time."""
+        whole, copies = self._live_value(item), {}
+        for index, (live, usable) in enumerate(
+            zip(text.holes_in(whole), text.holes_in(self._offered(item)), strict=True)
+        ):
+            if text.is_clock(index):
+                continue
+            is_retired = usable is not None and self._digest(usable) in self._retired
+            usable = None if is_retired else usable
+            standing = self._standing(item, usable, text.fresh[index])
+            cause = self._cause(item, is_retired=is_retired)
+            copies[index] = Copy(item, text.fresh[index], text.other[index], live, usable, standing, cause)
+        return copies
+
+    def _standing(self, item: RandomField, usable: str | None, fresh: str) -> Standing:
+        if usable == fresh:
+            return Standing.LOOKED_UP
+        if item.object in self._built.hooks:
+            return Standing.IN_A_HOOK
+        generated = self._record(item.object).generated
+        if usable is not None and self._digest(usable) in generated:
+            return Standing.AS_APPLIED
+        return Standing.LEFT_BEHIND if generated and item.object.group_kind == JOB else Standing.UNKNOWN
+
+    def _cause(self, item: RandomField, *, is_retired: bool) -> Cause | None:
+        record, live = self._record(item.object), self._live.get(item.object)
+        if item.object in self._built.hooks or self._has_run(item.object):
+            return None
+        if _is_asked(record):
+            return Cause.ASKED
+        if value := self._live_value(item):
+            return Cause.LOST if is_retired else Cause.UNPLACED
+        if record.renewing or live is None:
+            return Cause.LOST if record.renewing or record.uid else Cause.UNPLACED
+        # The key is empty or absent. If it is new, the object still has every value that it was given.
+        return Cause.LOST if value == "" or record.generated - self._generated_in(item.object) else Cause.UNPLACED
+
+    def _generated_in(self, object_id: ObjectId) -> set[str]:
+        """Returns the digests of all that could be a generated value in the live object."""
+        live = {
+            **(self._live.get(object_id) or {}),
+            "metadata": dig(self._live.get(object_id), "metadata", "annotations"),
+        }
+        texts = [one for text in texts_in(live) for one in (text, decoded(text)) if one]
+        parts = {part for text in texts for part in moves.parts_of(text)}
+        for item, text in self._texts.items():
+            if item.object == object_id:
+                parts.update(filter(None, text.holes_in(self._live_value(item))))
+        return set(map(self._digest, parts))
+
+    def _has_run(self, object_id: ObjectId) -> bool:
+        """Whether it is a Job that has been created, and of which only random values have changed since."""
+        if object_id not in self._shapes or self._shapes[object_id] != self._record(object_id).shape:
+            return False
+        expires = dig(self._bodies[object_id], "spec", "ttlSecondsAfterFinished") is not None
+        return expires or self._live.get(object_id) is not None
+
+    def _shape_of(self, job: ObjectId) -> str:
+        body = self._all[job].body()
+        for item in self._fields:
+            if item.object == job:
+                fixed = self._texts[item].fixed_text() if item in self._texts else None
+                at(body, item.location[:-1])[item.location[-1]] = fixed
+        return self._digest(body)
+
+    def _fixed_secrets(self) -> list[str]:
+        """Returns the values of the Secrets that are not random, those whose keys suggest a password first."""
+        random = {(item.object, item.location[-1]) for item in self._fields}
+        found = [
+            ("pass" not in key.lower(), text)
+            for item in self._all.values()
+            if item.id.group_kind == SECRET
+            for key, value in item.body().get("data", {}).items()
+            if (item.id, key) not in random and (text := decoded(value))
+        ]
+        return [text for _, text in sorted(found)]
+
+    def _orphans(self, copies: Mapping[RandomField, Mapping[int, Copy]]) -> Iterator[moves.Orphan]:
+        """Yields the generated values in live keys that leave the build, or whose text has changed."""
+        changed = {(item.object, item.location[-1]) for item, found in copies.items() if _has_gap(found)}
+        placed = {(copy.field.object, copy.live) for found in copies.values() for copy in found.values()}
+        for object_id, live in self._live.items():
+            generated = self._record(object_id).generated - self._retired
+            if object_id.group_kind != SECRET or not (live and generated):
+                continue
+            staying = self._all[object_id].body().get("data", {}) if object_id in self._all else {}
+            for key, value in (live.get("data") or {}).items():
+                if key not in staying or (object_id, key) in changed:
+                    for part in dict.fromkeys(moves.parts_of(decoded(value) or "")):
+                        if self._digest(part) in generated and (object_id, part) not in placed:
+                            yield moves.Orphan(object_id, key, part)
+
+    def _displacing(self, values: Sequence[Value], orphans: Sequence[moves.Orphan]) -> set[Copy]:
+        """Returns the places that get a new value while their object may give up a generated one."""
+        chosen = {value.chosen for value in values}
+        giving_up, kept = {one.object for one in orphans if one.text not in chosen}, set(map(self._digest, chosen))
+        found = set()
+        for value in values:
+            for copy in value.copies:
+                if copy.live is not None or not copy.cause or not any(root.cause for root in value.roots()):
+                    continue
+                item, generated = copy.field, self._record(copy.field.object).generated
+                if self._live_value(item) and not (generated and generated <= kept):
+                    self._notes.append(
+                        f"{item.object} {item.path} has a random part that is not found in the live value"
+                    )
+                    found.add(copy)
+                elif item.object in giving_up:
+                    found.add(copy)
+        return found
+
+    def _put_values(self, copies: Mapping[RandomField, Mapping[int, Copy]], values: Sequence[Value]) -> None:
+        chosen = {copy: value.chosen for value in values for copy in value.copies}
+        for item in self._fields:
+            if (text := self._texts.get(item)) is not None:
+                live = text.holes_in(self._live_value(item))
+                holes = [one or fresh for one, fresh in zip(live, text.fresh, strict=True)]
+                for index, copy in copies[item].items():
+                    holes[index] = chosen[copy]
+                    self._generated[item.object].add(self._digest(chosen[copy]))
+                self._put(item, text.filled(holes))
+            elif not item.is_checksum:
+                if _is_asked(self._record(item.object)):
+                    self._put(item, (item.blind_samples or [self._rendered(item)])[0])
+                elif type(offered := self._offered(item)) is type(self._rendered(item)):
+                    self._put(item, offered)
+                self._generated[item.object].add(self._digest([item.path, self._rendered(item)]))
+
+    def _note_unexplained_hashes(self, values: Sequence[Value], renewals: Mapping[ObjectId, Renewal]) -> None:
+        """A hash whose source is not recognised cannot be made to fit when only some of the values are renewed."""
+        independent = [value for value in values if value.derivation is None]
+        for value in independent if renewals else ():
+            may_misfit = any((other.cause is None) != (value.cause is None) for other in independent)
+            if may_misfit and looks_like_a_hash(value.fresh) and (item := value.copies[0].field).object in self._live:
+                self._notes.append(
+                    f"{item.object} {item.path} looks like a hash of something unknown; "
+                    "if that is a generated value, the two may not match after this renewal"
+                )
+
+    def _configuration_of(self, workload: Desired, among: Mapping[ObjectId, Desired]) -> list[Desired]:
+        """Returns the build's ConfigMaps and Secrets that a workload uses."""
+        references = (reference.partition("/") for reference in sorted(workload.uses))
+        ids = (ObjectId("", kind, workload.id.namespace, name) for kind, _, name in references)
+        return [among[found] for found in ids if found in self._built.objects]
+
+    def _settle_checksum(self, item: RandomField, objects: Mapping[ObjectId, Desired]) -> Desired:
+        """Keeps a Pod template's annotation unless the data that the Pods read changes. Returns the workload."""
+        workload, live = objects[item.object], self._live_value(item)
+        configuration = self._configuration_of(workload, objects)
+        bodies = [self._bodies.get(one.id) or one.body() for one in configuration]
+        basis = self._digest([[body.get("data"), body.get("binaryData")] for body in bodies])
+        # Without a record to compare with, a new value shows the change.
+        is_unrecorded = self._digest(item.location) not in self._record(item.object).settled
+        has_changed = self._has_other_basis(item, basis) or (is_unrecorded and any(one.renews for one in configuration))
+        if live is not None and not has_changed:
+            self._put(item, live)
+            return workload
+        if self._is_blind and item.blind_samples:
+            self._put(item, item.blind_samples[0])
+        return rolling_with(workload, configuration)
+
+    def _finished(self, item: Desired, secrets: set[str]) -> Desired:
+        record, has_run = self._record(item.id), self._has_run(item.id)
+        for field in self._fields if has_run else ():
+            if field.object == item.id and (live := self._live_value(field)) is not None:
+                self._put(field, live)
+        item = item.with_body(self._bodies[item.id], self._digest, self._settled.get(item.id))
+        sensitive = item.sensitive or any(secret.encode() in item.encoded for secret in secrets)
+        generated, shape = frozenset(self._generated[item.id]), self._shapes.get(item.id, "")
+        item = replace(item, sensitive=sensitive, generated=generated, shape=shape)
+        if has_run and self._live.get(item.id) is None:
+            # Its values went with it. The digest on record shows it to be the Job that ran.
+            return replace(item, digest=record.manifest, generated=record.generated)
+        return item
+
+
+def _has_gap(copies: Mapping[int, Copy]) -> bool:
+    return any(copy.live is None for copy in copies.values())

@@ -8,11 +8,12 @@ from gitopsd.core.inventory.inventory import ANY_DIGEST, Record
 from gitopsd.core.inventory.records import is_proven
 from gitopsd.core.objects.identity import ObjectId
 from gitopsd.core.plan.live_object import LiveObject
+from gitopsd.core.random_values.keeper import is_outdated
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.digests import RevisionDigests
 from gitopsd.core.release.request import Scope
 from gitopsd.core.release.target import begun
-from gitopsd.core.render.desired import Desired, DesiredSet
+from gitopsd.core.render.desired import DesiredSet
 from gitopsd.core.status import Action, ChangeSetEntry
 from gitopsd.reconcile.changes import Rendered
 from gitopsd.reconcile.destination import Destination
@@ -49,7 +50,8 @@ def _all_unchanged(task: Task, renders: RenderCache, digests: RevisionDigests) -
     txn, destination = task.state.txn, task.destination
     current = begun(txn.stored.history, digests)
     needs_hooks = current is not None and current.has_hooks and not current.finished
-    if needs_hooks or not renders.is_recorded_in(txn.stored, task.build):
+    is_to_rotate = any(record.rotate and not record.stale for record in txn.records.values())
+    if needs_hooks or is_to_rotate or not renders.is_recorded_in(txn.stored, task.build):
         return None
     records = {object_id: record for object_id, record in txn.records.items() if not (record.stale or record.hook)}
     destination.watch_kinds_of((record.api_version, object_id) for object_id, record in records.items())
@@ -89,12 +91,6 @@ def restart_marker_changed(desired: DesiredSet, destination: Destination, object
 
 def _is_outdated(desired: DesiredSet, destination: Destination, txn: InventoryTransaction) -> bool:
     """A cached build took random values and restart markers from live objects, which may have changed since."""
-
-    def was_deleted(item: Desired) -> bool:
-        record = txn.records.get(item.id)
-        was_applied = record is not None and record.manifest == item.digest
-        return was_applied and destination.live(item.api_version, item.id) is None
-
-    if any(was_deleted(desired.objects[object_id]) for object_id in desired.objects_with_random_values):
+    if is_outdated(desired, txn.records, lambda item: destination.live(item.api_version, item.id) is None):
         return True
     return any(restart_marker_changed(desired, destination, object_id) for object_id in desired.asking_for_restarts)

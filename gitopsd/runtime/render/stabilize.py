@@ -9,12 +9,15 @@ from gitopsd.core.fields.ownership.managers import Treatment, policy_for
 from gitopsd.core.inventory.inventory import Record
 from gitopsd.core.objects.digest import Digester
 from gitopsd.core.objects.identity import Json, ObjectId
-from gitopsd.core.random_values.keeper import RandomValueKeeper, random_fields
+from gitopsd.core.random_values.fields import random_fields
+from gitopsd.core.random_values.keeper import RandomValueKeeper, worth_reading
+from gitopsd.core.random_values.renewals import rolling_with
 from gitopsd.core.render import restarts
 from gitopsd.core.render.desired import Desired, DesiredSet
 from gitopsd.core.spec.app import AppSpec
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.runtime.clusters.live_cache import UNKNOWN, LiveCache
+from gitopsd.runtime.clusters.references import DATA_RESOURCES
 from gitopsd.runtime.pool import Pool
 from gitopsd.runtime.render.inputs import InputRecorder
 
@@ -40,7 +43,10 @@ class Stabilizer:
             note = f"{unsteady[0].kind} objects get random names, so each new build replaces them"
             built = replace(built, notes=(*built.notes, note))
         found = random_fields(built, rerenders[0], rerenders[1:])
-        live = self._read([built.objects[object_id] for object_id in {item.object for item in found}])
+        declared, needed = {**built.objects, **built.hooks}, worth_reading(built, found, records)
+        live = self._read([declared[object_id] for object_id in needed & declared.keys()])
+        for secret in needed - declared.keys():
+            live[secret] = self.client.reader.get_if_allowed(DATA_RESOURCES["Secret"], secret.namespace, secret.name)
         return RandomValueKeeper(built, found, live, records, self.digest).result()
 
     def stamp_workloads(self, built: DesiredSet) -> DesiredSet:
@@ -55,13 +61,16 @@ class Stabilizer:
             return built
         objects, contents = dict(built.objects), dict[ObjectId, Json | None]()
         for object_id, live in self._read(workloads).items():
-            workload, used = objects[object_id], {}
+            workload, used, ours = objects[object_id], {}, []
             for reference in workload.uses:
                 kind, _, name = reference.partition("/")
                 if (config := ObjectId("", kind, object_id.namespace, name)) not in contents:
                     contents[config] = self._content(config, built.objects.get(config))
                 used[reference] = contents[config]
+                if config in built.objects:
+                    ours.append(built.objects[config])
             is_wanted = restarts.is_wanted(workload, self.spec, live)
+            workload = rolling_with(workload, ours)
             objects[object_id] = restarts.stamped(workload, live, used, self.digest, may_roll=is_wanted)
         return replace(built, objects=objects)
 
