@@ -28,6 +28,7 @@ from gitopsd.daemon.controllers.app import AppController
 from gitopsd.daemon.controllers.finalizer import Absences
 from gitopsd.daemon.controllers.reporting import Reporter
 from gitopsd.daemon.controllers.source import SourceController
+from gitopsd.daemon.controllers.state import StateController
 from gitopsd.daemon.controllers.status import StatusController
 from gitopsd.daemon.operations import Operations
 from gitopsd.daemon.queue.queues import Queues
@@ -70,12 +71,14 @@ class Controllers:
             for provider in manager.store.documents
             if provider.status_sink is not None
         }
+        self.state = StateController(services, queues, events)
         self._waiters = Waiters(services, queues, manager.waits, status_cache)
         self.operations = Operations(services, queues, status_cache)
 
     def start(self) -> None:
         for controller in self._statuses.values():
             controller.start()
+        self.state.start()
         self.sources.start()
         self.apps.start()
         self._waiters.start()
@@ -141,6 +144,7 @@ class Manager:
             with contextlib.suppress(InvalidStateError):
                 future.set_exception(StoppedError("this daemon stopped leading before the pass; try again"))
         if self.controllers is not None:
+            self.controllers.state.close()
             self.controllers.services.close()
 
     def stuck_work(self) -> str | None:
@@ -208,6 +212,8 @@ class Manager:
                 self.queues.timers.every("alerts", notices.REPEAT_ALERTS_EVERY, self.notifications.repeat_alerts)
                 self.controllers, self.problem = controllers, None
                 controllers.start()
+            else:
+                services.close()
 
     def _open(self, *, is_first_attempt: bool) -> Services:
         store = self.store

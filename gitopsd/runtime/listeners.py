@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Generic, ParamSpec
 
 from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.core.objects.resource import Resource
 from gitopsd.core.plan.live_object import LiveObject
 
 P = ParamSpec("P")
@@ -37,3 +38,7 @@ class Listeners:
         """This App's health may have changed, though none of its own objects has."""
         self.inventory_changed = Signal[[Key]]()
         """This App's stored inventory has changed."""
+        self.state_changed = Signal[[str, Key]]()
+        """A stored object of this role has changed, which is about this App or Source."""
+        self.state_restored = Signal[[Resource, str, str]]()
+        """The stored object of this name was written again from memory, after the loss that the text describes."""

@@ -32,8 +32,8 @@ from gitopsd.runtime.render.inputs import InputResolver
 from gitopsd.runtime.sources import Sources, SourceState, origin_of
 from gitopsd.state.commits import Commits, Fetched
 from gitopsd.state.installation import open_installation
-from gitopsd.state.inventories import Inventories, Stored
-from gitopsd.state.inventory_watch import InventoryWatch
+from gitopsd.state.inventories import Inventories, Keeping, Stored
+from gitopsd.state.watch import StateWatch
 
 log = structlog.get_logger()
 
@@ -82,16 +82,15 @@ class Services:
         self.installation = open_installation(opening, namespace, create=role.writes)
         self.digest = Digester(self.installation.key)
         shard = settings.shard if role.is_daemon else None
-        self.inventories = Inventories(namespace, self.installation, shard, self._shard_of)
-        self.inventories.load_all(opening)
-        self._commits = Commits(namespace)
-        self._commits.load_all(opening)
         self.listeners = Listeners()
+        keeping = Keeping(self._is_configured, self.listeners.state_restored) if role.is_daemon else None
+        self.inventories = Inventories(namespace, self.installation, shard, self._shard_of, keeping)
+        self.inventories.load_all(opening)
+        self.commits = Commits(namespace, self.listeners.state_restored)
+        self.commits.load_all(opening)
         self._holds = Holds(closes_unheld=role.is_daemon)
         watch_timeout = settings.watch_timeout if role.is_daemon else None
-        self.inventory_watch = InventoryWatch(
-            home.transport, namespace, self.inventories, watch_timeout, self.listeners.inventory_changed
-        )
+        self.state_watch = StateWatch(home.transport, namespace, self.inventories, watch_timeout, self._state_changed)
         options = WatchOptions(role.selector, watch_timeout, self.listeners, self._holds.take)
         self.clusters = ClusterRegistry(home, self.installation.cluster, self.digest, options)
         self.sources = Sources(settings.cache_dir, home, self._last_commit, self._store_commit)
@@ -103,6 +102,12 @@ class Services:
         self.renders = RenderCache(
             self.installation.id, self.digest, self._renders_of, self.inputs, self.inventories, self.pool, self._holds
         )
+        try:
+            if role.is_daemon:
+                self.state_watch.open(opening)
+        except GitopsdError:
+            self.close()
+            raise
 
     @property
     def configuration(self) -> Configuration:
@@ -114,12 +119,12 @@ class Services:
     def stored(self, app: Key) -> Stored:
         """Returns an App's inventory. Another shard writes its own Apps', so those are checked against a watch."""
         if app in self.configuration.other_shards:
-            return self.inventory_watch.current(self.home.with_timeout(STATE_TIMEOUT), app)
+            return self.state_watch.current(self.home.with_timeout(STATE_TIMEOUT), app)
         return self.inventories.cached(app)
 
     def resume_from_stored_commit(self, source: Source) -> None:
         """Moves a suspended Source to its stored commit, since another shard may have followed it further."""
-        self._commits.load_all(self.home.with_timeout(STATE_TIMEOUT))
+        self.commits.load_all(self.home.with_timeout(STATE_TIMEOUT))
         source_state, commit = self.sources.of(source), self._last_commit(source)
         if source_state.artifact is None or commit not in (None, source_state.artifact.revision.id):
             source_state.artifact = None
@@ -128,7 +133,7 @@ class Services:
     def commits_of(self, source: Source) -> list[str]:
         """Returns the commits that were fetched lately, newest first."""
         with contextlib.suppress(GitopsdError):
-            return [fetched.commit for fetched in self._commits.of(source.key) if fetched.origin == origin_of(source)]
+            return [fetched.commit for fetched in self.commits.of(source.key) if fetched.origin == origin_of(source)]
         return []
 
     def reconfigure(self, configuration: Configuration) -> None:
@@ -173,7 +178,7 @@ class Services:
     def close(self) -> None:
         self._holds.close()
         self.pool.close()
-        self.inventory_watch.close()
+        self.state_watch.close()
         self.inputs.close()
         self.clusters.close()
         self.sources.keep_only(())
@@ -218,6 +223,15 @@ class Services:
     def _renders_of(self, key: Key) -> Renders:
         return self.app_caches[key].renders
 
+    def _is_configured(self, key: Key) -> bool:
+        """Also for an App whose document is invalid for now."""
+        return key in self.configuration.apps or ("App", key) in self.configuration.unusable
+
+    def _state_changed(self, role: str, key: Key) -> None:
+        self.listeners.state_changed(role, key)
+        if role == "inventory":
+            self.listeners.inventory_changed(key)
+
     def _shard_of(self, key: Key) -> str:
         app = self.configuration.apps.get(key)
         return shard_of(app) if app else ""
@@ -232,6 +246,6 @@ class Services:
             return
         fetched = Fetched(source_state.artifact.revision.id, time.time(), origin_of(source_state.source))
         try:
-            self._commits.record(self.home.with_timeout(STATE_TIMEOUT), source_state.source.key, fetched)
+            self.commits.record(self.home.with_timeout(STATE_TIMEOUT), source_state.source.key, fetched)
         except GitopsdError as error:
             log.warning("cannot store the fetched commit", source=str(source_state.source.key), error=error.message)

@@ -15,7 +15,7 @@ from gitopsd.state.format import stored_object
 from gitopsd.state.installation import create_namespace
 
 NAME = "gitopsd"
-_LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases", namespaced=True)
+LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases", namespaced=True)
 _ADDRESS = "gitopsd.dev/address"
 _TRIGGERS = "gitopsd.dev/triggers"
 _MOST_TRIGGERS = 500
@@ -60,14 +60,14 @@ class Leases:
         return f"{NAME}-shard-{self.shard}" if self.shard else NAME
 
     def read(self) -> Lease:
-        stored = self.home.reader.get(_LEASES, self.namespace, self.name)
+        stored = self.home.reader.get(LEASES, self.namespace, self.name)
         return Lease() if stored is None else _decoded(stored)
 
     def hold(self, lease: Lease, holder: str, address: str, seconds: int) -> Lease:
         """Takes or renews the Lease, and clears its triggers."""
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec: Json = {"holderIdentity": holder, "leaseDurationSeconds": seconds, "renewTime": now}
-        if lease.holder != holder:
+        if lease.holder != holder or lease.guard is None:
             transitions = lease.transitions if lease.guard is None else lease.transitions + 1
             spec |= {"acquireTime": now, "leaseTransitions": transitions}
         return self._write(lease, spec, {_ADDRESS: address, _TRIGGERS: "[]"})
@@ -80,17 +80,17 @@ class Leases:
 
     def _write(self, lease: Lease, spec: Json, annotations: Json) -> Lease:
         body = stored_object("Lease", self.namespace, self.name, "leader", spec=spec)
-        body["apiVersion"] = _LEASES.api_version
+        body["apiVersion"] = LEASES.api_version
         body["metadata"]["annotations"] = annotations
         if lease.guard is not None:
-            return _decoded(self.home.writer.merge(_LEASES, body, lease.guard))
+            return _decoded(self.home.writer.merge(LEASES, body, lease.guard))
         try:
-            return _decoded(self.home.writer.create(_LEASES, body))
+            return _decoded(self.home.writer.create(LEASES, body))
         except ApiError as error:
             if not error.api_status.lacks_namespace(self.namespace):
                 raise
         create_namespace(self.home, self.namespace)
-        return _decoded(self.home.writer.create(_LEASES, body))
+        return _decoded(self.home.writer.create(LEASES, body))
 
 
 def _encoded(triggers: list[Trigger]) -> str:

@@ -233,5 +233,5 @@ def test_a_manager_that_ended_leaves_nothing_behind(gitops, cluster, request):
     leader = gitops.daemon(leader_election=True, lease_duration=3)
     leader.ready()
     [first] = all_services()
-    cluster.delete("Lease", "gitopsd", gitops.state_namespace)
+    cluster.patch("Lease", "gitopsd", gitops.state_namespace, {"spec": {"holderIdentity": ""}})
     eventually(lambda: all_services() and first() is None)

@@ -73,11 +73,11 @@ def test_each_kind_is_listed_and_watched_once_for_all_apps(proxied, proxy):
         proxied.app(name, path=name)
     proxied.repo.commit({f"{name}/all.yaml": objects.service_account(name) for name in "abcdef"})
     assert all(report.ok() for report in proxied.daemon().sync().values())
-    eventually(lambda: proxy.open_watches)
+    eventually(lambda: proxy.open_watches >= 3)
     shared = [request for request in proxy.requests if request.path == "/api/v1/serviceaccounts"]
     assert [request.is_watch for request in shared] == [False, True]
     assert {request.query["labelSelector"] for request in shared} == {"gitopsd.dev/app"}
-    assert proxy.open_watches == 1
+    assert proxy.open_watches == 3  # The other two are of the stored state.
 
 
 def test_an_edit_made_while_nothing_ran_is_found_by_the_next_sync(gitops, cluster, namespace):

@@ -53,14 +53,15 @@ def test_losing_all_state_disowns_nothing(gitops, cluster):
     assert having(gitops.deploy(*maps("stays")).ok(), "pruned") == {"later"}
 
 
-def test_a_daemon_notices_the_loss_before_it_deletes(gitops, cluster, namespace):
-    gitops.deploy(*maps("stays", "stray")).ok()
-    daemon = gitops.daemon()
+def test_a_daemon_that_misses_the_loss_still_prunes_from_memory(proxied, proxy, cluster, namespace):
+    proxied.deploy(*maps("stays", "goes")).ok()
+    daemon = proxied.daemon()
     daemon.ready()
-    damage(cluster, gitops, None)
-    gitops.repo.commit({"manifests.yaml": maps("stays")})
-    assert "delete it by hand" in daemon.sync().row("stray")["message"]
-    assert uids(cluster, namespace).keys() == {"stays", "stray"}
+    proxy.silence_watches()
+    damage(cluster, proxied, None)
+    proxied.repo.commit({"manifests.yaml": maps("stays")})
+    assert having(daemon.sync(), "pruned") == {"goes"}
+    assert uids(cluster, namespace).keys() == recorded(cluster, proxied) == {"stays"}
 
 
 def test_a_daemon_makes_its_namespace_again(gitops, cluster):

@@ -54,7 +54,8 @@ class Renewed(_Stored):
 class Revision(_Stored):
     """One entry of the history: what was deployed, and how that went.
 
-    What is deployed is a commit, the spec's build fields, and whatever the build fetched from elsewhere.
+    It is built from a commit, the spec's build fields, and whatever the build fetched from elsewhere. Later ones that
+    yield the same manifests take their place in `later_commit`, `spec`, `key`, `fetched` and `chart_commit`.
     """
 
     id: int
@@ -63,6 +64,7 @@ class Revision(_Stored):
     author: str = ""
     committed: int = 0
     """The commit's own time."""
+    later_commit: str = ""
     spec: str = "{}"
     """The spec's `Deployed` fields, as JSON. As text they take a tenth of the memory."""
     key: str = ""
@@ -72,7 +74,9 @@ class Revision(_Stored):
     chart_commit: str = ""
     """The commit of the Source that the chart came from, if that is another one."""
     digest: str = ""
-    """The digest of `key`, the cluster and `fetched`. Two revisions with the same one deploy the same."""
+    """The revision's name, which never changes. Two entries with the same one deploy the same."""
+    output: str = ""
+    """The digest of its manifests and hooks, as they were last built. It is empty if that is not known."""
 
     time: float = 0
     trigger: str = ""
@@ -105,6 +109,11 @@ class Revision(_Stored):
     def is_good(self) -> bool:
         """Whether it has been healthy, and not just for a moment."""
         return self.was_healthy and not self.has_relapsed
+
+    @property
+    def built_from(self) -> str:
+        """The commit to build it from."""
+        return self.later_commit or self.commit
 
 
 class Pin(_Stored):

@@ -54,6 +54,7 @@ class RevisionState(Enum):
     """How far a revision has got. Only its build can tell, since variables and charts are part of a revision."""
 
     NEW = auto()
+    """It has not begun, or only in another cluster."""
     UNDER_WAY = auto()
     INCOMPLETE = auto()
     """It is the latest to have begun, but it failed, or the App's ownership rules have changed since."""
@@ -64,6 +65,8 @@ class RevisionState(Enum):
     @classmethod
     def of(cls, inventory: Inventory, digests: RevisionDigests) -> "RevisionState":
         entry = begun(inventory.history, digests)
+        if inventory.moved:
+            return cls.NEW
         if inventory.applied == digests.deployment_and_policy:
             return cls.RETURNING if entry is None else cls.APPLIED
         if entry is None:
@@ -126,12 +129,12 @@ class Selection:
 
 
 def select_target(
-    spec: AppSpec, inventory: Inventory, request: Request, now: float, head_differs: Callable[[Revision], bool]
+    spec: AppSpec, inventory: Inventory, request: Request, now: float, head_differs: Callable[[Revision], bool | None]
 ) -> Suspension | Selection:
     """A suspension wins over a pin, a pin over a sync window, and that over the head.
 
-    `head_differs` says whether the head would deploy something else than a revision of the history did. It may cost
-    requests, so it is asked only where the answer matters.
+    `head_differs` says whether the head would deploy something else than a revision of the history did, or gives None
+    if the head cannot be built. It may cost requests, so it is asked only where the answer matters.
     """
     suspension = inventory.suspension
     if suspension is not None and not suspension.holds_at(now):
@@ -144,7 +147,7 @@ def select_target(
 
     pin, ends_pin = inventory.pin, False
     if pin is not None and pin.avoids is not None:
-        ends_pin = not spec.auto_rollback or head_differs(pin.avoids)
+        ends_pin = not spec.auto_rollback or head_differs(pin.avoids) is True
     if pin is not None and not ends_pin:
         return Selection(_at_pin(spec, request, pin), pin=pin)
 
@@ -154,7 +157,7 @@ def select_target(
     if end is not None and not request.dry_run:
         freeze, deployed = sync_windows.freeze_message(end), history.deployed(inventory.history)
         target = _at_head(spec, request, freeze)
-        if deployed is not None and head_differs(deployed):
+        if deployed is not None and head_differs(deployed) is not False:
             preview = TargetRevision(None, target.decisions)
             target = TargetRevision(deployed, target.decisions, target.trigger)
     return Selection(

@@ -79,7 +79,7 @@ class ShardHandover:
         inventories.confirm(home, key)
         while not inventories.is_ours(key):
             self.awaited.add(key)
-            stored = self._services.inventory_watch.current(home, key)
+            stored = self._services.state_watch.current(home, key)
             holder = stored.inventory.holder
             if holder not in (RELEASED, self._shard):
                 if (lapsed := self._lapsed_lease(home, holder)) is None:

@@ -34,6 +34,8 @@ class Candidate:
     won: Callable[[Fence], None]
     lost: Callable[[], None]
     triggered: Callable[[Sequence[Trigger]], None]
+    restored: Callable[[str], None]
+    """The Lease of this name was deleted while we held it, and we have made it again."""
 
 
 class Election:
@@ -147,7 +149,8 @@ class Election:
     def _saw(self, lease: Lease) -> Lease:
         before = self.lease
         # If the Lease was deleted, its holder may have renewed it just before, and may still be writing.
-        if lease.guard is None and before is not None and before.holder not in ("", self.identity):
+        # If that is us, we go on leading: the rest of the state may be gone too, and only we can restore it.
+        if lease.guard is None and before is not None and before.holder:
             lease = Lease(before.holder, before.address, "deleted", before.seconds)
         if before is None or (before.holder, before.renewed) != (lease.holder, lease.renewed):
             self._unchanged_since = time.monotonic()
@@ -168,8 +171,14 @@ class Election:
         if lease.holder == self.identity or (is_free and not self._is_winding_down):
             # Holding the Lease clears its triggers, even if the reply is lost.
             self._keep(lease.triggers)
+            was_deleted = lease.guard is None and bool(lease.holder)
+            if was_deleted:
+                # A namespace that is terminating refuses a new Lease. Once it is gone, the holder is to come first.
+                self._unchanged_since = began
             self.lease = leases.hold(lease, self.identity, self._address, self._settings.lease_duration)
             self._lead(began)
+            if was_deleted and lease.holder == self.identity:
+                self._candidate.restored(leases.name)
             if not self._is_winding_down:
                 self._candidate.triggered(self._take_outbox())
         elif lease.guard is not None and (outgoing := self._take_outbox()):

@@ -16,11 +16,12 @@ from gitopsd.core.objects.identity import Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.wait_condition import WaitCondition, WaitResult
 from gitopsd.core.spec.settings import Settings
+from gitopsd.daemon.controllers.state import report_restored
 from gitopsd.daemon.leader.election import Candidate, Election
 from gitopsd.daemon.manager import Manager
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.context import Context, Fence
-from gitopsd.state.lease import Trigger
+from gitopsd.state.lease import LEASES, Trigger
 
 T = TypeVar("T")
 
@@ -30,7 +31,7 @@ class Leadership:
         self, settings: Settings, home: ClusterClient, new_manager: Callable[[ClusterClient], Manager]
     ) -> None:
         self._settings, self._home, self._new_manager = settings, home, new_manager
-        self.election = Election(settings, home, Candidate(self._won, self._lost, self._triggered))
+        self.election = Election(settings, home, Candidate(self._won, self._lost, self._triggered, self._restored))
         self.manager: Manager | None = None
         self.fence = Fence(0)
         self.is_stopping = False
@@ -113,6 +114,10 @@ class Leadership:
             if not self.is_stopping:
                 home = replace(self._home, ctx=Context(fence=fence))
                 self.fence, self.manager = fence, self._new_manager(home)
+
+    def _restored(self, name: str) -> None:
+        if (manager := self.manager) is not None:
+            report_restored(manager.events, LEASES, name, "the Lease was deleted")
 
     def _lost(self) -> None:
         with self._lock:

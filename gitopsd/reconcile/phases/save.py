@@ -89,6 +89,7 @@ def _header(txn: InventoryTransaction, history: HistoryRecorder, rollout: Rollou
         # A file's name need not be valid UTF-8.
         "notes": tuple(note.encode(errors="replace").decode() for note in rendered.notes),
         "removal": "",
+        "doubt": "",
         "input_digests": digests.inputs,
         "history": history.entries,
         "strips": logged(txn.stored.strips, strips_of(rollout.changes)),

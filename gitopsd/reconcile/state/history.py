@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from gitopsd.core.errors import StoppedError
@@ -12,8 +13,7 @@ from gitopsd.core.objects.hooks import HookPhase
 from gitopsd.core.release import probation
 from gitopsd.core.release.digests import RevisionDigests
 from gitopsd.core.release.target import begun
-from gitopsd.core.render.inputs import InputKind, deciding
-from gitopsd.core.spec.app import DEPLOYED_FIELDS
+from gitopsd.core.render.inputs import InputKind
 from gitopsd.core.status import WRITES, AppStatus, counts_for_health
 from gitopsd.core.text import shorten
 from gitopsd.reconcile.state.inventory import InventoryTransaction
@@ -54,8 +54,12 @@ class HistoryRecorder:
 
     def begin(self, *, installs: bool, has_hooks: bool) -> None:
         """Enters the revision in the history, unless an earlier reconcile has."""
-        if self.current is None:
+        if (current := self.current) is None:
             self._add(self._new_entry().but(installs=installs, has_hooks=has_hooks))
+        elif self._digests.output:
+            self._replace(current, self._restated(current))
+        if self._txn.stored.moved:
+            self._txn.stored = replace(self._txn.stored, moved=False)
 
     def retry(self) -> None:
         """Starts the rollout's clock again, and forgets the hooks that failed so that they run again."""
@@ -78,6 +82,8 @@ class HistoryRecorder:
     def note_status(self, status: AppStatus, *, has_ended: bool, is_daemon: bool) -> None:
         """`has_ended`: the rollout took its last step. Once a revision was healthy, only its probation counts."""
         before = self.begun
+        if before.was_healthy and has_ended and not before.finished:  # It was rolled out again, in another cluster.
+            self._update(finished=True, result="Healthy")
         if before.was_healthy or status.reason is StoppedError.reason:
             return
         # Only a daemon follows health, so a later `sync` with nothing to do writes nothing.
@@ -109,8 +115,13 @@ class HistoryRecorder:
             self._txn.afresh().save(history=self.entries)
 
     def _update(self, **changes: Any) -> None:
-        current = self.begun
-        self.entries = tuple(current.but(**changes) if entry is current else entry for entry in self.entries)
+        self._replace(self.begun, self.begun.but(**changes))
+
+    def _replace(self, old: Revision, new: Revision) -> None:
+        self.entries = tuple(new if entry is old else entry for entry in self.entries)
+
+    def _restated(self, entry: Revision) -> Revision:
+        return self._digests.restated(entry, self.commit, self._chart_commit(self._build))
 
     def _add(self, entry: Revision) -> None:
         earlier = self.entries
@@ -124,22 +135,18 @@ class HistoryRecorder:
         self.entries = history.bounded((entry, *earlier))
 
     def _new_entry(self) -> Revision:
-        spec, commit, now = self._build.app.spec, self._build.artifact.revision, time.time()
-        deployed_fields = DEPLOYED_FIELDS & spec.model_fields_set
+        commit, now = self._build.artifact.revision, time.time()
         entry = Revision(
             id=self.entries[0].id + 1 if self.entries else 1,
             commit=commit.id,
             subject=_storable(commit.subject),
             author=_storable(commit.author),
             committed=commit.time,
-            spec=spec.model_dump_json(include=deployed_fields, by_alias=True, exclude_unset=True),
-            key=self._digests.content,
-            fetched=tuple(deciding(self._digests.inputs)),
-            chart_commit=self._chart_commit(self._build),
             digest=self._digests.deployment,
             time=now,
             waiting_since=now,
         )
+        entry = self._restated(entry)
         return entry.but(trigger=self._trigger or self._what_changed(entry))
 
     def _what_changed(self, entry: Revision) -> str:

@@ -37,12 +37,15 @@ class InventoryTransaction:
         """Another transaction on this inventory, for storing something without this one's unsaved changes."""
         return InventoryTransaction(self._inventories, self._home, self._inventories.cached(self.stored.app).inventory)
 
-    def point_at(self, cluster: str, access: Access) -> bool:
-        """Returns whether that drops the records: those about one cluster must never lead to a deletion on another."""
-        has_moved = cluster != self.stored.target_cluster and bool(self.records)
+    def point_at(self, cluster: str, access: Access, *, is_the_same: bool = False) -> bool:
+        """Returns whether that drops the records: those about one cluster must never lead to a deletion on another.
+
+        `is_the_same` says that it is the cluster of the records, whatever its id.
+        """
+        has_moved = cluster != self.stored.target_cluster and bool(self.records) and not is_the_same
         if has_moved:
             self.records = {}
-            self.stored = replace(self.stored, records={}, render_key="", applied="", baseline=0)
+            self.stored = replace(self.stored, records={}, render_key="", applied="", baseline=0, moved=True)
         if (cluster, access) != (self.stored.target_cluster, self.stored.access):
             self.stored = replace(self.stored, target_cluster=cluster, access=access)
         return has_moved

@@ -8,10 +8,11 @@ from typing import NamedTuple
 from gitopsd import __version__
 from gitopsd.build import builder
 from gitopsd.core.errors import BuildError, ProgramError, SourceError
-from gitopsd.core.inventory.history import Revision, app_at
+from gitopsd.core.inventory.history import Revision, app_at, deployed
 from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.digest import ContentDigest, Digester, RenderKey, content_of
 from gitopsd.core.objects.identity import Key, Owner
+from gitopsd.core.output import output_digest
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.desired import Catalogue, DesiredSet, prepare
 from gitopsd.core.render.inputs import InputDigests
@@ -113,6 +114,9 @@ class RenderCache:
 
     def is_recorded_in(self, inventory: Inventory, build_request: BuildRequest) -> bool:
         """Tells whether building would yield what the inventory lists."""
+        latest = deployed(inventory.history)
+        if inventory.doubt or (latest is not None and not latest.output):
+            return False  # Only a build settles either.
         same_key = inventory.render_key == self.key(build_request.app, build_request.artifact)
         return same_key and self._stands(build_request, inventory.input_digests, succeeded=True)
 
@@ -176,6 +180,7 @@ class RenderCache:
         cluster, client = self._inputs.place(build_request)
         timeout = min(app.spec.timeout, client.ctx.remaining())
         build = builder.build(app, build_request.artifact, inputs, timeout=timeout, with_rerenders=True)
+        output = output_digest(build, app.spec.namespace, self._digest)
         catalogue = Catalogue(
             lambda api_version, kind: client.discovery.resource(client.reader, api_version, kind),
             lambda resource: inputs.schema(resource.api_version, resource.kind),
@@ -188,7 +193,7 @@ class RenderCache:
         inventory = self._inventories.cached(app.key).inventory
         records = inventory.records if inventory.target_cluster == cluster.id else {}
         built = stabilizer.hold_random_values(built, rerenders, records)
-        return replace(stabilizer.stamp_workloads(built), input_digests=inputs.input_digests)
+        return replace(stabilizer.stamp_workloads(built), input_digests=inputs.input_digests, output=output)
 
 
 def _is_final(result: DesiredSet | Exception) -> bool:

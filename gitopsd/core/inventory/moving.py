@@ -1,0 +1,45 @@
+"""What becomes of an inventory whose App turns up in another cluster, as after a restore.
+
+The history and people's decisions stay. The records lose all that they knew of live objects. Until a build shows that
+Git still has an object, it counts as a stray, so nothing is deleted on the word of another cluster's inventory. Only a
+deletion that was held or approved there goes on.
+"""
+
+from collections.abc import Container, Mapping
+from dataclasses import replace
+
+from gitopsd.core.inventory.history import Revision
+from gitopsd.core.inventory.inventory import Inventory, Record
+from gitopsd.core.objects.identity import ObjectId
+
+
+def moved(inventory: Inventory) -> Inventory:
+    records = {
+        object_id: replace(record, uid="", live_digest="", stray=record.stray or not _is_decided(record))
+        for object_id, record in inventory.records.items()
+    }
+    return replace(inventory, records=records, render_key="", moved=True)
+
+
+def _is_decided(record: Record) -> bool:
+    return bool(record.hook) or (record.stale and (record.held or record.approved))
+
+
+def arrived(
+    records: Mapping[ObjectId, Record], desired: Container[ObjectId], uids: Mapping[ObjectId, str]
+) -> dict[ObjectId, Record]:
+    """Ties the records to the App's objects in the new cluster, whose UIDs are in `uids`."""
+    return {
+        object_id: replace(record, uid=uids.get(object_id, ""), stray=record.stray and object_id not in desired)
+        for object_id, record in records.items()
+    }
+
+
+def to_install(revision: Revision, *, has_hooks: bool, now: float) -> Revision:
+    """Returns the entry of a revision that is to be rolled out in a cluster which has nothing of it.
+
+    Its hooks have never run there, and run as for a first install. One that failed stays failed.
+    """
+    failed = {name: run for name, run in revision.hooks.items() if run.state == "failed"}
+    installs = revision.installs if failed else True
+    return revision.but(installs=installs, has_hooks=has_hooks, hooks=failed, finished=False, waiting_since=now)
