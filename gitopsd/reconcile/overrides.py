@@ -17,6 +17,7 @@ from gitopsd.core.inventory.history import Pin, Revision, Suspension
 from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.identity import Key, ObjectId, select_named
 from gitopsd.core.reason import Reason
+from gitopsd.core.release.digests import comparable_inputs
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus
 from gitopsd.reconcile.claims import SourceRevision
@@ -55,7 +56,7 @@ def pin_for_rollback(services: Services, app: App, to: int | None) -> Pin:
     source_key = Key(reference.get("namespace") or app.key.namespace, reference.get("name", ""))
     try:
         if source := services.configuration.sources.get(source_key):
-            services.sources.at(source, target.commit)
+            services.sources.at(source, target.built_from)
     except SourceError as error:
         raise GitopsdError(f"cannot roll {app.key} back: {error.message}", reason=Reason.CANNOT_ROLL_BACK) from None
     return Pin(to=target, since=time.time())
@@ -135,12 +136,24 @@ def end_automatic_pin(services: Services, app: Key) -> None:
         txn.save(pin=None)
 
 
-def head_differs(services: Services, app: App, head: SourceRevision, refresh_after: float, revision: Revision) -> bool:
-    """Whether the head has other files than this revision had, or one of that revision's inputs has changed."""
-    if services.renders.content_digest(app, head.artifact) != revision.key:
-        return True
+def head_differs(
+    services: Services, app: App, head: SourceRevision, refresh_after: float, revision: Revision
+) -> bool | None:
+    """Whether the head would deploy something else than this revision did. None if it cannot be built."""
     build = BuildRequest(app, head.artifact, services.home.ctx.with_timeout(app.spec.timeout), refresh_after)
-    return services.inputs.changed(build, dict(revision.fetched))
+    if not has_other_inputs(services, build, revision):
+        return False
+    try:
+        return services.renders.desired(build, retry=bool(refresh_after)).output != revision.output
+    except GitopsdError:
+        return None
+
+
+def has_other_inputs(services: Services, build: BuildRequest, revision: Revision) -> bool:
+    """Whether the build has other files than this revision had, or one of that revision's inputs has changed."""
+    if services.renders.content_digest(build.app, build.artifact) != revision.key:
+        return True
+    return services.inputs.changed(build, comparable_inputs(revision))
 
 
 def as_it_was(services: Services, app: App, head: SourceRevision, revision: Revision) -> tuple[App, SourceRevision]:
@@ -149,7 +162,7 @@ def as_it_was(services: Services, app: App, head: SourceRevision, revision: Revi
     source = services.configuration.all_sources.get(earlier.source_key, head.source)
     if earlier.source_key != app.source_key and not source.admits(app):
         raise BuildError(f"revision {revision.id} came from a Source that this App may no longer use")
-    return earlier, SourceRevision(source, services.sources.at(source, revision.commit), is_past=True)
+    return earlier, SourceRevision(source, services.sources.at(source, revision.built_from), is_past=True)
 
 
 def _refuse_if_suspended_by_spec(app: App) -> None:

@@ -26,11 +26,12 @@ from gitopsd.core.release.target import (
 from gitopsd.core.render.inputs import InputKind
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus, WaysOut
-from gitopsd.reconcile import overrides, result
+from gitopsd.reconcile import continuity, overrides, result
 from gitopsd.reconcile.changes import Rendered
 from gitopsd.reconcile.claims import Claims, SourceRevision
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.drift import Drift, repair_objects
+from gitopsd.reconcile.phases.arrival import arrive
 from gitopsd.reconcile.phases.diff import diff
 from gitopsd.reconcile.phases.load import Task, load_state
 from gitopsd.reconcile.phases.render import render
@@ -65,10 +66,10 @@ def reconcile(
 def _select_and_reconcile(
     services: Services, app: App, head: SourceRevision, request: Request, drift: Drift | None
 ) -> ReconcileResult:
-    inventory = services.inventories.cached(app.key).inventory
-    if request.as_if_pinned is not None:
-        inventory = replace(inventory, pin=request.as_if_pinned, suspension=None)
     try:
+        inventory = continuity.carry_over(services, app, head, request)
+        if request.as_if_pinned is not None:
+            inventory = replace(inventory, pin=request.as_if_pinned, suspension=None)
         differs = partial(overrides.head_differs, services, app, head, request.refresh_after)
         selection = select_target(app.spec, inventory, request, time.time(), differs)
         if request.plan_id and isinstance(selection, Selection) and selection.preview:
@@ -100,7 +101,7 @@ def _reconcile_selection(
             done = _reconcile_target(services, app, head, target, request, None)
         except GitopsdError as error:
             done = result.failed(app.key, error, pin.to.commit)
-        return result.pinned(done, pin)
+        return result.pinned(continuity.follow_avoided(services, app, head, request, pin, done), pin)
 
     if (end := selection.frozen_until) is not None:
         is_first = deployed(services.inventories.cached(app.key).inventory.history) is None
@@ -161,6 +162,7 @@ def _other_plan(
 ) -> AppStatus | None:
     """Plans the very build that is about to be applied. Returns that plan, unless it is the one that was named."""
     task, _ = _load(services, app, at, target, replace(request, dry_run=True, plan_id=""))
+    arrive(task, rendered)
     if target.decisions[RevisionState.of(task.state.txn.stored, rendered.digests)].mode is Mode.HOLD:
         return None  # Nothing is written yet, and the plan is checked when the revision is let through.
     plan = _carry_out(services, task, target, rendered, _claims(services, task, at)).status
@@ -173,6 +175,7 @@ def _carry_out(
     """Runs the phases that follow the build."""
     app, request, txn, digests = task.build.app, task.request, task.state.txn, rendered.digests
     is_daemon, blocker, commit = services.role.is_daemon, target.blocked_by, task.build.artifact.revision.id
+    arrive(task, rendered)
     decision = target.decisions[RevisionState.of(txn.stored, digests)]
     rerun_failures(request, task.destination, txn, rendered, decision.mode)
 
@@ -223,8 +226,8 @@ def _load(
         cache = cache.for_fallback()
     state = load_state(services.inventories, services.home, destination, cache, request, key, services.role.is_daemon)
     build = BuildRequest(app, at.artifact, ctx, request.refresh_after, target.earlier)
-    inputs = state.txn.stored.input_digests
-    digests = RevisionDigests(services.digest, app.spec, destination.cluster.id, key, content_of(key), inputs)
+    inputs, known = state.txn.stored.input_digests, state.txn.stored.history
+    digests = RevisionDigests(services.digest, app.spec, destination.cluster.id, key, content_of(key), inputs, known)
     ways_out = WaysOut.of(app.key, is_daemon=services.role.is_daemon)
     return Task(build, request, destination, state, ways_out, target.is_rollback), digests
 

@@ -11,7 +11,7 @@ import structlog
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.objects.identity import Json, Key
-from gitopsd.core.objects.resource import EVENTS
+from gitopsd.core.objects.resource import EVENTS, Resource
 from gitopsd.core.reason import Reason
 from gitopsd.core.status import Action, ChangeSetEntry, ForeignField
 from gitopsd.core.text import shorten, timestamp
@@ -66,6 +66,11 @@ class Events:
     def about(self, kind: str, key: Key, uid: str, reason: str, message: str, *, is_warning: bool) -> None:
         """Queues an Event about one of gitopsd's own resources."""
         self._add(_own_reference(kind, key, uid), "Warning" if is_warning else "Normal", reason, message)
+
+    def about_state(self, resource: Resource, name: str, reason: str, message: str) -> None:
+        """Queues a Warning about an object of the stored state."""
+        names = {"kind": resource.kind, "namespace": self._state_namespace, "name": name}
+        self._add({"apiVersion": resource.api_version, **names}, "Warning", reason, message)
 
     def flush(self, seconds: float = _TIMEOUT) -> None:
         """Waits until the Events that are queued now have been sent."""

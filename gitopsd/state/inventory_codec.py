@@ -123,6 +123,9 @@ _RECORD = {
 _HEADER = {
     "cluster": _Field("cluster", sys.intern),
     "installation": _Field("installation", sys.intern),
+    "keyId": _Field("key_id", sys.intern),
+    "doubt": _Field("doubt", str),
+    "moved": _Field("moved", bool),
     "revision": _Field("revision", sys.intern),
     "buildKey": _Field("render_key", str),
     "observed": _Field(

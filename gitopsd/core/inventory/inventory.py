@@ -127,6 +127,12 @@ class Inventory:
     records: Mapping[ObjectId, Record] = field(default_factory=_empty)  # type: ignore[arg-type]
     cluster: str = ""
     installation: str = ""
+    key_id: str = ""
+    """Identifies the key that its digests were made with."""
+    doubt: str = ""
+    """Why the App may have objects that the records lack, until the cluster has been searched for them."""
+    moved: bool = False
+    """Whether it comes from another cluster, and this one may have nothing of the App yet."""
     revision: str = ""
     """The commit at which the App's inputs last changed and were applied."""
     render_key: str = ""

@@ -108,6 +108,8 @@ class DesiredSet:
     secrets: frozenset[str] = _NOTHING
     hooks: Mapping[ObjectId, Desired] = field(default_factory=dict)
     input_digests: InputDigests = field(default_factory=dict)
+    output: str = ""
+    """The digest of the build's manifests, without their random parts."""
     objects_with_random_values: Mapping[ObjectId, object] = field(default_factory=dict)
     """For each, what was known of it when the values were chosen. Only `core.random_values` looks inside."""
     asking_for_restarts: Mapping[ObjectId, bool] = field(default_factory=dict)

@@ -37,7 +37,7 @@ def render(task: Task, renders: RenderCache, digests: RevisionDigests) -> Render
                 desired = renders.desired(build, retry=False, afresh=True)
     except GitopsdError as error:
         return Rendered(digests, error=error)
-    digests = replace(digests, inputs=desired.input_digests)
+    digests = replace(digests, inputs=desired.input_digests, output=desired.output)
     has_only_hooks = desired.hooks and all(record.hook for record in txn.records.values())
     if desired.is_empty and not (has_only_hooks or spec.prune_guard.allow_empty):
         message = f"{spec.path} yields no objects, so nothing is deleted; if that is meant, set pruneGuard.allowEmpty"
