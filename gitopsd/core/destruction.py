@@ -68,7 +68,7 @@ def _loss_of(entry: ChangeSetEntry, impact: Impact) -> Loss | None:
         return None
     if impact.fields:
         return Loss.NARROWING if entry.id.group_kind == CRD else Loss.RENEWAL
-    return Loss.RECREATION if entry.action is Action.RECREATED else None
+    return Loss.RECREATION if entry.action is Action.RECREATED or impact.objects else None
 
 
 def _describe(object_id: ObjectId, loss: Loss, impact: Impact, takes: tuple[ObjectId, ...]) -> str:
@@ -76,7 +76,7 @@ def _describe(object_id: ObjectId, loss: Loss, impact: Impact, takes: tuple[Obje
     if loss is Loss.RENEWAL:
         return f"replaces the generated value of {fields}"
     if loss is Loss.RECREATION:
-        return "deletes it, with its status and its dependents, and creates it again"
+        return "deletes it and creates it again" + (f", which takes along {others}" if takes else "")
     if loss is Loss.NARROWING and impact.unknown:
         return f"drops {fields}, and it is unknown which resources use that: {impact.unknown}"
     if loss is Loss.NARROWING:

@@ -6,15 +6,16 @@ A search lists many kinds, so it is only for rare events: a prune of a Namespace
 from collections.abc import Iterator
 
 from gitopsd.core.objects.api_status import ApiStatus
-from gitopsd.core.objects.identity import APP_LABEL, APP_NAMESPACE_LABEL, Json, Key, dig
-from gitopsd.core.objects.kinds import resources_defined_by
-from gitopsd.core.objects.resource import CRDS
+from gitopsd.core.objects.identity import APP_LABEL, APP_NAMESPACE_LABEL, Json, Key, ObjectId, dig, id_of
+from gitopsd.core.objects.kinds import is_built_in, resources_defined_by
+from gitopsd.core.objects.resource import CRDS, Resource
 from gitopsd.kube.client import Reader
 from gitopsd.kube.discovery import Discovery
 from gitopsd.kube.errors import ApiError
 
 # These kinds do not count as a namespace's content: they describe other objects, and nobody applies them.
 _NOT_CONTENT = frozenset({"Event", "ComponentStatus", "PodMetrics", "NodeMetrics"})
+_CLAIMS = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
 
 
 def in_namespace(reader: Reader, discovery: Discovery, namespace: str) -> Iterator[Json]:
@@ -32,6 +33,24 @@ def defined_by(reader: Reader, definition: Json) -> Iterator[Json]:
         raise ApiError(ApiStatus(404, "it serves no version"))
     for resource in served[:1]:
         yield from reader.items(resource, metadata_only=True)
+
+
+def may_own_volumes(object_id: ObjectId) -> bool:
+    """StatefulSets and operators' resources do, and Kubernetes then deletes the claims with their owner."""
+    return bool(object_id.namespace) and (object_id.kind == "StatefulSet" or not is_built_in(object_id.group))
+
+
+def volumes_by_owner(reader: Reader, namespace: str) -> dict[str, list[ObjectId]]:
+    """Returns the namespace's volume claims under their owners' UIDs. It is empty if RBAC forbids listing them."""
+    owned: dict[str, list[ObjectId]] = {}
+    try:
+        for claim in reader.items(_CLAIMS, namespace, metadata_only=True):
+            for owner in claim["metadata"].get("ownerReferences") or ():
+                owned.setdefault(owner["uid"], []).append(id_of(claim))
+    except ApiError as error:
+        if error.status != 403:
+            raise
+    return owned
 
 
 def is_defined(reader: Reader, group: str, kind: str) -> bool:

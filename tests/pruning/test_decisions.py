@@ -5,7 +5,7 @@ from tests.rollouts.operating import act, reaches
 from tests.support import objects
 
 
-def test_a_hold_names_what_would_go_with_it_and_declining_keeps_all_of_that(gitops, cluster, namespace):
+def test_a_hold_names_what_would_go_with_it(gitops, cluster, namespace):
     definition, inner = objects.crd("Widget", f"{namespace}.example.com"), f"{namespace}-inner"
     gitops.deploy(definition, objects.namespace(inner), objects.deployment("ours", namespace=inner), *maps("a")).ok()
     for number in range(7):
@@ -84,3 +84,22 @@ def test_what_overtaken_rollouts_made_does_not_count_toward_the_guard(gitops, cl
 
     # They count as soon as a rollout has finished with them.
     assert gitops.deploy(objects.deployment("web", image="app:2"))["reason"] == "PruneHeld"
+
+
+def test_deleting_or_recreating_the_owner_of_a_volume_is_held(gitops, cluster, namespace):
+    database = objects.stateful_set("db", replicas=0)
+    gitops.app(force=True)
+    gitops.deploy(database, *maps("a")).ok()
+    claim, uid = (
+        objects.persistent_volume_claim("data", namespace=namespace),
+        cluster.get("StatefulSet", "db", namespace)["metadata"]["uid"],
+    )
+    claim["metadata"]["ownerReferences"] = [{"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "uid": uid}]
+    cluster.create(claim)
+
+    database["spec"]["serviceName"] = "another"
+    for report in (gitops.deploy(database, *maps("a")), gitops.deploy(*maps("a"))):
+        assert report.row("db")["action"] == "held"
+        assert f"takes along 1 object: PersistentVolumeClaim/{namespace}/data" in report.row("db")["message"]
+    assert cluster.get("StatefulSet", "db", namespace)["metadata"]["uid"] == uid
+    assert having(gitops.sync(approve_prune=True).ok(), "pruned") == {"db"}

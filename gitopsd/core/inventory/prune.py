@@ -144,11 +144,21 @@ def needing_approval(
             held[item.id] = f"{item.id.kind} is a protected kind"
         elif _marker(item) == "confirm":
             held[item.id] = "its marker asks for confirmation"
-        elif item.impact.unknown and item.id.group_kind in APP_KINDS:
-            held[item.id] = "it is unknown what would go with it"
+        elif why := objection_to_cascading(item.id, item.impact, guard):
+            held[item.id] = why
         elif too_many and item.weight:
             held[item.id] = f"{count} of the App's {total} objects would go, more than {guard.max_percent}%"
     return held, too_many
+
+
+def objection_to_cascading(object_id: ObjectId, impact: Impact, guard: PruneGuard) -> str:
+    """Says why what goes with the object needs approval. For a Namespace or a CRD, its own kind decides that."""
+    if object_id.group_kind in (NAMESPACE, CRD):
+        return ""
+    if impact.unknown:
+        return "it is unknown what would go with it"
+    protected = (found.kind for found in impact.objects if found.kind in guard.protected_kinds)
+    return next((f"it owns a {kind}, which is a protected kind" for kind in protected), "")
 
 
 def _marker(stale_object: StaleObject) -> str:

@@ -1,7 +1,7 @@
-"""Finds what goes with a stale object that holds others: a Namespace, a CRD, or an App that deletes its objects."""
+"""Finds what goes with a stale object that holds others: a Namespace, a CRD, an App, or the owner of a volume."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gitopsd.core.fields.markers import markers_of
@@ -33,13 +33,19 @@ class Containers:
     destination: Destination
     claims: Claims
     objects_of_app: ObjectsOfApp
+    _volumes: dict[str, dict[str, list[ObjectId]]] = field(default_factory=dict)
 
-    def impact_of(self, stale: ObjectId, resource: Resource, own: Collection[ObjectId]) -> Impact:
+    def impact_of(self, stale: ObjectId, uid: str, resource: Resource, own: Collection[ObjectId]) -> Impact:
         """`own` are the App's objects. Each is either deleted by itself, or keeps its container from being deleted."""
         try:
             if stale.group_kind in APP_KINDS and not self.destination.cluster.id:
                 found = self.destination.client.reader.get(resource, stale.namespace, stale.name)
                 return Impact(objects=tuple(self.objects_of_app(found) if found else ()))
+            if contents.may_own_volumes(stale):
+                if stale.namespace not in self._volumes:
+                    reader = self.destination.client.reader
+                    self._volumes[stale.namespace] = contents.volumes_by_owner(reader, stale.namespace)
+                return Impact(objects=tuple(self._volumes[stale.namespace].get(uid, ())))
             return self._impact(stale, self._inside(stale), own)
         except ApiError as error:
             return Impact(unknown=shorten(error.message))

@@ -1,6 +1,7 @@
 """Holds the writes that would lose data, as the prune guard holds deletions.
 
-These are a CRD that gives up what its resources use, and a generated secret that would be replaced unasked.
+These are a CRD that gives up what its resources use, a generated secret that would be replaced unasked, and the
+recreation of an object that owns volumes.
 """
 
 from collections.abc import MutableMapping
@@ -9,7 +10,7 @@ from dataclasses import dataclass, replace
 from gitopsd.core import destruction
 from gitopsd.core.inventory import approvals
 from gitopsd.core.inventory.inventory import Inventory, Record
-from gitopsd.core.inventory.prune import ROLLBACK_LEAVES_CRDS
+from gitopsd.core.inventory.prune import ROLLBACK_LEAVES_CRDS, objection_to_cascading
 from gitopsd.core.objects.identity import CRD, ObjectId, id_of, owner_of
 from gitopsd.core.objects.kinds import resources_defined_by
 from gitopsd.core.objects.narrowing import narrowings
@@ -21,6 +22,7 @@ from gitopsd.core.status import Impact, WaysOut
 from gitopsd.core.text import shorten
 from gitopsd.kube.errors import ApiError
 from gitopsd.reconcile.destination import Destination
+from gitopsd.ssa import contents
 
 _DECLINED = "its change was declined, so it is left as it is until its manifest changes"
 
@@ -71,6 +73,16 @@ class WriteGuard:
     def _impact_of(self, plan: ObjectPlan) -> tuple[Impact | None, str]:
         """Also returns why the write needs approval, if it does."""
         desired = plan.desired
+        if plan.write is Write.RECREATE and plan.live is not None and contents.may_own_volumes(desired.id):
+            owned = contents.volumes_by_owner(self.destination.client.reader, desired.id.namespace)
+            if volumes := owned.get(plan.live.uid):
+                cascade = Impact(objects=tuple(volumes))
+                why = (
+                    ""
+                    if desired.markers.prune == "enabled"
+                    else objection_to_cascading(desired.id, cascade, self.rules)
+                )
+                return cascade, why
         if (renewal := desired.renewal) is not None:
             why = "nobody has asked for a new generated value" if renewal.needs_approval else ""
             return Impact(renewal.fields) if renewal.fields else None, why

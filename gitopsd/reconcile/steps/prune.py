@@ -116,7 +116,8 @@ class Pruner:
 
     def _going(self) -> set[ObjectId]:
         """The objects that the App deletes by themselves, or has deleted."""
-        return {*self._doomed(), *(stale.id for stale in self._stale.values() if _is_terminating(stale))}
+        terminating = (found for found in self._judged(PruneAction.KEEP) if _is_terminating(self._stale[found]))
+        return {*self._doomed(), *terminating}
 
     def _wake_at(self, moment: float) -> None:
         self._result.wake_at = earliest(self._result.wake_at, time.monotonic() + moment - time.time())
@@ -193,8 +194,9 @@ class Pruner:
         """Finds what would go with each object. An approval that did not name all of it is void."""
         own = self._records.keys() - {*self._judged(PruneAction.RELEASE), *self._judged(PruneAction.FORGET)}
         for object_id in self._doomed():
-            impact = self._containers.impact_of(object_id, self._resources[object_id], own)
-            record = self._records[object_id]
+            record, live = self._records[object_id], self._stale[object_id].live
+            assert live is not None
+            impact = self._containers.impact_of(object_id, live.uid, self._resources[object_id], own)
             if record.approved and not approvals.is_approved(record, approvals.names_in(impact)):
                 record = replace(record, approved=False)
             self._stale[object_id] = replace(self._stale[object_id], record=record, impact=impact)
@@ -229,9 +231,8 @@ class Pruner:
         total = stored.baseline
         for object_id, stale in self._stale.items():
             if self._verdicts[object_id].action is PruneAction.DELETE:
-                if not (
-                    stale.record.manifest or stale.record.provisional
-                ):  # It was never verified, so the baseline lacks it.
+                # One that was never verified counts as a deletion, but the baseline lacks it.
+                if not (stale.record.manifest or stale.record.provisional):
                     total += 1
             elif _counts_in_baseline(stale) and stored.records.get(object_id, stale.record).stale:
                 total -= 1
