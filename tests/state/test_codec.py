@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from gitopsd.core.fields.ownership.legacy import Legacy
 from gitopsd.core.fields.ownership.sharing import ItemOrigins
+from gitopsd.core.health.outcome import Outcome, Result
 from gitopsd.core.inventory.history import HookRun, Pin, Revision, Suspension
 from gitopsd.core.inventory.inventory import Inventory, Record
 from gitopsd.core.inventory.strip_log import Strip
@@ -32,6 +33,7 @@ def filled(kind, **given_values):
 
 RECORD = filled(
     Record,
+    outcome=Outcome("uid", Result.FAILED, "it has failed"),
     legacy=Legacy({"helm": "then"}, {"helm": "now"}, {"a": "b"}, {"c": "d"}, "digest"),
     reported=(ForeignField("operator", ".data.a", note="why"),),
     shared={".a": ItemOrigins(MARKS, None, MARKS), ".b": ItemOrigins(MARKS, frozenset())},
