@@ -10,7 +10,7 @@ from gitopsd.core.appset.generators import SizeLimit, generate_parameters
 from gitopsd.core.appset.inputs import GeneratorDigests, GeneratorInputs
 from gitopsd.core.appset.templates import names_in, render
 from gitopsd.core.errors import ConfigError, GitopsdError
-from gitopsd.core.fleet.configuration import Configuration, Expansion
+from gitopsd.core.fleet.configuration import EMPTY, Configuration, Expansion
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec import trust
@@ -106,9 +106,13 @@ class _Offer:
 class AppSets:
     """Remembers each AppSet's Apps, which stay in force while it has a problem. It is not thread-safe."""
 
-    def __init__(self) -> None:
+    def __init__(self, earlier: Configuration = EMPTY) -> None:
+        """It goes on from the Apps that were generated for `earlier`."""
         self._known: dict[Key, _Known] = {}
         self._apps: dict[Key, dict[Key, App]] = {}
+        for key, app in earlier.every_app.items():
+            if app.provenance.app_set is not None:
+                self._apps.setdefault(app.provenance.app_set, {})[key] = app
 
     def expand(self, configuration: Configuration, artifact_of: ArtifactOf) -> Configuration:
         invalid = {key: why for (kind, key), why in configuration.unusable.items() if kind == "AppSet"}

@@ -53,12 +53,19 @@ class CustomResourceProvider:
         self.status_sink = self
         self._informers: dict[str, Informer[_Resource]] = {}
         self._dirty, self._stopping = threading.Event(), threading.Event()
+        self._batching = threading.Lock()
         self._last_forms: dict[Name, Declared] = {}
         """The last form of each deleted resource. It may have been changed in the same batch, which counts."""
 
     def start(self, changed: Callable[[], None]) -> None:
         self._dirty.set()
         threading.Thread(target=self._run, args=(changed,), name="resources", daemon=True).start()
+
+    def read_now(self) -> None:
+        """The watches keep the informers current, but what they brought may still be waiting for the end of a burst."""
+        if self.documents.unread is not None:
+            raise self.documents.unread.copy()
+        self._take_batch()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -90,9 +97,7 @@ class CustomResourceProvider:
                 for kind in MODELS.keys() - self._informers.keys():
                     self._subscribe(kind)
                 self._let_a_burst_end()
-                listing = self._next_listing(before.resources)
-                if listing != before.resources or before.unread:
-                    self.documents = Documents(resources=listing)
+                self._take_batch()
                 failures = 0
             except Exception as error:
                 is_bug = not isinstance(error, GitopsdError)
@@ -107,6 +112,13 @@ class CustomResourceProvider:
                 changed()
             if failures:
                 self._stopping.wait(back_off(failures, 5))
+
+    def _take_batch(self) -> None:
+        with self._batching:
+            before = self.documents
+            listing = self._next_listing(before.resources)
+            if listing != before.resources or before.unread:
+                self.documents = Documents(resources=listing)
 
     def _subscribe(self, kind: str) -> None:
         """Follows a kind in every namespace if that is allowed, and otherwise in our own."""

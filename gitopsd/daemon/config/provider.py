@@ -45,4 +45,7 @@ class Provider(Protocol):
     def start(self, changed: Callable[[], None]) -> None:
         """Returns at once. The provider's own thread calls `changed` after it has replaced `documents`."""
 
+    def read_now(self) -> None:
+        """Brings `documents` up to date, on the caller's thread. Raises GitopsdError if that cannot be done."""
+
     def stop(self) -> None: ...

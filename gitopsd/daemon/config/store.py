@@ -9,13 +9,14 @@ import structlog
 
 from gitopsd.config.app_sets import AppSets, ArtifactOf
 from gitopsd.config.resources import with_resources
-from gitopsd.core.errors import GitopsdError
+from gitopsd.core.errors import GitopsdError, SourceError
 from gitopsd.core.fleet import shards
 from gitopsd.core.fleet.configuration import EMPTY, Configuration
 from gitopsd.core.objects.identity import Key
 from gitopsd.daemon.config.provider import Documents, Provider
 from gitopsd.kube.context import Context
 from gitopsd.runtime.services import CurrentConfiguration
+from gitopsd.runtime.sources import Sources
 
 log = structlog.get_logger()
 
@@ -86,6 +87,25 @@ class ConfigStore(CurrentConfiguration):
             finally:
                 self.busy_since = None
                 self.lock.notify_all()
+
+    def read_afresh(self, sources: Sources, app: Key) -> None:
+        """Makes the configuration as new as its origins, as far as they could have this App.
+
+        It reads the documents again, and fetches what the AppSets generate from. Raises GitopsdError if either fails.
+        """
+        began = time.monotonic()
+        try:
+            for provider in self._providers:
+                provider.read_now()
+        finally:
+            self.refresh()
+        configuration = self.configuration
+        read = {key for one in configuration.expansions.values() if one.bears_on(app) for key in one.commits}
+        fetched = [sources.fetch(configuration.sources[key], unless_asked_after=began) for key in sorted(read)]
+        self.refresh()
+        for state in fetched:
+            if state.error is not None:
+                raise SourceError(f"the Source {state.source.key} cannot be fetched: {state.error.message}")
 
     def _provider_changed(self) -> None:
         try:

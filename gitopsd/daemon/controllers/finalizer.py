@@ -1,25 +1,28 @@
 """Deletes or orphans the objects of Apps that have left the configuration.
 
 `Absences` notes which Apps have left, from the moment a daemon leads. The FinalizerController acts on an absence once
-it has lasted for the removal grace, or at once for an App that was deleted as a custom resource.
+it has lasted for the removal grace, or at once for an App that was deleted as a custom resource. Whether too many have
+left is decided in `core.fleet.departures`, over the Apps of all shards.
 """
 
 import math
 import threading
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 import structlog
 
+from gitopsd.core.fleet import departures
 from gitopsd.core.fleet.conditions import resource_uid
 from gitopsd.core.fleet.configuration import EMPTY, Configuration
+from gitopsd.core.fleet.departures import Departure
 from gitopsd.core.health.status import Health
-from gitopsd.core.inventory.prune import is_too_many
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.release import dependencies
-from gitopsd.core.spec.app import App, PruneGuard
+from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus, RemovedApp
 from gitopsd.core.text import listed
 from gitopsd.daemon.config.store import ConfigChange
@@ -28,8 +31,9 @@ from gitopsd.daemon.queue.queues import Queues
 from gitopsd.daemon.queue.requests import Cause
 from gitopsd.reconcile import finalize
 from gitopsd.reconcile.result import ReconcileResult, Requeue
-from gitopsd.reconcile.state.inventory import REMOVAL_DELETING
-from gitopsd.runtime.services import Services
+from gitopsd.reconcile.state.inventory import REMOVAL_HELD
+from gitopsd.runtime.services import STATE_TIMEOUT, Services
+from gitopsd.state.departures import add_departures
 
 log = structlog.get_logger()
 
@@ -52,9 +56,13 @@ class Absences:
         self._absences: dict[Key, _Absence] = {}
         self._unusable: dict[Key, _Absence] = {}
         """The Apps whose document has become invalid. They are not removed, but may yet be."""
-        self._had_files = False
+        self._departures: dict[Key, Departure] = {}
+        """The Apps of all shards that have lately gone out of force, for the guard to count."""
+        self._last_stored: Mapping[Key, Departure] = {}
+        self._configuration = EMPTY
+        self._had_files = self._was_in_doubt = False
         self.changed_at = 0.0
-        self._lock = threading.Lock()
+        self._lock, self._storing = threading.Lock(), threading.Lock()
 
     def __contains__(self, key: Key) -> bool:
         with self._lock:
@@ -72,6 +80,23 @@ class Absences:
     def remove(self, key: Key) -> None:
         with self._lock:
             self._absences.pop(key, None)
+
+    def count_with_stored(self, add: Callable[[Mapping[Key, Departure], float], Mapping[Key, Departure]]) -> None:
+        """Stores the departures, and judges them together with those that earlier leaders and other shards stored."""
+        with self._storing:
+            with self._lock:
+                known = {
+                    key: departure
+                    for key, departure in self._departures.items()
+                    if not departures.is_configured(key, self._configuration)
+                }
+            if known.items() <= self._last_stored.items():
+                return
+            stored = add(known, max(departure.at for departure in known.values()) - departures.WINDOW)
+            with self._lock:
+                self._departures = {**stored, **self._departures}
+                self._judge()
+            self._last_stored = {**stored, **known}
 
     def reconfigure(self, change: ConfigChange) -> None:
         """Notes the Apps that have left or come back. Invalid or emptied files start every grace anew."""
@@ -101,17 +126,35 @@ class Absences:
                     self._absences[key] = absence
                 elif key in deleted:
                     self._absences[key] = _Absence(deleted[key], absence.needs, -math.inf, is_deleted=True)
-            guarded = [absence for absence in self._absences.values() if not absence.is_deleted]
-            staying = sum(not resource_uid(app) for app in after.apps.values())
-            too_many = not is_in_doubt and is_too_many(len(guarded), len(guarded) + staying, PruneGuard())
-            for absence in guarded:
-                absence.among_too_many |= too_many
-                if is_in_doubt:
+            self._note_departures(before, after)
+            self._was_in_doubt = is_in_doubt
+            self._judge()
+            for absence in self._absences.values():
+                if is_in_doubt and not absence.is_deleted:
                     absence.since = None
                 elif absence.since is None:
                     absence.since = now
             for key in self._absences:
                 self._queue.add(key, Cause.ASKED)
+
+    def _note_departures(self, before: Configuration, after: Configuration) -> None:
+        """A departure does not age while it is unknown whether the App is removed."""
+        now, known = time.time(), {}
+        for key, departure in self._departures.items():
+            if key in after.every_app:
+                continue
+            if self._was_in_doubt or ("App", key) in self._configuration.unusable:
+                known[key] = departure._replace(at=now)
+            elif departure.at >= now - departures.WINDOW or key in self._absences:
+                known[key] = departure
+        if after is not before:
+            known |= departures.between(before, after, now)
+        self._departures, self._configuration = known, after
+
+    def _judge(self) -> None:
+        if self._absences and not self._was_in_doubt:
+            for key in departures.too_many(self._departures, self._configuration) & self._absences.keys():
+                self._absences[key].among_too_many = True
 
 
 class FinalizerController:
@@ -143,19 +186,30 @@ class FinalizerController:
             if (left := absence.since + services.settings.removal_grace - time.monotonic()) > 0:
                 self._queues.timers.within(("removal", key), left + 0.01, partial(self._look_at, key))
                 return None
+            if not absence.is_deleted and finalize.deletes_on_removal(absence.app):
+                home, namespace = services.home.with_timeout(STATE_TIMEOUT), services.settings.state_namespace
+                self._absences.count_with_stored(partial(add_departures, home, namespace))
+            if (judged := self._absences.get(key)) is None or judged.since != absence.since:
+                return None  # The configuration has changed meanwhile, which has queued the App again.
             if self._handover.take(key) is None:
-                self._begin(absence)
+                self._begin(judged)
             self._absences.remove(key)
         if ("App", key) in services.configuration.unusable:
             return None
         inventory = services.inventories.cached(key).inventory
-        if inventory.removal != REMOVAL_DELETING or not services.inventories.is_ours(key):
+        if not inventory.removal or not services.inventories.is_ours(key):
             return None
-        if dependents := self._dependents_to_go_first(key):
+        if inventory.removal == REMOVAL_HELD:
+            # After a rename nothing is left to approve, and only the inventory has to go.
+            if finalize.left_behind(services, key, "") is not None:
+                return None
+        elif dependents := self._dependents_to_go_first(key):
             message = f"its objects are deleted after those of {listed(dependents)}, which depended on it"
             status = AppStatus(key, reason=Reason.PRUNE_WAITING, message=message)
             return ReconcileResult(status, Requeue(on_any_event=True))
         result = finalize.carry_on(services, key, self._absences.changed_at)
+        if inventory.removal == REMOVAL_HELD:
+            return None
         is_terminating = any(entry.health is Health.TERMINATING for entry in result.status.objects)
         if not (result.requeue.with_backoff or is_terminating or key in self._finished):
             self._finished.add(key)
@@ -198,7 +252,8 @@ class FinalizerController:
         else:
             finalize.call_off(services, key)
         if deletes and absence.among_too_many:
-            log.warning("App removed, with too many others", app=str(key), to_delete=f"gitopsd approve {key}")
+            advice = {"to_delete": f"gitopsd approve {key}", "to_keep": f"gitopsd decline {key}"}
+            log.warning("App removed, with too many others", app=str(key), **advice)
         else:
             log.info("App removed", app=str(key), objects="are deleted" if deletes else "are left running")
 
