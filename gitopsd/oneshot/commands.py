@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.fleet.shards import shard_of
 from gitopsd.core.inventory.inventory import RELEASED
-from gitopsd.core.objects.identity import APP_LABEL, APP_NAMESPACE_LABEL
+from gitopsd.core.objects.identity import APP_LABEL, APP_NAMESPACE_LABEL, Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.request import ProgressCallback, Request
 from gitopsd.core.spec.app import App
@@ -18,6 +18,7 @@ from gitopsd.core.spec.settings import Settings
 from gitopsd.core.status import AppStatus
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
+from gitopsd.oneshot import plan_removals
 from gitopsd.oneshot.plan_recursive import RecursivePlan
 from gitopsd.oneshot.runner import Runner
 from gitopsd.oneshot.selection import SourceOverride, Wanted, chosen, expand, failures
@@ -75,10 +76,17 @@ def plan(
     progress: ProgressCallback | None = None,
 ) -> list[AppStatus]:
     listed = _listed(configuration, wanted)
+    settings = replace(settings, trusted_namespaces=(*settings.trusted_namespaces, *trusted_namespaces))
     with contextlib.closing(_open(settings, configuration, [] if recursive else listed, writes=False)) as services:
         override = SourceOverride(services.sources, revision, local)
         services.reconfigure(expanded := override.expanded(configuration, wanted))
-        apps = chosen(expanded, wanted)
+        # The name of an App that the change removes is no mistake.
+        is_about_removals = not all(_is_among(one, expanded.apps) for one in wanted) if wanted else not recursive
+        removed = plan_removals.of_generated_apps(services, configuration, override) if is_about_removals else []
+        if wanted:
+            removed = [one for one in removed if any(_is_among(name, [one.app]) for name in wanted)]
+        staying = [one for one in wanted if not _is_among(one, [plan.app for plan in removed])]
+        apps = chosen(expanded, staying) if staying or not wanted else []
         services.inputs.stand_ins = override.chart_stand_ins(expanded, apps)
         request = Request(
             dry_run=True, manual=manual, progress=progress, names_revision=local is not None or revision is not None
@@ -86,9 +94,16 @@ def plan(
         statuses = Runner(services, apps, override.artifact_of, request, lambda *_: None).once()
         if recursive:
             override.narrow_to(expanded, apps)
-            recursive_plan = RecursivePlan(services, configuration, override, trusted_namespaces)
+            recursive_plan = RecursivePlan(services, configuration, override)
             statuses = recursive_plan.from_plans(statuses, replace(request, manual=False))
-        return statuses + failures(expanded, wanted)
+        else:
+            statuses += removed
+        return statuses + (failures(expanded, staying) if staying or not wanted else [])
+
+
+def _is_among(wanted: App | str, apps: Iterable[Key]) -> bool:
+    name = wanted if isinstance(wanted, str) else str(wanted.key)
+    return any(name in (key.name, str(key)) for key in apps)
 
 
 def _listed(configuration: Configuration, wanted: Wanted) -> list[App]:

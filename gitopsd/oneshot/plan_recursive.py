@@ -3,34 +3,31 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from gitopsd.config.resources import Declared, Listing, Name, ResourceEntry, read_entry, with_resources
-from gitopsd.config.schema import API_VERSION
+from gitopsd.config.resources import Listing, Name, ResourceEntry, with_resources
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet.configuration import Configuration
-from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.objects.identity import Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.request import Request
-from gitopsd.core.spec import trust
 from gitopsd.core.spec.app import App
-from gitopsd.core.status import WRITES, Action, AppStatus
-from gitopsd.kube.errors import ApiError
+from gitopsd.core.status import WRITES, Action, AppStatus, ChangeSetEntry
+from gitopsd.oneshot import plan_removals
 from gitopsd.oneshot.runner import Runner
 from gitopsd.oneshot.selection import SourceOverride, expand
+from gitopsd.reconcile.removal import Foresight, entries_of, is_document, live_entries
 from gitopsd.runtime.render.inputs import BuildRequest
-from gitopsd.runtime.services import STATE_TIMEOUT, Services
+from gitopsd.runtime.services import Services
 
 MAX_DEPTH = 10
-_KINDS = ("Source", "App", "AppSet")
 _APPLIED = (Action.CREATED, Action.CONFIGURED, Action.RECREATED, Action.UNCHANGED)
 
 
 class RecursivePlan:
     """Each App is planned once, which ends any cycle."""
 
-    def __init__(
-        self, services: Services, files: Configuration, override: SourceOverride, trusted: Sequence[str]
-    ) -> None:
-        self._services, self._files, self._override, self._trusted = services, files, override, trusted
+    def __init__(self, services: Services, files: Configuration, override: SourceOverride) -> None:
+        self._services, self._files, self._override = services, files, override
+        self._planned_apps = dict(services.configuration.apps)
         self._entries: dict[Name, ResourceEntry] = {}
         self._children: dict[Name, bool] = {}
         """The documents that planned Apps deploy, and whether each is new or changed."""
@@ -38,12 +35,13 @@ class RecursivePlan:
         self._notes: dict[Key, list[str]] = {}
 
     def from_plans(self, statuses: Sequence[AppStatus], request: Request) -> list[AppStatus]:
-        """Returns these plans, followed by those of their descendants that would change."""
+        """Returns these plans, followed by those of their descendants that would change, and of removed Apps."""
         services, level = self._services, list(statuses)
         self._statuses = {status.app: status for status in statuses}
         shown = list(self._statuses)
-        self._entries = dict(self._live())
-        live = dict(self._entries)
+        # A child may use a Source, or depend on an App, that another App deployed.
+        live = live_entries(services, {entry.id.namespace for plan in statuses for entry in _documents_in(plan)})
+        self._entries = dict(live)
         for depth in range(MAX_DEPTH + 1):
             if not [name for status in level for name in self._take_children(status)]:
                 break
@@ -57,47 +55,50 @@ class RecursivePlan:
                 level = [AppStatus(app.key, reason=Reason.LIMIT_EXCEEDED, message=message, failed=True) for app in due]
             else:
                 level = Runner(services, due, self._override.artifact_of, request, lambda *_: None).once()
+            self._planned_apps |= {app.key: app for app in due}
             self._statuses |= {status.app: status for status in level}
             shown += [status.app for status in level if status.app in changed or would_change(status)]
-        plans = [self._statuses[key] for key in shown]
+        removed = self._removed(live)
+        gone = {plan.app for plan in removed}
+        plans = [self._statuses[key] for key in shown if key not in gone]
         noted = [replace(plan, notes=(*plan.notes, *self._notes.get(plan.app, ()))) for plan in plans]
-        return [*noted, *self._refused()]
+        return [*noted, *removed, *self._refused()]
 
     def _expanded(self, entries: Mapping[Name, ResourceEntry]) -> Configuration:
         # Only the AppSets that are planned: the others could each cost a fetch.
-        kept = {name: one for name, one in entries.items() if name[0] != "AppSet" or self._is_planned(name)}
+        kept = {name: one for name, one in entries.items() if name[0] != "AppSet" or self._is_planned(name, one)}
         return expand(with_resources(self._files, Listing(kept)), self._override.artifact_of)
 
-    def _is_planned(self, name: Name) -> bool:
-        sources = getattr(self._entries[name].document, "source_keys", ())
+    def _is_planned(self, name: Name, entry: ResourceEntry) -> bool:
+        sources = getattr(entry.document, "source_keys", ())
         return name in self._children or any(self._children.get(("Source", key)) for key in sources)
 
-    def _live(self) -> Iterator[tuple[Name, ResourceEntry]]:
-        """A child may use a Source, or depend on an App, that another App deployed."""
-        home = self._services.home.with_timeout(STATE_TIMEOUT)
-        for kind in _KINDS:
-            try:
-                if (resource := home.discovery.resource(home.reader, API_VERSION, kind)) is None:
-                    continue
-                for obj in (item for page in home.reader.pages(resource) for item in page["items"]):
-                    name = kind, Key(obj["metadata"]["namespace"], obj["metadata"]["name"])
-                    yield name, self._entry(name, obj)
-            except ApiError as error:
-                if error.status != 403:
-                    raise
-
-    def _entry(self, name: Name, obj: Json) -> ResourceEntry:
-        # Any uid marks it as a resource. With the same for all, equal documents compare equal.
-        declared = Declared.of({**obj, "metadata": {**obj["metadata"], "uid": "planned", "generation": 0}})
-        is_tenant = trust.is_tenant(name[1].namespace, self._services.settings.state_namespace, self._trusted)
-        return read_entry(name, declared, is_tenant=is_tenant)
+    def _removed(self, live: Mapping[Name, ResourceEntry]) -> list[AppStatus]:
+        services, arriving = self._services, {name: self._entries[name] for name in self._children}
+        apps = self._planned_apps
+        at_home = [plan for key, plan in self._statuses.items() if key in apps and not apps[key].access.secret]
+        foresight = Foresight(services, live, arriving, self._override.artifact_of)
+        plans = plan_removals.of_removed_apps(foresight, at_home)
+        for plan in at_home:
+            for entry in plan.objects:
+                if entry.stale and entry.id.kind == "AppSet" and is_document(entry.id):
+                    expansion = foresight.before.expansions.get(Key(entry.id.namespace, entry.id.name))
+                    if expansion is not None and not expansion.is_complete:
+                        note = f"more may go with {entry.id}, whose Apps are not all known: {expansion.problem}"
+                        self._notes.setdefault(plan.app, []).append(note)
+        return plans
 
     def _take_children(self, status: AppStatus) -> Iterator[Name]:
         """Adds the documents that this App would deploy to the configuration, and yields their names."""
         services = self._services
-        ours = (entry for entry in status.objects if entry.api_version == API_VERSION and entry.id.kind in _KINDS)
-        entries = [entry for entry in ours if entry.action in _APPLIED and not entry.hook]
+        entries = [entry for entry in _documents_in(status) if entry.action in _APPLIED and not entry.hook]
         app = services.configuration.apps.get(status.app)
+        if app is not None and app.spec.kube_config is None:
+            # A child that is pruned no longer keeps another from adopting its objects.
+            for entry in _documents_in(status):
+                name = entry.id.kind, Key(entry.id.namespace, entry.id.name)
+                if entry.action is Action.PRUNED and name not in self._children:
+                    self._entries.pop(name, None)
         if not entries or app is None:
             return
         notes = self._notes.setdefault(app.key, [])
@@ -123,7 +124,7 @@ class RecursivePlan:
                 notes.append(f"{entry.id} was not planned, as it is unknown whether this App may create it")
             else:
                 self._children[name] = entry.action in WRITES
-                self._entries[name] = self._entry(name, child.body())
+                self._entries |= entries_of(services, [child.body()])
                 yield name
 
     def _may_have_other_files(self, app: App, configuration: Configuration) -> bool:
@@ -136,6 +137,10 @@ class RecursivePlan:
             if (kind, key) in self._children:
                 reason = Reason.APP_SET_FAILED if kind == "AppSet" else Reason(f"Invalid{kind}")
                 yield AppStatus(key, reason=reason, message=problem, failed=True)
+
+
+def _documents_in(status: AppStatus) -> list[ChangeSetEntry]:
+    return [entry for entry in status.objects if is_document(entry.id)]
 
 
 def _differs(app: App, before: Configuration, after: Configuration) -> bool:

@@ -1,12 +1,13 @@
 """What happens to an App's objects once the App is no longer configured."""
 
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from gitopsd.core.errors import ClusterError
 from gitopsd.core.inventory.inventory import Inventory, Record
 from gitopsd.core.inventory.prune import PruneRules
-from gitopsd.core.objects.identity import NAMESPACE, Key, ObjectId
+from gitopsd.core.objects.identity import NAMESPACE, Key, ObjectId, select_named
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.release.request import Request
 from gitopsd.core.spec.app import App, PruneGuard
@@ -15,7 +16,7 @@ from gitopsd.reconcile.claims import Claims
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.result import Event, ReconcileResult, Requeue, seconds_until
 from gitopsd.reconcile.state.inventory import REMOVAL_DELETING, REMOVAL_HELD, InventoryTransaction
-from gitopsd.reconcile.steps.prune import Pruner
+from gitopsd.reconcile.steps.prune import Pruner, PruneResult
 from gitopsd.runtime.clusters.live_cache import UNKNOWN
 from gitopsd.runtime.services import Services
 
@@ -30,7 +31,15 @@ def deletes_on_removal(app: App) -> bool:
 
 def begin(services: Services, app: App, needs: tuple[Key, ...], *, held: bool) -> None:
     """Marks every object stale. That is stored, so the deletions go on after a restart, when the spec is lost."""
-    txn, now = InventoryTransaction.read(services, app.key), time.time()
+    txn = InventoryTransaction.read(services, app.key)
+    mark_stale(txn, app)
+    if txn.records:
+        txn.save(render_key="", applied="", removal=REMOVAL_HELD if held else REMOVAL_DELETING, needs=needs)
+
+
+def mark_stale(txn: InventoryTransaction, app: App) -> None:
+    """Changes the records, in memory, to those of an App that was removed with this spec."""
+    now = time.time()
     for object_id, record in txn.records.items():
         is_own_namespace = app.spec.create_namespace and object_id == ObjectId(*NAMESPACE, "", app.spec.namespace)
         keep = record.keep or is_own_namespace or object_id.kind in app.spec.prune_guard.protected_kinds
@@ -38,8 +47,20 @@ def begin(services: Services, app: App, needs: tuple[Key, ...], *, held: bool) -
         txn.records[object_id] = replace(
             record, left_at=record.left_at or now, left_after=left_after, keep=keep, held=False, live_digest=""
         )
-    if txn.records:
-        txn.save(render_key="", applied="", removal=REMOVAL_HELD if held else REMOVAL_DELETING, needs=needs)
+
+
+def decline(services: Services, app: Key, names: Sequence[str]) -> list[ObjectId]:
+    """Leaves the named objects of a held removal running, or all of them. The others stay held.
+
+    Once none is left to delete, the App is like one that was removed with `deletionPolicy: Orphan`.
+    """
+    txn = InventoryTransaction.read(services, app)
+    held = {object_id for object_id, record in txn.records.items() if not record.keep}
+    declined = {select_named(name, held, f"the objects that the removal of {app} deletes") for name in names} or held
+    for object_id in declined:
+        txn.records[object_id] = replace(txn.records[object_id], keep=True)
+    txn.save(removal="" if declined == held else txn.stored.removal)
+    return sorted(declined)
 
 
 def call_off(services: Services, app: Key) -> None:
@@ -49,32 +70,57 @@ def call_off(services: Services, app: Key) -> None:
 
 
 def carry_on(services: Services, app: Key, fetched_after: float) -> ReconcileResult:
-    """Deletes what can go by now, and the inventory with the last of it. `fetched_after` is as for `Claims`."""
+    """Deletes what can go by now, and the inventory with the last of it. `fetched_after` is as for `Claims`.
+
+    A held removal deletes nothing, and only forgets the objects that are gone or that another App has adopted.
+    """
     txn = InventoryTransaction.read(services, app)
-    if txn.stored.removal != REMOVAL_DELETING:
+    if not txn.stored.removal:
         return ReconcileResult(AppStatus(app))
-    home, access = services.home.with_timeout(_TIMEOUT), txn.stored.access
+    home = services.home.with_timeout(_TIMEOUT)
     services.inventories.require_ours(home, app)
-    destination = Destination.open(services, app, access, home.ctx, Request())
+    pruner = _pruner(services, txn, lambda destination: Claims(services, destination, None, fetched_after))
+    try:
+        why = "the removal is held" if txn.stored.removal == REMOVAL_HELD else ""
+        pruned = pruner.prune(Request(), report_only_because=why)
+    finally:
+        txn.save()
+    status = _status(app, pruned)
+    if not txn.records and not txn.raced:
+        services.inventories.remove(home, app)
+    return ReconcileResult(
+        status,
+        Requeue(seconds_until(pruned.wake_at), with_backoff=pruned.retry, on_any_event=pruned.waiting),
+        (Event.PRUNE_HELD,) if pruned.newly_held else (),
+    )
+
+
+def dry_run(services: Services, txn: InventoryTransaction, claims: Callable[[Destination], Claims]) -> AppStatus:
+    """What the removal would do with these records. The transaction is changed, and must not be saved."""
+    return _status(txn.stored.app, _pruner(services, txn, claims).prune(Request(dry_run=True)))
+
+
+def _pruner(services: Services, txn: InventoryTransaction, claims: Callable[[Destination], Claims]) -> Pruner:
+    app, access = txn.stored.app, txn.stored.access
+    destination = Destination.open(services, app, access, services.home.ctx.with_timeout(_TIMEOUT), Request())
     if destination.cluster.id != txn.stored.target_cluster:
         secret = f"{access.namespace}/{access.secret}"
         raise ClusterError(f"the Secret {secret} now leads to another cluster; nothing is deleted")
     rules = PruneRules(destination.owner, True, _NO_GUARD, frozenset({services.settings.state_namespace}), 0)
-    claims, ways_out = Claims(services, destination, None, fetched_after), WaysOut.of(app, is_daemon=True)
-    try:
-        pruned = Pruner(destination, txn, claims, rules, ways_out).prune(Request())
-    finally:
-        txn.save()
+    return Pruner(destination, txn, claims(destination), rules, WaysOut.of(app, is_daemon=True))
+
+
+def _status(app: Key, pruned: PruneResult) -> AppStatus:
     if pruned.error is not None:
         raise pruned.error
-    if not txn.records and not txn.raced:
-        services.inventories.remove(home, app)
     status = AppStatus(app, objects=tuple(pruned.sorted_entries()))
-    return ReconcileResult(
-        conclude(status, Circumstances(blocked=pruned.blocked, ways_out=ways_out)),
-        Requeue(seconds_until(pruned.wake_at), with_backoff=pruned.retry, on_any_event=pruned.waiting),
-        (Event.PRUNE_HELD,) if pruned.newly_held else (),
-    )
+    return conclude(status, Circumstances(blocked=pruned.blocked, ways_out=WaysOut.of(app, is_daemon=True)))
+
+
+def why_held(app: Key) -> str:
+    ways_out = WaysOut.of(app, is_daemon=True)
+    advice = f"to delete its objects, run: {ways_out.approve}; to leave them running, run: {ways_out.decline}"
+    return f"too many Apps were removed together; {advice}"
 
 
 def left_behind(services: Services, app: Key, problem: str) -> RemovedApp | None:
@@ -83,8 +129,8 @@ def left_behind(services: Services, app: Key, problem: str) -> RemovedApp | None
     if not (count := _count_left(services, inventory)):
         return None
     messages = {
-        REMOVAL_HELD: f"too many Apps were removed at once; to delete its objects, run: gitopsd approve {app}",
-        REMOVAL_DELETING: problem or "what is left is protected, marked, wanted by another App or still terminating",
+        REMOVAL_HELD: why_held(app),
+        REMOVAL_DELETING: problem or "the rest is protected, marked, declined, wanted by another App or terminating",
     }
     return RemovedApp(app, count, messages.get(inventory.removal, "its objects were left running"))
 

@@ -1,14 +1,341 @@
-"""Works out what the removal of an App deletes, before the App is removed."""
+"""Works out which Apps a change removes, and what their removal deletes, before any of it has happened.
 
-from gitopsd.core.objects.identity import Json, Key, ObjectId, dig
-from gitopsd.core.spec.app import PROTECTED_KINDS
-from gitopsd.runtime.services import Services
+A `Foresight` composes the configuration as a daemon would have it after the change, and runs the removal of each App
+that is then missing as a dry run. What that deletes may be App and AppSet resources, which are followed in turn.
+"""
+
+import contextlib
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from gitopsd.config.app_sets import AppSets, ArtifactOf
+from gitopsd.config.resources import Declared, Listing, Name, ResourceEntry, read_entry, with_resources
+from gitopsd.config.schema import API_VERSION
+from gitopsd.core.errors import ConflictError, GitopsdError
+from gitopsd.core.fleet import departures
+from gitopsd.core.fleet.configuration import Configuration
+from gitopsd.core.objects.identity import APP_KINDS, NAMESPACE, Json, Key, ObjectId, group_of, id_of
+from gitopsd.core.plan.plan_id import plan_id_of
+from gitopsd.core.reason import Reason
+from gitopsd.core.render.artifact import Artifact
+from gitopsd.core.spec import trust
+from gitopsd.core.spec.app import App
+from gitopsd.core.spec.common import Document
+from gitopsd.core.spec.source import Source
+from gitopsd.core.status import Action, AppStatus, ChangeSetEntry, Impact
+from gitopsd.kube.errors import ApiError
+from gitopsd.reconcile import finalize
+from gitopsd.reconcile.claims import Claim, Claims, SourceRevision
+from gitopsd.reconcile.destination import Destination
+from gitopsd.reconcile.state.inventory import REMOVAL_HELD, InventoryTransaction
+from gitopsd.runtime.render.inputs import BuildRequest
+from gitopsd.runtime.services import STATE_TIMEOUT, Services
+from gitopsd.runtime.sources import view_of
+from gitopsd.state.departures import read_departures
+
+KINDS = ("Source", "App", "AppSet")
+_GROUP = group_of(API_VERSION)
+
+
+class Cause(NamedTuple):
+    """Why an App is removed. With neither field, its AppSet stops generating it."""
+
+    deleted: ObjectId | None = None
+    """The object that the change itself deletes, and that sets the removal off."""
+    through: Key | None = None
+    """The removed App whose own removal deletes the resource."""
+
+
+class Removal(NamedTuple):
+    """The foreseen removal of one App whose objects go with it."""
+
+    app: App
+    status: AppStatus
+    """The result of the dry run."""
+    cause: Cause
 
 
 def objects_going_with(services: Services, resource: Json) -> list[ObjectId]:
-    """The objects that are deleted once this live App or AppSet resource is."""
-    if dig(resource, "spec", "deletionPolicy") != "Delete":
-        return []
-    app = Key(resource["metadata"]["namespace"], resource["metadata"]["name"])
-    records = services.stored(app).inventory.records
-    return [found for found, record in records.items() if not record.keep and found.kind not in PROTECTED_KINDS]
+    """The objects that Apps delete once this live App, AppSet or Namespace of the home cluster is deleted."""
+    return going_with_each(services, [id_of(resource)]).get(id_of(resource), [])
+
+
+def going_with_each(
+    services: Services, leaving: Collection[ObjectId], at: SourceRevision | None = None, arriving: Iterable[Json] = ()
+) -> dict[ObjectId, list[ObjectId]]:
+    """For objects of the home cluster that are deleted together, what the Apps that go with each of them delete.
+
+    `at` is the commit that drops them, and `arriving` are the Apps, AppSets and Sources that it applies. An object that
+    it gives to another App is not deleted.
+    """
+    if not any(object_id.group_kind in (*APP_KINDS, NAMESPACE) for object_id in leaving):
+        return {}
+    if services.role.is_daemon and not services.settings.crds:
+        return {}
+    live = live_entries(services, {_place_of(object_id) for object_id in leaving})
+    if not any(_names_going_with(object_id, live) for object_id in leaving):
+        return {}
+    going: dict[ObjectId, list[ObjectId]] = {}
+    foresight = Foresight(services, live, entries_of(services, arriving), partial(_artifact_at, services, at))
+    for removal in foresight.removals(leaving, only_theirs=True):
+        assert removal.cause.deleted is not None
+        going.setdefault(removal.cause.deleted, []).extend(pruned_in(removal.status))
+    return going
+
+
+def plan_of_removed(services: Services, app: Key) -> AppStatus:
+    """What the rest of a removal deletes, once it is approved if it is held. Writes nothing."""
+    txn = InventoryTransaction.read(services, app)
+    claims = partial(_ForeseenClaims, services, services.configuration, partial(_artifact_at, services, None))
+    status = finalize.dry_run(services, txn, claims)
+    going = {} if txn.stored.target_cluster else going_with_each(services, pruned_in(status))
+
+    def completed(entry: ChangeSetEntry) -> ChangeSetEntry:
+        entry = replace(entry, uid=txn.stored.records[entry.id].uid)
+        if entry.id not in going:
+            return entry
+        impact = entry.impact or Impact()
+        return replace(entry, impact=replace(impact, objects=tuple(sorted({*impact.objects, *going[entry.id]}))))
+
+    status = replace(status, revision=txn.stored.revision, objects=tuple(map(completed, status.objects)))
+    if txn.stored.removal == REMOVAL_HELD:
+        status = as_held(status, finalize.why_held(app))
+    return replace(status, plan_id=plan_id_of(services.digest, status, "removal", {}))
+
+
+def as_held(status: AppStatus, why: str) -> AppStatus:
+    """The dry run of a removal, for one that waits for approval."""
+    if not pruned_in(status):
+        return status
+    entries = (replace(one, action=Action.HELD) if one.action is Action.PRUNED else one for one in status.objects)
+    return replace(status, objects=tuple(entries), ready=False, reason=Reason.PRUNE_HELD, message=why)
+
+
+def refuse_unless_gone(services: Services, app: Key) -> None:
+    """Raises ConflictError if a removed App is back with a problem, or is in a commit that a parent has yet to apply.
+
+    With custom resources, this fetches the Sources of all Apps that could be such a parent.
+    """
+    if problem := services.configuration.unusable.get(("App", app)):
+        raise ConflictError(f"nothing was approved, as {app} is configured again, though with a problem: {problem}")
+    if not services.settings.crds:
+        return
+    configuration, began = services.configuration, time.monotonic()
+    parents = [one for one in configuration.every_app.values() if not one.access.secret and one.spec.mode != "observe"]
+    sources = [configuration.all_sources[key] for key in {parent.source_key for parent in parents}]
+    # A Source that is known to fail could keep the caller waiting for its whole timeout.
+    sound = [source for source in sources if services.sources.error_of(source.key) is None]
+    services.pool.each(partial(services.sources.fetch, unless_asked_after=began), sound)
+    for parent in parents:
+        if arriving := entries_of(services, _unapplied_documents(services, parent)):
+            foresight = Foresight(services, {}, arriving, partial(_artifact_at, services, None))
+            if departures.is_configured(app, foresight.without(())):
+                raise ConflictError(f"nothing was approved, as the newest commit of {parent.key} brings {app} back")
+
+
+def pruned_in(status: AppStatus) -> list[ObjectId]:
+    return [entry.id for entry in status.objects if entry.action is Action.PRUNED]
+
+
+class Foresight:
+    """`live` are the cluster's resources, `arriving` those that the change applies, and `artifact_of` reads it."""
+
+    def __init__(
+        self,
+        services: Services,
+        live: Mapping[Name, ResourceEntry],
+        arriving: Mapping[Name, ResourceEntry],
+        artifact_of: ArtifactOf,
+    ) -> None:
+        self._services, self._live, self._artifact_of = services, live, artifact_of
+        self._entries, self._is_daemon = {**live, **arriving}, services.role.is_daemon
+        self._in_force = self._after = now = services.configuration
+        self._files = Configuration(
+            # A daemon's Sources stay as they are, since foresight must not start to follow another.
+            now.sources if self._is_daemon else {key: one for key, one in now.sources.items() if _is_file(one)},
+            {key: app for key, app in now.every_app.items() if _is_file(app)},
+            app_sets={key: one for key, one in now.app_sets.items() if _is_file(one)},
+        )
+
+    @cached_property
+    def before(self) -> Configuration:
+        """The configuration that the daemon has now."""
+        if self._is_daemon:
+            return self._in_force
+        return AppSets().expand(with_resources(self._files, Listing(self._live)), self._last_fetched)
+
+    def without(self, gone: Collection[Name]) -> Configuration:
+        """The configuration after the change, if that deletes these resources."""
+        kept = {
+            name: entry
+            for name, entry in self._entries.items()
+            if name not in gone and not (self._is_daemon and name[0] == "Source")
+        }
+        after = AppSets(self.before).expand(with_resources(self._files, Listing(kept)), self._artifact_of)
+        # Caches know an App by its identity.
+        known = self._in_force.every_app
+        same = {key: known[key] for key, app in after.apps.items() if key in known and known[key].spec == app.spec}
+        return replace(after, apps={**after.apps, **same})
+
+    def removals(self, leaving: Collection[ObjectId], *, only_theirs: bool = False) -> list[Removal]:
+        """The removals that follow from the change, parents first. `leaving` are the objects that it deletes itself.
+
+        With `only_theirs`, the Apps that an AppSet stops generating are left out.
+        """
+        causes = {name: Cause(one) for one in leaving for name in _names_going_with(one, self._entries)}
+        order: dict[Key, None] = {}
+        while True:
+            # Each round starts anew, since an App that has turned out to go no longer keeps objects for itself.
+            self._after, known = self.without(causes), len(causes)
+            removed = {key: one for key, one in self._removed(causes).items() if one[1].deleted or not only_theirs}
+            order |= dict.fromkeys(sorted(removed))
+            found = [self._dry_run(*removed[key]) for key in order if key in removed]
+            for app, status, cause in found:
+                for object_id in () if app.access.secret else pruned_in(status):
+                    for name in _names_going_with(object_id, self._entries):
+                        causes.setdefault(name, Cause(cause.deleted, app.key))
+            if len(causes) == known:
+                return found
+
+    def too_many(self) -> set[Key]:
+        """After `removals`: the Apps whose removal the daemon would hold, counting those that it removed lately."""
+        services, now = self._services, time.time()
+        stored = read_departures(services.home.with_timeout(STATE_TIMEOUT), services.settings.state_namespace)
+        foreseen = departures.between(self.before, self._after, now)
+        counted = departures.joined(stored, foreseen, since=now - departures.WINDOW)
+        return departures.too_many(counted, self._after) & foreseen.keys()
+
+    def _removed(self, causes: Mapping[Name, Cause]) -> dict[Key, tuple[App, Cause]]:
+        """Each App goes by the spec that it had last, and so not by one that the change would have given it."""
+        found = {
+            key: (app, causes.get(("AppSet", app.provenance.app_set), Cause()))
+            for key, app in self.before.every_app.items()
+            if app.provenance.app_set is not None
+        }
+        for name, cause in causes.items():
+            if name in self._live and isinstance(app := self._live[name].document, App):
+                found[app.key] = app, cause
+        return {
+            key: (app, cause)
+            for key, (app, cause) in found.items()
+            if finalize.deletes_on_removal(app) and not departures.is_configured(key, self._after)
+        }
+
+    def _dry_run(self, app: App, cause: Cause) -> Removal:
+        """An App whose cluster cannot be asked must not keep its parent from pruning, so its records stand in."""
+        services = self._services
+        txn = InventoryTransaction(services.inventories, services.home, services.stored(app.key).inventory)
+        finalize.mark_stale(txn, app)
+        recorded = {
+            object_id: ChangeSetEntry(object_id, record.api_version, Action.PRUNED, stale=True, unverified=True)
+            for object_id, record in sorted(txn.records.items())
+            if not (record.keep or record.stray)
+        }
+        try:
+            status = finalize.dry_run(services, txn, partial(_ForeseenClaims, services, self._after, self._artifact_of))
+            problem = status.message if status.failed else ""
+        except GitopsdError as error:
+            problem = error.message
+        if problem:
+            note = f"all that it recorded is listed, as it is unknown what is there: {problem}"
+            status = AppStatus(app.key, ready=True, reason=Reason.SYNCED, objects=(*recorded.values(),), notes=(note,))
+        return Removal(app, replace(status, revision=txn.stored.revision), cause)
+
+    def _last_fetched(self, source: Source) -> Artifact:
+        services = self._services
+        for commit in services.commits_of(source)[:1]:
+            with contextlib.suppress(GitopsdError):
+                return services.sources.at(source, commit)
+        return services.sources.current(source)
+
+
+class _ForeseenClaims(Claims):
+    """The claims in another configuration. What would only delay a deletion, like an App that fails, is left out."""
+
+    def __init__(
+        self, services: Services, configuration: Configuration, artifact_of: ArtifactOf, destination: Destination
+    ) -> None:
+        super().__init__(services, destination, None, 0)
+        self._configuration, self._foreseen_artifact = configuration, artifact_of
+
+    def unbuildable_claimant(self, object_id: ObjectId, last_seen_in: str, leaving: Collection[Key]) -> Claim | None:
+        return None
+
+    def failing_app_set(self) -> Key | None:
+        return None
+
+    def _artifact_of(self, source: Source) -> Artifact | None:
+        with contextlib.suppress(GitopsdError):
+            return self._foreseen_artifact(source)
+        return None
+
+
+def live_entries(services: Services, namespaces: Collection[str] = ()) -> dict[Name, ResourceEntry]:
+    """The cluster's Sources, Apps and AppSets. If it may not be listed whole, those in our namespace and in these."""
+    home, found = services.home.with_timeout(STATE_TIMEOUT), []
+    # A daemon that may not list all namespaces follows only its own.
+    fallback = sorted({services.settings.state_namespace, *(() if services.role.is_daemon else namespaces)} - {""})
+    for kind in KINDS:
+        scopes = [""]
+        for scope in scopes:
+            try:
+                if resource := home.discovery.resource(home.reader, API_VERSION, kind):
+                    items = home.reader.items(resource, scope)
+                    found += [{**obj, "apiVersion": API_VERSION, "kind": kind} for obj in items]
+            except ApiError as error:
+                if error.status != 403:
+                    raise
+                scopes.extend(() if scope else fallback)
+    return entries_of(services, found)
+
+
+def entries_of(services: Services, objects: Iterable[Json]) -> dict[Name, ResourceEntry]:
+    """Reads Sources, Apps and AppSets, live or desired, as a daemon would read their resources."""
+    settings, entries = services.settings, {}
+    for obj in objects:
+        name = obj["kind"], Key(obj["metadata"]["namespace"], obj["metadata"]["name"])
+        # Any uid marks it as a resource. With the same for all, equal documents compare equal.
+        declared = Declared.of({**obj, "metadata": {**obj["metadata"], "uid": "planned", "generation": 0}})
+        is_tenant = trust.is_tenant(name[1].namespace, settings.state_namespace, settings.trusted_namespaces)
+        entries[name] = read_entry(name, declared, is_tenant=is_tenant)
+    return entries
+
+
+def is_document(object_id: ObjectId) -> bool:
+    return object_id.group == _GROUP and object_id.kind in KINDS
+
+
+def _unapplied_documents(services: Services, app: App) -> Iterator[Json]:
+    if (artifact := _artifact_at(services, None, services.configuration.all_sources[app.source_key])) is None:
+        return
+    build = BuildRequest(app, artifact, services.home.ctx.with_timeout(app.spec.timeout))
+    with contextlib.suppress(GitopsdError):
+        if not services.renders.is_recorded_in(services.stored(app.key).inventory, build):
+            desired = services.renders.desired(build, retry=False).objects
+            yield from (one.body() for object_id, one in desired.items() if is_document(object_id))
+
+
+def _artifact_at(services: Services, at: SourceRevision | None, source: Source) -> Artifact | None:
+    """A daemon's Sources are not fetched for this, since a plan must set off no write."""
+    if at is not None and not at.is_past and view_of(source) == view_of(at.source):
+        return at.artifact
+    return services.sources.of(source).artifact if services.role.is_daemon else services.sources.current(source)
+
+
+def _names_going_with(object_id: ObjectId, entries: Mapping[Name, ResourceEntry]) -> list[Name]:
+    """The App and AppSet resources that a deletion removes. Those that go with their CRD do not count as removed."""
+    if object_id.group_kind == NAMESPACE:
+        return [name for name in entries if name[0] != "Source" and name[1].namespace == object_id.name]
+    name = object_id.kind, Key(object_id.namespace, object_id.name)
+    return [name] if object_id.group_kind in APP_KINDS and name in entries else []
+
+
+def _place_of(object_id: ObjectId) -> str:
+    return object_id.name if object_id.group_kind == NAMESPACE else object_id.namespace
+
+
+def _is_file(document: Document) -> bool:
+    return not (document.provenance.uid or document.provenance.app_set)
