@@ -9,7 +9,7 @@ from gitopsd.core.status import Action, AppStatus
 from gitopsd.core.syntax.git_url import repository_identity
 from gitopsd.oneshot.selection import SourceOverride
 from gitopsd.reconcile import finalize
-from gitopsd.reconcile.removal import Foresight, Removal, as_held, live_entries
+from gitopsd.reconcile.removal import Foresight, Removal, as_held, live_entries, pruned_in
 from gitopsd.runtime.services import Services
 
 
@@ -25,12 +25,9 @@ def of_generated_apps(services: Services, files: Configuration, override: Source
 
 def of_removed_apps(foresight: Foresight, parents: Sequence[AppStatus]) -> list[AppStatus]:
     """`parents` are the plans of Apps on the home cluster, whose deletions may remove other Apps."""
-    deletions = {
-        entry.id: (plan.app, entry.action)
-        for plan in parents
-        for entry in plan.objects
-        if entry.stale and entry.action in (Action.PRUNED, Action.HELD)
-    }
+    deletions = {object_id: (plan.app, Action.PRUNED) for plan in parents for object_id in pruned_in(plan)}
+    for plan in parents:
+        deletions |= {one.id: (plan.app, one.action) for one in plan.objects if one.stale and one.action is Action.HELD}
     removals = foresight.removals(deletions)
     too_many = foresight.too_many() if removals else set()
     plans, held = [], set[Key]()

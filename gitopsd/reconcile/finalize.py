@@ -3,8 +3,10 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from gitopsd.core.errors import ClusterError
+from gitopsd.core.inventory import approvals
 from gitopsd.core.inventory.inventory import Inventory, Record
 from gitopsd.core.inventory.prune import PruneRules
 from gitopsd.core.objects.identity import NAMESPACE, Key, ObjectId, select_named
@@ -40,7 +42,8 @@ def begin(services: Services, app: App, needs: tuple[Key, ...], *, held: bool) -
 def mark_stale(txn: InventoryTransaction, app: App) -> None:
     """Changes the records, in memory, to those of an App that was removed with this spec."""
     now = time.time()
-    for object_id, record in txn.records.items():
+    for object_id, stored in txn.records.items():
+        record = stored if stored.stale else approvals.without_hold(stored)  # That hold was about a write.
         is_own_namespace = app.spec.create_namespace and object_id == ObjectId(*NAMESPACE, "", app.spec.namespace)
         keep = record.keep or is_own_namespace or object_id.kind in app.spec.prune_guard.protected_kinds
         left_after = record.left_after or txn.stored.revision
@@ -50,16 +53,16 @@ def mark_stale(txn: InventoryTransaction, app: App) -> None:
 
 
 def decline(services: Services, app: Key, names: Sequence[str]) -> list[ObjectId]:
-    """Leaves the named objects of a held removal running, or all of them. The others stay held.
+    """Ends the hold on the named objects of a held removal, or on all. `carry_on` then leaves them running unmanaged.
 
-    Once none is left to delete, the App is like one that was removed with `deletionPolicy: Orphan`.
+    With the last of them it also lets go of the objects that were to be kept anyway, which ends the removal.
     """
     txn = InventoryTransaction.read(services, app)
-    held = {object_id for object_id, record in txn.records.items() if not record.keep}
+    held = {object_id for object_id, record in txn.records.items() if not (record.keep or record.declined)}
     declined = {select_named(name, held, f"the objects that the removal of {app} deletes") for name in names} or held
-    for object_id in declined:
-        txn.records[object_id] = replace(txn.records[object_id], keep=True)
-    txn.save(removal="" if declined == held else txn.stored.removal)
+    for object_id in list(txn.records) if declined == held else declined:
+        txn.records[object_id] = replace(txn.records[object_id], declined=True, approved=False)
+    txn.save()
     return sorted(declined)
 
 
@@ -72,17 +75,16 @@ def call_off(services: Services, app: Key) -> None:
 def carry_on(services: Services, app: Key, fetched_after: float) -> ReconcileResult:
     """Deletes what can go by now, and the inventory with the last of it. `fetched_after` is as for `Claims`.
 
-    A held removal deletes nothing, and only forgets the objects that are gone or that another App has adopted.
+    A held removal deletes nothing, and only lets go of the objects that are declined, gone or another App's.
     """
     txn = InventoryTransaction.read(services, app)
     if not txn.stored.removal:
         return ReconcileResult(AppStatus(app))
     home = services.home.with_timeout(_TIMEOUT)
     services.inventories.require_ours(home, app)
-    pruner = _pruner(services, txn, lambda destination: Claims(services, destination, None, fetched_after))
+    claims = partial(Claims, services, at=None, fetched_after=fetched_after)
     try:
-        why = "the removal is held" if txn.stored.removal == REMOVAL_HELD else ""
-        pruned = pruner.prune(Request(), report_only_because=why)
+        pruned = _pruner(services, txn, claims, deletes=txn.stored.removal == REMOVAL_DELETING).prune(Request())
     finally:
         txn.save()
     status = _status(app, pruned)
@@ -97,16 +99,18 @@ def carry_on(services: Services, app: Key, fetched_after: float) -> ReconcileRes
 
 def dry_run(services: Services, txn: InventoryTransaction, claims: Callable[[Destination], Claims]) -> AppStatus:
     """What the removal would do with these records. The transaction is changed, and must not be saved."""
-    return _status(txn.stored.app, _pruner(services, txn, claims).prune(Request(dry_run=True)))
+    return _status(txn.stored.app, _pruner(services, txn, claims, deletes=True).prune(Request(dry_run=True)))
 
 
-def _pruner(services: Services, txn: InventoryTransaction, claims: Callable[[Destination], Claims]) -> Pruner:
+def _pruner(
+    services: Services, txn: InventoryTransaction, claims: Callable[[Destination], Claims], *, deletes: bool
+) -> Pruner:
     app, access = txn.stored.app, txn.stored.access
     destination = Destination.open(services, app, access, services.home.ctx.with_timeout(_TIMEOUT), Request())
     if destination.cluster.id != txn.stored.target_cluster:
         secret = f"{access.namespace}/{access.secret}"
         raise ClusterError(f"the Secret {secret} now leads to another cluster; nothing is deleted")
-    rules = PruneRules(destination.owner, True, _NO_GUARD, frozenset({services.settings.state_namespace}), 0)
+    rules = PruneRules(destination.owner, deletes, _NO_GUARD, frozenset({services.settings.state_namespace}), 0)
     return Pruner(destination, txn, claims(destination), rules, WaysOut.of(app, is_daemon=True))
 
 
@@ -130,7 +134,7 @@ def left_behind(services: Services, app: Key, problem: str) -> RemovedApp | None
         return None
     messages = {
         REMOVAL_HELD: why_held(app),
-        REMOVAL_DELETING: problem or "the rest is protected, marked, declined, wanted by another App or terminating",
+        REMOVAL_DELETING: problem or "what is left is protected, marked, wanted by another App or still terminating",
     }
     return RemovedApp(app, count, messages.get(inventory.removal, "its objects were left running"))
 
@@ -139,6 +143,8 @@ def _count_left(services: Services, inventory: Inventory) -> int:
     owner, cluster = services.owner(inventory.app), services.clusters.known(inventory.access)
 
     def is_left(object_id: ObjectId, record: Record) -> bool:
+        if record.stale and record.declined and inventory.removal:
+            return False
         live = cluster.live.get(record.api_version, object_id) if cluster else UNKNOWN
         if live is UNKNOWN:
             return bool(record.uid)

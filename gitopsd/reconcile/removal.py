@@ -17,10 +17,11 @@ from gitopsd.config.schema import API_VERSION
 from gitopsd.core.errors import ConflictError, GitopsdError
 from gitopsd.core.fleet import departures
 from gitopsd.core.fleet.configuration import Configuration
-from gitopsd.core.objects.identity import APP_KINDS, NAMESPACE, Json, Key, ObjectId, group_of, id_of
+from gitopsd.core.objects.identity import APP_KINDS, NAMESPACE, Json, Key, ObjectId, group_of
 from gitopsd.core.plan.plan_id import plan_id_of
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact
+from gitopsd.core.render.desired import DesiredSet
 from gitopsd.core.spec import trust
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.common import Document
@@ -28,7 +29,7 @@ from gitopsd.core.spec.source import Source
 from gitopsd.core.status import Action, AppStatus, ChangeSetEntry, Impact
 from gitopsd.kube.errors import ApiError
 from gitopsd.reconcile import finalize
-from gitopsd.reconcile.claims import Claim, Claims, SourceRevision
+from gitopsd.reconcile.claims import Claim, Claims
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.state.inventory import REMOVAL_HELD, InventoryTransaction
 from gitopsd.runtime.render.inputs import BuildRequest
@@ -58,18 +59,15 @@ class Removal(NamedTuple):
     cause: Cause
 
 
-def objects_going_with(services: Services, resource: Json) -> list[ObjectId]:
-    """The objects that Apps delete once this live App, AppSet or Namespace of the home cluster is deleted."""
-    return going_with_each(services, [id_of(resource)]).get(id_of(resource), [])
-
-
-def going_with_each(
-    services: Services, leaving: Collection[ObjectId], at: SourceRevision | None = None, arriving: Iterable[Json] = ()
+def objects_going_with(
+    services: Services,
+    leaving: Collection[ObjectId],
+    build: BuildRequest | None = None,
+    desired: DesiredSet | None = None,
 ) -> dict[ObjectId, list[ObjectId]]:
     """For objects of the home cluster that are deleted together, what the Apps that go with each of them delete.
 
-    `at` is the commit that drops them, and `arriving` are the Apps, AppSets and Sources that it applies. An object that
-    it gives to another App is not deleted.
+    `build` and `desired` are those of the revision that drops them. What that gives to another App is not deleted.
     """
     if not any(object_id.group_kind in (*APP_KINDS, NAMESPACE) for object_id in leaving):
         return {}
@@ -79,10 +77,12 @@ def going_with_each(
     if not any(_names_going_with(object_id, live) for object_id in leaving):
         return {}
     going: dict[ObjectId, list[ObjectId]] = {}
-    foresight = Foresight(services, live, entries_of(services, arriving), partial(_artifact_at, services, at))
+    arriving = entries_of(services, _documents_in(build.app, desired)) if build and desired else {}
+    foresight = Foresight(services, live, arriving, partial(_artifact_at, services, build))
     for removal in foresight.removals(leaving, only_theirs=True):
         assert removal.cause.deleted is not None
-        going.setdefault(removal.cause.deleted, []).extend(pruned_in(removal.status))
+        for entry in filter(_is_going, removal.status.objects):
+            going.setdefault(removal.cause.deleted, []).extend([entry.id, *(entry.impact or Impact()).objects])
     return going
 
 
@@ -91,7 +91,7 @@ def plan_of_removed(services: Services, app: Key) -> AppStatus:
     txn = InventoryTransaction.read(services, app)
     claims = partial(_ForeseenClaims, services, services.configuration, partial(_artifact_at, services, None))
     status = finalize.dry_run(services, txn, claims)
-    going = {} if txn.stored.target_cluster else going_with_each(services, pruned_in(status))
+    going = {} if txn.stored.target_cluster else objects_going_with(services, pruned_in(status))
 
     def completed(entry: ChangeSetEntry) -> ChangeSetEntry:
         entry = replace(entry, uid=txn.stored.records[entry.id].uid)
@@ -110,7 +110,7 @@ def as_held(status: AppStatus, why: str) -> AppStatus:
     """The dry run of a removal, for one that waits for approval."""
     if not pruned_in(status):
         return status
-    entries = (replace(one, action=Action.HELD) if one.action is Action.PRUNED else one for one in status.objects)
+    entries = (replace(one, action=Action.HELD) if _is_going(one) else one for one in status.objects)
     return replace(status, objects=tuple(entries), ready=False, reason=Reason.PRUNE_HELD, message=why)
 
 
@@ -137,7 +137,13 @@ def refuse_unless_gone(services: Services, app: Key) -> None:
 
 
 def pruned_in(status: AppStatus) -> list[ObjectId]:
-    return [entry.id for entry in status.objects if entry.action is Action.PRUNED]
+    """What a dry run deletes without anyone's approval, at once or when its turn comes."""
+    return [entry.id for entry in status.objects if _is_going(entry)]
+
+
+def _is_going(entry: ChangeSetEntry) -> bool:
+    is_put_off = entry.action is Action.SKIPPED and entry.impact is not None and not entry.drifted
+    return entry.stale and (entry.action is Action.PRUNED or is_put_off)
 
 
 class Foresight:
@@ -185,6 +191,8 @@ class Foresight:
 
         With `only_theirs`, the Apps that an AppSet stops generating are left out.
         """
+        # A resource that goes both by itself and with its Namespace counts for itself.
+        leaving = sorted(leaving, key=lambda one: one.group_kind != NAMESPACE)
         causes = {name: Cause(one) for one in leaving for name in _names_going_with(one, self._entries)}
         order: dict[Key, None] = {}
         while True:
@@ -230,9 +238,9 @@ class Foresight:
         txn = InventoryTransaction(services.inventories, services.home, services.stored(app.key).inventory)
         finalize.mark_stale(txn, app)
         recorded = {
-            object_id: ChangeSetEntry(object_id, record.api_version, Action.PRUNED, stale=True, unverified=True)
+            object_id: ChangeSetEntry(object_id, record.api_version, Action.PRUNED, stale=True, impact=Impact())
             for object_id, record in sorted(txn.records.items())
-            if not (record.keep or record.stray)
+            if not (record.keep or record.stray or record.declined)
         }
         try:
             status = finalize.dry_run(services, txn, partial(_ForeseenClaims, services, self._after, self._artifact_of))
@@ -314,14 +322,22 @@ def _unapplied_documents(services: Services, app: App) -> Iterator[Json]:
     build = BuildRequest(app, artifact, services.home.ctx.with_timeout(app.spec.timeout))
     with contextlib.suppress(GitopsdError):
         if not services.renders.is_recorded_in(services.stored(app.key).inventory, build):
-            desired = services.renders.desired(build, retry=False).objects
-            yield from (one.body() for object_id, one in desired.items() if is_document(object_id))
+            yield from _documents_in(app, services.renders.desired(build, retry=False))
 
 
-def _artifact_at(services: Services, at: SourceRevision | None, source: Source) -> Artifact | None:
+def _documents_in(app: App, desired: DesiredSet) -> Iterator[Json]:
+    """An App with an account may be refused a resource in another namespace, where that could have more trust."""
+    for object_id, one in desired.objects.items():
+        if is_document(object_id) and (not app.access.account or object_id.namespace == app.key.namespace):
+            yield one.body()
+
+
+def _artifact_at(services: Services, build: BuildRequest | None, source: Source) -> Artifact | None:
     """A daemon's Sources are not fetched for this, since a plan must set off no write."""
-    if at is not None and not at.is_past and view_of(source) == view_of(at.source):
-        return at.artifact
+    if build is not None and build.past is None:
+        own = services.configuration.all_sources.get(build.app.source_key)
+        if own is not None and view_of(source) == view_of(own):
+            return build.artifact
     return services.sources.of(source).artifact if services.role.is_daemon else services.sources.current(source)
 
 

@@ -200,8 +200,9 @@ class FinalizerController:
         if not inventory.removal or not services.inventories.is_ours(key):
             return None
         if inventory.removal == REMOVAL_HELD:
-            # After a rename nothing is left to approve, and only the inventory has to go.
-            if finalize.left_behind(services, key, "") is not None:
+            # There is work only after a decline, or when nothing is left to approve, as after a rename.
+            is_declined = any(record.declined for record in inventory.records.values())
+            if not is_declined and finalize.left_behind(services, key, "") is not None:
                 return None
         elif dependents := self._dependents_to_go_first(key):
             message = f"its objects are deleted after those of {listed(dependents)}, which depended on it"
@@ -209,7 +210,7 @@ class FinalizerController:
             return ReconcileResult(status, Requeue(on_any_event=True))
         result = finalize.carry_on(services, key, self._absences.changed_at)
         if inventory.removal == REMOVAL_HELD:
-            return None
+            return result if result.requeue.with_backoff else None
         is_terminating = any(entry.health is Health.TERMINATING for entry in result.status.objects)
         if not (result.requeue.with_backoff or is_terminating or key in self._finished):
             self._finished.add(key)
