@@ -73,7 +73,7 @@ class Controllers:
         }
         self.state = StateController(services, queues, events)
         self._waiters = Waiters(services, queues, manager.waits, status_cache)
-        self.operations = Operations(services, queues, status_cache)
+        self.operations = Operations(services, queues, status_cache, manager.store)
 
     def start(self) -> None:
         for controller in self._statuses.values():

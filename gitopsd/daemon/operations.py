@@ -12,13 +12,14 @@ from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.principal import Principal
 from gitopsd.core.release.request import PlanSubject, Request
 from gitopsd.core.spec.app import App
-from gitopsd.core.status import AppStatus, PlanChangedError
+from gitopsd.core.status import Action, AppStatus, PlanChangedError
 from gitopsd.core.text import listed
+from gitopsd.daemon.config.store import ConfigStore
 from gitopsd.daemon.queue.queues import Queues
 from gitopsd.daemon.queue.requests import AppItem, BoundSync, Cause, Countdown, SourceItem
 from gitopsd.daemon.queue.workqueue import Priority
 from gitopsd.daemon.status_cache import StatusCache
-from gitopsd.reconcile import overrides, rotation
+from gitopsd.reconcile import overrides, removal, rotation
 from gitopsd.reconcile.claims import SourceRevision
 from gitopsd.reconcile.reconciler import reconcile
 from gitopsd.runtime.services import Services
@@ -27,11 +28,13 @@ log = structlog.get_logger()
 
 
 class Operations:
-    def __init__(self, services: Services, queues: Queues, status_cache: StatusCache) -> None:
-        self._services, self._status_cache = services, status_cache
+    def __init__(self, services: Services, queues: Queues, status_cache: StatusCache, store: ConfigStore) -> None:
+        self._services, self._status_cache, self._store = services, status_cache, store
         self._queues, self._queue = queues, queues.apps
 
     def plan(self, principal: Principal, key: Key, subject: PlanSubject) -> AppStatus:
+        if self._is_being_removed(key) and subject == PlanSubject():
+            return removal.plan_of_removed(self._services, key)
         app = self._services.configuration.app_named(str(key))
         if subject.rollback is not None:
             to = None if subject.rollback == "previous" else subject.rollback
@@ -51,8 +54,10 @@ class Operations:
 
     def approve(self, principal: Principal, key: Key, digest: str | None, plan_id: str | None) -> list[ObjectId]:
         services = self._services
+        if self._is_being_removed(key):
+            self._store.read_afresh(services.sources, key)
         if (app := self._app_unless_removed(key)) is None:
-            approved = overrides.approve_removal(services, key, digest)
+            approved = self._approve_removal(key, digest, plan_id)
         else:
             plan = self._confirm(app, Request(as_if_resumed=True), plan_id)
             approved = overrides.approve(services, plan, digest, was_shown=plan_id is not None)
@@ -64,6 +69,8 @@ class Operations:
         app = self._app_unless_removed(key)
         if app is not None and plan_id is not None:
             self._confirm(app, Request(as_if_resumed=True), plan_id)
+        elif plan_id is not None:
+            _require(removal.plan_of_removed(self._services, key), plan_id)
         declined = overrides.decline(self._services, key, names)
         log.info("holds declined", app=str(key), objects=listed(declined), actor=principal.name)
         self._queue.add(key, Cause.ASKED)
@@ -118,6 +125,21 @@ class Operations:
         if key not in configuration.apps and key in self._services.inventories.apps():
             return None
         return configuration.app(key)
+
+    def _is_being_removed(self, key: Key) -> bool:
+        services = self._services
+        return key not in services.configuration.every_app and bool(services.inventories.cached(key).inventory.removal)
+
+    def _approve_removal(self, key: Key, digest: str | None, plan_id: str | None) -> list[ObjectId]:
+        services = self._services
+        if not self._is_being_removed(key):
+            return overrides.approve_removal(services, key, digest)
+        removal.refuse_unless_gone(services, key)
+        plan = removal.plan_of_removed(services, key)
+        if plan_id is not None:
+            _require(plan, plan_id)
+        held = {entry.id for entry in plan.objects if entry.action is Action.HELD}
+        return [object_id for object_id in overrides.approve_removal(services, key, digest) if object_id in held]
 
     def _confirm(self, app: App, request: Request, plan_id: str | None) -> AppStatus:
         """Plans the newest commit. If the action goes ahead, the Source is moved there, so that it acts on no other."""

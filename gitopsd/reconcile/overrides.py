@@ -20,6 +20,7 @@ from gitopsd.core.reason import Reason
 from gitopsd.core.release.digests import comparable_inputs
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus
+from gitopsd.reconcile import finalize
 from gitopsd.reconcile.claims import SourceRevision
 from gitopsd.reconcile.state.inventory import REMOVAL_DELETING, REMOVAL_HELD, InventoryTransaction
 from gitopsd.runtime.render.inputs import BuildRequest
@@ -106,6 +107,8 @@ def approve(services: Services, plan: AppStatus, digest: str | None, *, was_show
 def decline(services: Services, app: Key, names: Sequence[str]) -> list[ObjectId]:
     """Ends the holds on these objects, or on all. The next reconcile lets go of those that left Git."""
     txn = InventoryTransaction.read(services, app)
+    if txn.stored.removal == REMOVAL_HELD and app not in services.configuration.apps:
+        return finalize.decline(services, app, names)
     held = [object_id for object_id, record in txn.records.items() if record.held]
     declined = sorted({select_named(name, held, f"the objects that {app} holds") for name in names} or held)
     for object_id in declined:

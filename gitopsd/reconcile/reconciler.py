@@ -185,7 +185,8 @@ def _carry_out(
     # 4. Roll it out: apply, run hooks, wait for health, and prune.
     history = HistoryRecorder(txn, task.build, rendered.digests, target.trigger, services.inputs.chart_commit)
     rules = _prune_rules(services, app, target)
-    pruner = Pruner(plan.destination, txn, claims, rules, task.ways_out, partial(objects_going_with, services))
+    going_with = partial(objects_going_with, services, build=task.build, desired=rendered.desired)
+    pruner = Pruner(plan.destination, txn, claims, rules, task.ways_out, going_with)
     rollout = roll_out(task, plan, history, pruner)
     if blocker and decision.mode is Mode.HOLD and not target.is_frozen:
         return result.blocked(app.key, commit, digests.render_key, blocker)

@@ -51,7 +51,11 @@ def _all_unchanged(task: Task, renders: RenderCache, digests: RevisionDigests) -
     current = begun(txn.stored.history, digests)
     needs_hooks = current is not None and current.has_hooks and not current.finished
     is_to_rotate = any(record.rotate and not record.stale for record in txn.records.values())
-    if needs_hooks or is_to_rotate or not renders.is_recorded_in(txn.stored, task.build):
+    # Stored results may come from a program that we now refuse, so only a build of our own can lead to a deletion.
+    may_prune = task.build.app.spec.prune and any(
+        record.stale and not (record.keep or record.stray) for record in txn.records.values()
+    )
+    if needs_hooks or is_to_rotate or may_prune or not renders.is_recorded_in(txn.stored, task.build):
         return None
     records = {object_id: record for object_id, record in txn.records.items() if not (record.stale or record.hook)}
     destination.watch_kinds_of((record.api_version, object_id) for object_id, record in records.items())

@@ -1,13 +1,13 @@
 """Finds what goes with a stale object that holds others: a Namespace, a CRD, an App, or the owner of a volume."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gitopsd.core.fields.markers import markers_of
 from gitopsd.core.objects import identity
 from gitopsd.core.objects.identity import APP_KINDS, CRD, NAMESPACE, Json, ObjectId, dig
-from gitopsd.core.objects.resource import CRDS, Resource
+from gitopsd.core.objects.resource import CRDS
 from gitopsd.core.status import Impact
 from gitopsd.core.text import shorten
 from gitopsd.kube.errors import ApiError
@@ -16,8 +16,8 @@ from gitopsd.reconcile.destination import Destination
 from gitopsd.ssa import contents
 from gitopsd.state.format import ROLE_LABEL
 
-ObjectsOfApp = Callable[[Json], list[ObjectId]]
-"""Takes a live App or AppSet resource, and returns the objects that are deleted once it is."""
+ObjectsOfApps = Mapping[ObjectId, Sequence[ObjectId]]
+"""For each doomed App, AppSet or Namespace, the objects that Apps delete once it is gone."""
 
 _IN_EVERY_NAMESPACE = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
 
@@ -32,16 +32,13 @@ class Contents(NamedTuple):
 class Containers:
     destination: Destination
     claims: Claims
-    objects_of_app: ObjectsOfApp
+    objects_of_apps: Callable[[], ObjectsOfApps]
     _volumes: dict[str, dict[str, list[ObjectId]]] = field(default_factory=dict)
 
-    def impact_of(self, stale: ObjectId, uid: str, resource: Resource, own: Collection[ObjectId]) -> Impact:
+    def impact_of(self, stale: ObjectId, uid: str, own: Collection[ObjectId]) -> Impact:
         """`own` are the App's objects. Each is either deleted by itself, or keeps its container from being deleted."""
         try:
-            if stale.group_kind in APP_KINDS and not self.destination.cluster.id:
-                found = self.destination.client.reader.get(resource, stale.namespace, stale.name)
-                return Impact(objects=tuple(self.objects_of_app(found) if found else ()))
-            if contents.may_own_volumes(stale):
+            if stale.group_kind not in APP_KINDS and contents.may_own_volumes(stale):
                 if stale.namespace not in self._volumes:
                     reader = self.destination.client.reader
                     self._volumes[stale.namespace] = contents.volumes_by_owner(reader, stale.namespace)
@@ -79,7 +76,10 @@ class Containers:
     def _impact(self, container: ObjectId, inside: list[Json], own: Collection[ObjectId]) -> Impact:
         unprotected = (obj for obj in inside if not self._is_protected(obj))
         lost = (obj for obj in unprotected if container.group_kind == CRD or not _is_derived(obj))
-        return Impact(objects=tuple(found for found in map(identity.id_of, lost) if found not in own))
+        objects = [found for found in map(identity.id_of, lost) if found not in own]
+        if container.group_kind in (*APP_KINDS, NAMESPACE) and not self.destination.cluster.id:
+            objects += self.objects_of_apps().get(container, ())
+        return Impact(objects=tuple(dict.fromkeys(objects)))
 
     def _wanted(self, like: ObjectId, staying: Collection[ObjectId]) -> list[ObjectId]:
         """This App's objects that stay, and all those of the Apps that may write an object like this one."""

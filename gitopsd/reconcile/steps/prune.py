@@ -5,8 +5,9 @@ the workloads that may still use it and, for a Namespace or a CRD, what it conta
 """
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 from gitopsd.core import destruction
@@ -27,7 +28,7 @@ from gitopsd.reconcile.claims import Claims
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.result import earliest
 from gitopsd.reconcile.state.inventory import InventoryTransaction
-from gitopsd.reconcile.steps.containers import Containers, ObjectsOfApp
+from gitopsd.reconcile.steps.containers import Containers, ObjectsOfApps
 from gitopsd.ssa import contents
 from gitopsd.ssa.delete import ChangedError, delete, release
 
@@ -63,7 +64,7 @@ class Pruner:
         claims: Claims,
         rules: PruneRules,
         ways_out: WaysOut,
-        objects_of_app: ObjectsOfApp = lambda _: [],
+        objects_of_apps: Callable[[list[ObjectId]], ObjectsOfApps] = lambda _: {},
     ) -> None:
         self._destination, self._client, self._claims = destination, destination.client, claims
         self._txn, self._records, self._rules = txn, txn.records, rules
@@ -72,7 +73,8 @@ class Pruner:
         self._resources: dict[ObjectId, Resource] = {}
         self._rediscovered: set[str] = set()
         self._has_definition: dict[tuple[str, str], bool] = {}
-        self._ways_out, self._containers = ways_out, Containers(destination, claims, objects_of_app)
+        self._ways_out = ways_out
+        self._containers = Containers(destination, claims, cache(lambda: objects_of_apps(self._doomed())))
         self._result = PruneResult()
 
     def prune(
@@ -196,7 +198,7 @@ class Pruner:
         for object_id in self._doomed():
             record, live = self._records[object_id], self._stale[object_id].live
             assert live is not None
-            impact = self._containers.impact_of(object_id, live.uid, self._resources[object_id], own)
+            impact = self._containers.impact_of(object_id, live.uid, own)
             if record.approved and not approvals.is_approved(record, approvals.names_in(impact)):
                 record = replace(record, approved=False)
             self._stale[object_id] = replace(self._stale[object_id], record=record, impact=impact)
