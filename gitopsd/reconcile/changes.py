@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.health.status import Health
 from gitopsd.core.objects.digest import LiveDigest, PolicyDigest
 from gitopsd.core.objects.identity import ObjectId
-from gitopsd.core.objects.kinds import DEFINITIONS
 from gitopsd.core.plan.object_plan import ObjectPlan, Write
 from gitopsd.core.release.digests import RevisionDigests
-from gitopsd.core.release.rollout import FIRST_WAVE, RunHooks, WriteStage
+from gitopsd.core.release.rollout import RunHooks, WriteStage
 from gitopsd.core.release.target import Decision
+from gitopsd.core.release.turns import Schedule, usual_turn
 from gitopsd.core.render.desired import DesiredSet
 from gitopsd.core.spec.app import AppSpec
 from gitopsd.core.status import Action, ChangeSetEntry
@@ -39,7 +40,9 @@ class HookPlan:
     are_run: bool = False
     due: frozenset[RunHooks] = frozenset()
     entries: Mapping[ObjectId, ChangeSetEntry] = field(default_factory=dict)
-    """The hooks that the server finds invalid and, in a dry run, those that would run."""
+    """The hooks that are refused and, in a dry run, those that would run."""
+    may_pass_later: bool = False
+    """One is refused for something that can change without a commit."""
 
 
 @dataclass(frozen=True)
@@ -67,14 +70,9 @@ class ChangePlan:
     error: GitopsdError | None = None
     newly_held: bool = False
     """The guard holds a write that it did not hold before."""
-
-
-def stage_of(plan: ObjectPlan) -> WriteStage:
-    """New Namespaces and CRDs that name no wave come before every wave, since anything may need them."""
-    wave, stage = plan.desired.wave, plan.desired.stage
-    if wave is None and stage == DEFINITIONS and plan.write is Write.CREATE:
-        return WriteStage(FIRST_WAVE, stage)
-    return WriteStage(wave or 0, stage)
+    schedule: Schedule = field(default_factory=Schedule)
+    only_repairs: bool = False
+    """The revision has been applied whole before, so whatever is to be written undoes drift."""
 
 
 class ChangeSet:
@@ -87,7 +85,9 @@ class ChangeSet:
         self.hook_entries = dict(plan.hooks.entries)
         self.written: set[ObjectId] = set()
         self.has_begun_writing = False
-        self.was_hook_refused = False
+        self.was_hook_refused = plan.hooks.may_pass_later
+        self.turns = dict(plan.schedule.moved)
+        self._repairs = plan.only_repairs and any(one.write for one in plan.plans.values())
 
     @property
     def refused(self) -> tuple[ChangeSetEntry, ...]:
@@ -101,12 +101,22 @@ class ChangeSet:
         invalid_hooks = sum(entry.action is Action.FAILED for entry in self.plan.hooks.entries.values())
         return len(self.refused) + invalid_hooks + sum(plan.failed for plan in self.plans.values())
 
+    def on_error(self, spec: AppSpec) -> Literal["stop", "continue"]:
+        """An object that cannot be repaired is no reason to leave the others as they are."""
+        return "continue" if self._repairs else spec.on_error
+
     def is_stopped(self, spec: AppSpec) -> bool:
         """Whether a failure means that nothing more may be written."""
-        return spec.on_error == "stop" and bool(self.failures)
+        return self.on_error(spec) == "stop" and bool(self.failures)
+
+    def turn_of(self, plan: ObjectPlan) -> WriteStage:
+        return self.turns.get(plan.desired.id) or usual_turn(plan)
+
+    def due_at(self, stage: WriteStage) -> list[ObjectPlan]:
+        return [plan for plan in self.plans.values() if plan.write is not None and self.turn_of(plan) == stage]
 
     def stages_to_write(self) -> frozenset[WriteStage]:
-        return frozenset(stage_of(plan) for plan in self.plans.values() if plan.write is not None)
+        return frozenset(self.turn_of(plan) for plan in self.plans.values() if plan.write is not None)
 
     def entries(self) -> list[ChangeSetEntry]:
         """One for each desired object, in the order of the build."""

@@ -1,6 +1,8 @@
 """A hook's object passes between Apps as other objects do."""
 
+from tests.rollouts.steps import hook, let_finish, waiting_for
 from tests.support import objects
+from tests.support.waiting import eventually
 
 
 def test_a_named_hook_follows_a_rename_and_a_move_but_is_not_shared(gitops, cluster, namespace):
@@ -28,3 +30,20 @@ def test_a_named_hook_follows_a_rename_and_a_move_but_is_not_shared(gitops, clus
     gitops.sync("other").ok()
     gitops.sync("renamed").ok()
     assert holder() == "other"
+
+
+def test_a_hook_whose_kind_has_gone_needs_no_tidying(gitops, cluster, namespace):
+    definition = objects.crd("Chore", f"{namespace}.example.com")
+    cluster.create(definition)
+    eventually(lambda: cluster.list(f"Chore.{namespace}.example.com") == [])
+    markers = {"gitopsd.dev/hook": "PreSync", "gitopsd.dev/hook-delete-policy": "HookSucceeded"}
+    chore = objects.custom_resource(definition, "chore", namespace=namespace, annotations=markers)
+    last = hook(image="app:hang", **{"gitopsd.dev/wave": "1"})
+    gitops.repo.commit({"all.yaml": [chore, last, objects.config_map("settings")]})
+    daemon = gitops.daemon()
+    waiting_for(daemon, "Job/")
+    daemon.stop()
+    cluster.delete("CustomResourceDefinition", definition["metadata"]["name"])
+    eventually(lambda: cluster.kubectl("get", "--raw", f"/apis/{chore['apiVersion']}", check=False).returncode)
+    let_finish(cluster, namespace, "migrate")
+    gitops.sync().ok()

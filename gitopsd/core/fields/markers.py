@@ -64,6 +64,11 @@ class Markers:
         return ("force", "enabled") in self.settings
 
     @property
+    def expects_its_kind(self) -> bool:
+        """Whether something other than a manifest, such as an operator, brings the object's CRD."""
+        return ("missing-kind", "expected") in self.settings
+
+    @property
     def substitutes(self) -> bool:
         """Whether variables are replaced in the object."""
         return ("substitute", "disabled") not in self.settings
@@ -133,6 +138,8 @@ def _meaning(key: str, value: str) -> Iterator[tuple[str, str]]:
             yield "prune", "confirm"
         if {"force=true", "replace=true"} <= options:
             yield "force", "enabled"
+        if "skipdryrunonmissingresource=true" in options:
+            yield "missing-kind", "expected"
     elif key == "helm.sh/resource-policy":
         if value == "keep":
             yield "prune", "disabled"

@@ -24,6 +24,11 @@ _OLD_VERSION = re.compile(
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 _RBAC = re.compile(r"cannot \w+ resource|attempting to grant RBAC permissions")
 _ADMISSION = re.compile(r"admission webhook|AdmissionPolicy|failed calling webhook")
+_POLICY = re.compile(r"ValidatingAdmissionPolicy '([^']+)'(?: with binding '([^']+)')?")
+_WEBHOOK = re.compile(r'(?:admission|failed calling) webhook "([^"]+)"')
+_QUOTA = re.compile(r"(exceeded|failed|insufficient|status unknown for) quota")
+_LIMIT_RANGE = re.compile(r"(usage|ratio) per (Container|Pod|PersistentVolumeClaim)")
+_ACCOUNT = re.compile(r'[Uu]ser "(?:system:serviceaccount:[^:"]+:)?([^"]+)"')
 _SILENT_WEBHOOK = re.compile(r"failed calling webhook.*(deadline exceeded|Timeout exceeded|(i/o|handshake) timeout)")
 
 
@@ -60,6 +65,34 @@ class ApiStatus:
     def by_silent_webhook(self) -> bool:
         """Whether an admission webhook did not answer in time."""
         return bool(_SILENT_WEBHOOK.search(self.message))
+
+    @property
+    def by_unreachable_webhook(self) -> bool:
+        return "failed calling webhook" in self.message
+
+    @property
+    def policy(self) -> tuple[str, ...]:
+        """The names of the ValidatingAdmissionPolicy that refused and, if it got as far, of its binding."""
+        found = _POLICY.search(self.message)
+        return tuple(filter(None, found.groups())) if found else ()
+
+    @property
+    def webhook(self) -> str:
+        """The name of the webhook that refused, or could not be called."""
+        return found[1] if (found := _WEBHOOK.search(self.message)) else ""
+
+    @property
+    def by_quota(self) -> bool:
+        return self.status == 403 and bool(_QUOTA.search(self.message))
+
+    @property
+    def by_limit_range(self) -> bool:
+        return self.status == 403 and bool(_LIMIT_RANGE.search(self.message))
+
+    @property
+    def account(self) -> str:
+        """The name of the user or ServiceAccount that RBAC refused."""
+        return found[1] if (found := _ACCOUNT.search(self.message)) else ""
 
     @property
     def is_by_rbac(self) -> bool:

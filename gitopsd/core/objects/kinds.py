@@ -10,6 +10,7 @@ from gitopsd.core.objects.resource import Resource
 DEFINITIONS, CONFIGURATION, WORKLOADS, INTERCEPTORS, AGGREGATED = range(5)
 
 API_SERVICE = ("apiregistration.k8s.io", "APIService")
+ADMISSION = "admissionregistration.k8s.io"
 RBAC = "rbac.authorization.k8s.io"
 _CONFIGURATION = {
     ("", "ConfigMap"),
@@ -46,7 +47,7 @@ def stage_of(object_id: ObjectId) -> int:
     kind = object_id.group_kind
     if kind in (CRD, NAMESPACE):
         return DEFINITIONS
-    if kind == API_SERVICE or object_id.group == "admissionregistration.k8s.io":
+    if kind == API_SERVICE or object_id.group == ADMISSION:
         return INTERCEPTORS
     return CONFIGURATION if kind in _CONFIGURATION or object_id.kind.endswith("Class") else WORKLOADS
 

@@ -12,7 +12,7 @@ from gitopsd.core.objects.api_status import ApiStatus
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.objects.kinds import is_built_in
 from gitopsd.core.plan.live_object import LiveObject
-from gitopsd.core.render.desired import Desired
+from gitopsd.core.render.desired import Desired, not_served
 from gitopsd.core.status import Action, ChangeSetEntry
 from gitopsd.core.text import in_full, shorten
 
@@ -57,6 +57,8 @@ class ObjectPlan:
     """Whether the object can be diffed only once an earlier stage is written."""
     api_status: ApiStatus | None = field(default=None, repr=False)
     """The server's refusal, if that is why the plan failed."""
+    lacks_kind: bool = False
+    """Whether the plan failed because the cluster does not serve the kind."""
     legacy: Legacy | None = None
     """What to remember of earlier deployers. None leaves the stored value as it is."""
     only_adopts: bool = False
@@ -103,6 +105,12 @@ def entry_for(desired: Desired, action: Action, message: str = "") -> ChangeSetE
 def skipped(desired: Desired, message: str = "", live: LiveObject | None = None) -> ObjectPlan:
     """Returns a plan that leaves the object alone."""
     return ObjectPlan(desired, entry_for(desired, Action.SKIPPED, message), live=live)
+
+
+def unserved(desired: Desired) -> ObjectPlan:
+    """Returns the failed plan of an object whose kind the cluster does not serve."""
+    message = desired.missing or not_served(desired.api_version, desired.id.kind)
+    return replace(failure(desired, message), lacks_kind=True)
 
 
 def failure(desired: Desired, message: str, *, api_status: ApiStatus | None = None) -> ObjectPlan:

@@ -5,10 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from gitopsd.core.objects.hooks import HookPhase
+from gitopsd.core.objects.kinds import AGGREGATED, DEFINITIONS
 from gitopsd.core.reason import Reason
 
 FIRST_WAVE = -(10**10)
 """For new Namespaces and CRDs that name no wave: everything may need them, hooks too."""
+RECHECK = DEFINITIONS - 1
+"""A stage that writes nothing. It judges again the objects that were refused before the earlier waves and hooks."""
+AFTER_HOOKS = AGGREGATED + 1
+"""The stage that follows the Sync hooks of its wave."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,8 @@ class WriteStage:
 
     wave: int
     stage: int
+    before_hooks: bool = False
+    """It comes before the PreSync hooks of that wave, which need its objects."""
 
 
 @dataclass(frozen=True)
@@ -132,15 +139,20 @@ def next_step(progress: Progress, facts: Facts) -> Step:
 
 def _all_steps(facts: Facts) -> Iterator[Step]:
     """Every step of a rollout that goes well, in order."""
-    writes = sorted(facts.to_write)
-    yield from (write for write in writes if write.wave == FIRST_WAVE)
-    yield from _hooks(facts, HookPhase.PRE_SYNC)
+    early = sorted(write for write in facts.to_write if write.wave == FIRST_WAVE or write.before_hooks)
+    writes = sorted(facts.to_write.difference(early))
+    for step in _hooks(facts, HookPhase.PRE_SYNC):
+        while early and isinstance(step, RunHooks) and early[0].wave <= step.wave:
+            yield early.pop(0)
+        yield step
+    yield from early
     alongside = {hooks.wave for hooks in facts.hooks if hooks.phase is HookPhase.SYNC}
     busy = {write.wave for write in writes} | alongside
-    for wave in sorted((busy | facts.waves) - {FIRST_WAVE}):
-        yield from (write for write in writes if write.wave == wave)
+    for wave in sorted(busy | facts.waves):
+        yield from (write for write in writes if write.wave == wave and write.stage < AFTER_HOOKS)
         if wave in alongside:
             yield RunHooks(HookPhase.SYNC, wave)
+        yield from (write for write in writes if write.wave == wave and write.stage == AFTER_HOOKS)
         if wave in facts.waves and wave < max(busy, default=wave):
             yield AwaitWave(wave)
     if alongside:

@@ -12,7 +12,7 @@ from gitopsd.core.fields.ownership.path_rules import pointers_for
 from gitopsd.core.masking import Mask
 from gitopsd.core.objects import kinds
 from gitopsd.core.objects.digest import Digester
-from gitopsd.core.objects.hooks import Hook, hook_of, is_hook, wave_of, wave_or_zero
+from gitopsd.core.objects.hooks import Hook, hook_of, wave_of
 from gitopsd.core.objects.identity import CRD, HPA, Json, ObjectId, Owner, group_kind_of, group_of, id_of
 from gitopsd.core.objects.resource import Resource
 from gitopsd.core.objects.workloads import configuration_used_by, scaled_by
@@ -57,6 +57,8 @@ class Desired:
     resource: Resource | None
     """None while the cluster does not serve the kind."""
     markers: Markers = NO_MARKERS
+    missing: str = ""
+    """Why there is no `resource`. It is empty if an APIService of the build is to serve the kind."""
     uses: frozenset[str] = _NOTHING
     """The ConfigMaps and Secrets that its Pods read."""
     sensitive: bool = False
@@ -101,7 +103,7 @@ class DesiredSet:
     rejected: tuple[ChangeSetEntry, ...] = ()
     """The manifests that cannot be applied, whatever the cluster holds."""
     unresolved: tuple[ChangeSetEntry, ...] = ()
-    """The manifests of kinds that the cluster does not serve at present."""
+    """The manifests of built-in kinds that the cluster does not serve, and those whose schema cannot be read."""
     scaled: frozenset[ObjectId] = frozenset()
     """The targets of this build's autoscalers."""
     notes: tuple[str, ...] = ()
@@ -122,7 +124,7 @@ class DesiredSet:
     @property
     def is_resolved(self) -> bool:
         """Whether every object's kind is known, and with it the object's scope and identity."""
-        return not self.unresolved and all(desired.resource for desired in self.objects.values())
+        return not self.unresolved and all(item.resource for item in (*self.objects.values(), *self.hooks.values()))
 
     def wants(self, object_id: ObjectId) -> bool:
         """Whether the build has this object, even if its manifest cannot be applied."""
@@ -145,20 +147,20 @@ def prepare(build: Build, owner: Owner, default_namespace: str, catalogue: Catal
     kinds_in_use = _Kinds(build, catalogue)
     objects: dict[ObjectId, Desired] = {}
     rejected, unresolved, scaled = [], [], set()
-    first_wave = min((wave_or_zero(manifest.body) for manifest in build.manifests), default=0)
     for manifest in build.manifests:
         body = manifest.body
         resource, missing = kinds_in_use.resolve(body["apiVersion"], body["kind"])
         _set_namespace(body, resource, default_namespace)
         object_id = id_of(body)
-        # An earlier wave may bring the kind, say through an operator.
-        if missing and (is_hook(body) or wave_or_zero(body) == first_wave):
+        # The rollout may bring a custom kind, say through an operator.
+        if missing and kinds.is_built_in(object_id.group):
             unresolved.append(_refused(manifest, build, missing))
             continue
         try:
             if first := objects.get(object_id):
                 raise ValueError(f"defined twice in this build, first in {first.origin}")
-            objects[object_id] = _desired(manifest, resource, kinds_in_use, owner, build.secrets, digest)
+            item = _desired(manifest, resource, kinds_in_use, owner, build.secrets, digest)
+            objects[object_id] = replace(item, missing=Mask(secrets=build.secrets).text(missing)) if missing else item
         except ValueError as problem:
             rejected.append(_refused(manifest, build, str(problem)))
         except GitopsdError as error:
@@ -215,7 +217,7 @@ def _desired(
         digest.of_bytes(encoded),
         resource,
         markers_of(body),
-        configuration_used_by(body) or _NOTHING,
+        uses=configuration_used_by(body) or _NOTHING,
         sensitive=any(orjson.dumps(getattr(secret, "field", secret))[1:-1] in encoded for secret in secrets if secret),
         stage=kinds.writing_stage_of(object_id, body) if resource else kinds.AGGREGATED,
         wave=wave,
@@ -249,7 +251,7 @@ class _Kinds:
     def _ask(self, api_version: str, kind: str) -> tuple[Resource | None, str]:
         try:
             resource = self._catalogue.resource(api_version, kind)
-            missing = "" if resource else _not_served(api_version, kind)
+            missing = "" if resource else not_served(api_version, kind)
         except GitopsdError as error:
             if error.reason is not Reason.CLUSTER_ERROR:
                 raise
@@ -263,7 +265,7 @@ class _Kinds:
         return self._schemas[resource]
 
 
-def _not_served(api_version: str, kind: str) -> str:
+def not_served(api_version: str, kind: str) -> str:
     built_in = kinds.is_built_in(group_of(api_version))
     hint = "is it misspelt, or is that version not in this Kubernetes?" if built_in else "is its CRD installed?"
     return f"the cluster does not serve the kind {kind} in {api_version}; {hint}"

@@ -241,6 +241,8 @@ class AppSpec(Deployed):
     """Recreate an object whose immutable field changed."""
     on_error: Literal["stop", "continue"] = "stop"
     """`stop` validates first and writes nothing if one object is invalid; `continue` applies the valid ones."""
+    skip_dry_run_on_missing_resource: bool = False
+    """Wait for a custom resource's CRD when its turn comes, instead of refusing the revision."""
 
     prune: bool = True
     """Delete objects that left Git."""

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fields.fieldset import fields, render
+from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.approvals import without_hold
 from gitopsd.core.inventory.inventory import UNLABELLED, Record
 from gitopsd.core.inventory.records import live_digest_of, wanted
@@ -15,11 +16,16 @@ from gitopsd.core.objects.digest import LiveDigest, PolicyDigest
 from gitopsd.core.objects.identity import CRD, FIELD_MANAGER, NAMESPACE, ObjectId, id_of, owner_of
 from gitopsd.core.objects.resource import NAMESPACES
 from gitopsd.core.plan.live_object import controller_of
-from gitopsd.core.plan.object_plan import ObjectPlan, Write, entry_for, failure, skipped
+from gitopsd.core.plan.object_plan import ObjectPlan, Write, entry_for, skipped, unserved
+from gitopsd.core.release import turns
+from gitopsd.core.release.refusals import Refusal, Subject
 from gitopsd.core.release.request import Scope
+from gitopsd.core.release.rollout import RunHooks
 from gitopsd.core.release.target import Decision, Mode, begun
+from gitopsd.core.release.turns import Schedule
 from gitopsd.core.render.desired import Desired
 from gitopsd.core.status import WRITES, Action, ChangeSetEntry
+from gitopsd.core.text import shorten
 from gitopsd.reconcile import fights
 from gitopsd.reconcile.changes import ChangePlan, HookPlan, Rendered
 from gitopsd.reconcile.claims import Claims
@@ -28,11 +34,12 @@ from gitopsd.reconcile.phases.render import unchanged_entry
 from gitopsd.reconcile.result import earliest
 from gitopsd.reconcile.steps.apply import subject_of
 from gitopsd.reconcile.steps.guard import WriteGuard
-from gitopsd.reconcile.steps.hooks import plan_hooks, validate_hooks
+from gitopsd.reconcile.steps.hooks import due_runs, plan_hooks, refusal_of_hook, with_entries
 from gitopsd.runtime.clusters.live_cache import UNKNOWN
 from gitopsd.ssa.contents import labelled_for
 from gitopsd.ssa.diff.create import plan_in_new_namespace
 from gitopsd.ssa.diff.object import diff_object
+from gitopsd.ssa.diff.policies import PolicyReader
 
 _STAND_IN_NAMESPACE = "default"
 
@@ -53,8 +60,8 @@ def diff(task: Task, rendered: Rendered, decision: Decision, claims: Claims) -> 
             if state.damage or (state.is_first and destination.cluster.live.has_seen_objects_of(task.build.app.key)):
                 differ.record_strays()
             differ.diff_objects(to_diff)
+            differ.schedule()
             differ.restrict_to_mode()
-            differ.plan_hooks()
     except GitopsdError as error:
         return differ.plan(error)
     return differ.plan()
@@ -74,6 +81,10 @@ class Differ:
         context = claims.diff_context(self._destination, self._spec, self._desired.secrets)
         self._context = replace(context, describes_creations=request.dry_run, manual=request.manual)
         self._validates = self._spec.on_error == "stop" or request.dry_run or not decision.mode.applies
+        stored = task.state.txn.stored
+        self._begun = begun(stored.history, self._digests)
+        self._is_applied = stored.applied == self._digests.deployment_and_policy
+        self._validates_hooks = decision.mode is Mode.SYNC and self._begun is None
 
         self._guard = WriteGuard(
             self._destination,
@@ -88,8 +99,7 @@ class Differ:
         self._plans: dict[ObjectId, ObjectPlan] = {}
         self._digests_before: dict[ObjectId, tuple[PolicyDigest, LiveDigest | None]] = {}
         self._new_namespaces: set[str] = set()
-        self._redefined: set[tuple[str, str]] = set()
-        """The kinds whose CRD this reconcile writes."""
+        self._schedule = Schedule()
         self._hooks = HookPlan()
         self._notes: tuple[str, ...] = ()
         self._wake_at: float | None = None
@@ -112,6 +122,8 @@ class Differ:
             self._wake_at,
             error,
             any(self._is_newly_held(plan) for plan in self._plans.values()),
+            self._schedule,
+            only_repairs=self._is_applied,
         )
 
     def mark_stale_objects(self) -> None:
@@ -154,7 +166,7 @@ class Differ:
                 self._records.setdefault(id_of(obj), stray)
 
     def diff_objects(self, ids: list[ObjectId]) -> None:
-        """Namespaces and CRDs go first, since their plans decide how the other objects can be judged."""
+        """Namespaces go first, since their plans decide how the other objects can be judged."""
         for object_id in ids:
             self._note_digests(self._desired.objects[object_id])
         if not (self._request.scope is Scope.EVERYTHING or self._request.manual):
@@ -162,13 +174,26 @@ class Differ:
             if self._decision.mode.applies:
                 self._pause_fights(ids)
         remaining = [object_id for object_id in ids if object_id not in self._plans]
-        self._diff_each([object_id for object_id in remaining if object_id.group_kind in (CRD, NAMESPACE)])
-        self._note_definitions(has_work=bool(ids or self._desired.hooks))
+        self._diff_each([object_id for object_id in remaining if object_id.group_kind == NAMESPACE])
+        self._note_new_namespaces(has_work=bool(ids or self._desired.hooks))
         self._diff_each([object_id for object_id in remaining if object_id not in self._plans])
-        for object_id in remaining:
-            if self._plans[object_id].failed and self._may_pass_later(self._plans[object_id]):
-                self._plans[object_id] = self._guarded(self._deferred(self._desired.objects[object_id]))
         self._await_held_definitions()
+
+    def schedule(self) -> None:
+        """Plans the hooks and the order of the writes, and defers the refused objects that the rollout may help."""
+        hooks = plan_hooks(self._state.txn, self._digests, self._desired.hooks, self._plans)
+        runs = [] if self._decision.mode is Mode.REPAIR else due_runs(hooks, self._desired)
+        refused_hooks, policies = self._refused_hooks(runs), PolicyReader(self._context.reader)
+        failed = (plan for plan in (*self._plans.values(), *refused_hooks.values()) if plan.failed)
+        refusals = [self._refusal(plan, policies) for plan in failed if plan.api_status or plan.lacks_kind]
+        has_begun = self._begun is not None and not self._begun.finished
+        unready = self._unready() if refusals else []
+        self._schedule = turns.schedule(self._plans, runs, refusals, unready, has_begun=has_begun)
+        for object_id, awaited in self._schedule.deferred.items():
+            if refused_hooks.pop(object_id, None) is None:
+                self._plans[object_id] = self._guarded(self._deferred(self._plans[object_id], awaited))
+        lists_all = self._request.dry_run and self._validates_hooks
+        self._hooks = with_entries(hooks, runs, refused_hooks.values(), lists_all=lists_all)
 
     def restrict_to_mode(self) -> None:
         """Calls off the writes that the mode does not allow."""
@@ -180,13 +205,6 @@ class Differ:
                 self._plans[object_id] = self._only_reported(plan)
         if not mode.applies:
             self._new_namespaces.clear()
-
-    def plan_hooks(self) -> None:
-        self._hooks = plan_hooks(self._state.txn, self._digests, self._desired.hooks, self._plans)
-        if self._decision.mode.applies and begun(self._state.txn.stored.history, self._digests) is None:
-            self._hooks = validate_hooks(
-                self._hooks, self._desired, self._destination, self._new_namespaces, lists_all=self._request.dry_run
-            )
 
     def _guarded(self, plan: ObjectPlan) -> ObjectPlan:
         """Where writes are only reported, the guard has a say just in those that it holds already."""
@@ -262,14 +280,10 @@ class Differ:
                 self._plans[object_id], resumes_at = pause
                 self._wake_at = earliest(self._wake_at, resumes_at)
 
-    def _note_definitions(self, *, has_work: bool) -> None:
-        """Finds the namespaces that are yet to be made, and the kinds whose schema is about to change."""
+    def _note_new_namespaces(self, *, has_work: bool) -> None:
         for object_id, plan in self._plans.items():
             if object_id.group_kind == NAMESPACE and plan.write is Write.CREATE:
                 self._new_namespaces.add(object_id.name)
-            if object_id.group_kind == CRD and plan.write is not None:
-                defined = kinds.resources_defined_by(plan.desired.body())
-                self._redefined |= {(resource.group, resource.kind) for resource in defined}
         namespace = self._spec.namespace
         is_in_git = ObjectId(*NAMESPACE, "", namespace) in self._desired.objects
         is_asked_for = self._spec.create_namespace and has_work and not is_in_git
@@ -285,57 +299,68 @@ class Differ:
     def _plan_for(self, desired: Desired) -> ObjectPlan:
         resource = self._destination.served(desired.api_version, desired.id.kind) if desired.resource else None
         if resource is None:
-            if desired.markers.hands_off:
+            if desired.markers.hands_off and not desired.missing:
                 return ObjectPlan(desired, entry_for(desired, Action.SKIPPED, "a marker in Git says to leave it alone"))
-            if desired.resource is None or desired.id.group_kind in self._redefined:
-                return self._deferred(desired)
-            return failure(desired, f"the cluster does not serve the kind {desired.id.kind} in {desired.api_version}")
+            return unserved(desired)
         record = self._records[desired.id]
         subject = subject_of(self._destination, self._digests, desired, resource, record)
         if desired.id.namespace in self._new_namespaces and not desired.markers.hands_off:
             return plan_in_new_namespace(self._context, subject, _STAND_IN_NAMESPACE, validate=self._validates)
         # Without validation, a guess that proves wrong would reach the write; so guess only for what is new to us.
         validate = self._validates or bool(record.uid)
-        return diff_object(self._context, subject, probably_absent=self._is_unlabelled(desired.id), validate=validate)
+        plan = diff_object(self._context, subject, probably_absent=self._is_unlabelled(desired.id), validate=validate)
+        status = plan.api_status
+        if status is not None and status.status == 404 and not status.lacks_namespace(desired.id.namespace):
+            # What discovery remembers may be older than the deletion of a CRD.
+            self._destination.client.discovery.forget(desired.api_version)
+            if self._destination.served_now(desired.api_version, desired.id.kind) is None:
+                return unserved(desired)
+        return plan
 
-    def _deferred(self, desired: Desired) -> ObjectPlan:
-        """A plan that stands in for an object which can be judged only when its stage comes."""
+    def _refusal(self, plan: ObjectPlan, policies: PolicyReader) -> Refusal:
+        desired = plan.desired
+        is_expected = desired.markers.expects_its_kind or self._spec.skip_dry_run_on_missing_resource
+        # Without a reason for its absence, the kind is one that an APIService of the build is to serve.
+        is_expected |= desired.resource is None and not desired.missing
+        is_expected &= not kinds.is_built_in(desired.id.group)
+        policy = policies.inputs(plan.api_status, desired.id.namespace)
+        return Refusal(Subject(desired), plan.api_status, policy, is_expected)
+
+    def _refused_hooks(self, runs: list[tuple[Desired, RunHooks]]) -> dict[ObjectId, ObjectPlan]:
+        """Hooks are dry-run once, before their revision begins."""
+        refused = {hook.id: unserved(hook) for hook in self._desired.hooks.values() if hook.resource is None}
+        if self._validates_hooks:
+            for hook in {hook.id: hook for hook, _ in runs}.values():
+                can_be_judged = hook.id not in refused and hook.id.namespace not in self._new_namespaces
+                if can_be_judged and (failed := refusal_of_hook(self._context, hook)):
+                    refused[hook.id] = failed
+        return refused
+
+    def _unready(self) -> list[Desired]:
+        """The objects that are not written, and that their wave would wait for all the same."""
+        if self._is_applied:
+            return []
+        healths = {object_id: entry.health for object_id, entry in self._unchanged.items()}
+        healths |= {found: plan.live.health for found, plan in self._plans.items() if plan.live and not plan.write}
+        return [self._desired.objects[found] for found, health in healths.items() if health is Health.IN_PROGRESS]
+
+    def _deferred(self, failed: ObjectPlan, awaited: ObjectId | None) -> ObjectPlan:
+        """A plan that stands in for an object which can be judged only when its turn comes."""
+        desired, status = failed.desired, failed.api_status
+        if status is not None and status.lacks_namespace(desired.id.namespace) and desired.resource is not None:
+            subject = subject_of(self._destination, self._digests, desired, desired.resource, self._records[desired.id])
+            elsewhere = plan_in_new_namespace(self._context, subject, _STAND_IN_NAMESPACE, validate=True)
+            if elsewhere.fails_for_good:
+                return elsewhere
         is_labelled = self._digests_before[desired.id][1] not in (None, UNLABELLED)
-        if self._records[desired.id].uid or is_labelled:
+        if self._records[desired.id].uid or is_labelled or failed.live is not None:
             action, write = Action.CONFIGURED, Write.UPDATE
         else:
             action, write = Action.CREATED, Write.CREATE
-        entry = entry_for(desired, action, "judged once what it needs is written")
-        return ObjectPlan(desired, entry, write).awaiting_turn()
-
-    def _may_pass_later(self, plan: ObjectPlan) -> bool:
-        """Whether the server may be missing something that this reconcile writes in an earlier stage."""
-        refusal, desired = plan.api_status, plan.desired
-        if refusal is None:
-            return False
-        if desired.id.group_kind in self._redefined:
-            return True
-        if refusal.is_invalid:
-            return False
-        if self._comes_after_a_wait(desired):
-            return True
-        if refusal.lacks_namespace(desired.id.namespace):
-            return False
-        if desired.id.group == kinds.RBAC and isinstance(role := desired.body().get("roleRef"), dict):
-            namespace = desired.id.namespace if role.get("kind") == "Role" else ""
-            needed = self._plans.get(ObjectId(kinds.RBAC, str(role.get("kind")), namespace, str(role.get("name"))))
-            return needed is not None and needed.write is not None
-        # Admission has no structured way to say what it misses, so look for the names of earlier objects in its text.
-        words = set(refusal.message.replace('"', " ").replace("'", " ").replace("/", " ").split())
-        words -= {desired.id.name, desired.id.namespace}
-        earlier = (other for other in self._plans.values() if other.write and other.desired.stage < desired.stage)
-        return any(other.desired.id.name in words for other in earlier)
-
-    def _comes_after_a_wait(self, desired: Desired) -> bool:
-        """An earlier wave of a new revision may bring what the object needs, such as a webhook's backend."""
-        if self._state.txn.stored.applied == self._digests.deployment_and_policy:
-            return False
-        return any((other.wave or 0) < (desired.wave or 0) for other in self._desired.objects.values())
+        message = f"judged after {awaited}" if awaited else "judged when its turn comes"
+        if status is not None:
+            message = shorten(f"{message}; so far it is refused: {failed.entry.message}")
+        return ObjectPlan(desired, entry_for(desired, action, message), write).awaiting_turn()
 
     def _only_reported(self, plan: ObjectPlan) -> ObjectPlan:
         """Who owns a field is no difference from Git. For an App that only observes, neither are our labels."""

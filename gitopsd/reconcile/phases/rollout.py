@@ -4,6 +4,7 @@ A rollout that has to wait holds no worker. It halts, and a later reconcile find
 """
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from gitopsd.core.errors import GitopsdError
@@ -14,8 +15,9 @@ from gitopsd.core.reason import Reason
 from gitopsd.core.release import rollout
 from gitopsd.core.release.rollout import Facts, Halt, Progress
 from gitopsd.core.release.target import Mode
+from gitopsd.core.render.desired import Desired
 from gitopsd.core.status import Action
-from gitopsd.core.text import shorten
+from gitopsd.core.text import listed, shorten
 from gitopsd.reconcile.changes import ChangePlan, ChangeSet
 from gitopsd.reconcile.phases.load import Task
 from gitopsd.reconcile.result import earliest
@@ -27,6 +29,8 @@ from gitopsd.reconcile.steps.prune import Pruner, PruneResult
 from gitopsd.reconcile.steps.wait import HealthWaiter, checks_of
 from gitopsd.runtime.clusters.health.tracker import HealthVerdict
 from gitopsd.runtime.clusters.live_cache import UNKNOWN
+
+_SHORTEST_POLL, _LONGEST_POLL = 0.5, 15.0
 
 
 @dataclass(frozen=True)
@@ -83,11 +87,11 @@ class _Rollout:
     def _facts(self) -> Facts:
         spec, changes = self._app.spec, self._changes
         if self._request.dry_run:
-            return Facts(spec.on_error, changes.failures)
+            return Facts(changes.on_error(spec), changes.failures)
         if self._mode is Mode.REPAIR:
             return Facts("continue", changes.failures, to_write=changes.stages_to_write(), only_writes=True)
         return Facts(
-            spec.on_error,
+            changes.on_error(spec),
             changes.failures,
             has_begun=self._history.current is not None,
             to_write=changes.stages_to_write(),
@@ -109,10 +113,12 @@ class _Rollout:
                     create_namespace(destination, self._plan.namespace_to_create)
             case rollout.WriteStage():
                 with self._task.timer("apply"):
-                    StageApplier(changes, self._txn, self._task.state.cache).apply(step)
+                    halt = self._write(step)
                 self._note_creations()
+                return halt
             case rollout.RunHooks():
-                return HookRunner(self._app, changes, self._txn, self._history, self._waiter).run(step)
+                runner = HookRunner(self._app, changes, self._txn, self._history, self._waiter)
+                return self._await_kinds(runner.yet_to_start(step)) or runner.run(step)
             case rollout.TidyHooks(phase):
                 HookRunner(self._app, changes, self._txn, self._history, self._waiter).tidy(phase)
             case rollout.AwaitWave(wave) if desired is not None:
@@ -129,6 +135,42 @@ class _Rollout:
             case _:
                 raise AssertionError(f"this rollout cannot take the step {step}")
         return None
+
+    def _write(self, stage: rollout.WriteStage) -> Halt | None:
+        """A deferred object waits, up to the App's timeout, for its kind to be served and its webhook to answer."""
+        changes, current = self._changes, self._history.current
+        due = changes.due_at(stage)
+        if halt := self._await_kinds(plan.desired for plan in due):
+            return halt
+        has_failed = current is not None and current.result == "Failed"
+        StageApplier(changes, self._txn, self._task.state.cache).apply(stage, is_patient=not has_failed)
+        halt = None
+        for planned in (plan for plan in due if plan.desired.id in self._plan.schedule.deferred):
+            result = changes.plans[planned.desired.id]
+            if result.api_status is not None and result.api_status.by_unreachable_webhook and self._may_wait():
+                changes.plans[planned.desired.id] = planned
+                halt = self._poll(f"waiting for the webhook of {planned.desired.id}: {result.entry.message}")
+        return halt
+
+    def _await_kinds(self, due: Iterable[Desired]) -> Halt | None:
+        """Also halts once a kind has come, since only the next build can tell its objects' scope and namespace."""
+        unknown = {(item.api_version, item.id.kind) for item in due if item.resource is None}
+        if not (unknown and self._may_wait()):
+            return None
+        if all(self._plan.destination.served_now(*kind) for kind in unknown):
+            self._waiter.wake_in(_SHORTEST_POLL)
+        names = listed(f"{kind} in {api_version}" for api_version, kind in sorted(unknown))
+        return self._poll(f"waiting for the cluster to serve the kind {names}")
+
+    def _may_wait(self) -> bool:
+        current, left = self._history.current, self._waiter.seconds_left()
+        return self._mode is Mode.SYNC and current is not None and current.result == "Progressing" and (left or 0) > 0
+
+    def _poll(self, message: str) -> Halt:
+        """No watch tells of what is awaited. The pauses grow with the wait, as each reconcile may need a build."""
+        left = self._waiter.seconds_left() or 0
+        self._waiter.wake_in(min(max((self._app.spec.timeout - left) / 4, _SHORTEST_POLL), _LONGEST_POLL, left))
+        return Halt(Reason.PROGRESSING, shorten(message))
 
     def _begin(self) -> None:
         """A revision enters the history only if something of it may be written."""

@@ -10,14 +10,14 @@ from gitopsd.core.masking import Mask
 from gitopsd.core.objects.identity import CRD, Json, ObjectId
 from gitopsd.core.objects.resource import CRDS, NAMESPACES, Resource
 from gitopsd.core.plan.live_object import LiveObject
-from gitopsd.core.plan.object_plan import ObjectPlan, Write, failure
+from gitopsd.core.plan.object_plan import ObjectPlan, Write, failure, unserved
 from gitopsd.core.release.digests import RevisionDigests
-from gitopsd.core.release.rollout import WriteStage
+from gitopsd.core.release.rollout import RECHECK, WriteStage
 from gitopsd.core.render.desired import Desired
 from gitopsd.core.status import Action
 from gitopsd.kube.errors import ApiError
 from gitopsd.reconcile import fights
-from gitopsd.reconcile.changes import ChangeSet, stage_of
+from gitopsd.reconcile.changes import ChangeSet
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.state.inventory import InventoryTransaction
 from gitopsd.runtime.app_cache import AppCache
@@ -26,8 +26,8 @@ from gitopsd.ssa.diff.context import DiffSubject
 from gitopsd.ssa.diff.object import diff_object
 
 _ATTEMPTS = 12
-_PATIENCE = 5.0
-"""Seconds for the server's caches to take in a new schema, role or default ServiceAccount."""
+PATIENCE = 5.0
+"""Seconds for the server's caches to take in a new schema, policy, role or default ServiceAccount."""
 _ESTABLISHED_WITHIN = 30.0
 
 
@@ -56,45 +56,56 @@ class StageApplier:
             raise AssertionError("nothing was diffed, so nothing can be applied")
         self._changes, self._records, self._cache = changes, txn.records, cache
         self._destination, self._context = changes.plan.destination, changes.plan.context
-        self._patient_until: float | None = None
 
-    def apply(self, stage: WriteStage) -> None:
-        ids = [object_id for object_id, plan in self._changes.plans.items() if plan.write and stage_of(plan) == stage]
+    def apply(self, stage: WriteStage, *, is_patient: bool = True) -> None:
+        """Deferred objects follow the others. With patience, those that may need what was just written are retried."""
+        planned = {plan.desired.id: plan for plan in self._changes.due_at(stage)}
+        plans, deferred = self._changes.plans, self._changes.plan.schedule.deferred
+        only_judges = stage.stage == RECHECK
+
+        def take(object_id: ObjectId) -> None:
+            plans[object_id] = self._apply(planned[object_id], only_judges=only_judges)
+
         self._changes.has_begun_writing = True
-        self._destination.each("Applying", self._apply_patiently, ids)
-        definitions = [object_id for object_id in ids if object_id.group_kind == CRD]
-        self._destination.pool.each(self._await_established, definitions)
-
-    def _apply_patiently(self, object_id: ObjectId) -> None:
-        """An object that needs what an earlier stage has just written is tried for a while."""
-        planned = self._changes.plans[object_id]
-        needs_earlier_stage = planned.awaits_turn or object_id.namespace in self._changes.plan.new_namespaces
-        result, pause = self._apply(planned), 0.05
-        while result.failed and needs_earlier_stage and self._is_worth_waiting(planned, result):
+        self._destination.each("Applying", take, [found for found in planned if found not in deferred])
+        self._destination.each("Applying", take, [found for found in planned if found in deferred])
+        # The whole stage has one allowance, so that many failing objects take no longer than one.
+        deadline, pause = time.monotonic() + PATIENCE, 0.05
+        while again := [found for found, plan in planned.items() if self._may_pass_soon(plan, plans[found])]:
+            if time.monotonic() >= deadline or not (is_patient or self._changes.written):
+                break
             self._destination.client.ctx.pause(pause)
             pause = min(pause * 2, 1)
-            result = self._apply(planned.awaiting_turn())
-        self._changes.plans[object_id] = result
+            planned |= {found: planned[found].awaiting_turn() for found in again}
+            self._destination.each("Applying", take, again)
+        if only_judges:
+            self._changes.turns |= {found: replace(stage, stage=plan.desired.stage) for found, plan in planned.items()}
+        else:
+            self._destination.pool.each(self._await_established, [one for one in planned if one.group_kind == CRD])
 
-    def _is_worth_waiting(self, planned: ObjectPlan, result: ObjectPlan) -> bool:
-        """The whole stage has one allowance, so that many failing objects take no longer than one."""
-        if self._patient_until is None:
-            self._patient_until = time.monotonic() + _PATIENCE
-        may_pass = not result.fails_for_good and planned.desired.resource is not None
-        return may_pass and time.monotonic() < self._patient_until
+    def _may_pass_soon(self, planned: ObjectPlan, result: ObjectPlan) -> bool:
+        is_deferred = planned.desired.id in self._changes.plan.schedule.deferred
+        if is_deferred and result.api_status is not None and result.api_status.by_unreachable_webhook:
+            return False  # A backend takes longer to start, so the rollout waits for it without holding a worker.
+        needs_others = planned.awaits_turn or planned.desired.id.namespace in self._changes.plan.new_namespaces
+        return needs_others and result.failed and not result.fails_for_good and planned.desired.resource is not None
 
-    def _apply(self, plan: ObjectPlan) -> ObjectPlan:
-        """Returns a plan with no write left. A write is guarded, so a conflict means that the diff is out of date."""
+    def _apply(self, plan: ObjectPlan, *, only_judges: bool) -> ObjectPlan:
+        """Returns a plan with no write left, unless it `only_judges`.
+
+        A write is guarded, so a conflict means that the diff is out of date.
+        """
         desired, destination = plan.desired, self._destination
         resource = destination.served_now(desired.api_version, desired.id.kind)
         if resource is None or resource.namespaced != bool(desired.id.namespace):
-            message = f"the cluster does not serve the kind {desired.id.kind} in {desired.api_version} yet"
-            return failure(desired, message)
+            return unserved(desired)
         destination.watch(resource, desired.id.namespace)
         digests = self._changes.plan.rendered.digests
         subject = subject_of(destination, digests, desired, resource, self._records[desired.id])
         if plan.awaits_turn:
             plan = diff_object(self._context, subject, probably_absent=plan.write is Write.CREATE)
+        if only_judges:
+            return plan
         done: ObjectPlan | None = None
         resent: ObjectPlan | None = None
         for attempt in range(_ATTEMPTS):

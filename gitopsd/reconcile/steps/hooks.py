@@ -4,7 +4,7 @@ Each run is stored in the history before it starts, and its object carries the r
 """
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from gitopsd.core.fields.markers import markers_of
@@ -15,8 +15,9 @@ from gitopsd.core.inventory.inventory import Record
 from gitopsd.core.masking import Mask
 from gitopsd.core.objects.hooks import RUN_ANNOTATION, HookPhase, is_hook
 from gitopsd.core.objects.identity import JOB, Json, ObjectId, dig, owner_of
+from gitopsd.core.objects.kinds import DEFINITIONS
 from gitopsd.core.objects.resource import Resource
-from gitopsd.core.plan.object_plan import ObjectPlan
+from gitopsd.core.plan.object_plan import ObjectPlan, failure, unserved
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.digests import RevisionDigests
 from gitopsd.core.release.rollout import Halt, RunHooks
@@ -28,9 +29,9 @@ from gitopsd.core.text import shorten
 from gitopsd.kube.client import ABSENT, Guard
 from gitopsd.kube.errors import ApiError
 from gitopsd.reconcile.changes import ChangeSet, HookPlan
-from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.state.history import HistoryRecorder
 from gitopsd.reconcile.state.inventory import InventoryTransaction
+from gitopsd.reconcile.steps.apply import PATIENCE
 from gitopsd.reconcile.steps.wait import HealthWaiter
 from gitopsd.runtime.clusters.health.tracker import Assessment, Check
 from gitopsd.ssa.delete import ChangedError, delete
@@ -65,24 +66,48 @@ def plan_hooks(
     return HookPlan(installs, are_run, due)
 
 
-def validate_hooks(
-    plan: HookPlan, desired: DesiredSet, destination: Destination, new_namespaces: Collection[str], *, lists_all: bool
+def due_runs(plan: HookPlan, desired: DesiredSet) -> list[tuple[Desired, RunHooks]]:
+    return [(hook, group) for group in plan.due for hook in _members(desired, group, plan.installs)]
+
+
+def refusal_of_hook(context: DiffContext, hook: Desired) -> ObjectPlan | None:
+    """Dry-runs the hook's creation, and returns a failed plan if it could not start as things are."""
+    assert hook.resource is not None
+    body = _body(hook, "preview")
+    try:
+        context.reader.dry_run_create(hook.resource, body)
+    except ApiError as error:
+        status = error.api_status
+        if status.status == 404 and not status.lacks_namespace(hook.id.namespace):
+            return unserved(hook)
+        if status.status != 409:
+            return failure(hook, Mask(hook.body(), secrets=context.secrets).text(error.message), api_status=status)
+        old = context.reader.get_if_allowed(hook.resource, hook.id.namespace, body["metadata"]["name"])
+        if old is not None and (objection := _objection_to_replacing(context, hook, old)):
+            return failure(hook, objection)
+    return None
+
+
+def with_entries(
+    plan: HookPlan, runs: Collection[tuple[Desired, RunHooks]], refused: Iterable[ObjectPlan], *, lists_all: bool
 ) -> HookPlan:
-    """Dry-runs the hooks, and adds entries for the invalid ones. `lists_all` adds those that would run, too."""
-    entries = {}
-    for group in plan.due:
-        for hook in _members(desired, group, plan.installs):
-            entry = ChangeSetEntry(hook.id, hook.api_version, Action.CREATED, Health.NOT_FOUND, hook=group.phase)
-            if lists_all and group.phase is not HookPhase.SYNC_FAIL:
-                entries[hook.id] = entry
-            try:
-                if hook.resource is not None and hook.id.namespace not in new_namespaces:
-                    destination.client.reader.dry_run_create(hook.resource, _body(hook, "preview"))
-            except ApiError as error:
-                if error.api_status.is_invalid:
-                    message = _masked(hook, desired, error)
-                    entries[hook.id] = replace(entry, action=Action.FAILED, health=Health.UNKNOWN, message=message)
-    return replace(plan, entries=entries)
+    """Adds entries for the hooks that are sure to be refused. `lists_all` adds those that would run, too."""
+    phases = {hook.id: group.phase for hook, group in runs if group.phase is not HookPhase.SYNC_FAIL}
+    entries = {
+        hook.id: ChangeSetEntry(hook.id, hook.api_version, Action.CREATED, Health.NOT_FOUND, hook=phases[hook.id])
+        for hook, _ in runs
+        if lists_all and hook.id in phases
+    }
+    may_pass_later = False
+    for failed in refused:
+        hook, status = failed.desired, failed.api_status
+        # A quota or a webhook may object only because the object of the last run is still there.
+        is_sure = status is None or bool(status.policy) or status.lacks_namespace(hook.id.namespace)
+        if hook.missing or (status is not None and status.is_invalid) or (is_sure and hook.id in phases):
+            named = _phases(hook, installs=True) | _phases(hook, installs=False)
+            entries[hook.id] = replace(failed.entry, hook=phases.get(hook.id, min(map(str, named), default="")))
+            may_pass_later |= not failed.fails_for_good
+    return replace(plan, entries=entries, may_pass_later=may_pass_later)
 
 
 class _NotStartedError(Exception):
@@ -100,12 +125,18 @@ class HookRunner:
         self._txn, self._history, self._waiter = txn, history, waiter
         self._destination, self._client = changes.plan.destination, changes.plan.destination.client
 
+    def yet_to_start(self, group: RunHooks) -> list[Desired]:
+        members = _members(self._desired, group, self._changes.plan.hooks.installs)
+        return [hook for hook in members if _name(group.phase, hook) not in self._history.begun.hooks]
+
     def run(self, group: RunHooks) -> Halt | None:
         """Starts the hooks of one phase and wave together, and halts until all of them have succeeded."""
         phase, members = group.phase, _members(self._desired, group, self._changes.plan.hooks.installs)
         self._record_starts(phase, members)
         unfinished: dict[Check, Desired] = {}
         for hook in members:
+            if hook.stage > DEFINITIONS and any(other.stage == DEFINITIONS for other in unfinished.values()):
+                break  # It may be a resource of a CRD that is not established yet.
             run = self._run_of(phase, hook)
             instance = _instance(hook, run.id)
             if run.state in ("starting", "started"):
@@ -181,7 +212,15 @@ class HookRunner:
             elif not self._delete(resource, hook.id, old["metadata"]["uid"]):
                 return None
         self._changes.has_begun_writing = True
-        return self._client.writer.apply(resource, _body(hook, run.id), guard)
+        # The server's caches may have yet to take in what was written for the sake of a deferred hook.
+        deadline = time.monotonic() + (PATIENCE if hook.id in self._changes.plan.schedule.deferred else 0)
+        while True:
+            try:
+                return self._client.writer.apply(resource, _body(hook, run.id), guard)
+            except ApiError as error:
+                if error.status == 409 or time.monotonic() >= deadline:
+                    raise
+                self._client.ctx.pause(0.25)
 
     def _await(self, phase: HookPhase, unfinished: dict[Check, Desired]) -> Halt | None:
         started = [check for check, hook in unfinished.items() if self._run_of(phase, hook).state == "started"]

@@ -13,6 +13,7 @@ FINALIZER = "resources-finalizer.argocd.argoproj.io"
 _OPTIONS: dict[str, Json] = {
     "CreateNamespace=true": {"createNamespace": True},
     "Force=true": {"force": True},
+    "SkipDryRunOnMissingResource=true": {"skipDryRunOnMissingResource": True},
     "PruneLast=true": {"wait": True},
     "Prune=false": {"prune": False},
     "Prune=confirm": {"pruneGuard": {"maxPercent": 0, "alwaysAllow": 0}},
@@ -20,8 +21,8 @@ _OPTIONS: dict[str, Json] = {
 }
 # These options ask for what gitopsd does anyway, or choose a mechanism that leaves the same objects.
 _WITHOUT_EFFECT = {
-    *("ApplyOutOfSyncOnly", "ServerSideApply", "ClientSideApplyMigration", "SkipDryRunOnMissingResource"),
-    *("FailOnSharedResource", "RespectIgnoreDifferences"),
+    *("ApplyOutOfSyncOnly", "ServerSideApply", "ClientSideApplyMigration"),
+    *("FailOnSharedResource", "RespectIgnoreDifferences", "SkipDryRunOnMissingResource=false"),
     *("PrunePropagationPolicy=foreground", "PrunePropagationPolicy=background", "Validate=true", "Prune=true"),
     *("CreateNamespace=false", "Force=false", "PruneLast=false", "Replace=false", "Delete=true"),
 }
