@@ -1,8 +1,8 @@
 """Keeps secret values out of everything that is shown.
 
 A value is masked by its origin, in any kind of object: one that was decrypted, or substituted from a Secret, is as
-secret in a Deployment as in a Secret. A build collects such values, and a `Mask` finds them again in fields and in the
-server's messages, in their usual encodings.
+secret in a Deployment as in a Secret, and so is what one of the App's own Secrets holds. A build collects such values,
+and a `Mask` finds them again in fields and in the server's messages, in their usual encodings.
 """
 
 import base64
@@ -10,13 +10,15 @@ import contextlib
 import json
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
-from urllib.parse import quote_plus
+from urllib.parse import quote_plus, unquote_plus
 
 from gitopsd.core.fields.fieldset import MISSING, Path, fields, holds, render
+from gitopsd.core.objects.digest import Digester
 from gitopsd.core.objects.identity import SECRET, Json, dig, group_kind_of
-from gitopsd.core.status import Change, ForeignField
+from gitopsd.core.status import AppStatus, Change, ForeignField
 from gitopsd.core.text import DETAIL_LIMIT, shorten
 
 MASK = "***"
@@ -25,6 +27,11 @@ _SHORTEST_SUSPECT = 6  # a shorter text that merely may be a secret, or part of 
 _PUBLIC_IN_A_SECRET = ("apiVersion", "kind", "metadata", "type", "immutable")
 _FREE_TEXT_IN_A_SECRET = (fields("metadata", "annotations"), fields("metadata", "labels"))
 _GO_JSON_ESCAPES = {code: f"\\u{code:04x}" for code in map(ord, "<>&\u2028\u2029")}
+_LONGEST_WORD = 11
+_LONGEST_WITH_PUNCTUATION = 64  # a longer value is found by its digest only between delimiters
+_LONGEST_SEARCHED_CLOSELY = 4096
+_TOKEN = re.compile(r"[^\W_]+|\S")
+_DELIMITED = tuple(map(re.compile, (r"""[^\s"']+""", r"""[^\s"'=:@,;]+""", r"""[^\s"'=:@,;]+=+""", r"[^\W_]+")))
 _COPY_OF_THE_OBJECT = re.compile(r"last-?applied|kapp\.k14s\.io/original|objectset\.rio\.cattle\.io/applied", re.I)
 
 
@@ -49,6 +56,31 @@ class FieldSecret(str):
 
     def __hash__(self) -> int:
         return hash((str(self), self.field))
+
+
+class StoredValue(str):
+    """A value of one of the App's Secrets, which may be a whole file. Its ordinary lines and words are no secret."""
+
+
+class SecretDigest(str):
+    """Stands for a secret value of which only a keyed digest is left, such as a Secret's previous one."""
+
+    digest: Digester
+
+    def __new__(cls, stored: str, digest: Digester) -> Self:
+        secret = super().__new__(cls, stored)
+        secret.digest = digest
+        return secret
+
+    @staticmethod
+    def of(value: str, digest: Digester) -> str:
+        return digest.of_bytes(value.encode(errors="replace"))[:14]
+
+
+def is_ordinary(value: str) -> bool:
+    """Whether a value is so short, or so much like a word, that it turns up in other texts by chance."""
+    is_word = value.isalpha() and len(value) <= _LONGEST_WORD and (value[1:].islower() or value.isupper())
+    return is_word or len(value) < _SHORTEST_SUSPECT
 
 
 def is_commonplace(value: str) -> bool:
@@ -112,12 +144,88 @@ def _spellings(value: str) -> Iterator[str]:
     yield json.dumps(value)[1:-1]
     quoted = json.dumps(value, ensure_ascii=False)[1:-1]
     yield from (quoted, quoted.translate(_GO_JSON_ESCAPES))
-    yield from (line.strip() for line in value.splitlines() if len(line.strip()) >= 8)
+    lines = (line.strip() for line in value.splitlines())
+    if not isinstance(value, StoredValue):
+        yield from (line for line in lines if len(line) >= 8)
+        return
+    yield from (line for line in lines if len(line) >= 40 and " " not in line)
+    yield base64.b64encode(f"{value}\n".encode()).decode()
+    if not is_ordinary(value):
+        yield from encodings([value])
+
+
+def _candidates(text: str) -> Iterator[tuple[str, str]]:
+    """Yields each part of the text that could be a secret value, with that value, which may have been encoded."""
+    parts = {text.strip(), *(part for pattern in _DELIMITED for part in pattern.findall(text))}
+    for part in parts:
+        with contextlib.suppress(ValueError):
+            yield part, base64.b64decode(part, validate=True).decode().strip()
+    tokens = list(_TOKEN.finditer(text)) if len(text) <= _LONGEST_SEARCHED_CLOSELY else []
+    for index, first in enumerate(tokens):
+        for last in tokens[index : index + _LONGEST_WITH_PUNCTUATION]:
+            if last.end() - first.start() > _LONGEST_WITH_PUNCTUATION:
+                break
+            parts.add(text[first.start() : last.end()])
+    for part in parts:
+        yield part, part
+        if "%" in part:
+            yield part, unquote_plus(part)
+        if "\\" in part:
+            with contextlib.suppress(ValueError):
+                yield part, json.loads(f'"{part}"')
 
 
 def _word(text: str) -> str:
     """Returns a pattern that matches the text only where it stands alone, and not as part of a name or path."""
     return rf"(?<![\w.\[/-]){re.escape(text)}(?![\w\]/-])"
+
+
+class Secrets(frozenset[str]):
+    """Secret values, with an index of their spellings that all masks share, since an App may have thousands."""
+
+    @cached_property
+    def _by_start(self) -> dict[str, set[str]]:
+        index: dict[str, set[str]] = {}
+        for value in self:
+            for spelling in () if isinstance(value, FieldSecret | SecretDigest) else _spellings(value):
+                if spelling.strip():
+                    start = spelling[:_SHORTEST_ANYWHERE] if len(spelling) >= _SHORTEST_ANYWHERE else ""
+                    index.setdefault(start, set()).add(spelling)
+        return index
+
+    @cached_property
+    def _digests(self) -> frozenset[SecretDigest]:
+        return frozenset(secret for secret in self if isinstance(secret, SecretDigest))
+
+    @cached_property
+    def _found_by_digest(self) -> dict[str, set[str]]:
+        return {}
+
+    @cached_property
+    def in_fields(self) -> frozenset[FieldSecret]:
+        return frozenset(secret for secret in self if isinstance(secret, FieldSecret))
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """Those that are masked only where they stand alone."""
+        return frozenset(secret for secret in self if isinstance(secret, StoredValue) and is_ordinary(secret))
+
+    def found_in(self, text: str) -> set[str]:
+        """Returns the spellings of these values that the text has."""
+        starts: Iterable[str] = self._by_start
+        if len(text) < len(self._by_start):
+            starts = {"", *(text[index : index + _SHORTEST_ANYWHERE] for index in range(len(text)))}
+        found = {spelling for start in starts for spelling in self._by_start.get(start, ()) if spelling in text}
+        if not self._digests or len(text) < _SHORTEST_SUSPECT:
+            return found
+        if text not in self._found_by_digest:
+            digest = next(iter(self._digests)).digest
+            self._found_by_digest[text] = {
+                part
+                for part, value in _candidates(text)
+                if len(value) >= _SHORTEST_SUSPECT and SecretDigest.of(value, digest) in self._digests
+            }
+        return found | self._found_by_digest[text]
 
 
 class Mask:
@@ -134,25 +242,22 @@ class Mask:
         self.was_sensitive = was_sensitive
 
     @cached_property
-    def _known(self) -> list[str]:
-        """Every spelling of every secret value, longest first, so that no part of a longer one is left over."""
-        values = {secret for secret in self._secrets if not isinstance(secret, FieldSecret)}
-        values.update(value for version in self._versions for value in secret_values(version))
-        spellings = {spelling for value in values for spelling in _spellings(value) if spelling.strip()}
-        return sorted(spellings, key=len, reverse=True)
+    def _known(self) -> Secrets:
+        return self._secrets if isinstance(self._secrets, Secrets) else Secrets(self._secrets)
 
     @cached_property
-    def _in_fields(self) -> frozenset[FieldSecret]:
-        return frozenset(secret for secret in self._secrets if isinstance(secret, FieldSecret))
+    def _own(self) -> Secrets:
+        return Secrets(value for version in self._versions for value in secret_values(version))
 
     def text(self, text: str) -> str:
-        """Masks the known secret values in the text."""
-        for known in self._known:
-            if len(known) >= _SHORTEST_ANYWHERE:
+        """Masks the known secret values in the text. The longest goes first, so that no part of it is left over."""
+        own = self._own.found_in(text)
+        for known in sorted(own | self._known.found_in(text), key=len, reverse=True):
+            if len(known) >= _SHORTEST_ANYWHERE and (known in own or known not in self._known.words):
                 text = text.replace(known, MASK)
-            elif known in text:
+            else:
                 text = re.sub(_word(known), MASK, text)
-        for secret in self._in_fields:
+        for secret in self._known.in_fields:
             if secret.field in text and re.search(rf"(?<!\w){re.escape(secret.field)}(?!\w)", text):
                 text = re.sub(_word(str(secret)), MASK, text)
         return text
@@ -166,6 +271,16 @@ class Mask:
         """Masks a server's message, which may quote the live object too, and puts it on one line."""
         mask = Mask(*self._versions, secrets={*self._secrets, *self.live_secrets()})
         return shorten(mask.text(text), DETAIL_LIMIT)
+
+    def status(self, status: AppStatus) -> AppStatus:
+        """Masks the messages of an App's status. They may quote what a controller or a kubelet says of an object."""
+        if not self._secrets:
+            return status
+        objects = tuple(
+            replace(entry, message=self.text(entry.message), detail=self.text(entry.detail)) if entry.message else entry
+            for entry in status.objects
+        )
+        return replace(status, message=self.text(status.message), detail=self.text(status.detail), objects=objects)
 
     def path(self, path: Path) -> str:
         """Renders a path, masked: a list item's key can hold a substituted value.
@@ -193,7 +308,7 @@ class Mask:
             return value
         text = spelled(value)
         field = next((step[2:] for step in reversed(path) if step.startswith("f:")), "")
-        return value if self.text(text) == text and FieldSecret(text, field) not in self._in_fields else MASK
+        return value if self.text(text) == text and FieldSecret(text, field) not in self._known.in_fields else MASK
 
     def live_value(self, path: Path, value: Any) -> Any:
         """Is like `value`, but masks everything if the live object may hold the secrets of an earlier build."""

@@ -21,7 +21,7 @@ from gitopsd.reconcile.changes import ChangeSet, Rendered
 from gitopsd.reconcile.claims import Claims
 from gitopsd.reconcile.phases.diff import Differ
 from gitopsd.reconcile.phases.load import Task
-from gitopsd.reconcile.phases.render import restart_marker_changed
+from gitopsd.reconcile.phases.render import restart_marker_changed, with_former_secrets
 from gitopsd.reconcile.phases.rollout import record_intent, update_records
 from gitopsd.reconcile.phases.save import findings_of, strips_of
 from gitopsd.reconcile.result import ReconcileResult, seconds_until
@@ -58,7 +58,7 @@ def repair_objects(
     if state.damage or not renders.is_recorded_in(txn.stored, build):
         return None
     with timer("build"):
-        desired = renders.desired(build, retry=False)
+        desired = with_former_secrets(renders.desired(build, retry=False), task)
     if any(desired.objects[object_id].renewal for object_id in desired.objects_with_random_values):
         return None
     if is_outdated(desired, txn.records, lambda _: False):

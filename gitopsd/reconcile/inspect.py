@@ -10,11 +10,12 @@ from gitopsd.core.inventory import history
 from gitopsd.core.inventory.history import Revision
 from gitopsd.core.inventory.inventory import Inventory, Record
 from gitopsd.core.masking import Mask
-from gitopsd.core.objects.identity import Json, ObjectId, owner_of
+from gitopsd.core.objects.identity import Json, Key, ObjectId, owner_of
 from gitopsd.core.objects.resource import Resource
 from gitopsd.core.release.request import Request
 from gitopsd.core.release.target import Selection, select_target
 from gitopsd.core.render.desired import Desired, DesiredSet
+from gitopsd.core.render.secret_values import with_remembered
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import Action, FieldVerdict
 from gitopsd.core.text import shorten
@@ -39,6 +40,12 @@ class Inspection:
     notes: tuple[str, ...]
 
 
+def secrets_of(services: Services, app: Key, desired: DesiredSet | None = None) -> frozenset[str]:
+    """What to mask in the App's objects: the secret values of its build, and those whose digests are stored."""
+    stored = services.inventories.cached(app).inventory.secret_digests
+    return with_remembered(desired.secrets if desired else frozenset(), stored, services.digest)
+
+
 class BuiltApp(NamedTuple):
     """An App at one revision, with what that builds."""
 
@@ -52,7 +59,7 @@ class BuiltApp(NamedTuple):
         """What a reconcile would diff this object with."""
         claims = Claims(services, destination, self.at, 0)
         scaled = desired.id in self.desired.scaled or destination.has_autoscaler(desired.id, desired.resource)
-        context = claims.diff_context(destination, self.app.spec, self.desired.secrets)
+        context = claims.diff_context(destination, self.app.spec, secrets_of(services, self.app.key, self.desired))
         return context, DiffSubject(desired, resource, record, scaled)
 
 
@@ -67,13 +74,14 @@ class Inspector:
         self._record = stored.records.get(object_id) if stored.target_cluster == self._destination.cluster.id else None
         self._notes: list[str] = []
         self._built = self._first_that_builds(stored)
+        self._secrets = secrets_of(services, app.key, self._built.desired if self._built else None)
 
     def inspect(self) -> Inspection:
         built, record = self._built, self._record
         desired = built.desired.objects.get(self._id) if built else None
         if (known := desired or record) is None:
             raise NotFoundError(f"the App {self._app.key} has no {self._id}")
-        mask = Mask(desired.body() if desired else None, secrets=built.desired.secrets if built else ())
+        mask = Mask(desired.body() if desired else None, secrets=self._secrets)
         try:
             exists, fields = self._explain(known.api_version, desired, mask)
         except ApiError as error:
@@ -150,8 +158,7 @@ class Inspector:
         return "Git no longer has it" if self._built else "the App cannot be built"
 
     def _unjudged(self, live: Json, why: str) -> tuple[FieldVerdict, ...]:
-        secrets = self._built.desired.secrets if self._built else ()
-        mask = Mask(live, secrets=secrets, was_sensitive=self._may_hold_secrets(live))
+        mask = Mask(live, secrets=self._secrets, was_sensitive=self._may_hold_secrets(live))
         return explain_unjudged(live, mask, "unjudged", why)
 
     def _may_hold_secrets(self, live: Json) -> bool:

@@ -56,7 +56,7 @@ def _build(services: Services, app: App, stored: Inventory, name: str) -> Desire
     elif app.spec.mode == "manual" and deployed is not None and differs(deployed):
         raise _refusal(name, f"{app.key} is manual and has a revision waiting; trigger it by name first")
     ctx = services.home.ctx.with_timeout(app.spec.timeout)
-    return services.renders.desired(BuildRequest(app, at.artifact, ctx, past=earlier), retry=False)
+    return services.renders.desired(BuildRequest(app, at.artifact, ctx, past=earlier), retry=False, afresh=True)
 
 
 def _objection(app: App, item: Desired, desired: DesiredSet) -> str:

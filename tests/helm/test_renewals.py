@@ -224,6 +224,7 @@ def test_a_rotation_is_carried_out_once_even_if_it_is_cut_short(proxied, proxy, 
     assert scene.values["db/password"] == password
     [renewed] = scene.history()[0].renewals
     assert (renewed.trigger, len(renewed.changes)) == ("rotate", 2)
+    assert set(scene.warnings()) == {"client", "db"}
     proxied.sync("web").ok()
     assert scene.changed() == set()
 
@@ -242,7 +243,7 @@ def test_a_rotation_that_could_not_be_written_is_refused(gitops, cluster):
         ({}, "Secret/api", "frozen, which shares a value with it, is immutable"),
         ({"mode": "observe"}, "Secret/db", "only observes"),
         ({"suspend": True}, "Secret/db", "is suspended"),
-        ({"mode": "manual", "helm": {"values": {"a": 1}}}, "Secret/db", "has a revision waiting"),
+        ({"mode": "manual", "commonMetadata": {"labels": {"a": "b"}}}, "Secret/db", "has a revision waiting"),
     ):
         gitops.app(path="app", **spec)
         with pytest.raises(GitopsdError, match=why):
@@ -280,3 +281,59 @@ def test_a_value_follows_a_chart_that_moves_it_and_is_never_replaced_unasked(git
     assert scene.changed() == {"new/ini", "new/longer", "copy/sha"}
     assert scene.values["copy/sha"] == hashlib.sha256(scene.values["new/longer"].encode()).hexdigest()
     assert scene.warnings() == ["new"]
+
+
+def test_a_rotation_under_a_pin_runs_no_hook_and_outlasts_the_pin(gitops, cluster):
+    hook = """\
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: hook, annotations: {helm.sh/hook: "post-install,post-upgrade"}}
+data: {version: "%s"}
+"""
+    plain = (MADE + OBJECTS).replace("annotations: {checksum:", "annotations: {checksum: fixed} # ")
+    scene = Scene(gitops, cluster, f"{plain}---\n{hook % 1}", selfHeal=False, restartOnConfigChange=True)
+    daemon = gitops.daemon()
+    scene.commit(f"{plain}---\n{hook % 2}")
+    daemon.sync().ok()
+    assert daemon.request("POST", daemon.path_of() + "/rollback")[0] == 200
+    eventually(lambda: daemon.app()["reason"] == "Pinned" and scene.read()["hook/version"] == "1", 60)
+    run = cluster.get("ConfigMap", "hook", scene.namespace)["metadata"]["uid"]
+    scene.changed()
+
+    scene.rotate("Secret/api")
+    daemon.stop()
+    daemon = gitops.daemon()
+    eventually(lambda: scene.warnings() == ["api", "proxy"], 60)
+    assert scene.changed() == {"api/token", "proxy/htpasswd", "api/gitopsd.dev/config-digest"}
+    assert cluster.get("ConfigMap", "hook", scene.namespace)["metadata"]["uid"] == run
+    assert daemon.request("POST", daemon.path_of() + "/resume")[0] == 200
+    daemon.sync("web").ok()
+    assert scene.changed() == {"hook/version"}
+
+    # While a loss is only reported, there is time to put the old value back.
+    saved = cluster.get("Secret", "api", scene.namespace)
+    cluster.delete("Secret", "api", scene.namespace)
+    eventually(lambda: daemon.app()["reason"] == "OutOfSync", 60)
+    cluster.create(saved | {"metadata": {"name": "api", "namespace": scene.namespace}})
+    daemon.sync("web").ok()
+    assert scene.changed() == set()
+
+
+def test_a_hook_gets_the_live_value_and_a_job_that_ran_keeps_its_own(gitops, cluster):
+    job = JOB.replace("  ttlSecondsAfterFinished: 0\n", "").replace("{{ uuidv4 }}", "{{ $token }}")
+    hook = job.replace("{name: seed}", '{name: hook, annotations: {helm.sh/hook: "pre-install,pre-upgrade"}}')
+    secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: api}\nstringData: {token: {{ $token }}}\n"
+
+    def token_of(name):
+        return cluster.get("Job", name, gitops.namespace)["spec"]["template"]["spec"]["containers"][0]["args"][1]
+
+    scene = Scene(gitops, cluster, "---\n".join([MADE + secret, job, hook]))
+    first = scene.values["api/token"]
+    assert scene.lose("Secret/api") == set()
+    scene.rotate("Secret/api")
+    scene.commit("---\n".join([MADE + secret, job, hook.replace("image: seed", "image: seed:2")]))
+    gitops.sync().ok()
+    assert scene.changed() == {"api/token"}
+    assert (token_of("seed"), token_of("hook")) == (first, scene.values["api/token"])
+    assert scene.lose("Secret/api") == {"api/token"}
+    assert scene.values["api/token"] != first

@@ -107,7 +107,8 @@ class Scene:
             copy = json.dumps({"stringData": {"gone": self.text(f"{when} last-applied of {name}")}})
             patch = {"data": data, "metadata": {"annotations": {_LAST_APPLIED: copy}}}
             self.cluster.patch("Secret", name, TARGET, patch, manager="kubectl-edit")
-        patch = {"data": {"added": self.word(PUBLIC + "strip")}}
+        pasted = self.text(f"{IN_GIT}first stringData")  # The second time, the Secret is about to give it up.
+        patch = {"data": {"added": self.word(PUBLIC + "strip"), "pasted": f"db://u:{pasted}@db"}}
         self.cluster.patch("ConfigMap", "open", TARGET, patch, manager="kubectl-edit")
 
     def remove_secrets(self):

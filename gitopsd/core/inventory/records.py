@@ -35,8 +35,9 @@ def wanted(record: Record | None, desired: Desired, *, scaled_by_build: bool) ->
         return Record(desired.api_version, scaled_by_build=scaled_by_build)
     if record.rotate and not desired.is_random:
         record = replace(record, rotate=False)
-    if desired.generated and not record.generated and record.manifest == desired.digest:
-        # An earlier version verified it, and it will not be verified again until it changes.
+    if record.manifest == desired.digest and (desired.shape or (desired.generated and not record.generated)):
+        # It will not be verified again. Either it is a Job, which keeps a value that is renewed elsewhere, or an
+        # earlier version verified it.
         record = replace(record, generated=desired.generated, shape=desired.shape)
     if not record.stale and record.scaled_by_build == scaled_by_build:
         return record

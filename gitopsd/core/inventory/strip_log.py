@@ -4,12 +4,14 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from gitopsd.core.masking import MASK, Mask
 from gitopsd.core.objects.identity import ObjectId
 from gitopsd.core.status import WRITES, ChangeSetEntry
 from gitopsd.core.text import shorten
 
 KEPT = 50
 _LONGEST = 200
+_TELLING = 12
 
 
 class Strip(NamedTuple):
@@ -44,6 +46,22 @@ def logged(log: Sequence[Strip], new: Sequence[Strip]) -> tuple[Strip, ...]:
         later = entries.get(key := (strip.id, strip.path, strip.manager))
         entries[key] = strip if later is None else later._replace(times=later.times + strip.times)
     return tuple(entries.values())[:KEPT]
+
+
+def masked_again(log: Sequence[Strip], secrets: frozenset[str]) -> list[Strip]:
+    """Masks the values that were not known to be secret when they were logged."""
+    mask = Mask(secrets=secrets)
+
+    def is_secret(value: str) -> bool:
+        # A long value has lost its middle, and with it one end of any secret that reached there.
+        head, cut, tail = value.strip('"').partition(" ... ")
+        ends = (head[-_TELLING:], tail[:_TELLING]) if cut and min(len(head), len(tail)) >= _TELLING else ()
+        return mask.text(value) != value or any(end in secret for end in ends for secret in secrets)
+
+    return [
+        strip._replace(path=mask.text(strip.path), value=json.dumps(MASK) if is_secret(strip.value) else strip.value)
+        for strip in log
+    ]
 
 
 def _storable(text: str) -> str:

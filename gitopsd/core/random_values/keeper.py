@@ -19,17 +19,24 @@ _NO_RECORD = Record("")
 
 
 class _Known(NamedTuple):
-    """What a build knew of one object when it chose the values."""
+    """What an object's record says that bears on the choice of values."""
 
     uid: str
     generated: frozenset[str]
     rotate: bool
     is_asked: bool
-    is_absent: bool = False
 
     @classmethod
     def of(cls, record: Record) -> "_Known":
         return cls(record.uid, record.generated, record.rotate, _is_asked(record))
+
+
+class _Basis(NamedTuple):
+    """What a build knew of one object when it chose the values, and when that was."""
+
+    known: _Known
+    was_absent: bool
+    time: float
 
 
 def _is_asked(record: Record) -> bool:
@@ -37,21 +44,28 @@ def _is_asked(record: Record) -> bool:
     return record.rotate and not record.renewing
 
 
-def is_outdated(desired: DesiredSet, records: Mapping[ObjectId, Record], is_absent: Callable[[Desired], bool]) -> bool:
-    """Whether the random values of a cached build must be chosen again."""
+def is_outdated(
+    desired: DesiredSet, records: Mapping[ObjectId, Record], is_absent: Callable[[Desired], bool], since: float = 0
+) -> bool:
+    """Whether the random values of a cached build must be chosen again.
+
+    New values that were chosen before `since` are not written, as someone may have put the old ones back meanwhile.
+    """
     concerned = {found: records.get(found, _NO_RECORD) for found in desired.objects_with_random_values}
     is_under_way = any(record.renewing for record in concerned.values())
     for object_id, record in concerned.items():
-        item, then, now = desired.objects[object_id], desired.objects_with_random_values[object_id], _Known.of(record)
-        assert isinstance(then, _Known)
-        is_as_then = now == then._replace(is_absent=False)
+        item, basis = desired.objects[object_id], desired.objects_with_random_values[object_id]
+        assert isinstance(basis, _Basis)
+        then, now = basis.known, _Known.of(record)
         if (now.is_asked and not then.is_asked) or now.generated not in (then.generated, item.generated):
             return True
-        if item.renewal and not (is_as_then or is_under_way):
+        if item.renewal and not is_under_way and now != then:
             return True
-        # An object that we deleted to recreate it has another manifest on record, and gets its values back.
-        was_applied = bool(item.generated) and record.manifest == item.digest
-        if was_applied and is_absent(item) and not (is_as_then and then.is_absent):
+        if record.manifest == item.digest:
+            if item.generated and is_absent(item) and not (basis.was_absent and now == then):
+                return True
+        # An object that we deleted to recreate it comes here too, and gets its values back from this build.
+        elif item.renews and ((basis.time < since and not is_under_way) or (basis.was_absent and not is_absent(item))):
             return True
     return False
 
@@ -93,7 +107,7 @@ class RandomValueKeeper:
         self._generated: dict[ObjectId, set[str]] = {found: set() for found in self._bodies}
         self._notes: list[str] = []
 
-    def result(self) -> DesiredSet:
+    def result(self, now: float) -> DesiredSet:
         copies = {item: self._copies_in(item, text) for item, text in self._texts.items()}
         values = values_of([copy for found in copies.values() for copy in found.values()], self._fixed_secrets())
         orphans = list(self._orphans(copies))
@@ -126,7 +140,7 @@ class RandomValueKeeper:
             objects=objects,
             hooks={object_id: finished[object_id] for object_id in self._built.hooks},
             objects_with_random_values={
-                object_id: _Known.of(self._record(object_id))._replace(is_absent=not self._live.get(object_id))
+                object_id: _Basis(_Known.of(self._record(object_id)), self._live.get(object_id, True) is None, now)
                 for object_id, item in objects.items()
                 if item.is_random
             },
@@ -229,7 +243,10 @@ class RandomValueKeeper:
         return set(map(self._digest, parts))
 
     def _has_run(self, object_id: ObjectId) -> bool:
-        """Whether it is a Job that has been created, and of which only random values have changed since."""
+        """Whether it is a Job that has been created, and of which only random values have changed since.
+
+        It keeps its own values, while its record gets the digests of those that the other objects have.
+        """
         if object_id not in self._shapes or self._shapes[object_id] != self._record(object_id).shape:
             return False
         expires = dig(self._bodies[object_id], "spec", "ttlSecondsAfterFinished") is not None

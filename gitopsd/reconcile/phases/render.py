@@ -1,12 +1,13 @@
 """The second phase: builds the App's manifests, unless the stored digests prove that nothing has changed."""
 
+import time
 from dataclasses import replace
 
 from gitopsd.core.errors import BuildError, GitopsdError
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.inventory import ANY_DIGEST, Record
 from gitopsd.core.inventory.records import is_proven
-from gitopsd.core.objects.identity import ObjectId
+from gitopsd.core.objects.identity import SECRET, ObjectId
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.random_values.keeper import is_outdated
 from gitopsd.core.reason import Reason
@@ -14,11 +15,11 @@ from gitopsd.core.release.digests import RevisionDigests
 from gitopsd.core.release.request import Scope
 from gitopsd.core.release.target import begun
 from gitopsd.core.render.desired import DesiredSet
+from gitopsd.core.render.secret_values import with_remembered
 from gitopsd.core.status import Action, ChangeSetEntry
 from gitopsd.reconcile.changes import Rendered
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.phases.load import Task
-from gitopsd.reconcile.state.inventory import InventoryTransaction
 from gitopsd.runtime.clusters.live_cache import UNKNOWN
 from gitopsd.runtime.render.cache import RenderCache
 
@@ -32,17 +33,24 @@ def render(task: Task, renders: RenderCache, digests: RevisionDigests) -> Render
         if unchanged is not None:
             return Rendered(digests, txn.stored.notes, unchanged=unchanged)
         with task.timer("build"):
+            began = time.monotonic()
             desired = renders.desired(build, retry=scope is not Scope.DRIFT, afresh=scope is Scope.EVERYTHING)
-            if _is_outdated(desired, task.destination, txn):
+            if _is_outdated(desired, task, began):
                 desired = renders.desired(build, retry=False, afresh=True)
     except GitopsdError as error:
         return Rendered(digests, error=error)
+    desired = with_former_secrets(desired, task)
     digests = replace(digests, inputs=desired.input_digests, output=desired.output)
     has_only_hooks = desired.hooks and all(record.hook for record in txn.records.values())
     if desired.is_empty and not (has_only_hooks or spec.prune_guard.allow_empty):
         message = f"{spec.path} yields no objects, so nothing is deleted; if that is meant, set pruneGuard.allowEmpty"
         return Rendered(digests, desired.notes, error=BuildError(message, reason=Reason.EMPTY_BUILD))
     return Rendered(digests, desired.notes, desired)
+
+
+def with_former_secrets(desired: DesiredSet, task: Task) -> DesiredSet:
+    stored = task.state.txn.stored.secret_digests
+    return replace(desired, secrets=with_remembered(desired.secrets, stored, task.destination.digest))
 
 
 def _all_unchanged(task: Task, renders: RenderCache, digests: RevisionDigests) -> dict[ObjectId, ChangeSetEntry] | None:
@@ -55,7 +63,12 @@ def _all_unchanged(task: Task, renders: RenderCache, digests: RevisionDigests) -
     may_prune = task.build.app.spec.prune and any(
         record.stale and not (record.keep or record.stray) for record in txn.records.values()
     )
-    if needs_hooks or is_to_rotate or may_prune or not renders.is_recorded_in(txn.stored, task.build):
+    # An earlier version may have logged a Secret's value as a stripped field's, which only a build can tell.
+    is_log_unchecked = bool(txn.stored.strips) and not txn.stored.secret_digests
+    is_log_unchecked = is_log_unchecked and any(object_id.group_kind == SECRET for object_id in txn.records)
+    if needs_hooks or is_to_rotate or may_prune or is_log_unchecked:
+        return None
+    if not renders.is_recorded_in(txn.stored, task.build):
         return None
     records = {object_id: record for object_id, record in txn.records.items() if not (record.stale or record.hook)}
     destination.watch_kinds_of((record.api_version, object_id) for object_id, record in records.items())
@@ -93,8 +106,11 @@ def restart_marker_changed(desired: DesiredSet, destination: Destination, object
     return asked is not None and isinstance(live, LiveObject) and live.asks_for_restarts != asked
 
 
-def _is_outdated(desired: DesiredSet, destination: Destination, txn: InventoryTransaction) -> bool:
+def _is_outdated(desired: DesiredSet, task: Task, began: float) -> bool:
     """A cached build took random values and restart markers from live objects, which may have changed since."""
-    if is_outdated(desired, txn.records, lambda item: destination.live(item.api_version, item.id) is None):
+    destination, request, records = task.destination, task.request, task.state.txn.records
+    has_renewals = any(desired.objects[found].renewal for found in desired.objects_with_random_values)
+    since = began if request.manual or (has_renewals and request.scope is not Scope.DRIFT) else 0
+    if is_outdated(desired, records, lambda item: destination.live(item.api_version, item.id) is None, since):
         return True
     return any(restart_marker_changed(desired, destination, object_id) for object_id in desired.asking_for_restarts)

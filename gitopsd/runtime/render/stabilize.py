@@ -1,5 +1,6 @@
 """Finishes a build with what only the live objects know: the random values in use, and the pods' configuration."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -47,7 +48,7 @@ class Stabilizer:
         live = self._read([declared[object_id] for object_id in needed & declared.keys()])
         for secret in needed - declared.keys():
             live[secret] = self.client.reader.get_if_allowed(DATA_RESOURCES["Secret"], secret.namespace, secret.name)
-        return RandomValueKeeper(built, found, live, records, self.digest).result()
+        return RandomValueKeeper(built, found, live, records, self.digest).result(time.monotonic())
 
     def stamp_workloads(self, built: DesiredSet) -> DesiredSet:
         """Gives each workload that wants restarts a digest of the ConfigMaps and Secrets that it uses."""
