@@ -115,7 +115,7 @@ def test_what_a_controller_quotes_of_a_secret_is_masked(gitops, cluster):
     pod = {"restartPolicy": "Never", "containers": [{"name": "app", "image": "app"}]}
     job["spec"] = {"managedBy": "example.com/tests", "template": {"spec": pod}}
     gitops.deploy(objects.secret("db", {"password": PASSWORD}), job)
-    said = {"status": "True", "reason": "BackoffLimitExceeded", "message": f"db refused {PASSWORD}"}
+    said = {"status": "True", "reason": f"db refused {PASSWORD}"}
     status = {
         "startTime": "2020-01-01T00:00:00Z",
         "conditions": [said | {"type": t} for t in ("FailureTarget", "Failed")],
