@@ -6,7 +6,7 @@ from pathlib import Path
 from gitopsd.build import builder
 from gitopsd.core.errors import BuildError
 from gitopsd.core.fleet.configuration import Configuration
-from gitopsd.core.masking import Mask
+from gitopsd.core.masking import Mask, Secrets
 from gitopsd.core.objects import kinds
 from gitopsd.core.objects.digest import Digester
 from gitopsd.core.objects.identity import Json, Owner
@@ -14,6 +14,7 @@ from gitopsd.core.objects.resource import Resource
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.desired import Catalogue, prepare
 from gitopsd.core.render.inputs import Capabilities
+from gitopsd.core.render.secret_values import with_secret_values
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
 from gitopsd.oneshot.selection import SourceOverride
@@ -82,5 +83,6 @@ def build(
         raise BuildError(f"{desired.rejected[0].id}: {desired.rejected[0].message}")
     objects = [item.body() for item in (*desired.objects.values(), *desired.hooks.values())]
     if not show_secrets:
-        objects = [Mask(obj, secrets=desired.secrets).value((), obj) for obj in objects]
+        secrets = Secrets(with_secret_values(desired).secrets)
+        objects = [Mask(obj, secrets=secrets).value((), obj) for obj in objects]
     return objects, desired.notes

@@ -15,7 +15,7 @@ from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
 from gitopsd.reconcile.claims import SourceRevision
 from gitopsd.reconcile.destination import Destination
-from gitopsd.reconcile.inspect import BuiltApp
+from gitopsd.reconcile.inspect import BuiltApp, secrets_of
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import STATE_TIMEOUT, CurrentConfiguration, Role, Services, connect
 from gitopsd.ssa.owners import explain, explain_unjudged
@@ -66,7 +66,8 @@ def _judged(services: Services, live: Json) -> Ownership:
         note = f"it carries the labels of the App {labelled.app}" + (
             ", whose build no longer has it" if holder else "; pass that App's --config to judge its fields against Git"
         )
-    fields = explain_unjudged(live, Mask(live, was_sensitive=was_sensitive), "keep", "no App manages this object")
+    mask = Mask(live, secrets=secrets_of(services, labelled.app) if labelled else (), was_sensitive=was_sensitive)
+    fields = explain_unjudged(live, mask, "keep", "no App manages this object")
     return Ownership(object_id, None, fields, (note,) if note else ())
 
 

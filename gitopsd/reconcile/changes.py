@@ -15,7 +15,7 @@ from gitopsd.core.release.target import Decision
 from gitopsd.core.release.turns import Schedule, usual_turn
 from gitopsd.core.render.desired import DesiredSet
 from gitopsd.core.spec.app import AppSpec
-from gitopsd.core.status import Action, ChangeSetEntry
+from gitopsd.core.status import WRITES, Action, ChangeSetEntry, Impact
 from gitopsd.reconcile.destination import Destination
 from gitopsd.ssa.diff.context import DiffContext
 
@@ -127,6 +127,9 @@ class ChangeSet:
 
 
 def _entry_of(plan: ObjectPlan) -> ChangeSetEntry:
+    # A plan that was made again has lost its impact, and one for a write that had already landed never had it.
+    if (renewal := plan.desired.renewal) and renewal.fields and plan.entry.action in (*WRITES, Action.UNCHANGED):
+        plan = replace(plan, entry=replace(plan.entry, impact=Impact(renewal.fields)))
     if plan.live is not None:
         return replace(plan.entry, health=plan.live.health, uid=plan.live.uid)
     return replace(plan.entry, health=Health.NOT_FOUND) if plan.write is Write.CREATE else plan.entry

@@ -3,10 +3,11 @@
 import time
 
 from gitopsd.core.inventory.records import live_digest_of
-from gitopsd.core.inventory.strip_log import Strip, logged, strips_in
+from gitopsd.core.inventory.strip_log import Strip, logged, masked_again, strips_in
 from gitopsd.core.objects.identity import ObjectId
 from gitopsd.core.release.rollout import Prune
 from gitopsd.core.release.target import Mode
+from gitopsd.core.render.secret_values import digests_to_store
 from gitopsd.core.status import WRITES, Action, AppStatus
 from gitopsd.core.text import listed
 from gitopsd.reconcile import fights
@@ -94,6 +95,10 @@ def _header(txn: InventoryTransaction, history: HistoryRecorder, rollout: Rollou
         "history": history.entries,
         "strips": logged(txn.stored.strips, strips_of(rollout.changes)),
     }
+    if desired is not None:
+        digest = rollout.changes.plan.destination.digest
+        header["secret_digests"] = digests_to_store(desired, txn.stored.secret_digests, digest)
+        header["strips"] = logged(masked_again(txn.stored.strips, desired.secrets), strips_of(rollout.changes))
     if rollout.is_applied and txn.stored.applied != digests.deployment_and_policy:
         header |= {"applied": digests.deployment_and_policy, "revision": history.commit}
     if Prune() in (*rollout.progress.done, rollout.progress.halted_at):

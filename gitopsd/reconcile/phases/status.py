@@ -15,6 +15,7 @@ from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.release.probation import seconds_until_cleared
 from gitopsd.core.release.rollout import Prune, RunHooks
 from gitopsd.core.release.target import Mode
+from gitopsd.core.render.secret_values import mask_for_statuses
 from gitopsd.core.status import Action, AppStatus, ChangeSetEntry, Circumstances, conclude, failed_with
 from gitopsd.core.text import listed, shorten
 from gitopsd.reconcile.changes import ChangeSet
@@ -77,6 +78,11 @@ def _is_fault_of_revision(entry: ChangeSetEntry, now: Assessment) -> bool:
 
 
 def app_status(task: Task, rollout: RolloutResult, health: HealthReport) -> AppStatus:
+    desired, stored = rollout.changes.plan.rendered.desired, task.state.txn.stored.secret_digests
+    return mask_for_statuses(desired, stored, task.destination.digest).status(_unmasked_status(task, rollout, health))
+
+
+def _unmasked_status(task: Task, rollout: RolloutResult, health: HealthReport) -> AppStatus:
     """An error comes before a failed object, and that before a rollout that waits."""
     changes, pruned, halt = rollout.changes, rollout.pruned or PruneResult(), rollout.progress.halt
     app, failures = task.build.app, changes.failures

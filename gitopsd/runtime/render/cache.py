@@ -16,6 +16,7 @@ from gitopsd.core.output import output_digest
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.desired import Catalogue, DesiredSet, prepare
 from gitopsd.core.render.inputs import InputDigests
+from gitopsd.core.render.secret_values import with_secret_values
 from gitopsd.core.spec.app import App
 from gitopsd.runtime.holds import Block, Holds, Purpose
 from gitopsd.runtime.pool import Pool
@@ -192,7 +193,7 @@ class RenderCache:
         stabilizer = Stabilizer(app.spec, client, cluster.live, inputs, self._digest, self._pool)
         inventory = self._inventories.cached(app.key).inventory
         records = inventory.records if inventory.target_cluster == cluster.id else {}
-        built = stabilizer.hold_random_values(built, rerenders, records)
+        built = with_secret_values(stabilizer.hold_random_values(built, rerenders, records))
         return replace(stabilizer.stamp_workloads(built), input_digests=inputs.input_digests, output=output)
 
 
