@@ -11,8 +11,9 @@ from gitopsd.core.inventory import history
 from gitopsd.core.inventory.history import Pin, Revision, Suspension
 from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.digest import content_of
+from gitopsd.core.objects.identity import JOB
 from gitopsd.core.plan.live_object import LiveObject
-from gitopsd.core.release.digests import RevisionDigests, applied_digest, without_keyed_inputs
+from gitopsd.core.release.digests import LOST, RevisionDigests, applied_digest, without_keyed_inputs
 from gitopsd.core.release.request import Request
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import failed_with
@@ -67,8 +68,13 @@ def _rekeyed(services: Services, app: App, head: SourceRevision, inventory: Inve
         entries = tuple(entry.but(key=avoids.key) if entry.id == avoids.id else entry for entry in entries)
         pin = pin.but(avoids=avoids)
     applied = applied_digest(services.digest, latest.digest, app.spec) if latest and latest.finished else ""
-    key_id = services.installation.key_id
-    return replace(inventory, history=entries, pin=pin, applied=applied, render_key="", key_id=key_id)
+    runs = {
+        object_id: replace(record, manifest=LOST, shape="")
+        for object_id, record in inventory.records.items()
+        if record.manifest and (object_id.group_kind == JOB or record.ending)
+    }
+    inventory = replace(inventory, records={**inventory.records, **runs}, key_id=services.installation.key_id)
+    return replace(inventory, history=entries, pin=pin, applied=applied, render_key="")
 
 
 def _inherited(services: Services, app: App, head: SourceRevision, request: Request, empty: Inventory) -> Inventory:

@@ -5,7 +5,7 @@ from gitopsd.sandbox.cluster import Sandbox
 from tests.drift.support import edit, value_of
 from tests.support import objects
 from tests.support.cluster import Cluster
-from tests.support.proxy import FaultProxy
+from tests.support.proxy import FaultProxy, Response
 from tests.support.waiting import eventually
 
 THERE = {"kubeConfig": {"secretRef": {"name": "there"}}}
@@ -112,3 +112,13 @@ def test_a_kubeconfig_that_would_run_a_program_or_read_a_file_is_refused(
     assert (report["reason"], f"may not have '{field}'" in report["message"]) == ("InvalidKubeConfig", True)
     assert other.token not in report["message"]
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_token_that_may_no_longer_read_kube_system_leads_to_the_same_cluster(gitops, other, namespace, point_at):
+    with FaultProxy(other) as proxy:
+        point_at(proxy)
+        gitops.app(**THERE)
+        gitops.deploy(objects.config_map("settings"), objects.config_map("old")).ok()
+        proxy.before = lambda request: Response(403) if request.path.endswith("/kube-system") else None
+        report = gitops.deploy(objects.config_map("settings")).ok()
+    assert (report.row("old")["action"], report["notes"]) == ("pruned", [])

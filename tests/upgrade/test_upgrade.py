@@ -11,15 +11,10 @@ from tests.support import objects
 from tests.support.git_server import GitServer
 from tests.support.waiting import eventually
 from tests.upgrade.scene import APPS, Scene, first_commit, settings
-from tests.upgrade.versions import RELEASES, TODAY, install_release
+from tests.upgrade.versions import TODAY
 
 HELD_BACK = {"pinned": "Pinned", "suspended": "Suspended", "held": "PruneHeld"}
 ACTIVE_APPS = [app for app in APPS if app != "suspended"]
-
-
-@pytest.fixture(params=RELEASES)
-def release(request, tmp_path):
-    return install_release(RELEASES[request.param], tmp_path)
 
 
 @pytest.fixture

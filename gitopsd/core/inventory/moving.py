@@ -14,10 +14,10 @@ from gitopsd.core.objects.identity import ObjectId
 
 
 def moved(inventory: Inventory) -> Inventory:
-    records = {
-        object_id: replace(record, uid="", live_digest="", stray=record.stray or not _is_decided(record))
-        for object_id, record in inventory.records.items()
-    }
+    records = {}
+    for object_id, record in inventory.records.items():
+        uid = record.uid if record.ending else ""  # How a Job ended is tied to its UID.
+        records[object_id] = replace(record, uid=uid, live_digest="", stray=record.stray or not _is_decided(record))
     return replace(inventory, records=records, render_key="", moved=True)
 
 
@@ -26,13 +26,18 @@ def _is_decided(record: Record) -> bool:
 
 
 def arrived(
-    records: Mapping[ObjectId, Record], desired: Container[ObjectId], uids: Mapping[ObjectId, str]
+    records: Mapping[ObjectId, Record], desired: Container[ObjectId], uids: Mapping[ObjectId, str], *, is_empty: bool
 ) -> dict[ObjectId, Record]:
-    """Ties the records to the App's objects in the new cluster, whose UIDs are in `uids`."""
-    return {
-        object_id: replace(record, uid=uids.get(object_id, ""), stray=record.stray and object_id not in desired)
-        for object_id, record in records.items()
-    }
+    """Ties the records to the App's objects in the new cluster, whose UIDs are in `uids`.
+
+    A Job that had ended is not run again, except that an empty cluster needs those that succeeded.
+    """
+    tied = {}
+    for object_id, record in records.items():
+        stays_ended = record.ending is not None and (record.ending.blocks or not is_empty)
+        uid = uids.get(object_id, record.uid if stays_ended else "")
+        tied[object_id] = replace(record, uid=uid, stray=record.stray and object_id not in desired)
+    return tied
 
 
 def to_install(revision: Revision, *, has_hooks: bool, now: float) -> Revision:

@@ -23,8 +23,8 @@ from gitopsd.core.spec.app import DEPLOYED_FIELDS, AppSpec
 
 # The fields of a spec that decide what is done with an object, given its manifest.
 _POLICY_FIELDS = {"field_managers", "orphan_fields", "ignore", "shared_lists", "force"}
-_LOST = "?"
-"""Stands for the digest of an input that was made with a key which is lost. It matches any."""
+LOST = "?"
+"""Stands for a digest that was made with a key which is lost. It matches any."""
 
 _Fetched = Sequence[tuple[InputKey, str]]
 
@@ -62,7 +62,7 @@ class RevisionDigests:
         if entry.key != self.content:
             return False
         then, now = dict(entry.fetched), dict(deciding(self.inputs))
-        return then.keys() == now.keys() and all(then[input_key] in (_LOST, now[input_key]) for input_key in then)
+        return then.keys() == now.keys() and all(then[input_key] in (LOST, now[input_key]) for input_key in then)
 
     def restated(self, entry: Revision, commit: str, chart_commit: str) -> Revision:
         """Returns the entry of this revision with the files and inputs of this build.
@@ -103,11 +103,11 @@ def applied_digest(digest: Digester, deployment: str, spec: AppSpec) -> Deployme
 
 def without_keyed_inputs(fetched: _Fetched) -> _Fetched:
     """Returns a revision's inputs as they stand after the loss of the key."""
-    return tuple((input_key, _LOST if input_key[0] == InputKind.DATA else known) for input_key, known in fetched)
+    return tuple((input_key, LOST if input_key[0] == InputKind.DATA else known) for input_key, known in fetched)
 
 
 def comparable_inputs(entry: Revision) -> InputDigests:
-    return {input_key: known for input_key, known in entry.fetched if known != _LOST}
+    return {input_key: known for input_key, known in entry.fetched if known != LOST}
 
 
 def _policy_of(spec: AppSpec) -> str:

@@ -1,0 +1,103 @@
+import base64
+import secrets
+
+from gitopsd.state import inventories
+from tests.pruning.support import CONTENT, head_name, maps, recorded
+from tests.rollouts.operating import act, commit, live_version, reaches, release
+from tests.support.waiting import eventually
+
+STATE = "gitopsd.dev/state"
+
+
+def pinned(gitops, **settings):
+    commit(gitops, "1")
+    api = gitops.daemon(**settings)
+    api.sync().ok()
+    release(gitops, api, "2")
+    act(api, "rollback")
+    reaches(api, "Pinned")
+    return api
+
+
+def warnings(cluster, gitops):
+    events = cluster.list("Event", gitops.state_namespace)
+    return [event["message"] for event in events if (event["reason"], event["type"]) == ("StateRestored", "Warning")]
+
+
+def test_a_daemon_restores_each_stored_object_unasked_and_warns(gitops, cluster, monkeypatch):
+    monkeypatch.setattr(inventories, "PART_SIZE", 400)
+    state = gitops.state_namespace
+
+    def stored(role, kind="ConfigMap"):
+        return cluster.list(kind, state, f"{STATE}={role}")[0]
+
+    def delete(role, kind="ConfigMap"):
+        cluster.delete(kind, stored(role, kind)["metadata"]["name"], state)
+
+    def patch(role, kind="ConfigMap", **change):
+        cluster.patch(kind, stored(role, kind)["metadata"]["name"], state, change)
+
+    commit(gitops, "0")
+    gitops.sync().ok()
+    old_commits = stored("source")["data"]
+    api = pinned(gitops, leader_election=True)
+    key, commits = stored("installation", "Secret")["data"], stored("source")["data"]
+    other_key = base64.b64encode(secrets.token_bytes(32)).decode()
+    losses = {
+        "web was deleted": lambda: delete("inventory"),
+        "web was damaged": lambda: patch("inventory", data=None),
+        "web was damaged,": lambda: delete("inventory-part"),
+        "web was damaged, and": lambda: patch("inventory-part", binaryData={CONTENT: "AAAA"}),
+        "web was damaged, and was": lambda: patch("inventory", metadata={"labels": None}),
+        "fleet was deleted": lambda: delete("source"),
+        "fleet was replaced by an older copy": lambda: patch("source", data=old_commits),
+        "Secret was deleted": lambda: delete("installation", "Secret"),
+        "Secret was replaced": lambda: patch("installation", "Secret", data={"key": other_key}),
+        "Lease was deleted": lambda: delete("leader", "Lease"),
+    }
+    for count, (said, lose) in enumerate(losses.items(), 1):
+        lose()
+        eventually(lambda: len(warnings(cluster, gitops)) == count)  # noqa: B023
+        assert any(said in warning for warning in warnings(cluster, gitops))
+
+    api.stop()
+    assert (stored("installation", "Secret")["data"], stored("source")["data"]) == (key, commits)
+    assert (gitops.sync()["reason"], live_version(cluster, gitops)) == ("Pinned", "1")
+
+
+def test_a_leader_restores_its_whole_namespace(gitops, cluster):
+    state, api = gitops.state_namespace, pinned(gitops, leader_election=True)
+    uid = cluster.get("Namespace", state)["metadata"]["uid"]
+    cluster.delete("Namespace", state)
+    # Emptying and finalizing it by hand spares the wait for the namespace controller.
+    for kind in ("Lease", "ConfigMap", "Secret"):
+        for obj in cluster.list(kind, state):
+            cluster.delete(kind, obj["metadata"]["name"], state)
+    if (found := cluster.get("Namespace", state)) and found["metadata"]["uid"] == uid:
+        found["metadata"].pop("resourceVersion")
+        cluster.request("PUT", f"/api/v1/namespaces/{state}/finalize", found | {"spec": {}})
+    eventually(lambda: len(warnings(cluster, gitops)) == 4, 90)
+    api.stop()
+    assert (gitops.sync()["reason"], live_version(cluster, gitops)) == ("Pinned", "1")
+
+
+def test_an_older_copy_gives_way_and_only_a_removed_apps_inventory_may_be_deleted(gitops, cluster):
+    state, name = gitops.state_namespace, head_name(gitops)
+    gitops.deploy(*maps("stays")).ok()
+    older = cluster.get("ConfigMap", name, state)
+    api = gitops.daemon(removal_grace=0.1)
+    api.ready()
+    gitops.repo.commit({"manifests.yaml": maps("stays", "since")})
+    api.sync().ok()
+    act(api, "suspend")
+    cluster.patch("ConfigMap", name, state, {"data": older["data"], "binaryData": older["binaryData"]})
+    assert "older copy" in eventually(lambda: warnings(cluster, gitops))[0]
+    assert recorded(cluster, gitops) == {"stays", "since"}
+    assert api.sync()["reason"] == "Suspended"
+
+    gitops.app("other", path="nowhere")
+    gitops.remove("web")
+    eventually(lambda: "web" in api.removed())
+    cluster.delete("ConfigMap", name, state)
+    eventually(lambda: "web" not in api.removed())
+    assert cluster.get("ConfigMap", name, state) is None
