@@ -49,6 +49,8 @@ def status_from_afar(app: App, stored: Inventory, commit: str, key: str | None, 
         return AppStatus(app.key, reason=Reason.ROLLED_BACK if stored.pin.avoids else Reason.PINNED)
     if app.spec.mode == "observe":
         return AppStatus(app.key, reason=Reason.OBSERVED_BY_ANOTHER_SHARD)
+    if stored.moved:
+        return None
     deployed = history.deployed(stored.history)
     if deployed is None or key not in (None, deployed.key):
         is_refused = bool(stored.history) and stored.history[0].key == key
