@@ -118,10 +118,12 @@ def diff(invocation: Invocation, app: str, resuming: bool, to: str | None) -> in
     else:
         words = ["resume" if resuming or current.get("suspended") else "trigger", name]
     failed = _has_failed(plan)
-    lines = reports.listing([plan], planned=True, failed=int(failed))
+    # A rollback's plan is pinned, but the App is not yet.
+    lines = reports.listing([{**plan, "pinned": False} if to else plan], planned=True, failed=int(failed))
     if not failed:
         lines += reports.next_steps(plan, _command(*words))
-        if words[0] == "trigger" and "planId" in plan:
+        # Only a hold that a reconcile has made can be ended.
+        if words[0] == "trigger" and "planId" in plan and reports.held(plan) <= reports.held(current):
             lines += reports.ways_out(plan, f" --plan {plan['planId']}")
     invocation.show(reply, lambda: lines)
     changes = losses.among([plan]) or any(entry["action"] not in ("unchanged", "skipped") for entry in plan["objects"])

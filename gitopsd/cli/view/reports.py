@@ -93,9 +93,13 @@ def _loss_summary(found: Sequence[losses.Found]) -> str:
     return f"{text}, reaching {'up to ' if len(reached) > 1 else ''}{counted(sum(reached), 'other object')}"
 
 
+def held(app: Reply) -> set[str]:
+    return {object_name(entry) for entry in app["objects"] if entry["action"] == "held"}
+
+
 def ways_out(app: Reply, flags: str = "") -> list[Line]:
     """Gives the two commands that end the App's holds, if it has any."""
-    if not any(entry["action"] == "held" for entry in app["objects"]):
+    if not held(app):
         return []
     name = app_name(app)
     return [
