@@ -43,10 +43,13 @@ def test_sync_suspend_rollback_and_resume_reach_the_cluster(gitops, cluster, sta
     button(pending, "Refresh").click()
     expect(pending.get_by_role("listitem")).to_have_text([re.compile("DEBUG. to be stripped from kubectl-set")])
     button(page, "Resume").press("Enter")
+    expect(dialog).to_contain_text("to be stripped from kubectl-set")
+    button(dialog, "Resume").click()
     expect(state(page)).to_have_text("Ready")
 
     button(page, "Roll back to revision 1").click()
     expect(dialog).to_contain_text(f"{first[:7]} Release 1")
+    expect(dialog).to_contain_text(re.compile('Now: "2".*: "1"'))
     assert live() == "2"
     button(dialog, "Roll back").click()
     expect(state(page)).to_have_text("Rolled back")
@@ -86,7 +89,7 @@ def test_approval_deletes_only_what_was_shown(gitops, cluster, start_site, visit
     expect(page.locator(".notice")).to_contain_text("2 deletions wait")
     expect(dialog.get_by_role("listitem")).to_have_text([f"ConfigMap/first in {gitops.namespace}"])
     button(dialog, "Delete 1 object").click()
-    expect(dialog.get_by_role("alert")).to_contain_text("nothing was approved")
+    expect(dialog.get_by_role("alert")).to_contain_text("nothing was done")
     expect(dialog.get_by_role("listitem")).to_have_text([re.compile("ConfigMap/first"), re.compile("ConfigMap/second")])
     site.api.sync()
     assert standing() == {"kept", "first", "second"}

@@ -141,7 +141,7 @@ def test_an_approval_covers_only_what_was_shown_and_a_pin_decides_what_is_judged
     api.sync()
     shown = overview(api)["held"]
     assert [one["name"] for one in shown["objects"]] == ["a"]
-    assert api.app().row("a")["message"].startswith(shown["objects"][0]["message"] + "; to delete it, run: ")
+    assert api.app().row("a")["message"].startswith(shown["objects"][0]["message"] + "; to ")
     gitops.repo.commit({"manifests.yaml": [config_map("stays", k="2")]})
     api.sync()
     assert api.request("POST", f"{api.path_of()}/approve?digest={shown['digest']}")[0] == 409

@@ -6,9 +6,10 @@ const LONG_INTEGER = /[:,[]-?\d{16,}[,\]}]/;
 let refusalListener;
 
 export class ApiError extends Error {
-  constructor(status, reason, message) {
+  /** `plan` is the new one, if the daemon refused an action because its plan had changed. */
+  constructor(status, reason, message, plan = null) {
     super(message);
-    Object.assign(this, { status, reason });
+    Object.assign(this, { status, reason, plan });
   }
 
   /** The daemon did not answer, or cannot yet. A proxy's timeout does not count, as a retry would redo the work. */
@@ -23,9 +24,10 @@ export const whenRefused = (listener) => (refusalListener = listener);
 
 export const pathOf = (app) => `apps/${encodeURIComponent(app.namespace)}/${encodeURIComponent(app.name)}`;
 
-/** The API refuses empty parameters, so they are left out. */
+/** The API refuses empty parameters, so they are left out. An array repeats its parameter. */
 export function address(path, parameters = {}) {
-  const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value)).toString();
+  const pairs = Object.entries(parameters).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+  const query = new URLSearchParams(pairs.filter(([, value]) => value)).toString();
   return `api/v1/${path}${query && `?${query}`}`;
 }
 
@@ -46,12 +48,13 @@ export async function request(method, url, { etag, signal, token = storedToken()
   if (!problem)
     throw new ApiError(reply.status, "NoAnswer", `Something other than the daemon answered ${reply.status}.`);
   if (reply.status === 401 && token === storedToken()) refusalListener();
-  throw new ApiError(reply.status, problem.reason, problem.message);
+  const plan = problem.reason === "PlanChanged" ? problem.apps[0] : null;
+  throw new ApiError(reply.status, problem.reason, problem.message, plan);
 }
 
 function problemIn(text) {
   try {
-    const body = JSON.parse(text);
+    const body = parse(text);
     return typeof body.reason === "string" && typeof body.message === "string" ? body : null;
   } catch {
     return null;
@@ -65,4 +68,5 @@ export function parse(text) {
   return JSON.parse(text, (_, value, { source }) => (rounded(value) ? JSON.rawJSON(source) : value));
 }
 
+export const get = async (path, parameters) => parse((await request("GET", address(path, parameters))).text);
 export const post = async (path, parameters) => parse((await request("POST", address(path, parameters))).text);

@@ -1,6 +1,6 @@
 // One App: where it stands, what is wrong, and what can be done about it.
 
-import { actionButton, approve, overviewOf, resume, suspend, sync } from "./actions.js";
+import { actionButton, approve, decline, overviewOf, resume, suspend, sync } from "./actions.js";
 import { h } from "./dom.js";
 import { dependencies } from "./graph.js";
 import { timeline } from "./history.js";
@@ -21,7 +21,8 @@ import {
   unavailable,
   when,
 } from "./parts.js";
-import { pendingChanges } from "./pending.js";
+import { isResumable, pendingChanges } from "./pending.js";
+import { isDeletion, loss } from "./plan.js";
 import { objectLink } from "./route.js";
 import { mayAct } from "./session.js";
 import { badge, lookOf, STATES } from "./states.js";
@@ -31,10 +32,11 @@ import { count, spaced } from "./text.js";
 export function appView(name) {
   const feed = overviewOf(name);
   const app = feed.error?.status === 404 ? null : feed.data;
+  const pending = app && pendingChanges(app, versionOf(app));
   const body = [
     breadcrumbs(["Apps", "./"], [name.name]),
-    h("div.title", heading(name.name), app && [badge(app.state), actions(app)]),
-    app ? overview(app) : absent(feed, name),
+    h("div.title", heading(name.name), app && [badge(app.state), actions(app, pending.syncPlan)]),
+    app ? overview(app, pending.view) : absent(feed, name),
   ];
   return { title: name.name, body };
 }
@@ -51,14 +53,14 @@ export function absent(feed, name) {
   );
 }
 
-function actions(app) {
+function actions(app, syncPlan) {
   if (!mayAct()) return h("p.buttons.muted", "Your token is read-only. Actions need the full API token.");
-  const resumable = app.suspension?.by === "operator" || app.pin;
+  const resumable = isResumable(app);
   // With one key, Suspend turns into Resume and back without losing the focus.
   return h(
     "div.buttons",
     !app.suspended && actionButton("Suspend", "pause", () => suspend(app), { key: "pause" }),
-    !app.suspended && actionButton("Sync", "sync", () => sync(app), { style: resumable ? "" : "primary" }),
+    !app.suspended && actionButton("Sync", "sync", () => sync(app, syncPlan), { style: resumable ? "" : "primary" }),
     resumable &&
       actionButton("Resume", "play", () => resume(app), { key: app.suspended ? "pause" : "unpin", style: "primary" }),
   );
@@ -74,10 +76,10 @@ function versionOf(app) {
   const left = app.objects
     .filter((object) => object.action === "skipped")
     .map(({ changes, reported }) => [changes, reported]);
-  return JSON.stringify([commit?.hash, newest?.hash, state, reason, counts, pin, held?.digest, origin, written, left]);
+  return JSON.stringify([commit?.hash, newest?.hash, state, reason, counts, pin, held, origin, written, left]);
 }
 
-function overview(app) {
+function overview(app, pending) {
   return [
     situation(app),
     app.held && held(app),
@@ -88,7 +90,7 @@ function overview(app) {
       h(
         "div.wide",
         objects(app),
-        pendingChanges(app, versionOf(app)),
+        pending,
         app.stripped.length > 0 && stripLog(app.stripped, app),
         dependencies(app),
       ),
@@ -147,11 +149,13 @@ function suspended({ by, reason, since, until }) {
 }
 
 function held(app) {
-  const [shown, more] = paged("held", app.held.objects, 5);
-  const one = app.held.objects.length === 1;
+  const { objects } = app.held;
+  const [shown, more] = paged("held", objects, 5);
+  const [one, deletes] = [objects.length === 1, objects.every(isDeletion)];
+  const them = one ? "it" : "them";
   return notice(
     { key: "held", ...STATES.held },
-    `${count(app.held.objects.length, "deletion")} ${one ? "waits" : "wait"} for approval`,
+    `${count(objects.length, deletes ? "deletion" : "change")} ${one ? "waits" : "wait"} for approval`,
     h(
       "ul",
       shown.map((object) =>
@@ -159,15 +163,22 @@ function held(app) {
           "li",
           h("a", { href: objectLink(app, object) }, objectName(object)),
           object.message && [": ", object.message],
+          loss(object),
         ),
       ),
     ),
     more,
-    h("p", `To keep ${one ? "it" : "them"}, put ${one ? "it" : "them"} back in Git.`),
+    h(
+      "p",
+      deletes
+        ? `Approve to delete ${them}, or decline to leave ${them} running unmanaged. To keep managing ${them}, put ${them} back in Git.`
+        : `Approve to go ahead, or decline to leave ${one ? "the object as it is" : "the objects as they are"}.`,
+    ),
     mayAct() &&
       h(
-        "div",
-        actionButton("Review and delete", "trash", () => approve(app)),
+        "div.choices",
+        actionButton(deletes ? "Review and delete" : "Review and approve", "trash", () => approve(app), { key: "approve" }),
+        actionButton("Decline", "shield", () => decline(app)),
       ),
   );
 }

@@ -8,12 +8,16 @@ import { toast } from "./toast.js";
 let current = null;
 let openings = 0;
 
-/** `submit(values)` may throw, to show why not, or return a dialog to show in this one's place. */
-export function openDialog({ title, body, confirm, dangerous = false, problem = "", submit }, key = ++openings) {
-  current = { key, title, body, confirm, dangerous, problem, submit, busy: false };
+/**
+ * `body()` describes the content. `submit(values)` may throw, to show why not, or return a dialog to show in this one's
+ * place. A dialog that opens `late` focuses Cancel, so that a key meant for something else does not confirm it.
+ */
+export function openDialog(dialog, key = ++openings) {
+  current = { ...dialog, key, busy: false };
   redraw();
 }
 
+export const isDialogOpen = () => document.querySelector("dialog[open]") !== null;
 export const closeDialog = () => document.querySelector("dialog")?.close();
 
 async function submitted(event) {
@@ -25,6 +29,7 @@ async function submitted(event) {
   try {
     const next = await dialog.submit(Object.fromEntries(new FormData(event.target)));
     if (current === dialog) next ? replaceWith(next) : closeDialog();
+    else if (next) toast(next.problem, { bad: true });
   } catch (error) {
     if (current === dialog) dialog.problem = sentence(error.message);
     else if (error.status !== 401) toast(sentence(error.message), { bad: true });
@@ -52,19 +57,25 @@ function closed(key) {
 
 export function dialogView() {
   if (!current) return null;
-  const { key, title, body, confirm, dangerous, problem, busy } = current;
+  const { key, title, body, confirm, dangerous, wide, late, problem, busy } = current;
   return h(
     "dialog",
-    { key, "aria-labelledby": "dialog-title", mounted: (dialog) => dialog.showModal(), onclose: () => closed(key) },
+    {
+      key,
+      class: wide && "broad",
+      "aria-labelledby": "dialog-title",
+      mounted: (dialog) => dialog.showModal(),
+      onclose: () => closed(key),
+    },
     h(
       "form",
       { onsubmit: submitted },
       h("h2", { id: "dialog-title" }, title),
       problem && h("p.problem", { role: "alert" }, problem),
-      h("div.stack", body),
+      h("div.stack", body()),
       h(
         "div.buttons",
-        h("button.cancel", { type: "button", onclick: closeDialog, autofocus: dangerous }, "Cancel"),
+        h("button.cancel", { type: "button", onclick: closeDialog, autofocus: Boolean(dangerous || late) }, "Cancel"),
         h(
           "button",
           { key: "confirm", class: dangerous ? "danger" : "primary", "aria-disabled": busy, onclick: ignoreRepeat },

@@ -98,6 +98,9 @@ const watched = () => [...feeds.values()].filter((feed) => feed.wanted && feed.p
 
 export const refreshNow = () => Promise.all(watched().map((feed) => feed.refresh()));
 
+/** For when the daemon has said that what is on screen is out of date. */
+export const refreshSnapshots = () => feeds.forEach((feed) => feed.wanted && !feed.polled && feed.refresh());
+
 /** The feed on screen that cannot be brought up to date, if any. */
 export const stale = () => watched().find((feed) => feed.error && feed.data && feed.error.status !== 404);
 

@@ -183,8 +183,8 @@ function nothingFound(group, terms) {
   return empty(group === "attention" ? "Nothing needs attention" : "No App matches these filters", clear);
 }
 
-/** A held App's message goes on to give a command, for which the App's view has a button. */
-const briefly = ({ reason, message }) => dated(reason === "PruneHeld" ? message.split("; to go ahead")[0] : message);
+/** A held App's message goes on to give commands, for which the App's view has buttons. */
+const briefly = ({ reason, message }) => dated(reason === "PruneHeld" ? message.split("; to ")[0] : message);
 
 function row(app, withNamespace) {
   return h(

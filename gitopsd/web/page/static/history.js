@@ -1,6 +1,6 @@
 // An App's revisions as a timeline.
 
-import { rollBack } from "./actions.js";
+import { actionButton, rollBack } from "./actions.js";
 import { address, pathOf } from "./api.js";
 import { h } from "./dom.js";
 import { polled } from "./feeds.js";
@@ -41,7 +41,7 @@ export function timeline(app) {
 function revision(app, entry, isLatest, isPinned) {
   const look = lookOf(RESULTS, entry.result);
   const cause = CAUSES[entry.trigger];
-  const button = { onclick: () => rollBack(app, entry), "aria-label": `Roll back to revision ${entry.id}` };
+  const button = { style: "small", spoken: `Roll back to revision ${entry.id}` };
   return h(
     "li",
     { key: `${entry.id} ${entry.time} ${entry.trigger}` },
@@ -65,7 +65,7 @@ function revision(app, entry, isLatest, isPinned) {
       ),
       entry.message && h("p.message", told(app, entry.message)),
       entry.changed > 0 && writes(entry),
-      mayAct() && !isLatest && !isPinned && h("button.small", button, icon("back"), "Roll back"),
+      mayAct() && !isLatest && !isPinned && actionButton("Roll back", "back", () => rollBack(app, entry), button),
     ),
   );
 }

@@ -1,6 +1,6 @@
 // One live object: who wrote each field, and what becomes of it.
 
-import { overviewOf } from "./actions.js";
+import { actionButton, overviewOf, rotate } from "./actions.js";
 import { address, pathOf } from "./api.js";
 import { absent } from "./app.js";
 import { blame } from "./blame.js";
@@ -21,6 +21,7 @@ import {
   unavailable,
 } from "./parts.js";
 import { appLink, parameter } from "./route.js";
+import { mayAct } from "./session.js";
 import { HEALTHS, mark } from "./states.js";
 import { stripLog } from "./strips.js";
 
@@ -36,7 +37,12 @@ export function objectView(name) {
   const report = app?.objects.find((object) => objectKey(object) === objectKey(id));
   const body = [
     breadcrumbs(["Apps", "./"], [name.name, appLink(name)], [objectName(id)]),
-    h("div.title", heading(h("span.kind", `${id.kind}/`), id.name), report && mark(HEALTHS, report.health, "badge")),
+    h(
+      "div.title",
+      heading(h("span.kind", `${id.kind}/`), id.name),
+      report && mark(HEALTHS, report.health, "badge"),
+      report?.generated && mayAct() && h("div.buttons", actionButton("Rotate", "sync", () => rotate(app, report))),
+    ),
     app ? details(app, id, report) : absent(feed, name),
   ];
   return { title: `${objectName(id)} · ${name.name}`, body };

@@ -1,32 +1,21 @@
-// What a sync would do. It costs dry-runs, so an App that is in sync is planned only on demand.
+// What a sync would do, or resuming. It costs dry-runs, so an App that is in sync is planned only on demand.
 
 import { address, pathOf } from "./api.js";
 import { h } from "./dom.js";
 import { snapshot } from "./feeds.js";
-import { empty, fieldPath, hash, objectName, paged, refresher, section, told, unavailable } from "./parts.js";
-import { objectLink, parameter, refine } from "./route.js";
-import { mayAct } from "./session.js";
-import { sentence } from "./text.js";
-import { yamlText } from "./yaml.js";
+import { refresher, section, unavailable } from "./parts.js";
+import { planView } from "./plan.js";
+import { parameter, refine } from "./route.js";
 
 const SETTLED = ["ready", "progressing", "pending"];
-const FATES = {
-  failed: ["Would fail", "bad"],
-  pruned: ["Would be deleted", "bad"],
-  recreated: ["Would be recreated", "bad"],
-  held: ["Deletion held", "warn"],
-  created: ["Would be created", "good"],
-  configured: ["Would change", "info"],
-  skipped: ["Differs, and is left so", "warn"],
-};
 
-const obeysPin = (app) => app.pin && app.suspension?.by !== "operator";
-const isWithin = (path, outer) => path.startsWith(outer) && /^($|[.[])/.test(path.slice(outer.length));
+export const isResumable = (app) => app.suspension?.by === "operator" || Boolean(app.pin);
 
+/** Returns the section, and as `syncPlan` the plan that it shows if that is a sync's. */
 export function pendingChanges(app, version) {
   const title = "Pending changes";
   if (SETTLED.includes(app.state) && !parameter("diff")) {
-    return section(
+    const view = section(
       "pending",
       title,
       h("div.refresher", h("button.small", { onclick: () => refine({ diff: "1" }) }, "Compare with Git")),
@@ -36,89 +25,16 @@ export function pendingChanges(app, version) {
         "Comparing asks the cluster afresh, and writes nothing.",
       ),
     );
+    return { view, syncPlan: null };
   }
-  // A plan obeys a pin unless a commit is named, which only the full token may do.
-  const revision = obeysPin(app) && mayAct() && (app.newest ?? app.commit)?.hash;
-  const feed = snapshot(address(`${pathOf(app)}/plan`, { revision }), version);
-  return section(
+  const resume = isResumable(app);
+  const feed = snapshot(address(`${pathOf(app)}/plan`, { resume }), version);
+  const plan = feed.error ? null : feed.data?.apps[0];
+  const view = section(
     "pending",
-    title,
+    [title, resume && [" ", h("span.muted", "on resuming")]],
     refresher(feed),
-    feed.data && !feed.error ? plan(app, feed.data.apps[0]) : unavailable(feed, "the plan"),
+    plan ? planView(app, plan, "pending") : unavailable(feed, "the plan"),
   );
-}
-
-function plan(app, { objects, revision, ready, reason, message }) {
-  const rank = (object) => Object.keys(FATES).indexOf(object.action);
-  const differs = (object) =>
-    rank(object) >= 0 && (object.action !== "skipped" || object.changes.length + object.stripped.length > 0);
-  const [shown, more] = paged(
-    "plan",
-    objects.filter(differs).sort((one, other) => rank(one) - rank(other)),
-    20,
-  );
-  if (shown.length > 0) return [shown.map((object) => difference(app, object)), more];
-  if (ready && obeysPin(app) && !mayAct())
-    return empty(`The cluster equals revision ${app.pin.to}`, "What resuming would do needs the full API token.");
-  if (ready || objects.length > 0)
-    return empty("Nothing would change", revision && ["The cluster equals Git at ", hash(revision), "."]);
-  return empty(
-    "There is no plan",
-    app.error && reason === app.reason ? "Mend the problem above first." : h("span.verbatim", sentence(message)),
-  );
-}
-
-function difference(app, object) {
-  const [fate, tone] = FATES[object.action];
-  const key = `${object.apiVersion} ${object.namespace} ${objectName(object)}`;
-  // A list or map that goes because all its items are stripped would be shown twice.
-  const isTold = ({ path, from, to }) => {
-    const within = object.stripped.filter((field) => isWithin(field.path, path));
-    const items = to == null && from && typeof from === "object" ? Object.values(from) : [];
-    const isStripped = (item) => within.some(({ value }) => JSON.stringify(value) === JSON.stringify(item));
-    return within.some((field) => field.path === path) || (items.length > 0 && items.every(isStripped));
-  };
-  const [fields, more] = paged(
-    key,
-    [
-      ...object.changes.filter((change) => !isTold(change)),
-      ...object.stripped.map(({ path, value, manager }) => ({
-        path,
-        from: value,
-        note: `to be stripped from ${manager || "no manager"}`,
-      })),
-    ],
-    30,
-  );
-  return h(
-    "article.difference",
-    { key },
-    h(
-      "header",
-      h(
-        "h3",
-        object.action === "created"
-          ? objectName(object)
-          : h("a", { href: objectLink(app, object) }, objectName(object)),
-      ),
-      h("span.muted", object.namespace),
-      h("span.badge", { class: tone }, fate),
-    ),
-    object.message && object.action !== "held" && h("p.muted", told(app, object.message)),
-    fields.length > 0 && h("ul.changes", fields.map(change)),
-    more,
-  );
-}
-
-function change({ path, from, to, note }) {
-  const side = (tag, sign, spoken, value) =>
-    value != null &&
-    h(tag, h("span.sign", { "aria-hidden": true }, sign), h("span.unseen", spoken), h("span", yamlText(value)));
-  return h(
-    "li",
-    { key: path },
-    h("p", fieldPath(path), note && [" ", h("span.muted", note)]),
-    side("del", "−", "Now: ", from),
-    side("ins", "+", "After a sync: ", to),
-  );
+  return { view, syncPlan: resume ? null : plan };
 }

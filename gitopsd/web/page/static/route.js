@@ -14,8 +14,10 @@ export function link(parameters) {
 export const appKey = (app) => `${app.namespace}/${app.name}`;
 export const appLink = (app) => link({ app: appKey(app) });
 
+export const groupOf = ({ group, apiVersion }) => group ?? (apiVersion?.includes("/") ? apiVersion.split("/")[0] : "");
+
 export function objectLink(app, object) {
-  const group = object.group ?? (object.apiVersion?.includes("/") ? object.apiVersion.split("/")[0] : "");
+  const group = groupOf(object);
   return link({ app: appKey(app), kind: object.kind, object: object.name, namespace: object.namespace, group });
 }
 

@@ -8,7 +8,7 @@ const looks = (table) =>
 
 export const STATES = looks({
   failed: ["Failed", "cross", "bad"],
-  held: ["Deletions held", "trash", "warn"],
+  held: ["Awaiting approval", "trash", "warn"],
   unhealthy: ["Unhealthy", "warning", "bad"],
   drifted: ["Drifted", "drift", "warn"],
   blocked: ["Blocked", "skip", "calm"],
