@@ -1,5 +1,7 @@
 """What the rollout itself mends is judged when its turn comes, and a plain mistake writes nothing."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from tests.applying.policies import await_refusal, policy
 from tests.drift.support import edit, value_of
 from tests.rollouts.steps import hook, in_wave, waiting_for, writes
@@ -86,11 +88,13 @@ def test_a_marked_object_waits_for_the_crd_that_an_operator_makes(gitops, cluste
 
     widget = objects.custom_resource(definition, "one", annotations=EXPECTS_KIND)
     gitops.repo.commit({"manifests.yaml": [operator, widget]})
-    daemon = gitops.daemon()
-    waiting_for(daemon, "the kind Widget")
-    assert cluster.get("Deployment", "operator", namespace) and value_of(cluster, namespace) == "old"
-    cluster.create(definition)
-    assert {row["namespace"] for row in daemon.ready()["objects"]} == {namespace}
+    with ThreadPoolExecutor() as pool:
+        syncing = pool.submit(gitops.sync)
+        eventually(lambda: cluster.get("Deployment", "operator", namespace), 60)
+        assert value_of(cluster, namespace) == "old"
+        cluster.create(definition)
+    report = syncing.result().ok()
+    assert (report.row("one")["namespace"], report.actions["ConfigMap/settings"]) == (namespace, "pruned")
     assert cluster.get(f"Widget.{namespace}.example.com", "one", namespace) and value_of(cluster, namespace) is None
 
 

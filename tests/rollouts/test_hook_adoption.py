@@ -6,26 +6,27 @@ from tests.support.waiting import eventually
 
 
 def test_a_named_hook_follows_a_rename_and_a_move_but_is_not_shared(gitops, cluster, namespace):
-    def holder():
-        return cluster.get("ConfigMap", "prepare", namespace)["metadata"]["labels"]["gitopsd.dev/app"]
+    def holder(name="prepare"):
+        return cluster.get("ConfigMap", name, namespace)["metadata"]["labels"]["gitopsd.dev/app"]
 
     prepare = objects.config_map("prepare", annotations={"gitopsd.dev/hook": "PreSync"})
     gitops.repo.commit({"a/all.yaml": [prepare, objects.config_map("a")], "b/all.yaml": objects.config_map("b")})
+    gitops.repo.commit({"a/once.yaml": objects.config_map("once", annotations={"helm.sh/hook": "pre-install"})})
     gitops.app(path="a")
     gitops.sync().ok()
 
     gitops.remove("web")
     gitops.app("renamed", path="a")
-    gitops.sync().ok()
-    assert holder() == "renamed"
+    assert "ConfigMap/once" not in gitops.sync().ok().actions
+    assert holder() == holder("once") == "renamed"
 
     gitops.app("other", path="b")
     gitops.repo.commit({"b/hook.yaml": prepare, "a/more.yaml": objects.config_map("more")})
     assert "which still wants it" in gitops.sync("other")["message"]
     assert holder() == "renamed"
 
-    gitops.repo.commit({"a/all.yaml": objects.config_map("a")})
-    gitops.sync("renamed").ok()
+    gitops.repo.commit({"a/all.yaml": objects.config_map("a"), "a/once.yaml": None})
+    assert gitops.sync("renamed").ok().actions["ConfigMap/once"] == "pruned"
     assert holder() == "renamed"
     gitops.sync("other").ok()
     gitops.sync("renamed").ok()

@@ -130,6 +130,9 @@ class _Rollout:
                 found = self._waiter.assess([*own, *destination.cluster.health.named_by(self._app, destination.client)])
                 return self._waiter.halt_unless_healthy(found, "health", Reason.HEALTH_CHECK_FAILED)
             case rollout.Prune():
+                is_syncing = self._mode is Mode.SYNC and not self._request.dry_run
+                if desired and is_syncing and not self._history.begun.finished:
+                    HookRunner(self._app, changes, self._txn, self._history, self._waiter).adopt_idle()
                 with self._task.timer("prune"):
                     return self._prune()
             case _:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
+from gitopsd.core.errors import ClusterError
 from gitopsd.core.fields.markers import markers_of
 from gitopsd.core.health.rules import health_of
 from gitopsd.core.health.status import Health
@@ -159,6 +160,27 @@ class HookRunner:
             run = self._history.begun.hooks.get(_name(phase, hook))
             if run is not None and hook.hook is not None and hook.hook.delete_on_success:
                 self._remove(phase, hook, run)
+
+    def adopt_idle(self) -> None:
+        """Takes over from another App the objects of hooks that this revision does not run, such as an install's."""
+        running = due_runs(self._changes.plan.hooks, self._desired)
+        running_ids = {hook.id for hook, group in running if group.phase is not HookPhase.SYNC_FAIL}
+        owner = self._destination.owner
+        for hook in self._desired.hooks.values():
+            is_idle = not (hook.id in running_ids or hook.id in self._txn.records or hook.markers.hands_off)
+            if not is_idle or hook.generate_name or hook.resource is None:
+                continue
+            old = self._client.reader.get_if_allowed(hook.resource, hook.id.namespace, hook.id.name)
+            if old is None or owner_of(old) is None or _objection_to_replacing(self._context, hook, old):
+                continue
+            identity = {key: value for key, value in old["metadata"].items() if key in ("name", "namespace")}
+            patch = {"metadata": identity | {"labels": owner.labels()}}
+            try:
+                self._destination.cluster.live.note(self._client.writer.merge(hook.resource, patch, Guard.of(old)))
+            except ApiError as error:
+                raise ClusterError(f"the hook {hook.id}: {_masked(hook, self._desired, error)}") from None
+            # If this is not stored, the next reconcile finds the object labelled and records it then.
+            self._txn.records[hook.id] = Record(hook.api_version, old["metadata"]["uid"], hook=str(hook.id))
 
     def _run_of(self, phase: HookPhase, hook: Desired) -> HookRun:
         return self._history.begun.hooks[_name(phase, hook)]
