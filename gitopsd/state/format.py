@@ -11,6 +11,9 @@ from gitopsd.core.reason import Reason
 from gitopsd.kube.client import Guard
 
 VERSION = 1
+"""The format of every stored object but the inventory."""
+INVENTORY_VERSION = 2
+"""Format 2 only adds fields, but a reader of format 1 would take a held write for a held deletion, for example."""
 ROLE_LABEL = "gitopsd.dev/state"
 
 Restored = Callable[[Resource, str, str], None]
@@ -39,11 +42,11 @@ def is_news(seen: Guard | None, known: Guard | None) -> bool:
     return (len(seen.resource_version), seen.resource_version) > (len(known.resource_version), known.resource_version)
 
 
-def check_version(text: str | None, stored: Json) -> None:
+def check_version(text: str | None, stored: Json, newest: int = VERSION) -> None:
     """Raises StateError for a newer format, and ValueError for damage."""
-    if int(text or "") > VERSION:
+    if int(text or "") > newest:
         where = f"{stored['kind']} {stored['metadata']['namespace']}/{stored['metadata']['name']}"
         raise StateError(
-            f"{where} is in format {text} and is left untouched; upgrade gitopsd, which reads up to {VERSION}",
+            f"{where} is in format {text} and is left untouched; upgrade gitopsd, which reads up to {newest}",
             reason=Reason.NEWER_STATE_FORMAT,
         )

@@ -29,8 +29,8 @@ from gitopsd.kube.errors import ApiError
 from gitopsd.kube.locks import KeyedLocks
 from gitopsd.state import inventory_codec
 from gitopsd.state.format import (
+    INVENTORY_VERSION,
     ROLE_LABEL,
-    VERSION,
     Restored,
     check_version,
     is_news,
@@ -290,7 +290,7 @@ class Inventories:
         names = data.get("parts", "").split()
         empty = Stored(self._empty(app), Guard.of(head), generation, dict.fromkeys(names))
         try:
-            check_version(data.get("format"), head)
+            check_version(data.get("format"), head, INVENTORY_VERSION)
             holders = [home.reader.get(CONFIG_MAPS, self._namespace, name) for name in names]
             if None in holders:
                 newer = home.reader.get(CONFIG_MAPS, self._namespace, head["metadata"]["name"])
@@ -329,7 +329,7 @@ class Inventories:
         name, content = stored_name("app", app), inventory_codec.encode(inventory)
         parts = self._write_parts(home, app, generation, content) if len(content) > PART_SIZE else {}
         data = {
-            "format": str(VERSION),
+            "format": str(INVENTORY_VERSION),
             "app": str(app),
             "generation": str(generation),
             "parts": " ".join(parts),
@@ -391,7 +391,7 @@ def _unwritable(cause: str) -> StateError:
 def _refusal_of(head: Json) -> StateError | None:
     try:
         with contextlib.suppress(ValueError):
-            check_version((head.get("data") or {}).get("format"), head)
+            check_version((head.get("data") or {}).get("format"), head, INVENTORY_VERSION)
     except StateError as refusal:
         return refusal
     return None

@@ -80,7 +80,7 @@ def test_a_daemon_makes_its_namespace_again(gitops, cluster):
     assert recorded(cluster, gitops) == {"stays"}
 
 
-@pytest.mark.parametrize("data", [{"format": "2"}, {"format": "2", "app": None}], ids=["same layout", "other layout"])
+@pytest.mark.parametrize("data", [{"format": "3"}, {"format": "3", "app": None}], ids=["same layout", "other layout"])
 def test_a_newer_format_is_refused_untouched(gitops, cluster, namespace, data):
     gitops.deploy(*maps("stays", "goes")).ok()
     stored = damage(cluster, gitops, {"data": data})
