@@ -273,7 +273,7 @@ class Mask:
         return shorten(mask.text(text), DETAIL_LIMIT)
 
     def status(self, status: AppStatus) -> AppStatus:
-        """Masks the messages of an App's status. They may quote what a controller or a kubelet says of an object."""
+        """Masks the messages of an App's status. A refusal to delete is masked without a build, so it needs this."""
         if not self._secrets:
             return status
         objects = tuple(

@@ -1,3 +1,4 @@
+import base64
 import hashlib
 import json
 import shutil
@@ -161,5 +162,7 @@ def test_random_values_hold_still_and_the_chart_sees_the_real_cluster(gitops, cl
 
     cluster.kubectl("delete", "secret", "tls", "-n", gitops.namespace)
     gitops.sync().ok()
-    assert data("secret", "tls") != first[0]
-    assert data("configmap", "derived")["ca"] != first[1]["ca"]
+    secret, derived = data("secret", "tls"), data("configmap", "derived")
+    assert (secret["ca"], derived["ca"]) == (first[0]["ca"], first[1]["ca"])
+    assert secret["password"] != first[0]["password"]
+    assert derived["checksum"] == hashlib.sha256(base64.b64decode(secret["password"])).hexdigest()

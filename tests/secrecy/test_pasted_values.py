@@ -20,6 +20,7 @@ from gitopsd.oneshot.owners import owners
 from gitopsd.state import inventory_codec
 from tests.secrecy import search
 from tests.support import objects
+from tests.support.admission import needs_policies
 from tests.support.waiting import eventually
 
 PASSWORD, NEXT = "s3cr+t/Pa&ss-word", "An0ther-pa55word"
@@ -110,17 +111,24 @@ def test_a_pasted_password_shows_nowhere_even_after_it_was_replaced(gitops, clus
     assert "admin" in shown(daemon.request("GET", view))
 
 
-def test_what_a_controller_quotes_of_a_secret_is_masked(gitops, cluster):
-    job = objects.manifest("batch/v1", "Job", "login")
-    pod = {"restartPolicy": "Never", "containers": [{"name": "app", "image": "app"}]}
-    job["spec"] = {"managedBy": "example.com/tests", "template": {"spec": pod}}
-    gitops.deploy(objects.secret("db", {"password": PASSWORD}), job)
-    said = {"status": "True", "reason": f"db refused {PASSWORD}"}
-    status = {
-        "startTime": "2020-01-01T00:00:00Z",
-        "conditions": [said | {"type": t} for t in ("FailureTarget", "Failed")],
+@needs_policies
+def test_a_refusal_to_delete_that_quotes_a_pasted_password_is_masked(gitops, cluster):
+    name, version = gitops.namespace, "admissionregistration.k8s.io/v1"
+    secret = objects.secret("db", {"password": PASSWORD})
+    gitops.deploy(secret, objects.config_map("old"), objects.config_map("stays")).ok()
+    cluster.patch("ConfigMap", "old", name, {"data": {"pasted": PASSWORD}})
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["configmaps"]}
+    selector = {"matchLabels": {"kubernetes.io/metadata.name": name}}
+    policy = {
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": selector},
+        "validations": [{"expression": "false", "messageExpression": "'it has ' + oldObject.data.pasted"}],
     }
-    cluster.patch("Job", "login", gitops.namespace, {"status": status}, subresource="status")
-    report = gitops.sync()
-    assert f"db refused {MASK}" in report["message"]
+    cluster.create(objects.manifest(version, "ValidatingAdmissionPolicy", name, spec=policy))
+    binding = {"policyName": name, "validationActions": ["Deny"]}
+    cluster.create(objects.manifest(version, "ValidatingAdmissionPolicyBinding", name, spec=binding))
+    probe = ("delete", "configmap/old", "-n", name, "--dry-run=server")
+    eventually(lambda: PASSWORD in cluster.kubectl(*probe, check=False).stderr)
+
+    report = gitops.deploy(secret, objects.config_map("stays"))
+    assert f"it has {MASK}" in report["message"]
     assert PASSWORD not in json.dumps(report)
