@@ -112,6 +112,7 @@ def test_generated_values_are_rotated_from_their_object(gitops, cluster, tools, 
     gitops.repo.commit({"Chart.yaml": "{apiVersion: v2, name: web, version: 1.0.0}", "templates/db.yaml": secret})
     site = start_site()
     site.api.ready()
+    assert site.overview()["objects"][0]["generated"]
     first, page = password(), visit(site.url("web", "Secret", "db"))
     button(page, "Rotate").click()
     button(page.get_by_role("dialog"), "Rotate").click()

@@ -120,7 +120,7 @@ def overview_of(fleet: FleetState, key: Key) -> Overview:
         write = writes.get(entry.id)
         last = LastAction(action=write[0], time=time_of(write[1])) if write else None
         record = stored.records.get(entry.id)
-        generated = record is not None and bool(record.settled) and not (record.stale or record.hook)
+        generated = record is not None and bool(record.generated) and not (record.stale or record.hook)
         objects.append({**object_report(entry), "group": entry.id.group, "lastAction": last, "generated": generated})
     return Overview(
         **row_of(fleet, status),

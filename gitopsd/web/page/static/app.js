@@ -171,7 +171,8 @@ function held(app) {
     h(
       "p",
       deletes
-        ? `Approve to delete ${them}, or decline to leave ${them} running unmanaged. To keep managing ${them}, put ${them} back in Git.`
+        ? `Approve to delete ${them}, or decline to leave ${them} running unmanaged. ` +
+            `To keep managing ${them}, put ${them} back in Git.`
         : `Approve to go ahead, or decline to leave ${one ? "the object as it is" : "the objects as they are"}.`,
     ),
     mayAct() &&
