@@ -1,6 +1,6 @@
 """The values that the phases hand on: what was rendered, what is planned, and what has become of that plan."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -73,6 +73,8 @@ class ChangePlan:
     schedule: Schedule = field(default_factory=Schedule)
     only_repairs: bool = False
     """The revision has been applied whole before, so whatever is to be written undoes drift."""
+    guarded: Callable[[ObjectPlan], ObjectPlan] = lambda plan: plan
+    """Puts a plan that was made again before the guard, since its write may have become one that loses data."""
 
 
 class ChangeSet:

@@ -79,7 +79,7 @@ def test_what_overtaken_rollouts_made_does_not_count_toward_the_guard(gitops, cl
     gitops.app(wait=True)
     gitops.deploy(*revision(0, "app:1")).ok()
     for number in range(1, 4):
-        assert gitops.deploy(*revision(number, "app:broken"))["reason"] == "HealthCheckFailed"
+        assert gitops.deploy(*revision(number, f"app{number}:broken"))["reason"] == "HealthCheckFailed"
     assert len(having(gitops.deploy(*revision(4, "app:2"), *numbered(6)).ok(), "pruned")) == 12
 
     # They count as soon as a rollout has finished with them.

@@ -124,6 +124,7 @@ class Differ:
             any(self._is_newly_held(plan) for plan in self._plans.values()),
             self._schedule,
             only_repairs=self._is_applied,
+            guarded=self._guarded,
         )
 
     def mark_stale_objects(self) -> None:

@@ -100,10 +100,10 @@ class StageApplier:
         if resource is None or resource.namespaced != bool(desired.id.namespace):
             return unserved(desired)
         destination.watch(resource, desired.id.namespace)
-        digests = self._changes.plan.rendered.digests
+        digests, guarded = self._changes.plan.rendered.digests, self._changes.plan.guarded
         subject = subject_of(destination, digests, desired, resource, self._records[desired.id])
         if plan.awaits_turn:
-            plan = diff_object(self._context, subject, probably_absent=plan.write is Write.CREATE)
+            plan = guarded(diff_object(self._context, subject, probably_absent=plan.write is Write.CREATE))
         if only_judges:
             return plan
         done: ObjectPlan | None = None
@@ -127,7 +127,7 @@ class StageApplier:
                 if done is not None or not plan.diff_again:
                     return _as_one_change(done, written)
                 done = written
-            plan = diff_object(self._context, subject)
+            plan = guarded(diff_object(self._context, subject))
         return failure(desired, "it keeps changing while it is being written")
 
     def _write(self, plan: ObjectPlan, resource: Resource) -> ObjectPlan:
