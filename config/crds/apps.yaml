@@ -514,6 +514,9 @@ spec:
                 - stop
                 - continue
                 description: "`stop` validates first and writes nothing if one object is invalid; `continue` applies the valid ones. Default: `stop`."
+              skipDryRunOnMissingResource:
+                type: boolean
+                description: 'Wait for a custom resource''s CRD when its turn comes, instead of refusing the revision. Default: false.'
               prune:
                 type: boolean
                 description: 'Delete objects that left Git. Default: true.'
