@@ -190,8 +190,9 @@ class ChartScan:
             raise dependency.error(f"there is no chart at {shown(relative)}")
         if found.path in within:
             raise dependency.error("the charts depend on each other")
-        version = str(_metadata_in(file.path, self.tree.read(file)).get("version"))
-        if not dependency.admits(version):
+        if (version := _metadata_in(file.path, self.tree.read(file)).get("version")) in (None, ""):
+            raise dependency.error(f"{shown(file.path)} has no version")
+        if not dependency.admits(str(version)):
             raise dependency.error(f"{shown(relative)} has version {version}, which is not {dependency.version}")
         return found.path
 

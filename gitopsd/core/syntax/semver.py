@@ -1,4 +1,7 @@
-"""Version ranges as Flux and Helm read them. The `semver` library orders versions; it has no ranges of this dialect."""
+"""Version ranges as Flux and Helm read them, and which names each of them takes for a version.
+
+The `semver` library orders versions; it has no ranges of this dialect.
+"""
 
 import re
 from collections.abc import Iterable
@@ -8,6 +11,12 @@ from typing import NamedTuple
 from semver import Version
 
 _MAX_LENGTH = 512
+_LONGEST_VERSION = 256
+_LARGEST_NUMBER = 2**64 - 1
+_PADDED = re.compile(r"(?:^|\.)0[0-9]+(?:\.|$)")
+_STRICT = re.compile(r"(?:(?:0|[1-9][0-9]*)\.){2}(?:0|[1-9][0-9]*)(?:[-+].*)?")
+# A lone number is more likely a date or a build than a version, unless it is short and follows a `v`.
+_SHORT = re.compile(r"(?:v[0-9]{1,5}|v?[0-9]+\.[0-9]+)(?:[-+].*)?")
 _PART = r"(?:[0-9]+|[xX*])"
 _LABELS = r"[0-9A-Za-z-]+(?:\.[0-9A-Za-z-]+)*"
 _PATTERN = rf"v?(?P<parts>{_PART}(?:\.{_PART}){{0,2}})(?:-(?P<pre>{_LABELS}))?(?:\+{_LABELS})?"
@@ -38,16 +47,18 @@ class _Constraint(NamedTuple):
             case ">":
                 return version > floor if series is None else series > given
             case "<=":
-                return version <= floor if len(given) == 3 else numbers[: len(given)] <= given
+                return version <= floor if len(given) == 3 else numbers[: len(given) or 2] <= (given or (0, 0))
+            case "!=" if len(given) == 2:
+                return series != given or version.prerelease != floor.prerelease
             case "!=":
                 return version != floor if series is None else series != given
             case "=" if len(given) == 3:
                 return version == floor
             case "^":
-                fixed = next((place for place, number in enumerate(given, 1) if number), len(given))
+                fixed = next((place for place, number in enumerate(given, 1) if number), len(given) or 3)
             case _:
                 fixed = 0 if given == (0, 0, 0) else min(len(given), 2)
-        return version >= floor and numbers[:fixed] == given[:fixed]
+        return version >= floor and numbers[:fixed] == floor.to_tuple()[:fixed]
 
 
 def check_range(text: str) -> str:
@@ -56,16 +67,38 @@ def check_range(text: str) -> str:
     return text
 
 
-def newest(versions: Iterable[str], constraint: str) -> str | None:
-    """Returns the highest version in the range, as it was spelt. Texts that are no versions are skipped.
+def highest(versions: Iterable[str], constraint: str) -> list[str]:
+    """Returns the texts that spell the highest version in the range, such as `v1.0.0` and `1.0.0+2`, in their order.
 
-    A pre-release counts only for an alternative that names one, such as `>=1.0.0-0`. Among equal versions (`v1.0.0`,
-    `1.0.0+2`) the last in alphabetical order wins. Raises ValueError for a malformed range.
+    Texts that are no versions are skipped. A pre-release counts only for an alternative that names one, such as
+    `>=1.0.0-0`. Raises ValueError for a malformed range.
     """
     alternatives = _alternatives(constraint)
     parsed = ((version, text) for text in versions if (version := _version(text)) is not None)
     admitted = [pair for pair in parsed if any(_satisfies(pair[0], constraints) for constraints in alternatives)]
-    return max(admitted)[1] if admitted else None
+    top = max((version for version, _ in admitted), default=None)
+    return [text for version, text in admitted if version == top]
+
+
+def newest(versions: Iterable[str], constraint: str) -> str | None:
+    """The first of the `highest`, which is Helm's choice."""
+    return next(iter(highest(versions, constraint)), None)
+
+
+def highest_tags(tags: Iterable[str], constraint: str) -> list[str]:
+    """The `highest` among Git tags. Flux wants two dots; a short tag like `v1.2` counts too, but loses ties."""
+    found = highest((tag for tag in tags if tag.count(".") >= 2 or _SHORT.fullmatch(tag)), constraint)
+    return [tag for tag in found if tag.count(".") >= 2] or found
+
+
+def is_version(text: str) -> bool:
+    """Whether Helm takes this for a chart's version."""
+    return _version(text) is not None
+
+
+def is_strict(text: str) -> bool:
+    """Whether this has three numbers, and no `v` or leading zero. Among a registry's tags, Helm sees only such."""
+    return _STRICT.fullmatch(text) is not None and is_version(text)
 
 
 def _satisfies(version: Version, constraints: tuple[_Constraint, ...]) -> bool:
@@ -94,11 +127,17 @@ def _alternatives(text: str) -> tuple[tuple[_Constraint, ...], ...]:
 
 
 def _version(text: str) -> Version | None:
-    match = _VERSION.fullmatch(text) if len(text) <= _MAX_LENGTH else None
-    return _read(match)[1] if match and match["parts"].replace(".", "").isdecimal() else None
+    match = _VERSION.fullmatch(text) if len(text) <= _LONGEST_VERSION else None
+    if match is None or not match["parts"].replace(".", "").isdecimal() or _PADDED.search(match["pre"] or ""):
+        return None
+    numbers, version = _read(match)
+    return version if max(numbers) <= _LARGEST_NUMBER else None
 
 
 def _read(match: re.Match[str]) -> tuple[tuple[int, ...], Version]:
     given = tuple(int(part) for part in re.split(r"[xX*]", match["parts"])[0].split(".") if part)
     major, minor, patch = (*given, 0, 0, 0)[:3]
-    return given, Version(major, minor, patch, match["pre"])
+    # Go orders a number that is too large for it as text, which a trailing hyphen makes it for us too.
+    labels = (match["pre"] or "").split(".")
+    pre = ".".join(f"{label}-" if label.isdecimal() and int(label) > _LARGEST_NUMBER else label for label in labels)
+    return given, Version(major, minor, patch, pre or None)

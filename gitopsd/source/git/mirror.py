@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from gitopsd.core.errors import SourceError
@@ -16,6 +17,7 @@ from gitopsd.source.git.objects import GitObject
 from gitopsd.source.git.remote import RefTarget, Remote
 
 _ALL_REFS = ("+refs/heads/*:refs/all/heads/*", "+refs/tags/*:refs/all/tags/*")
+_REFS_PER_FETCH = 500
 
 
 def short_digest(text: str) -> str:
@@ -47,6 +49,19 @@ class Mirror:
             # The attempt removed the seal, so the cache may be damaged. Check it and try once more.
             self.cache.prepare(hash_length, deadline)
             return self._download(remote, target, local_ref, deadline)
+
+    def obtain_all(
+        self, remote: Remote, targets: Sequence[RefTarget], prefix: str, deadline: Deadline
+    ) -> list[GitObject]:
+        """Returns the commits of these refs, and downloads those that the cache lacks to refs under `prefix`."""
+        with self.cache.locked(deadline):
+            self.cache.prepare(len(targets[0].commit), deadline)
+            self._store.reader.reset()
+            missing = [target.name for target in targets if self.commit(target.commit) is None]
+            for first in range(0, len(missing), _REFS_PER_FETCH):
+                names = enumerate(missing[first : first + _REFS_PER_FETCH])
+                self._fetch(remote, [f"+{name}:{prefix}/{number}" for number, name in names], deadline)
+            return [commit for target in targets if (commit := self.commit(target.commit))]
 
     def obtain_tag(self, remote: Remote, ref: str, digest: str, local_ref: str, deadline: Deadline) -> GitObject:
         """Returns the object that a tag names, downloading it if the cache lacks it."""

@@ -2,14 +2,14 @@
 
 import difflib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.spec.source import Ref
 from gitopsd.core.syntax.git_url import is_local, local_path, without_credentials
-from gitopsd.core.syntax.semver import newest
+from gitopsd.core.syntax.semver import highest_tags
 from gitopsd.source.git import git_program
 from gitopsd.source.git.git_program import Deadline, RemoteAccess
 
@@ -54,17 +54,25 @@ class Remote:
         return refs
 
 
-def followed_target(ref: Ref, refs: Mapping[str, str]) -> RefTarget:
-    """Picks the ref that a Source's `ref` selects, or HEAD if it selects none."""
+def followed_target(
+    ref: Ref, refs: Mapping[str, str], times_of: Callable[[Sequence[RefTarget]], Mapping[str, int]]
+) -> RefTarget:
+    """Picks the ref that a Source's `ref` selects, or HEAD if it selects none.
+
+    Of several tags for one version, the one whose commit is the latest wins, as in Flux. `times_of` says when the
+    commits were made, and is asked only then.
+    """
     if ref.name is not None:
         return _named("ref", "", ref.name, refs)
     if ref.semver is not None:
         tags = _names_under("refs/tags/", refs)
-        if (chosen := newest(tags, ref.semver)) is None:
-            highest = newest(tags, ">=0.0.0-0")
-            hint = f"; the highest is {highest!r}" if highest else ""
+        tied = [_named("tag", "refs/tags/", tag, refs) for tag in highest_tags(tags, ref.semver)]
+        if not tied:
+            highest = highest_tags(tags, ">=0.0.0-0")
+            hint = f"; the highest is {max(highest)!r}" if highest else ""
             raise SourceError(f"the remote has no tag in the range {ref.semver!r}{hint}")
-        return _named("tag", "refs/tags/", chosen, refs)
+        times = times_of(tied) if len({target.commit for target in tied}) > 1 else {}
+        return max(tied, key=lambda target: (times.get(target.commit, 0), target.name))
     if ref.tag is not None:
         return _named("tag", "refs/tags/", ref.tag, refs)
     if ref.branch is not None:

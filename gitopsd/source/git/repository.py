@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,6 +64,8 @@ class Repository:
         self._earlier = functools.lru_cache(_ARTIFACTS_KEPT)(self._load_earlier)
         self._fetching = threading.Lock()
         self._current: _Current | None = None
+        self._times: dict[str, int] = {}
+        """When the commits were made whose tags spell the version that is followed."""
 
     def fetch(self) -> Artifact:
         """Returns the commit that the Source's ref points to. The same commit gives the same object again."""
@@ -77,7 +79,7 @@ class Repository:
                 target = RefTarget(ref.commit, ref.commit)
             else:
                 refs = remote.list_refs(deadline)
-                target = followed_target(ref, refs.commits)
+                target = followed_target(ref, refs.commits, functools.partial(self._times_of, remote, deadline))
                 tags = self._candidate_tags(target, refs)
             if current and current.matches(target.commit, signers) and current.tags == tags and current.is_intact():
                 return current.artifact
@@ -156,6 +158,13 @@ class Repository:
         self._earlier.cache_clear()
         for mirror in (self._mirror, *self._submodules.values()):
             mirror.close()
+
+    def _times_of(self, remote: Remote, deadline: Deadline, tied: Sequence[RefTarget]) -> Mapping[str, int]:
+        if unknown := [target for target in tied if target.commit not in self._times]:
+            commits = self._mirror.obtain_all(remote, unknown, f"refs/tied/{self._owner}", deadline)
+            self._times |= {commit.digest: self._mirror.artifact(commit).revision.time for commit in commits}
+        self._times = {target.commit: self._times[target.commit] for target in tied if target.commit in self._times}
+        return self._times
 
     def _cached_commit(self, digest: str) -> GitObject | None:
         return self._mirror.commit(digest) if is_hash(digest) else None

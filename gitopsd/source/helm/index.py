@@ -17,6 +17,8 @@ from gitopsd.source.http import RepositoryClient, body_of, origin_of, resolved
 
 MAX_INDEX_BYTES = 64 * MIB
 _MAX_VERSIONS = 100_000
+_CHART_TYPES = ("", "application", "library")
+_READ = (["name"], ["type"], ["version"], ["digest"], ["urls", 0])
 
 
 def fetch(request: ChartRequest, login: str, client: RepositoryClient, store: Store) -> tuple[str, Path]:
@@ -53,12 +55,14 @@ def _choose(request: ChartRequest, entries: list[dict[str, str]]) -> dict[str, s
             raise SourceError(f"no version has the digest {request.digest}", reason=Reason.DIGEST_MISMATCH)
         if pinned := next((entry for entry in entries if "digest" in entry), None):
             return pinned
-    by_version = {entry["version"]: entry for entry in reversed(entries)}
-    return by_version[choose(by_version, request.version)]
+    # Helm skips an entry that has no name, or a type that it does not know. An index of only such entries still serves.
+    entries = [entry for entry in entries if "name" in entry and entry.get("type", "") in _CHART_TYPES] or entries
+    chosen = choose([entry["version"] for entry in entries], request.version)
+    return next(entry for entry in entries if entry["version"] == chosen)
 
 
 def _entries(listing: bytes, name: str, client: RepositoryClient) -> list[dict[str, str]]:
-    """Returns the version, digest and first URL (under `urls`) of each release of one chart."""
+    """Returns the name, type, version, digest and first URL (under `urls`) of each release of one chart."""
     entries: defaultdict[object, dict[str, str]] = defaultdict(dict)
     is_index = False
     try:
@@ -66,7 +70,7 @@ def _entries(listing: bytes, name: str, client: RepositoryClient) -> list[dict[s
             if not count % 10_000:
                 client.check_deadline()
             is_index = is_index or path[:1] in (["entries"], ["apiVersion"])
-            if text and path[:2] == ["entries", name] and path[3:] in (["version"], ["digest"], ["urls", 0]):
+            if text and path[:2] == ["entries", name] and path[3:] in _READ:
                 is_digest = path[3] == "digest"
                 entries[path[2]][str(path[3])] = f"sha256:{text.lower().removeprefix('sha256:')}" if is_digest else text
                 if len(entries) > _MAX_VERSIONS:

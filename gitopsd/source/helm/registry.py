@@ -5,7 +5,7 @@ from pathlib import Path
 from gitopsd.core.errors import SourceError
 from gitopsd.core.render.inputs import ChartRequest
 from gitopsd.source.helm.store import Store, digest_of
-from gitopsd.source.helm.versions import choose, is_exact
+from gitopsd.source.helm.versions import choose_tag, is_exact
 from gitopsd.source.http import RepositoryClient, body_of
 from gitopsd.source.oci.client import Registry, layer_digests
 
@@ -30,4 +30,4 @@ def _best_manifest(registry: Registry, wanted: str) -> bytes:
     if is_exact(wanted) and (response := registry.manifest(wanted.replace("+", "_"))).status != 404:
         return body_of(response)
     tags = {tag.replace("_", "+"): tag for tag in registry.tags()}
-    return body_of(registry.manifest(tags[choose(tags, wanted)]))
+    return body_of(registry.manifest(tags[choose_tag(tags, wanted)]))

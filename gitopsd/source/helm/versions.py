@@ -4,10 +4,8 @@ import re
 from collections.abc import Collection
 
 from gitopsd.core.errors import SourceError
-from gitopsd.core.syntax.semver import newest
+from gitopsd.core.syntax.semver import is_strict, is_version, newest
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
-
-_VERSION = re.compile(r"[0-9A-Za-z][-+.0-9A-Za-z]{0,127}")
 
 
 def is_exact(wanted: str) -> bool:
@@ -16,9 +14,9 @@ def is_exact(wanted: str) -> bool:
 
 
 def best(versions: Collection[str], wanted: str) -> str | None:
-    """Returns `wanted` itself if a version is spelt that way, and otherwise the newest version in that range."""
+    """Returns `wanted` itself if a version is spelt that way, and otherwise the first of the newest in that range."""
     try:
-        return wanted if wanted and wanted in versions else newest(versions, wanted or "*")
+        return wanted if wanted in versions and is_version(wanted) else newest(versions, wanted or "*")
     except ValueError as error:
         raise SourceError(str(error)) from None
 
@@ -32,11 +30,19 @@ def choose(versions: Collection[str], wanted: str) -> str:
     raise SourceError(f"{missing}; the newest is {latest}" if latest else missing)
 
 
+def choose_tag(tags: Collection[str], wanted: str) -> str:
+    """Like `choose`, among a registry's tags. One like `v1.2.3`, which Helm passes over, counts if no other matches."""
+    if wanted in tags and is_version(wanted):
+        return wanted
+    strict = [tag for tag in tags if is_strict(tag)]
+    return best(strict, wanted) or choose([tag for tag in tags if is_strict(tag.removeprefix("v"))], wanted)
+
+
 def version_in(metadata: bytes) -> str:
     try:
         fields = next((document.value for document in read_documents(metadata)), None)
     except YamlError:
         fields = None
-    if not isinstance(fields, dict) or "version" not in fields or not _VERSION.fullmatch(str(fields["version"])):
+    if not isinstance(fields, dict) or not is_version(str(fields.get("version"))):
         raise SourceError("its Chart.yaml has no readable version")
     return str(fields["version"])
