@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import IO
 
 from gitopsd.core.errors import ProgramError
+from gitopsd.core.programs import REQUIREMENTS, Version, shortfall, version_in
 from gitopsd.core.reason import Reason
 from gitopsd.core.syntax.duration import format_duration
 
@@ -28,6 +29,12 @@ _STDERR_KEPT = 64 * 1024
 _WITH_LIFELINE = 'exec 3<&0; (trap "" TERM INT HUP; read _ <&3; kill -s KILL 0) & exec "$@" </dev/null 3<&-'
 _running: set[Child] = set()
 _running_lock = threading.Lock()
+_VERSION_TIMEOUT = 60.0
+_NO_HOME = "/nonexistent"
+"""A program must find no settings there. With /dev/null, Helm 3 would fail before it prints its version."""
+_asking = {name: threading.Lock() for name in REQUIREMENTS}
+_asked: dict[str, tuple[object, Version | None]] = {}
+"""For each program, the file that was last asked for its version, and its answer."""
 
 
 @dataclass(frozen=True)
@@ -39,11 +46,33 @@ class Finished:
     stderr: str
 
 
-def find_program(name: str, how_to_get: str) -> str:
+def find_program(name: str, how_to_get: str, timeout: float = _VERSION_TIMEOUT, oldest: Version | None = None) -> str:
+    """Returns the program's path. Raises ProgramError if it is missing or too old; `oldest` has a default."""
     path = shutil.which(name)
     if path is None:
         raise ProgramError(f"{name} is not on PATH; {how_to_get}", reason=Reason.PROGRAM_MISSING)
+    if name in REQUIREMENTS and (problem := shortfall(version_of(path, timeout), oldest or REQUIREMENTS[name].oldest)):
+        raise ProgramError(f"{name} at {path} {problem}; {how_to_get}", reason=Reason.PROGRAM_MISSING)
     return path
+
+
+def version_of(path: str, timeout: float) -> Version | None:
+    """Asks a program for its version once, and again only when its file has been replaced."""
+    name, timeout = Path(path).name, min(timeout, _VERSION_TIMEOUT)
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        raise ProgramError(f"cannot start {name}: {error.strerror}") from None
+    file = path, status.st_ino, status.st_size, status.st_mtime_ns
+    with _asking[name]:
+        if name not in _asked or _asked[name][0] != file:
+            env = {key: os.environ[key] for key in ("PATH", "LD_LIBRARY_PATH") if key in os.environ}
+            argv = [path, *REQUIREMENTS[name].version_arguments]
+            finished = run(argv, env=env | {"HOME": _NO_HOME}, timeout=timeout, max_output=1 << 20)
+            if finished.status < 0:
+                raise ProgramError(f"{name} was killed by signal {-finished.status}")
+            _asked[name] = file, version_in(finished.stdout.decode(errors="replace"))
+        return _asked[name][1]
 
 
 def run(

@@ -132,8 +132,8 @@ class TemplateCommand:
         return Output(_split(output), [f"{label}: {_clean(line, secrets)}" for line in _WARNING.findall(stderr)])
 
     def _start(self, home: Path, chart: Path, flags: list[str]) -> process.Finished:
-        program = Path(process.find_program("helm", _HOW_TO_GET)).absolute()
-        argv = [str(program), "template", _shortened(self.release), str(chart)]
+        program = process.find_program("helm", _HOW_TO_GET, self.rendering.budget.seconds_left(self.chart.label))
+        argv = [str(Path(program).absolute()), "template", _shortened(self.release), str(chart)]
         argv += [f"--namespace={self.rendering.app.spec.namespace}", *flags, "--values=-"]
         if self.include_crds:
             argv.append("--include-crds")

@@ -22,8 +22,12 @@ class Origins:
         self._places: dict[tuple[str, str], list[tuple[Any, str]]] = defaultdict(list)
         self.affixes: list[tuple[str, str]] = []
         """Each name prefix with its suffix, the outermost first."""
+        self.list_kind = ""
+        """The kind of an object that is no list, though it is named like one."""
 
     def add_object(self, body: Any, origin: str) -> None:
+        if (kind := _kind_and_name(body)[0]).endswith("List") and kind != "List" and "items" not in body:
+            self.list_kind = kind
         self._places[_kind_and_name(body)].append((dig(body, "metadata", "namespace"), origin))
 
     def add_kustomization(self, kustomization: Any, origin: str) -> None:

@@ -18,6 +18,7 @@ from gitopsd.build.tree import Tree, shown
 from gitopsd.core.errors import BuildError
 from gitopsd.core.limits import MAX_BUILD_BYTES
 from gitopsd.core.objects.identity import dig
+from gitopsd.core.programs import KUSTOMIZE_FOR_HELM_4, KUSTOMIZE_FOR_LIST_KINDS
 from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.spec.app import AppSpec
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
@@ -97,16 +98,32 @@ def _without_unused_hooks(build: Build, rendering: Rendering) -> Build:
 
 
 def _run(name: str, directory: Path, workspace: Workspace, rendering: Rendering) -> process.Finished:
-    program = Path(process.find_program("kustomize", _HOW_TO_GET)).absolute()
+    timeout = rendering.budget.seconds_left(name)
+    program = process.find_program("kustomize", _HOW_TO_GET, timeout)
+    if kind := workspace.origins.list_kind:
+        process.find_program(
+            "kustomize", f"it would drop each {kind}; {_HOW_TO_GET}", timeout, KUSTOMIZE_FOR_LIST_KINDS
+        )
     # Files may come from anywhere in the repository, as in Flux. The scan has kept them inside it.
-    argv = [str(program), "build", "--load-restrictor=LoadRestrictionsNone", "."]
+    argv = [str(Path(program).absolute()), "build", "--load-restrictor=LoadRestrictionsNone", "."]
     # With no program on its PATH, kustomize cannot start git.
     env = isolated_environment(workspace.home) | _NO_NETWORK
     if workspace.has_charts:
-        argv += ["--enable-helm", f"--helm-command={Path(process.find_program('helm', _HOW_TO_GET_HELM)).absolute()}"]
+        argv += ["--enable-helm", f"--helm-command={Path(_helm_for(program, timeout)).absolute()}"]
         env["HELM_NAMESPACE"] = rendering.app.spec.namespace
     timeout = rendering.budget.seconds_left(name)
     return process.run(argv, env=env, cwd=directory, timeout=timeout, max_output=MAX_BUILD_BYTES)
+
+
+def _helm_for(kustomize: str, timeout: float) -> str:
+    """Returns the path of helm, if this kustomize can run it."""
+    version = process.version_of(kustomize, timeout)
+    if version is not None and version >= KUSTOMIZE_FOR_HELM_4:
+        return process.find_program("helm", _HOW_TO_GET_HELM, timeout)
+    helm = process.find_program("helm", _HOW_TO_GET_HELM, timeout, oldest=(3, 0))
+    if (process.version_of(helm, timeout) or ()) >= (4, 0):
+        process.find_program("kustomize", f"it cannot run Helm 4; {_HOW_TO_GET}", timeout, KUSTOMIZE_FOR_HELM_4)
+    return helm
 
 
 def _without_directories(message: str, workspace: Workspace) -> str:

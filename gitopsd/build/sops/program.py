@@ -51,7 +51,7 @@ def run_sops(title: str, ciphertext: bytes, form: str, rendering: Rendering) -> 
         raise BuildError(f"{title} is encrypted with SOPS, and the App has no `decryption`")
     failure, secret = f"{title} cannot be decrypted", key_secret(rendering)
     try:
-        program = str(Path(process.find_program("sops", _HOW_TO_GET)).absolute())
+        program = str(Path(process.find_program("sops", _HOW_TO_GET, rendering.budget.seconds_left("sops"))).absolute())
         with tempfile.TemporaryDirectory(prefix="gitopsd-sops-") as home, contextlib.ExitStack() as stack:
             env = _secret_environment(secret, rendering, Path(home)) if secret else _own_environment()
             if not secret and b"BEGIN PGP MESSAGE" in ciphertext:
