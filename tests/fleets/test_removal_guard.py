@@ -1,5 +1,7 @@
 """Removing many Apps is held on every shard, and a held removal can be planned, approved or declined."""
 
+import subprocess
+
 import pytest
 
 from gitopsd.daemon.config import files
@@ -105,6 +107,9 @@ def test_a_held_removal_is_planned_and_then_approved_or_declined(gitops, uids, c
     assert shown.actions == {f"ConfigMap/{name}": "held" for name in ("a", "a2", "a3")} | {
         "PersistentVolumeClaim/data": "skipped"
     }
+
+    diff = subprocess.run([*gitops.program, "diff", "a", "--server", api.url], capture_output=True, text=True)
+    assert f"gitopsd approve {gitops.state_namespace}/a --plan {shown['planId']}" in diff.stdout, diff.stderr
 
     assert act("decline?object=ConfigMap/a2", "a")[0] == 200
     status, body = act(f"approve?plan={shown['planId']}", "a")

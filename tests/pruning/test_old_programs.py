@@ -68,12 +68,10 @@ def test_an_older_kustomize_is_refused_only_for_what_it_gets_wrong(tools, preten
     assert len(checkout.build().manifests) == 1
 
     checkout.write({"app/a.yaml": manifest("example.com/v1", "IPAllowList", "a")})
-    with pytest.raises(ProgramError, match=r"5\.4\.3, and gitopsd needs 5\.5 or later; it would drop each IPAllowList"):
-        checkout.build()
+    assert "5.4.3, and gitopsd needs 5.5 or later; it would drop each IPAllowList" in checkout.error()
 
     checkout.write({"app/kustomization.yaml": {"helmCharts": [{"name": "shop"}]}} | charts.chart("app/charts/shop"))
-    with pytest.raises(ProgramError, match=r"needs 5\.8\.1 or later; it cannot run Helm 4"):
-        checkout.build(kustomize={"enableHelm": True})
+    assert "needs 5.8.1 or later; it cannot run Helm 4" in checkout.error(kustomize={"enableHelm": True})
 
 
 def test_an_old_helm_builds_nothing_and_stored_results_prune_nothing(gitops, cluster, namespace, tools, pretend):
