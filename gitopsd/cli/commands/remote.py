@@ -110,7 +110,7 @@ def diff(invocation: Invocation, app: str, resuming: bool, to: str | None) -> in
     from gitopsd.cli.view import losses, reports
 
     client = invocation.client()
-    current = client.find(app)
+    current = client.find(app, or_removed=True)
     reply = client.plan(current, resume=resuming, rollback=to)
     plan, name = reply["apps"][0], reports.app_name(current)
     if to is not None:
@@ -120,7 +120,9 @@ def diff(invocation: Invocation, app: str, resuming: bool, to: str | None) -> in
     failed = _has_failed(plan)
     # A rollback's plan is pinned, but the App is not yet.
     lines = reports.listing([{**plan, "pinned": False} if to else plan], planned=True, failed=int(failed))
-    if not failed:
+    if "ready" not in current:  # A removed App cannot be synced.
+        lines += reports.ways_out(plan, f" --plan {plan['planId']}")
+    elif not failed:
         lines += reports.next_steps(plan, _command(*words))
         # Only a hold that a reconcile has made can be ended.
         if words[0] == "trigger" and "planId" in plan and reports.held(plan) <= reports.held(current):
