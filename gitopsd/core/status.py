@@ -121,6 +121,9 @@ class AppStatus:
     plan_id: str = ""
     """For a plan: names all that it would do, so that an action can be bound to it."""
 
+    def held(self) -> set[ObjectId]:
+        return {entry.id for entry in self.objects if entry.action is Action.HELD}
+
     def counts(self) -> Counter[Action]:
         return Counter(entry.action for entry in self.objects)
 

@@ -12,7 +12,7 @@ from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.principal import Principal
 from gitopsd.core.release.request import PlanSubject, Request
 from gitopsd.core.spec.app import App
-from gitopsd.core.status import Action, AppStatus, PlanChangedError
+from gitopsd.core.status import AppStatus, PlanChangedError
 from gitopsd.core.text import listed
 from gitopsd.daemon.config.store import ConfigStore
 from gitopsd.daemon.queue.queues import Queues
@@ -59,19 +59,19 @@ class Operations:
         if (app := self._app_unless_removed(key)) is None:
             approved = self._approve_removal(key, digest, plan_id)
         else:
-            plan = self._confirm(app, Request(as_if_resumed=True), plan_id)
+            plan = self._confirm(app, Request(as_if_resumed=True), plan_id, decides_holds=True)
             approved = overrides.approve(services, plan, digest, was_shown=plan_id is not None)
         log.info("deletions approved", app=str(key), count=len(approved), actor=principal.name)
         self._queue.add(key, Cause.ASKED)
         return approved
 
     def decline(self, principal: Principal, key: Key, names: Sequence[str], plan_id: str | None) -> list[ObjectId]:
-        app = self._app_unless_removed(key)
+        app, shown = self._app_unless_removed(key), None
         if app is not None and plan_id is not None:
-            self._confirm(app, Request(as_if_resumed=True), plan_id)
+            shown = self._confirm(app, Request(as_if_resumed=True), plan_id, decides_holds=True).held()
         elif plan_id is not None:
             _require(removal.plan_of_removed(self._services, key), plan_id)
-        declined = overrides.decline(self._services, key, names)
+        declined = overrides.decline(self._services, key, names, shown)
         log.info("holds declined", app=str(key), objects=listed(declined), actor=principal.name)
         self._queue.add(key, Cause.ASKED)
         return declined
@@ -138,15 +138,17 @@ class Operations:
         plan = removal.plan_of_removed(services, key)
         if plan_id is not None:
             _require(plan, plan_id)
-        held = {entry.id for entry in plan.objects if entry.action is Action.HELD}
+        held = plan.held()
         return [object_id for object_id in overrides.approve_removal(services, key, digest) if object_id in held]
 
-    def _confirm(self, app: App, request: Request, plan_id: str | None) -> AppStatus:
+    def _confirm(self, app: App, request: Request, plan_id: str | None, *, decides_holds: bool = False) -> AppStatus:
         """Plans the newest commit. If the action goes ahead, the Source is moved there, so that it acts on no other."""
         head = self._head(app)
         plan = self._dry_run(app, head, request)
         if plan_id is not None:
             _require(plan, plan_id)
+            if decides_holds:
+                overrides.require_stored_holds(self._services, plan)
         artifact = self._services.sources.of(head.source).artifact
         is_behind = artifact is None or artifact.revision.id != head.id
         if is_behind and (error := self._services.sources.fetch(head.source).error):

@@ -20,6 +20,7 @@ from gitopsd.core.reason import Reason
 from gitopsd.core.release.digests import comparable_inputs
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus
+from gitopsd.core.text import listed
 from gitopsd.reconcile import finalize
 from gitopsd.reconcile.claims import SourceRevision
 from gitopsd.reconcile.state.inventory import REMOVAL_DELETING, REMOVAL_HELD, InventoryTransaction
@@ -104,17 +105,25 @@ def approve(services: Services, plan: AppStatus, digest: str | None, *, was_show
     return sorted(approved)
 
 
-def decline(services: Services, app: Key, names: Sequence[str]) -> list[ObjectId]:
-    """Ends the holds on these objects, or on all. The next reconcile lets go of those that left Git."""
+def decline(services: Services, app: Key, names: Sequence[str], shown: set[ObjectId] | None) -> list[ObjectId]:
+    """Ends the holds on these objects, or on all that were `shown`. The next reconcile releases the stale ones."""
     txn = InventoryTransaction.read(services, app)
     if txn.stored.removal == REMOVAL_HELD and app not in services.configuration.apps:
         return finalize.decline(services, app, names)
-    held = [object_id for object_id, record in txn.records.items() if record.held]
+    held = [found for found, record in txn.records.items() if record.held and (shown is None or found in shown)]
     declined = sorted({select_named(name, held, f"the objects that {app} holds") for name in names} or held)
     for object_id in declined:
         txn.records[object_id] = replace(txn.records[object_id], declined=True, approved=False)
     txn.save()
     return declined
+
+
+def require_stored_holds(services: Services, plan: AppStatus) -> None:
+    """A plan also foresees the holds of a commit that is not synced yet, and those cannot be decided ahead."""
+    records = InventoryTransaction.read(services, plan.app).records
+    if foreseen := sorted(found for found in plan.held() if found not in records or not records[found].held):
+        message = f"nothing was done, as {listed(foreseen)} will be held only once that commit is synced"
+        raise ConflictError(f"{message}; first run: gitopsd trigger {plan.app} --plan {plan.plan_id}")
 
 
 def _require_digest(stored: Inventory, digest: str | None) -> None:

@@ -101,6 +101,8 @@ def _reconcile_selection(
             done = _reconcile_target(services, app, head, target, request, None)
         except GitopsdError as error:
             done = result.failed(app.key, error, pin.to.commit)
+        if request.as_if_pinned is not None:
+            return done
         return result.pinned(continuity.follow_avoided(services, app, head, request, pin, done), pin)
 
     if (end := selection.frozen_until) is not None:

@@ -90,3 +90,12 @@ def test_resume_rollback_and_approve_are_bound_to_what_they_would_do(gitops, clu
     act(api, f"resume?plan={plan_id(api, '?resume=true')}")
     reaches(api, "Synced")
     assert live_version(cluster, gitops) == "c"
+
+
+def test_a_hold_that_is_only_foreseen_cannot_be_approved_ahead(gitops, cluster):
+    commit(gitops, "a", objects.persistent_volume_claim("data"))
+    api = gitops.daemon()
+    api.sync().ok()
+    commit(gitops, "b")
+    assert "gitopsd trigger" in act(api, f"approve?plan={plan_id(api)}", 409)["message"]
+    assert live_version(cluster, gitops) == "a"
