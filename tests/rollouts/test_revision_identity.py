@@ -9,6 +9,7 @@ from tests.pruning.support import having
 from tests.rollouts.operating import act, commit, history, live_version, reaches, release
 from tests.rollouts.steps import hook
 from tests.support import objects
+from tests.support.sops import ONLY_DATA, AgeKey
 from tests.support.waiting import eventually
 
 FROM_VARIABLES = {"substituteFrom": [{"kind": "ConfigMap", "name": "variables"}]}
@@ -148,3 +149,16 @@ def test_a_renamed_app_keeps_its_pin_and_one_that_only_shares_its_objects_is_sus
     report = gitops.sync()
     assert report["reason"] == "Suspended" and "shop, which was pinned" in report["message"]
     assert live_version(cluster, gitops) == "1"
+
+
+def test_a_rotated_decryption_key_does_not_retry_a_failed_hook(gitops, cluster, namespace, tools, tmp_path):
+    def failed_run(key):
+        cluster.apply(objects.secret("keys", {"one.agekey": key.private}, namespace=gitops.state_namespace))
+        gitops.repo.commit({"login.yaml": key.encrypt("login.yaml", yaml.dump(objects.secret("login")), *ONLY_DATA)})
+        assert gitops.sync()["reason"] == "HookFailed"
+        return cluster.get("Job", "migrate", namespace)["metadata"]["uid"]
+
+    cluster.create(objects.namespace(gitops.state_namespace))
+    gitops.app(decryption={"provider": "sops", "secretRef": {"name": "keys"}})
+    gitops.repo.commit({"hook.yaml": hook(image="app:crash")})
+    assert failed_run(AgeKey(tools, tmp_path)) == failed_run(AgeKey(tools, tmp_path))

@@ -1,7 +1,9 @@
 import base64
+import json
 import secrets
 
 from gitopsd.state import inventories
+from tests.fleets.test_shards import Shard
 from tests.pruning.support import CONTENT, head_name, maps, recorded
 from tests.rollouts.operating import act, commit, live_version, reaches, release
 from tests.support.waiting import eventually
@@ -101,3 +103,35 @@ def test_an_older_copy_gives_way_and_only_a_removed_apps_inventory_may_be_delete
     cluster.delete("ConfigMap", name, state)
     eventually(lambda: "web" not in api.removed())
     assert cluster.get("ConfigMap", name, state) is None
+
+
+def test_each_shard_restores_its_own_inventories(gitops, cluster):
+    gitops.app(path="web")
+    gitops.app("blue", path="blue")
+    gitops.repo.commit({f"{app}/all.yaml": maps(app) for app in gitops.apps})
+    shards = {app: Shard(gitops, name).sees(blue="blue") for app, name in (("web", ""), ("blue", "blue"))}
+    daemons = {app: shard.start() for app, shard in shards.items()}
+    for app, api in daemons.items():
+        api.ready(app)
+        assert api.request("POST", f"{api.path_of(app)}/suspend")[0] == 200
+    for app in shards:
+        cluster.delete("ConfigMap", head_name(gitops, app), gitops.state_namespace)
+    eventually(lambda: len(warnings(cluster, gitops)) == 2)
+    for api in daemons.values():
+        api.stop()
+    assert {shard.sync(app)["reason"] for app, shard in shards.items()} == {"Suspended"}
+
+
+def test_a_daemon_that_started_without_its_state_takes_up_the_pin_of_a_backup(gitops, cluster):
+    pinned(gitops).stop()
+    state = ("-n", gitops.state_namespace, "configmaps,secrets", "-l", STATE)
+    backup = cluster.kubectl("get", *state, "-o", "json").stdout
+    cluster.kubectl("delete", *state)
+    api = gitops.daemon()
+    api.sync().ok()
+    assert live_version(cluster, gitops) == "2"
+    for obj in json.loads(backup)["items"]:
+        content = {name: obj[name] for name in ("data", "binaryData") if name in obj}
+        cluster.patch(obj["kind"], obj["metadata"]["name"], gitops.state_namespace, content)
+    reaches(api, "Pinned")
+    assert live_version(cluster, gitops) == "1"

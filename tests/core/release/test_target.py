@@ -157,6 +157,8 @@ def test_a_revisions_state_is_read_from_the_inventory():
     assert state((entry.but(result="Failed"),)) is RevisionState.INCOMPLETE
     assert state((entry,), applied) is RevisionState.APPLIED
     assert state((BAD, entry), applied) is RevisionState.RETURNING
+    moved = Inventory(Key("ops", "web"), history=(entry,), applied=applied, moved=True)
+    assert RevisionState.of(moved, digests) is RevisionState.NEW
     with_other_rules = replace(digests, spec=spec_with(force=True))
     assert state((entry.but(finished=True),), applied, with_other_rules) is RevisionState.INCOMPLETE
 
