@@ -37,7 +37,9 @@ def request(services: Services, app: App, name: str) -> ObjectId:
         raise _refusal(name, "Git no longer has it")
     if objection := _objection(app, item, desired):
         raise _refusal(name, objection)
-    txn.records[object_id] = replace(txn.records[object_id], rotate=True, renewing=False)
+    # The request is about the values that are live now, which a hand edit may have changed since they were recorded.
+    record = txn.records[object_id]
+    txn.records[object_id] = replace(record, rotate=True, renewing=False, generated=record.generated | item.generated)
     txn.save()
     return object_id
 
@@ -51,6 +53,8 @@ def _build(services: Services, app: App, stored: Inventory, name: str) -> Desire
     if app.spec.suspend or isinstance(selection, Suspension):
         raise _refusal(name, f"{app.key} is suspended")
     earlier, deployed = selection.target.earlier, history.deployed(stored.history)
+    if deployed is not None and not deployed.finished and any(run.state == "failed" for run in deployed.hooks.values()):
+        raise _refusal(name, f"a hook of {app.key} has failed, which stops its rollout; mend that first")
     if earlier is not None:
         app, at = overrides.as_it_was(services, app, at, earlier)
     elif app.spec.mode == "manual" and deployed is not None and differs(deployed):

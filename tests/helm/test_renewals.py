@@ -253,6 +253,13 @@ def test_a_rotation_that_could_not_be_written_is_refused(gitops, cluster):
     gitops.sync().ok()
     assert scene.changed() == OF_THE_TOKEN | {"frozen/a"}
 
+    hook = JOB.replace("{name: seed}", "{name: seed, annotations: {helm.sh/hook: pre-upgrade}}")
+    failing = hook.replace("image: seed", "image: seed:crash").replace("ttlSecondsAfterFinished", "backoffLimit")
+    scene.commit("---\n".join([MADE + OBJECTS, frozen, failing]))
+    assert gitops.sync()["reason"] == "HookFailed"
+    with pytest.raises(GitopsdError, match="has failed, which stops its rollout"):
+        scene.rotate("Secret/db")
+
 
 def test_a_certificate_is_signed_by_the_authority_that_survives(gitops, cluster):
     scene = Scene(gitops, cluster, TLS, helm={"values": {"host": "shop.example"}})

@@ -105,6 +105,7 @@ class RandomValueKeeper:
         self._texts = {item: text for item in fields if (text := self._taken_apart(item))}
         self._shapes = {found: self._shape_of(found) for found in self._bodies if found.group_kind == JOB}
         self._generated: dict[ObjectId, set[str]] = {found: set() for found in self._bodies}
+        self._to_rotate = set(filter(self._awaits_rotation, self._bodies))
         self._notes: list[str] = []
 
     def result(self, now: float) -> DesiredSet:
@@ -220,7 +221,7 @@ class RandomValueKeeper:
         record, live = self._record(item.object), self._live.get(item.object)
         if item.object in self._built.hooks or self._has_run(item.object):
             return None
-        if _is_asked(record):
+        if item.object in self._to_rotate:
             return Cause.ASKED
         if value := self._live_value(item):
             return Cause.LOST if is_retired else Cause.UNPLACED
@@ -228,6 +229,16 @@ class RandomValueKeeper:
             return Cause.LOST if record.renewing or record.uid else Cause.UNPLACED
         # The key is empty or absent. If it is new, the object still has every value that it was given.
         return Cause.LOST if value == "" or record.generated - self._generated_in(item.object) else Cause.UNPLACED
+
+    def _awaits_rotation(self, object_id: ObjectId) -> bool:
+        """A request from a restored backup has been carried out if the values that it was about are gone."""
+        record = self._record(object_id)
+        if not _is_asked(record):
+            return False
+        if self._live.get(object_id) is None:
+            return True
+        whole = (self._digest([item.path, self._live_value(item)]) for item in self._fields if item.object == object_id)
+        return not record.generated.isdisjoint({*whole, *self._generated_in(object_id)})
 
     def _generated_in(self, object_id: ObjectId) -> set[str]:
         """Returns the digests of all that could be a generated value in the live object."""
@@ -317,7 +328,7 @@ class RandomValueKeeper:
                     self._generated[item.object].add(self._digest(chosen[copy]))
                 self._put(item, text.filled(holes))
             elif not item.is_checksum:
-                if _is_asked(self._record(item.object)):
+                if item.object in self._to_rotate:
                     self._put(item, (item.blind_samples or [self._rendered(item)])[0])
                 elif type(offered := self._offered(item)) is type(self._rendered(item)):
                     self._put(item, offered)

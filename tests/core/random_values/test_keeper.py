@@ -4,6 +4,7 @@ import base64
 import hashlib
 import random
 import string
+from dataclasses import replace
 
 import bcrypt
 import pytest
@@ -123,3 +124,18 @@ def test_a_hash_that_cannot_be_traced_is_noted_and_is_renewed_if_lost_with_its_s
     app.live.clear()
     app.build(chart)
     assert app.value("hash") == hashlib.sha256(f"salt{app.value('plain')}".encode()).hexdigest()
+
+
+def test_a_request_to_rotate_that_a_backup_brings_back_is_not_carried_out_again():
+    app = App()
+
+    def chart():
+        return {"db": app.word()}
+
+    app.build(chart)
+    values, backup = [app.value("db")], {found: replace(one, rotate=True) for found, one in app.records.items()}
+    for _ in range(2):
+        app.records = dict(backup)
+        app.build(chart)
+        values.append(app.value("db"))
+    assert values[0] != values[1] == values[2]
