@@ -9,6 +9,7 @@ from gitopsd.kube.client import Guard
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.informer import InformerFactory, InformerGroup, Name
 from gitopsd.kube.transport import Transport
+from gitopsd.state import departures
 from gitopsd.state.format import ROLE_LABEL, role_of, stored_name
 from gitopsd.state.inventories import Inventories, Stored
 
@@ -17,11 +18,12 @@ class Subject(NamedTuple):
     """What a stored object is about."""
 
     role: str
-    """`inventory`, `source` or `installation`."""
+    """`inventory`, `source`, `removals` or `installation`."""
     key: Key
 
 
 INSTALLATION = Subject("installation", Key("", ""))
+REMOVALS = Subject("removals", Key("", ""))
 
 
 class _Seen(NamedTuple):
@@ -69,6 +71,8 @@ class StateWatch:
     def _announce(self, resource: Resource, name: Name, old: _Seen | None, new: _Seen | None) -> None:
         if resource == SECRETS:
             self._changed(*INSTALLATION)
+        elif name[1] == departures.NAME:
+            self._changed(*REMOVALS)
         elif old is not None and old.role == "inventory-part":
             if (app := self._inventories.app_with_part(name[1])) is not None:
                 self._changed("inventory", app)

@@ -135,3 +135,17 @@ def test_a_daemon_that_started_without_its_state_takes_up_the_pin_of_a_backup(gi
         cluster.patch(obj["kind"], obj["metadata"]["name"], gitops.state_namespace, content)
     reaches(api, "Pinned")
     assert live_version(cluster, gitops) == "1"
+
+
+def test_the_list_of_removed_apps_is_restored(gitops, cluster):
+    gitops.app(path="web")
+    gitops.app("goes", path="goes", deletionPolicy="Delete")
+    gitops.repo.commit({f"{app}/all.yaml": maps(app) for app in gitops.apps})
+    gitops.daemon(removal_grace=0.1).sync()
+    gitops.remove("goes")
+    eventually(lambda: cluster.get("ConfigMap", head_name(gitops, "goes"), gitops.state_namespace) is None, 60)
+    where = ("ConfigMap", "gitopsd-removals", gitops.state_namespace)
+    before = cluster.get(*where)["binaryData"]
+    cluster.delete(*where)
+    assert "removed Apps was deleted" in eventually(lambda: warnings(cluster, gitops))[0]
+    assert cluster.get(*where)["binaryData"] == before

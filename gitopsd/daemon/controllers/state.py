@@ -7,16 +7,17 @@ import structlog
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.objects.identity import Key
-from gitopsd.core.objects.resource import SECRETS, Resource
+from gitopsd.core.objects.resource import CONFIG_MAPS, SECRETS, Resource
 from gitopsd.daemon.queue.queues import Queues
 from gitopsd.daemon.queue.requests import Cause
 from gitopsd.daemon.queue.timers import back_off
 from gitopsd.daemon.queue.workqueue import PlainItem, WorkQueue
 from gitopsd.report.events import Events
 from gitopsd.runtime.services import STATE_TIMEOUT, Services
+from gitopsd.state import departures
 from gitopsd.state.format import stored_name
 from gitopsd.state.installation import NAME, InstallationKeeper
-from gitopsd.state.watch import INSTALLATION, Subject
+from gitopsd.state.watch import INSTALLATION, REMOVALS, Subject
 
 log = structlog.get_logger()
 
@@ -38,12 +39,14 @@ class StateController:
         self._failures: Counter[Subject] = Counter()
         guard = services.state_watch.guard_of(NAME, SECRETS)
         self._installation = InstallationKeeper(services.settings.state_namespace, services.installation, guard)
+        self._removals = departures.DeparturesKeeper(services.settings.state_namespace)
         services.listeners.state_changed.connect(self._look_at)
         services.listeners.state_restored.connect(partial(report_restored, events))
 
     def start(self) -> None:
         """Begins with whatever changed between the reading of the state and the start of the watch."""
         self._look_at(*INSTALLATION)
+        self._look_at(*REMOVALS)
         for key in self._services.inventories.apps():
             self._look_at("inventory", key)
         self._queue.start(self._process)
@@ -71,6 +74,9 @@ class StateController:
         if subject == INSTALLATION:
             if loss := self._installation.check(home, watch.guard_of(NAME, SECRETS)):
                 services.listeners.state_restored(SECRETS, NAME, loss)
+        elif subject == REMOVALS:
+            if loss := self._removals.check(home, watch.guard_of(departures.NAME)):
+                services.listeners.state_restored(CONFIG_MAPS, departures.NAME, loss)
         elif subject.role == "source":
             if key in services.configuration.all_sources:
                 services.commits.check(home, key, watch.guard_of(stored_name("source", key)))
