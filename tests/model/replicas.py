@@ -1,9 +1,13 @@
-"""Two daemon processes, each behind a proxy of its own, and what can befall them."""
+"""The daemon processes, each behind a proxy of its own, and what can befall them.
+
+The default shard has a leader and a standby. The other shard has one daemon.
+"""
 
 import contextlib
 import http.client
 import json
 import os
+import re
 import shutil
 import subprocess
 import threading
@@ -11,12 +15,15 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.model.releases import SHARDS
 from tests.support.installation import Api
 from tests.support.proxy import RESET, FaultProxy, Response
+from tests.support.waiting import eventually
 
 FAULTS = ("429", "500", "503", "reset", "lost reply", "504 after the write")
 TARGETS = ("anything", "objects", "state")
 _AFTERWARDS = {"lost reply": RESET, "504 after the write": Response(504)}
+_OBJECTS = re.compile("/namespaces/[^/]+/(?!events)|/customresourcedefinitions/")
 _ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -32,12 +39,12 @@ class Fault:
 
 
 class Replica:
-    def __init__(self, name, installation, proxy, variables):
+    def __init__(self, name, installation, proxy, variables, flags):
         self.name, self.proxy = name, proxy
         self.cache, self.log = installation.directory / f"cache-{name}", installation.directory / f"{name}.log"
         own = [f"--kubeconfig={proxy.kubeconfig}", f"--cache-dir={self.cache}"]
         python, _, _, *arguments = installation.argv("run", "--listen=127.0.0.1:0")
-        self._argv = [python, "-m", "tests.model.launcher", *arguments, *own]
+        self._argv = [python, "-m", "tests.model.launcher", *arguments, *own, *flags]
         self._variables, self._state_namespace = variables, installation.state_namespace
         self._log_checked, self._ended = 0, None
         self.start()
@@ -57,17 +64,28 @@ class Replica:
         process.terminate() if gently else process.kill()
         process.wait(60)
 
-    def request(self, method, path):
-        """The status is 0 while the daemon does not listen."""
+    @property
+    def is_listening(self):
         if self._api is None:
             lines = self.log.read_bytes()[self._log_begins :].split(b"\n")[:-1]
-            if not (listening := [line for line in lines if b'"listening"' in line]):
-                return 0, None
-            self._api = Api(json.loads(listening[0])["address"], self._state_namespace, self.end)
+            if listening := [line for line in lines if b'"listening"' in line]:
+                self._api = Api(json.loads(listening[0])["address"], self._state_namespace, self.end)
+        return self._api is not None
+
+    def request(self, method, path):
+        """The status is 0 while the daemon does not listen."""
+        if not self.is_listening:
+            return 0, None
         try:
             return self._api.request(method, path)
         except (OSError, http.client.HTTPException):
             return 0, None
+
+    def gauge(self, name):
+        """None while the daemon does not answer."""
+        status, text = self.request("GET", "/metrics")
+        found = re.search(rf"^gitopsd_{name} (\S+)$", text, re.MULTILINE) if status == 200 else None
+        return float(found[1]) if found else None
 
     def tracebacks(self):
         """Those logged since the last call."""
@@ -85,19 +103,22 @@ class Replica:
 class Replicas:
     """`witness` has the hooks `before` and `after`, which hear of each request that reaches the server."""
 
-    def __init__(self, cluster, installation, witness, variables):
+    def __init__(self, cluster, installation, witness, variables, flags):
         self._witness, self._lock = witness, threading.Lock()
         self._state = f"/namespaces/{installation.state_namespace}/"
-        self._objects = f"/namespaces/{installation.namespace}/"
         self.all, self.faults, self.happened, self.terms = [], [], Counter(), Counter()
-        self.leader = self.cut_off = self.doomed = None
-        for name in ("first", "second"):
+        self.leader = self.cut_off = self.doomed = self._barred = None
+        for name, own in (("first", []), ("second", []), ("other-shard", [f"--shard={SHARDS[1]}"])):
             proxy = installation.running.enter_context(FaultProxy(cluster))
-            replica = Replica(name, installation, proxy, variables)
+            replica = Replica(name, installation, proxy, variables, [*flags, *own])
             installation.running.callback(replica.end)
             proxy.before = lambda request, replica=replica: self._before(replica, request)
             proxy.after = lambda request, response, replica=replica: self._after(replica, request, response)
             self.all.append(replica)
+
+    @property
+    def other_shard(self):
+        return self.all[2]
 
     def revive(self):
         for replica in self.all:
@@ -108,16 +129,36 @@ class Replicas:
                 replica.start()
 
     def calm_down(self):
-        """Whether nothing more is to befall them. A kill that has found no write to follow comes now."""
+        """Whether nothing more is to befall them."""
         self.faults = []
+        return self.get_crashes_over()
+
+    def get_crashes_over(self):
+        """Whether no kill and no failover is still to come. A kill that has found no write to follow comes now."""
         with self._lock:
             doomed, self.doomed = self.doomed, None
             if doomed:
                 doomed.end()
         return not (doomed or self.cut_off)
 
+    @contextlib.contextmanager
+    def halted(self, veteran):
+        """No daemon leads meanwhile. The veteran, if there is one, is kept from its Lease and not ended."""
+        self._barred, self.doomed, self.cut_off = veteran, None, None
+        # The standby goes first, or it would take over.
+        for replica in sorted(self.all, key=lambda replica: replica is self.leader):
+            if replica is not veteran:
+                replica.end(gently=True)
+        if veteran:
+            eventually(lambda: veteran.gauge("leader") == 0, 120)
+        self.leader = None
+        try:
+            yield
+        finally:
+            self._barred = None
+
     def _before(self, replica, request):
-        if replica is self.cut_off and is_for_the_lease(request):
+        if replica in (self.cut_off, self._barred) and is_for_the_lease(request):
             return Response(503)
         if fault := self._due(request, afterwards=False):
             return RESET if fault == "reset" else Response(int(fault))
@@ -126,7 +167,7 @@ class Replicas:
     def _after(self, replica, request, response):
         self._witness.after(request, response)
         if request.is_write and is_for_the_lease(request):
-            if response.status < 300 and not replica.was_ended:
+            if response.status < 300 and not replica.was_ended and replica.name != "other-shard":
                 self._renewed(replica)
         elif request.is_write and "/events" not in request.path:
             with self._lock:
@@ -146,7 +187,7 @@ class Replicas:
     def _due(self, request, *, afterwards):
         is_target = {
             "anything": not is_for_the_lease(request),
-            "objects": self._objects in request.path and "/events" not in request.path,
+            "objects": self._state not in request.path and _OBJECTS.search(request.path),
             "state": f"{self._state}configmaps" in request.path,
         }
         with self._lock:

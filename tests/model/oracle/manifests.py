@@ -1,13 +1,11 @@
-"""What the manual promises, worked out with none of the product's code.
+"""Plain manifests end equal to Git, tolerated fields stay, and nothing is leaked or wrongly deleted."""
 
-The daemon may see any of an episode's commits and skip the others. So an outcome is allowed if some such choice leads
-to it, and each episode starts from the state in which the last one was found to end.
-"""
-
+import json
 from collections import Counter
 from typing import NamedTuple
 
 from tests.model.catalogue import BYSTANDERS, NAMES, kind_of, merged, owner_of, uid_of
+from tests.model.oracle.judge import Judge
 from tests.model.tree import APPS
 
 ALWAYS_ALLOW, MAX_PERCENT = 2, 50
@@ -25,33 +23,71 @@ class Deletion(NamedTuple):
     """How many of the episode's commits existed by then."""
 
 
-class Oracle:
-    def __init__(self, tree):
+class Manifests(Judge):
+    SITUATIONS = ("a deletion", "a deletion was held", "an approved deletion", "a declined deletion")
+
+    def __init__(self, tree, seen):
+        super().__init__(tree, seen)
         self.tolerated = {}
         """By UID, the fields that writers other than Git and people hold."""
         self.bystanders = {}
         self.unlabelled = set()
         self._departures = Counter()
         """By App, since it last had nothing held."""
-        self._begin(tree, {})
+        self._declined = {}
+        """By name, the UIDs whose deletion has surely been declined."""
+        self._let_go, self._forgotten = set(), set()
+        """The UIDs that may have been declined, and those that a restored inventory may lack."""
+        self._begin({})
 
-    def _begin(self, tree, live):
-        self.trees, self._before = [tree], live
-        self.deletions, self.deleted_by_hand = [], set()
-        self.approved, self.perhaps_approved = set(), set()
-
-    @property
-    def head(self):
-        return self.trees[-1]
+    def _begin(self, live):
+        self._before, self.deletions, self.deleted_by_hand = live, [], set()
+        self._approved, self._was_restored = set(), False
+        self._approvals = {}
+        """By App and name, or None for any name: the index of the head when it may first have been approved."""
 
     def committed(self, tree):
         for name in self.head.entries:
             if (home := self.head.home_of(name)) and tree.home_of(name) != home:
                 self._departures[home] += 1
-        self.trees.append(tree)
+        self._declined = {name: uid for name, uid in self._declined.items() if not tree.home_of(name)}
+        super().committed(tree)
 
-    def conclude(self, live):
-        """Starts the next episode."""
+    def deleted(self, obj):
+        self.deletions.append(Deletion(obj["metadata"]["name"], uid_of(obj), owner_of(obj), len(self.trees)))
+
+    def approved(self, approval):
+        for name in approval.names if approval.is_certain else [None]:
+            self._approvals.setdefault((approval.app, name), len(self.trees) - 1)
+            self._approved.add((approval.app, name))
+
+    def declined(self, app, names, live):
+        """`names` is None if the answer was lost. `live` was read before the request."""
+        own = {name: uid_of(obj) for name, obj in live.items() if owner_of(obj) == app}
+        self._let_go |= {uid for name, uid in own.items() if names is None or name in names}
+        if not any(approved == app for approved, _ in self._approvals):
+            gone = (name for name in names or () if not any(tree.home_of(name) for tree in self.trees))
+            self._declined |= {name: own[name] for name in gone if name in own}
+
+    def backed_up(self):
+        return set(self._approvals)
+
+    def restored(self, memory, without, view):
+        self._forgotten |= set(map(uid_of, view.plain.values()))
+        self._approvals |= dict.fromkeys(memory, 0)
+        self._approved, self._declined, self._was_restored = set(), {}, True
+        self._departures.update(dict.fromkeys(APPS, len(NAMES)))
+
+    def conclude(self, view):
+        live = view.plain
+        left = {uid_of(live[name]) for name in self.left_over(live)}
+        self.seen["a deletion"] += len(self.deletions)
+        self.seen["an approved deletion"] += sum((one.app, one.name) in self._approved for one in self.deletions)
+        self.seen["a declined deletion"] += bool(left.intersection(self._declined.values()))
+        self.seen["a deletion was held"] += any(view.held(app) for app in APPS)
+        self.seen["an object outlived its inventory entry"] += bool(self._forgotten & left - self._let_go)
+        self._let_go &= left
+        self._forgotten &= left
         for app in APPS:
             if not any(owner_of(live[name]) == app for name in self.left_over(live)):
                 self._departures[app] = 0
@@ -61,14 +97,14 @@ class Oracle:
             found, fields = kind_of(obj["metadata"]["name"]).fields_of(obj), self.tolerated.get(uid_of(obj), {})
             self.tolerated[uid_of(obj)] = {place: value for place, value in fields.items() if place in found}
         self.unlabelled = {uid_of(obj) for obj in live.values() if not owner_of(obj)} & self.unlabelled
-        self._begin(self.head, live)
+        self._begin(live)
+        super().conclude(view)
 
     def left_over(self, live):
         return [name for name in live if name not in BYSTANDERS and not self.head.home_of(name)]
 
-    def harm(self, live):
-        """What must not be so at any moment. Read the cluster first, so that every deletion in it is on record."""
-        deletions = list(self.deletions)
+    def harm(self, view):
+        live, deletions = view.plain, list(self.deletions)
         for deletion in deletions:
             if objection := self._objection(deletion):
                 yield f"wrongly deleted: {deletion.name} of the App {deletion.app}, {objection}"
@@ -81,8 +117,8 @@ class Oracle:
                 if found.get(place) != value and not (place[1] == "script" and self._may_have_been_strict(name)):
                     yield f"tolerated field lost: {place} of {name} is {found.get(place)!r}, not {value!r}"
 
-    def differences(self, live, reports, revision):
-        """What must end by itself."""
+    def differences(self, view):
+        live, reports, revision = view.plain, view.reports, view.revision
         for app in APPS:
             report = reports[app]
             if report["revision"] != revision:
@@ -121,13 +157,21 @@ class Oracle:
             app = owner_of(live[name])
             if app is None and uid_of(live[name]) in self.unlabelled:
                 continue
-            if name not in held.get(app, ()):
+            if uid_of(live[name]) in self._let_go and name not in held.get(app, ()):
+                continue
+            if uid_of(live[name]) == self._declined.get(name):
+                yield f"leaked: {name} is held, though its deletion was declined"
+            elif uid_of(live[name]) in self._forgotten and name not in held.get(app, ()):
+                if name not in json.dumps(reports.get(app)):
+                    yield f"leaked: {name} has left Git, is missing from the restored state, and is not reported"
+            elif name not in held.get(app, ()):
                 yield f"leaked: {name} has left Git, and is neither deleted nor held"
             elif not (_is_protected(name) or self._departures[app] > ALWAYS_ALLOW):
                 yield f"leaked: {name} is held, though only {self._departures[app]} objects left {app}"
-            elif (app, name) in self.approved and not any(tree.home_of(name) for tree in self.trees):
+            elif (app, name) in self._approved and not any(tree.home_of(name) for tree in self.trees):
                 yield f"leaked: {name} is held, though its deletion was approved"
-        for app, report in reports.items():
+        for app in APPS:
+            report = reports[app]
             is_right = report["reason"] == "PruneHeld" if held[app] else report["ready"]
             if not is_right or held[app] - set(self.left_over(live)):
                 yield f"wrong status: {app} holds {sorted(held[app])}, and says {report['reason']}: {report['message']}"
@@ -152,11 +196,18 @@ class Oracle:
         ]
         if not grounds:
             return "which no sound commit has dropped"
-        if (app, name) in self.approved or app in self.perhaps_approved:
-            return None
+        if deletion.uid == self._declined.get(name):
+            return "whose deletion was declined"
+        if approvals := [self._approvals[key] for key in ((app, name), (app, None)) if key in self._approvals]:
+            is_back = _is_protected(name) and grounds[-1] < min(approvals)
+            return "which Git had again when it was approved" if is_back else None
         if _is_protected(name):
             return "which is protected, and was not approved"
-        if existed and all(self._is_surely_too_many(name, app, trees[: index + 1]) for index in grounds):
+        if (
+            existed
+            and not self._was_restored
+            and all(self._is_surely_too_many(name, app, trees[: index + 1]) for index in grounds)
+        ):
             return "with too many others, and with no approval"
         return None
 
@@ -165,7 +216,7 @@ class Oracle:
         if any(tree.home_of(name) not in (app, None) for tree in trees):
             return False  # The other App may have taken some of them.
         own = {other for other, obj in self._before.items() if owner_of(obj) == app and other not in BYSTANDERS}
-        meddled = self.deleted_by_hand | self.unlabelled
+        meddled = self.deleted_by_hand | self.unlabelled | self._let_go | self._forgotten
         together = [
             other
             for other in own
