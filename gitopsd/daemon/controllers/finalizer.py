@@ -19,6 +19,7 @@ from gitopsd.core.fleet.conditions import resource_uid
 from gitopsd.core.fleet.configuration import EMPTY, Configuration
 from gitopsd.core.fleet.departures import Departure
 from gitopsd.core.health.status import Health
+from gitopsd.core.inventory.inventory import RELEASED
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.release import dependencies
@@ -237,10 +238,11 @@ class FinalizerController:
         return previous
 
     def removed_apps(self) -> list[RemovedApp]:
-        """Lists the removed Apps that still have objects."""
+        """Lists the removed Apps that still have objects, also those that left on their way between two shards."""
         services, configuration = self._services, self._services.configuration
-        ours = filter(services.inventories.is_ours, services.inventories.apps())
-        gone = sorted(key for key in ours if key not in configuration.every_app)
+        inventories = services.inventories
+        gone = sorted(key for key in inventories.apps() if key not in configuration.every_app)
+        gone = [key for key in gone if inventories.is_ours(key) or inventories.cached(key).inventory.holder == RELEASED]
         gone = [key for key in gone if ("App", key) not in configuration.unusable]
         found = (finalize.left_behind(services, key, self._statuses.get(key, AppStatus(key)).message) for key in gone)
         return [app for app in found if app is not None]
