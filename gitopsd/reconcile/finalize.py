@@ -124,7 +124,7 @@ def _status(app: Key, pruned: PruneResult) -> AppStatus:
 def why_held(app: Key) -> str:
     ways_out = WaysOut.of(app, is_daemon=True)
     advice = f"to delete its objects, run: {ways_out.approve}; to leave them running, run: {ways_out.decline}"
-    return f"too many Apps were removed together; {advice}"
+    return f"too many Apps, or too many of an AppSet's objects, were removed together; {advice}"
 
 
 def left_behind(services: Services, app: Key, problem: str) -> RemovedApp | None:

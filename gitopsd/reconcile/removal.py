@@ -214,7 +214,9 @@ class Foresight:
         stored = read_departures(services.home.with_timeout(STATE_TIMEOUT), services.settings.state_namespace)
         foreseen = departures.between(self.before, self._after, now)
         counted = departures.joined(stored, foreseen, since=now - departures.WINDOW)
-        return departures.too_many(counted, self._after) & foreseen.keys()
+        apps = (self.before.every_app[key] for key in foreseen)
+        large = {app.key for app in apps if departures.takes_most_objects(app, counted, self._after, services.latest)}
+        return large | (departures.too_many(counted, self._after) & foreseen.keys())
 
     def _removed(self, causes: Mapping[Name, Cause]) -> dict[Key, tuple[App, Cause]]:
         """Each App goes by the spec that it had last, and so not by one that the change would have given it."""

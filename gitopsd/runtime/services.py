@@ -11,6 +11,7 @@ import structlog
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.fleet.shards import shard_of
+from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.digest import Digester
 from gitopsd.core.objects.identity import APP_LABEL, Key, Owner
 from gitopsd.core.render.inputs import InputKind
@@ -121,6 +122,12 @@ class Services:
         if app in self.configuration.other_shards:
             return self.state_watch.current(self.home.with_timeout(STATE_TIMEOUT), app)
         return self.inventories.cached(app)
+
+    def latest(self, app: Key) -> Inventory:
+        """Is like `stored`, also for an App that is no longer configured and may have been another shard's."""
+        if self.role.is_daemon and app not in self.configuration.apps:
+            return self.state_watch.current(self.home.with_timeout(STATE_TIMEOUT), app).inventory
+        return self.inventories.cached(app).inventory
 
     def resume_from_stored_commit(self, source: Source) -> None:
         """Moves a suspended Source to its stored commit, since another shard may have followed it further."""

@@ -157,3 +157,16 @@ def test_renaming_every_app_leaves_nothing_to_approve(gitops, uids, cluster):
 
     eventually(lambda: inventories() == {f"new-{name}" for name in "abcdef"}, 60)
     assert (uids(), api.removed()) == (before, {})
+
+
+def test_a_few_apps_are_held_if_they_have_most_of_their_app_sets_objects(gitops, sharded, uids):
+    def many(app):
+        return {f"apps/red/{app}/more.yaml": [config_map(f"{app}-{number}") for number in range(7)]}
+
+    gitops.repo.commit({"apps/blue": None} | many("a") | many("b"))
+    red = sharded("red")
+    gitops.repo.commit({"apps/red/a": None, "apps/red/b": None})
+    assert {plan["name"] for plan in planned(gitops) if plan["reason"] == "PruneHeld"} == {"a", "b"}
+    red.sync()
+    eventually(lambda: held(red) == {"a", "b"}, 60)
+    assert len(uids()) == 19

@@ -5,14 +5,15 @@ count, as each of those is deleted by name.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from gitopsd.core.fleet.conditions import resource_uid
 from gitopsd.core.fleet.configuration import Configuration
+from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.inventory.prune import is_too_many
 from gitopsd.core.objects.identity import Key
-from gitopsd.core.spec.app import PruneGuard
+from gitopsd.core.spec.app import App, PruneGuard
 
 WINDOW = 600.0
 """Removals count together if they are at most so many seconds apart."""
@@ -71,6 +72,27 @@ def too_many(departures: Mapping[Key, Departure], configuration: Configuration) 
         if _exceeds(keys, [gone[key].siblings for key in keys], _ONLY_THE_SHARE):
             held.update(keys)
     return held if len(held) > _GUARD.always_allow else set()
+
+
+def takes_most_objects(
+    app: App, departures: Mapping[Key, Departure], configuration: Configuration, stored: Callable[[Key], Inventory]
+) -> bool:
+    """Whether the AppSet that stopped generating this App loses too large a share of its objects, by the App's guard.
+
+    So a few large Apps are guarded as one App's deletions are. An AppSet that was deleted itself has no share to keep.
+    """
+    app_set = app.provenance.app_set
+    if app_set not in configuration.app_sets or app.key not in departures:
+        return False
+    gone = [key for key, one in departures.items() if one.app_set == app_set and not is_configured(key, configuration)]
+    siblings = (stored(key) for key, one in configuration.every_app.items() if one.provenance.app_set == app_set)
+    older = (one for one in siblings if one.history and one.history[-1].time < departures[app.key].at)
+    going = sum(_size(stored(key)) for key in gone)
+    return is_too_many(going, going + sum(map(_size, older)), app.spec.prune_guard)
+
+
+def _size(inventory: Inventory) -> int:
+    return sum(not (record.hook or record.stray) for record in inventory.records.values())
 
 
 def _exceeds(gone: Collection[Key], sizes: Collection[int], guard: PruneGuard) -> bool:

@@ -82,6 +82,10 @@ class Absences:
         with self._lock:
             self._absences.pop(key, None)
 
+    def departed(self) -> dict[Key, Departure]:
+        with self._lock:
+            return dict(self._departures)
+
     def count_with_stored(self, add: Callable[[Mapping[Key, Departure], float], Mapping[Key, Departure]]) -> None:
         """Stores the departures, and judges them together with those that earlier leaders and other shards stored."""
         with self._storing:
@@ -250,11 +254,17 @@ class FinalizerController:
     def _begin(self, absence: _Absence) -> None:
         services = self._services
         key, deletes = absence.app.key, finalize.deletes_on_removal(absence.app)
+        is_held = deletes and (
+            absence.among_too_many
+            or departures.takes_most_objects(
+                absence.app, self._absences.departed(), services.configuration, services.latest
+            )
+        )
         if deletes:
-            finalize.begin(services, absence.app, absence.needs, held=absence.among_too_many)
+            finalize.begin(services, absence.app, absence.needs, held=is_held)
         else:
             finalize.call_off(services, key)
-        if deletes and absence.among_too_many:
+        if is_held:
             advice = {"to_delete": f"gitopsd approve {key}", "to_keep": f"gitopsd decline {key}"}
             log.warning("App removed, with too many others", app=str(key), **advice)
         else:
