@@ -5,14 +5,17 @@ import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from string import ascii_letters, digits
 from typing import Any
 
 from gitopsd.core.objects.identity import SECRET, Json, ObjectId
-from gitopsd.core.random_values.patterns import WHOLE, Pattern, pattern_of
+from gitopsd.core.random_values.patterns import WHOLE, Pattern, in_common, pattern_of
 from gitopsd.core.render.desired import DesiredSet
 from gitopsd.core.syntax.pointer import Location
 
 _POD_ANNOTATIONS = ("template", "metadata", "annotations")
+_NO_CHANCE = 4
+"""So many characters are hardly ever the same in two random values."""
 _BEFORE_A_CLOCK = re.compile(r"(?:(?<![0-9])[0-9]{2}:|\bm=)\Z")
 _BINARY = re.compile(r"[\x00-\x08\x0e-\x1f]")
 
@@ -148,6 +151,19 @@ class RandomText:
         """Whether the hole is the end of a time of day, whose start only looks fixed."""
         is_numeric = re.match(r"\+?[0-9]{1,2}(?![0-9a-zA-Y])", self.fresh[index]) is not None
         return is_numeric and _BEFORE_A_CLOCK.search(self.pattern.literals[index]) is not None
+
+    def misses_fixed_text(self, index: int, kept: str) -> bool:
+        """Whether the renders share a start or an end within the hole, which the value that is kept there lacks."""
+        fresh, other = self.fresh[index], self.other[index]
+        if self.pattern.are_pem[index] or re.match("[0-9]{4}", fresh):  # Two renders also share most of a date.
+            return False
+        for way in (1, -1):
+            shared = fresh[::way][: in_common(fresh[::way], other[::way])]
+            # The random part itself may begin alike in both renders, so the fixed text is known only up to a separator.
+            fixed = max(shared[:-_NO_CHANCE], shared.rstrip(ascii_letters + digits), key=len)
+            if len(shared) >= _NO_CHANCE and not kept[::way].startswith(fixed):
+                return True
+        return False
 
     def fixed_text(self) -> list[str]:
         """Returns what is the same in every render."""

@@ -202,6 +202,11 @@ class RandomValueKeeper:
                 continue
             is_retired = usable is not None and self._digest(usable) in self._retired
             usable = None if is_retired else usable
+            if usable and text.misses_fixed_text(index, usable):
+                self._notes.append(
+                    f"{item.object} {item.path} keeps its live value, although the fixed text in the same word as its "
+                    "random part has changed; rotate it to apply that"
+                )
             standing = self._standing(item, usable, text.fresh[index])
             cause = self._cause(item, is_retired=is_retired)
             copies[index] = Copy(item, text.fresh[index], text.other[index], live, usable, standing, cause)

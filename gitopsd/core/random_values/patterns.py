@@ -106,8 +106,8 @@ def _literals_of_line(one: str, other: str) -> list[str]:
     """Returns the fixed pieces of a line that differs between two renders."""
     ones, others = _DELIMITERS.split(one), _DELIMITERS.split(other)
     if ones[1::2] != others[1::2]:
-        head = _in_common(ones, others)
-        tail = _in_common(ones[head:][::-1], others[head:][::-1])
+        head = in_common(ones, others)
+        tail = in_common(ones[head:][::-1], others[head:][::-1])
         pieces = ["".join(ones[:head]), "".join(ones[len(ones) - tail :])]
     else:
         pieces = [""]
@@ -127,7 +127,7 @@ def _literals_of_line(one: str, other: str) -> list[str]:
     ]
 
 
-def _in_common(ones: list[str], others: list[str]) -> int:
-    """Returns how many leading items two lists share."""
+def in_common(ones: Sequence[str], others: Sequence[str]) -> int:
+    """Returns how many leading items two sequences share."""
     pairs = enumerate(zip(ones, others, strict=False))
     return next((index for index, (one, other) in pairs if one != other), min(len(ones), len(others)))

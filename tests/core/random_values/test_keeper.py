@@ -139,3 +139,14 @@ def test_a_request_to_rotate_that_a_backup_brings_back_is_not_carried_out_again(
         app.build(chart)
         values.append(app.value("db"))
     assert values[0] != values[1] == values[2]
+
+
+def test_a_change_in_the_same_word_as_a_random_part_is_noted():
+    app = App()
+    app.build(lambda: {"token": f"test-{app.word()}"})
+    first = app.value("token")
+    app.build(lambda: {"token": f"test-{app.word()}"})
+    assert app.notes == ()
+    app.build(lambda: {"token": f"live-{app.word()}"})
+    assert app.value("token") == first
+    assert "rotate" in app.notes[0]
