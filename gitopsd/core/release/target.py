@@ -17,6 +17,7 @@ from gitopsd.core.release import sync_windows
 from gitopsd.core.release.dependencies import Blocker
 from gitopsd.core.release.digests import RevisionDigests
 from gitopsd.core.release.request import Request
+from gitopsd.core.render.inputs import InputKey, InputKind
 from gitopsd.core.spec.app import AppSpec
 
 
@@ -188,8 +189,14 @@ def select_rollback(entries: Sequence[Revision], head: ContentDigest, now: float
     bad, good = history.deployed(entries), history.last_healthy(entries)
     if bad is None or good is None or bad.is_good:
         return None
+    if (good.key, _remote_inputs(good)) == (bad.key, _remote_inputs(bad)):
+        return None  # They differ only in ConfigMaps and Secrets, which a rollback takes as they are today.
     # The head may by now be a later commit, which is frozen or cannot be built. That is no reason to end the pin.
     return Pin(to=good, since=now, avoids=bad.but(key=head))
+
+
+def _remote_inputs(revision: Revision) -> list[tuple[InputKey, str]]:
+    return [(input_key, digest) for input_key, digest in revision.fetched if input_key[0] != InputKind.DATA]
 
 
 def _at_head(spec: AppSpec, request: Request, freeze: str = "") -> TargetRevision:

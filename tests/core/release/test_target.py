@@ -19,7 +19,7 @@ FREEZE = [{"kind": "deny", "schedule": "0 12 * * *", "duration": "1h"}]
 FROZEN = "new revisions are frozen until 2030-01-01T13:00:00Z"
 BLOCKER = Blocker(Reason.DEPENDENCY_NOT_READY, "waiting for the App db", passes=True)
 
-GOOD = Revision(id=1, digest="good", changed=1, finished=True, was_healthy=True, result="Healthy")
+GOOD = Revision(id=1, key="good", digest="good", changed=1, finished=True, was_healthy=True, result="Healthy")
 BAD = Revision(id=2, digest="bad", changed=1, result="Failed")
 BY_HAND, AUTOMATIC = Pin(to=GOOD, since=1), Pin(to=GOOD, since=1, avoids=BAD)
 SUSPENSION, ENDED = Suspension(since=1), Suspension(since=1, until=NOW)
@@ -179,3 +179,11 @@ def test_a_rollback_goes_to_the_last_healthy_revision_until_the_head_changes():
     assert (pin.to, pin.avoids.id, pin.avoids.key) == (GOOD, BAD.id, "head")
     assert select_rollback((BAD,), "head", NOW) is None
     assert select_rollback((BAD.but(was_healthy=True), GOOD), "head", NOW) is None
+
+
+def test_there_is_no_rollback_to_a_revision_that_differs_only_in_its_variables():
+    def reading(revision, kind):
+        return revision.but(key="same", fetched=(((kind, "name"), revision.digest),))
+
+    assert select_rollback((reading(BAD, "data"), reading(GOOD, "data")), "head", NOW) is None
+    assert select_rollback((reading(BAD, "chart"), reading(GOOD, "chart")), "head", NOW) is not None
