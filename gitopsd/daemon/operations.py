@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import structlog
 
+from gitopsd.core.errors import ConflictError
 from gitopsd.core.inventory.history import Pin, Revision, with_renewals
 from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.principal import Principal
@@ -60,7 +61,11 @@ class Operations:
             approved = self._approve_removal(key, digest, plan_id)
         else:
             plan = self._confirm(app, Request(as_if_resumed=True), plan_id, decides_holds=True)
-            approved = overrides.approve(services, plan, digest, was_shown=plan_id is not None)
+            try:
+                approved = overrides.approve(services, plan, digest, was_shown=plan_id is not None)
+            except ConflictError:
+                self._queue.add(key, Cause.ASKED)  # That brings the holds up to date, for the caller's next look.
+                raise
         log.info("deletions approved", app=str(key), count=len(approved), actor=principal.name)
         self._queue.add(key, Cause.ASKED)
         return approved

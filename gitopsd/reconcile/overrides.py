@@ -19,7 +19,7 @@ from gitopsd.core.objects.identity import Key, ObjectId, select_named
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.digests import comparable_inputs
 from gitopsd.core.spec.app import App
-from gitopsd.core.status import AppStatus
+from gitopsd.core.status import Action, AppStatus
 from gitopsd.core.text import listed
 from gitopsd.reconcile import finalize
 from gitopsd.reconcile.claims import SourceRevision
@@ -97,9 +97,18 @@ def approve(services: Services, plan: AppStatus, digest: str | None, *, was_show
     approved = []
     for entry in plan.objects:
         record = txn.records[entry.id] if entry.id in stored else None
-        if record is not None and destruction_of(entry) and entry.stale == record.stale:
-            named = record.named | approvals.names_in(entry.impact) if was_shown else record.named
+        if record is not None and entry.stale == record.stale and (found := destruction_of(entry)):
+            named = record.named | approvals.names_in(entry.impact)
+            if named != record.named and not was_shown:
+                raise ConflictError(
+                    f"nothing was approved, as more would be lost than the hold of {entry.id} had named: "
+                    f"it {found.message}; look again, with: gitopsd diff {plan.app}"
+                )
             txn.records[entry.id] = replace(record, approved=True, named=named)
+            approved.append(entry.id)
+        elif record is not None and entry.action is Action.HELD and not (entry.stale or record.stale):
+            # It loses nothing itself, but shares a value with a Secret that is held.
+            txn.records[entry.id] = replace(record, approved=True)
             approved.append(entry.id)
     txn.save()
     return sorted(approved)

@@ -3,6 +3,7 @@
 from tests.pruning.support import OURS, having, is_alive, maps, numbered, recorded, uids
 from tests.rollouts.operating import act, reaches
 from tests.support import objects
+from tests.support.waiting import eventually
 
 
 def test_a_hold_names_what_would_go_with_it(gitops, cluster, namespace):
@@ -20,6 +21,9 @@ def test_a_hold_names_what_would_go_with_it(gitops, cluster, namespace):
         assert f"1 object: Secret/{inner}/by-hand" in of_namespace
         assert "8 other objects" in report["message"]
 
+    cluster.create(objects.persistent_volume_claim("newcomer", namespace=inner))
+    assert "newcomer" in act(api, "approve", 409)["message"]
+    eventually(lambda: "newcomer" in api.app().row(inner)["message"])
     act(api, "approve")  # The Secret is named, and the Deployment's Pods need not be.
     reaches(api, "Synced")
     assert not is_alive(cluster, "Namespace", inner)

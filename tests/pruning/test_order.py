@@ -74,3 +74,21 @@ def test_a_resource_that_hangs_fails_the_app_and_keeps_its_operator(gitops, clus
     reaches(api, "Synced")
     assert has_operator(cluster, namespace) == [False, False]
     assert recorded(cluster, gitops) == {"stays", definition["metadata"]["name"]}
+
+
+def test_an_operator_outlives_the_crd_of_other_peoples_resources(gitops, cluster, namespace, definition):
+    kind = f"Database.{namespace}.example.com"
+    gitops.deploy(definition, *OPERATOR, *maps("stays")).ok()
+    cluster.create(objects.custom_resource(definition, "theirs", namespace=namespace))
+    cluster.patch(kind, "theirs", namespace, FINALIZED)
+    gitops.repo.commit({"manifests.yaml": maps("stays")})
+    api = gitops.daemon()
+    reaches(api, "PruneHeld")
+    act(api, "approve")
+    eventually(lambda: not is_alive(cluster, kind, "theirs", namespace))
+    reaches(api, "Progressing")
+    assert has_operator(cluster, namespace) == [True, True]
+
+    cluster.patch(kind, "theirs", namespace, LET_GO)
+    reaches(api, "Synced")
+    assert has_operator(cluster, namespace) == [False, False]

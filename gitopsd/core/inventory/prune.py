@@ -58,6 +58,8 @@ class StaleObject:
     """None if the object is confirmed absent."""
     impact: Impact = field(default_factory=Impact)
     """What would go with it. That is looked up only for an object that may be deleted."""
+    has_finalized_resources: bool = False
+    """It is a CRD, and a resource that would go with it has a finalizer."""
 
     @property
     def weight(self) -> int:

@@ -1,10 +1,11 @@
 """Finds what goes with a stale object that holds others: a Namespace, a CRD, an App, or the owner of a volume."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from gitopsd.core.fields.markers import markers_of
+from gitopsd.core.inventory.prune import StaleObject
 from gitopsd.core.objects import identity
 from gitopsd.core.objects.identity import APP_KINDS, CRD, NAMESPACE, Json, ObjectId, dig
 from gitopsd.core.objects.resource import CRDS
@@ -35,17 +36,26 @@ class Containers:
     objects_of_apps: Callable[[], ObjectsOfApps]
     _volumes: dict[str, dict[str, list[ObjectId]]] = field(default_factory=dict)
 
-    def impact_of(self, stale: ObjectId, uid: str, own: Collection[ObjectId]) -> Impact:
-        """`own` are the App's objects. Each is either deleted by itself, or keeps its container from being deleted."""
+    def assessed(self, stale: StaleObject, own: Collection[ObjectId]) -> StaleObject:
+        """Returns the object with what would go with it.
+
+        `own` are the App's objects. Each is either deleted by itself, or keeps its container from being deleted.
+        """
         try:
-            if stale.group_kind not in APP_KINDS and contents.may_own_volumes(stale):
-                if stale.namespace not in self._volumes:
-                    reader = self.destination.client.reader
-                    self._volumes[stale.namespace] = contents.volumes_by_owner(reader, stale.namespace)
-                return Impact(objects=tuple(self._volumes[stale.namespace].get(uid, ())))
-            return self._impact(stale, self._inside(stale), own)
+            if stale.id.group_kind not in APP_KINDS and contents.may_own_volumes(stale.id):
+                return replace(stale, impact=Impact(objects=self._volumes_of(stale)))
+            inside = self._inside(stale.id)
+            others = (obj for obj in inside if stale.id.group_kind == CRD and identity.id_of(obj) not in own)
+            is_finalized = any(obj["metadata"].get("finalizers") for obj in others)
+            return replace(stale, impact=self._impact(stale.id, inside, own), has_finalized_resources=is_finalized)
         except ApiError as error:
-            return Impact(unknown=shorten(error.message))
+            return replace(stale, impact=Impact(unknown=shorten(error.message)))
+
+    def _volumes_of(self, stale: StaleObject) -> tuple[ObjectId, ...]:
+        namespace = stale.id.namespace
+        if namespace not in self._volumes:
+            self._volumes[namespace] = contents.volumes_by_owner(self.destination.client.reader, namespace)
+        return tuple(self._volumes[namespace].get(stale.live.uid, ())) if stale.live else ()
 
     def contents_of(self, container: ObjectId, staying: Collection[ObjectId], going: Collection[ObjectId]) -> Contents:
         """Takes a Namespace or a CRD, and the App's own objects. Raises ApiError if the contents cannot be listed."""
@@ -101,5 +111,7 @@ def _is_derived(obj: Json) -> bool:
     kind, metadata = obj["kind"], obj["metadata"]
     if kind == "PersistentVolumeClaim":
         return False
-    is_automatic = kind in ("Endpoints", "Lease") or (kind, metadata["name"]) in _IN_EVERY_NAMESPACE
+    if kind == "Endpoints":
+        return any(entry.get("manager") == "kube-controller-manager" for entry in metadata.get("managedFields") or ())
+    is_automatic = kind == "Lease" or (kind, metadata["name"]) in _IN_EVERY_NAMESPACE
     return is_automatic or bool(metadata.get("ownerReferences"))

@@ -196,12 +196,10 @@ class Pruner:
         """Finds what would go with each object. An approval that did not name all of it is void."""
         own = self._records.keys() - {*self._judged(PruneAction.RELEASE), *self._judged(PruneAction.FORGET)}
         for object_id in self._doomed():
-            record, live = self._records[object_id], self._stale[object_id].live
-            assert live is not None
-            impact = self._containers.impact_of(object_id, live.uid, own)
-            if record.approved and not approvals.is_approved(record, approvals.names_in(impact)):
-                record = replace(record, approved=False)
-            self._stale[object_id] = replace(self._stale[object_id], record=record, impact=impact)
+            stale = self._containers.assessed(self._stale[object_id], own)
+            if stale.record.approved and not approvals.is_approved(stale.record, approvals.names_in(stale.impact)):
+                stale = replace(stale, record=replace(stale.record, approved=False))
+            self._stale[object_id] = stale
 
     def _require_approval(self, request: Request) -> bool:
         """Holds the deletions that the guard wants approved. Returns whether too large a share of the App is held.
