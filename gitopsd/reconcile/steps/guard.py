@@ -48,7 +48,7 @@ class WriteGuard:
             # It is not verified, so that it is judged again once Git itself has this manifest.
             return replace(skipped(desired, ROLLBACK_LEAVES_CRDS, plan.live), diff_again=True)
         manifest = approvals.name_of_manifest(desired)
-        if record.declined and manifest in record.named:
+        if record.declined and manifest in record.named and plan.write is not Write.CREATE:
             return skipped(desired, _DECLINED, plan.live)
 
         impact, why = self._impact_of(plan)
