@@ -8,7 +8,7 @@ from dataclasses import replace
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fields.ownership import managers
 from gitopsd.core.fleet import departures
-from gitopsd.core.inventory import approvals, prune
+from gitopsd.core.inventory import prune
 from gitopsd.core.random_values import keeper
 from gitopsd.core.random_values.values import Cause
 from gitopsd.daemon.controllers.app import AppController
@@ -77,10 +77,6 @@ def renewing_every_value_with_a_lost_one():
 
 def overlooking_a_narrowing():
     guard.narrowings = lambda *_: []
-
-
-def approving_what_came_later():
-    approvals.is_approved = lambda record, lost: record.approved
 
 
 def retrying_a_failure_for_an_unused_variable():

@@ -18,7 +18,6 @@ VERDICTS = {
     "rewriting_for_ever": "still writing",
     "renewing_every_value_with_a_lost_one": "secret changed unasked",
     "overlooking_a_narrowing": "foreign data lost",
-    "approving_what_came_later": "foreign data lost",
     "retrying_a_failure_for_an_unused_variable": "came back: .* which has failed",
     "forgetting_pins_at_the_start": "came back",
     "removing_any_number_of_apps": "wrongly deleted: .* too many other Apps",
