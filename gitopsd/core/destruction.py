@@ -3,12 +3,11 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from gitopsd.core.objects.identity import APP_KINDS, CRD, NAMESPACE, SECRET, ObjectId
-from gitopsd.core.status import Action, ChangeSetEntry, Impact, WaysOut
+from gitopsd.core.objects.identity import APP_KINDS, CRD, NAMESPACE, SECRET, VOLUMES, ObjectId
+from gitopsd.core.status import Action, ChangeSetEntry, Impact, WaysOut, data_first
 from gitopsd.core.text import counted, listed, shorten
 
 _NAMED = 5
-_VOLUMES = (("", "PersistentVolumeClaim"), ("", "PersistentVolume"))
 
 
 class Loss(StrEnum):
@@ -44,11 +43,11 @@ def destruction_of(entry: ChangeSetEntry) -> Destruction | None:
         return None
     if impact.objects or impact.unknown:
         gravity = 3
-    elif impact.fields or entry.id.group_kind in (*_VOLUMES, SECRET, NAMESPACE, CRD):
+    elif impact.fields or entry.id.group_kind in (*VOLUMES, SECRET, NAMESPACE, CRD):
         gravity = 2
     else:
         gravity = 1
-    takes = tuple(sorted(impact.objects, key=lambda other: (other.group_kind not in (*_VOLUMES, SECRET), other)))
+    takes = data_first(impact.objects)
     return Destruction(loss, _describe(entry.id, loss, impact, takes), takes[:_NAMED], len(takes), gravity)
 
 
@@ -85,4 +84,4 @@ def _describe(object_id: ObjectId, loss: Loss, impact: Impact, takes: tuple[Obje
         return f"takes along all that it holds, which cannot be listed: {impact.unknown}"
     if takes:
         return f"takes along {others}"
-    return "may take along the data of its volume" if object_id.group_kind in _VOLUMES else ""
+    return "may take along the data of its volume" if object_id.group_kind in VOLUMES else ""

@@ -4,7 +4,7 @@ It also has the types in which `gitopsd owners` and the page say who owns each f
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.health.rules import worst
 from gitopsd.core.health.status import Health
-from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.core.objects.identity import SECRET, VOLUMES, Key, ObjectId
 from gitopsd.core.reason import Reason
 from gitopsd.core.text import counted, in_full, listed, shorten
 
@@ -120,6 +120,8 @@ class AppStatus:
     """A failure's message, before it was shortened."""
     plan_id: str = ""
     """For a plan: names all that it would do, so that an action can be bound to it."""
+    held_by: Key | None = None
+    """For a foreseen removal that waits on another App's hold: that App."""
 
     def held(self) -> set[ObjectId]:
         return {entry.id for entry in self.objects if entry.action is Action.HELD}
@@ -267,11 +269,16 @@ def _held_message(held: Sequence[ChangeSetEntry], ways_out: WaysOut | None) -> s
     names = listed(entry.id for entry in sorted(held, key=lambda entry: not (entry.impact and entry.impact.objects)))
     noun = "deletion" if all(entry.stale for entry in held) else "change"
     message = f"{counted(len(held), noun)} held: {names}"
-    if others := sorted({found for entry in reaching if entry.impact for found in entry.impact.objects}):
+    if others := data_first({found for entry in reaching if entry.impact for found in entry.impact.objects}):
         message += f"; {counted(len(others), 'other object')} would go or lose data: {listed(others)}"
     if ways_out is not None:
         message += f"; to keep things as they are: {ways_out.decline}; to go ahead, run: {ways_out.approve}"
     return message
+
+
+def data_first(ids: Iterable[ObjectId]) -> tuple[ObjectId, ...]:
+    """Sorts volumes and Secrets ahead of the rest, for a list that is cut short."""
+    return tuple(sorted(ids, key=lambda one: (one.group_kind not in (*VOLUMES, SECRET), one)))
 
 
 def failed_with(status: AppStatus, error: GitopsdError) -> AppStatus:

@@ -30,20 +30,22 @@ def of_removed_apps(foresight: Foresight, parents: Sequence[AppStatus]) -> list[
         deletions |= {one.id: (plan.app, one.action) for one in plan.objects if one.stale and one.action is Action.HELD}
     removals = foresight.removals(deletions)
     too_many = foresight.too_many() if removals else set()
-    plans, held = [], set[Key]()
+    plans, held = [], dict[Key, Key]()
     for removal in removals:
         (deleted, through), key = removal.cause, removal.app.key
         plan = replace(removal.status, notes=(_why_removed(removal, deletions), *removal.status.notes))
         if key in too_many:
-            why = finalize.why_held(key)
-        elif through in held:
+            held[key], why = key, finalize.why_held(key)
+        elif through is not None and through in held:
+            held[key] = held[through]
             why = f"it waits for the removal of {through}, which would be held"
         elif deleted is not None and deletions[deleted][1] is Action.HELD:
+            held[key] = deletions[deleted][0]
             why = f"it waits for the deletion of {deleted}, which {deletions[deleted][0]} would hold"
         else:
             why = ""
-        if why:
-            held.add(key)
+        if held.get(key, key) != key:
+            plan = replace(plan, held_by=held[key])
         if plan.objects:
             plans.append(as_held(plan, why) if why else plan)
     return plans

@@ -106,6 +106,7 @@ class AppReport(AppName):
     objects: list[ObjectReport]
     failed: NotRequired[Annotated[_Flag, Field(description="An error stopped the reconcile or the plan.")]]
     planId: NotRequired[Annotated[_Text, Field(description="Only in a plan. `plan=` binds an action to it.")]]
+    heldBy: NotRequired[Annotated[_Text, Field(description="For a foreseen removal: the App whose hold it waits on.")]]
 
 
 class RemovedApp(AppName):
@@ -220,6 +221,8 @@ def app_report(app: AppStatus) -> AppReport:
         result["failed"] = True
     if app.plan_id:
         result["planId"] = app.plan_id
+    if app.held_by:
+        result["heldBy"] = str(app.held_by)
     return result
 
 

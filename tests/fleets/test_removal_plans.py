@@ -84,7 +84,7 @@ def test_removing_a_child_is_planned_through_nesting_and_held_by_the_parent(flee
     assert list(plans) == ["root", "shop", "a"]
     assert plans["root"].actions["App/shop"] == "held"
     assert going(plans, "held") == doomed
-    assert plans["a"]["reason"] == "PruneHeld"
+    assert (plans["a"]["reason"], plans["a"]["heldBy"].rpartition("/")[2]) == ("PruneHeld", "root")
 
     merge(fleet, api, "drop")
     eventually(lambda: api.app("root")["reason"] == "PruneHeld", 60)

@@ -111,7 +111,7 @@ def _loss_head(group: Sequence[losses.Found]) -> str:
     stake = _STAKES.get(destructive["gravity"], "")
     if entry["action"] != "held":
         return f"> [!CAUTION]\n> **{fate}.**{stake}"
-    names = {_name(one.app) for one in group}
+    names = {_word(one.app.get("heldBy", "")) or _name(one.app) for one in group}
     app = names.pop() if len(names) == 1 else "APP"
     ways_out = (
         f"`gitopsd approve {app}` goes ahead, and `gitopsd decline {app} [KIND/NAME...]` leaves things as they are."

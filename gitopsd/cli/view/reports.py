@@ -101,7 +101,7 @@ def ways_out(app: Reply, flags: str = "") -> list[Line]:
     """Gives the two commands that end the App's holds, if it has any."""
     if not held(app):
         return []
-    name = app_name(app)
+    name = app.get("heldBy") or app_name(app)
     return [
         [("To go ahead with what is held: ", ""), (f"gitopsd approve {name}{flags}", "cyan")],
         [("To leave it as it is:          ", ""), (f"gitopsd decline {name} [KIND/NAME...]{flags}", "cyan")],
