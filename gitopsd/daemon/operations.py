@@ -152,8 +152,8 @@ class Operations:
         plan = self._dry_run(app, head, request)
         if plan_id is not None:
             _require(plan, plan_id)
-            if decides_holds:
-                overrides.require_stored_holds(self._services, plan)
+        if decides_holds:
+            overrides.require_decidable(self._services, app, head, plan, was_shown=plan_id is not None)
         artifact = self._services.sources.of(head.source).artifact
         is_behind = artifact is None or artifact.revision.id != head.id
         if is_behind and (error := self._services.sources.fetch(head.source).error):

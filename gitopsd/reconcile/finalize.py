@@ -23,8 +23,6 @@ from gitopsd.runtime.clusters.live_cache import UNKNOWN
 from gitopsd.runtime.services import Services
 
 _TIMEOUT = 300.0
-# The App's own guard was worked into its records when the removal began.
-_NO_GUARD = PruneGuard.model_validate({"maxPercent": 100, "protectedKinds": []})
 
 
 def deletes_on_removal(app: App) -> bool:
@@ -42,6 +40,7 @@ def begin(services: Services, app: App, needs: tuple[Key, ...], *, held: bool) -
 def mark_stale(txn: InventoryTransaction, app: App) -> None:
     """Changes the records, in memory, to those of an App that was removed with this spec."""
     now = time.time()
+    txn.stored = replace(txn.stored, protected_kinds=tuple(app.spec.prune_guard.protected_kinds))
     for object_id, stored in txn.records.items():
         record = stored if stored.stale else approvals.without_hold(stored)  # That hold was about a write.
         is_own_namespace = app.spec.create_namespace and object_id == ObjectId(*NAMESPACE, "", app.spec.namespace)
@@ -110,7 +109,9 @@ def _pruner(
     if destination.cluster.id != txn.stored.target_cluster:
         secret = f"{access.namespace}/{access.secret}"
         raise ClusterError(f"the Secret {secret} now leads to another cluster; nothing is deleted")
-    rules = PruneRules(destination.owner, deletes, _NO_GUARD, frozenset({services.settings.state_namespace}), 0)
+    # The App's objects of a protected kind are marked to be kept, so the guard holds only those that own one.
+    guard = PruneGuard.model_validate({"maxPercent": 100, "protectedKinds": txn.stored.protected_kinds})
+    rules = PruneRules(destination.owner, deletes, guard, frozenset({services.settings.state_namespace}), 0)
     return Pruner(destination, txn, claims(destination), rules, WaysOut.of(app, is_daemon=True))
 
 

@@ -127,12 +127,22 @@ def decline(services: Services, app: Key, names: Sequence[str], shown: set[Objec
     return declined
 
 
-def require_stored_holds(services: Services, plan: AppStatus) -> None:
-    """A plan also foresees the holds of a commit that is not synced yet, and those cannot be decided ahead."""
-    records = InventoryTransaction.read(services, plan.app).records
-    if foreseen := sorted(found for found in plan.held() if found not in records or not records[found].held):
-        message = f"nothing was done, as {listed(foreseen)} will be held only once that commit is synced"
-        raise ConflictError(f"{message}; first run: gitopsd trigger {plan.app} --plan {plan.plan_id}")
+def require_decidable(services: Services, app: App, head: SourceRevision, plan: AppStatus, *, was_shown: bool) -> None:
+    """Refuses a decision that would not be carried out now, and so might outlive its reasons.
+
+    A plan also foresees the holds of a commit that is not synced yet, and a manual App acts on no hold until it is.
+    """
+    stored = InventoryTransaction.read(services, app.key).stored
+    held = {object_id for object_id, record in stored.records.items() if record.held}
+    deployed = history.deployed(stored.history)
+    is_manual = app.spec.mode == "manual" and stored.pin is None
+    if was_shown and (foreseen := sorted(plan.held() - held)):
+        why = f"{listed(foreseen)} will be held only once that commit is synced"
+    elif held and is_manual and deployed is not None and head_differs(services, app, head, 0, deployed):
+        why = f"{app.key} is manual and has a revision waiting"
+    else:
+        return
+    raise ConflictError(f"nothing was done, as {why}; first run: gitopsd trigger {app.key}")
 
 
 def _require_digest(stored: Inventory, digest: str | None) -> None:

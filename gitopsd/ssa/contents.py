@@ -4,6 +4,7 @@ A search lists many kinds, so it is only for rare events: a prune of a Namespace
 """
 
 from collections.abc import Iterator
+from functools import cache
 
 from gitopsd.core.objects.api_status import ApiStatus
 from gitopsd.core.objects.identity import APP_LABEL, APP_NAMESPACE_LABEL, Json, Key, ObjectId, dig, id_of
@@ -40,16 +41,33 @@ def may_own_volumes(object_id: ObjectId) -> bool:
     return bool(object_id.namespace) and (object_id.kind == "StatefulSet" or not is_built_in(object_id.group))
 
 
-def volumes_by_owner(reader: Reader, namespace: str) -> dict[str, list[ObjectId]]:
-    """Returns the namespace's volume claims under their owners' UIDs. It is empty if RBAC forbids listing them."""
-    owned: dict[str, list[ObjectId]] = {}
+def volumes_by_owner(reader: Reader, discovery: Discovery, namespace: str) -> dict[str, list[ObjectId]]:
+    """Returns the namespace's volume claims under the UIDs of their owners, of those owners' owners, and so on.
+
+    What RBAC forbids reading is left out.
+    """
+
+    @cache
+    def owners_of(api_version: str, kind: str, name: str) -> list[Json]:
+        resource = discovery.at_any_version(reader, api_version, kind)
+        found = resource and reader.get_if_allowed(resource, namespace if resource.namespaced else "", name)
+        return list(found["metadata"].get("ownerReferences") or ()) if found else []
+
     try:
-        for claim in reader.items(_CLAIMS, namespace, metadata_only=True):
-            for owner in claim["metadata"].get("ownerReferences") or ():
-                owned.setdefault(owner["uid"], []).append(id_of(claim))
+        claims = list(reader.items(_CLAIMS, namespace, metadata_only=True))
     except ApiError as error:
         if error.status != 403:
             raise
+        return {}
+    owned: dict[str, list[ObjectId]] = {}
+    for claim in claims:
+        owners, seen = list(claim["metadata"].get("ownerReferences") or ()), set()
+        for owner in owners:
+            # The claim of a Pod's ephemeral volume is meant to go with that Pod.
+            if owner["uid"] not in seen and owner["kind"] != "Pod":
+                seen.add(owner["uid"])
+                owned.setdefault(owner["uid"], []).append(id_of(claim))
+                owners += owners_of(owner["apiVersion"], owner["kind"], owner["name"])
     return owned
 
 

@@ -155,6 +155,7 @@ _HEADER = {
     ),
     "secretDigests": _Field("secret_digests", lambda stored: tuple(map(str, stored))),
     "removal": _Field("removal", str),
+    "protectedKinds": _Field("protected_kinds", lambda stored: tuple(map(str, stored))),
 }
 
 

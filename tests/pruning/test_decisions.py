@@ -107,3 +107,25 @@ def test_deleting_or_recreating_the_owner_of_a_volume_is_held(gitops, cluster, n
         assert f"takes along 1 object: PersistentVolumeClaim/{namespace}/data" in report.row("db")["message"]
     assert cluster.get("StatefulSet", "db", namespace)["metadata"]["uid"] == uid
     assert having(gitops.sync(approve_prune=True).ok(), "pruned") == {"db"}
+
+
+def test_a_removed_app_holds_an_object_that_owns_a_volume_through_another(gitops, cluster, namespace):
+    definition = objects.crd("Database", f"{namespace}.example.com")
+    gitops.app(deletionPolicy="Delete")
+    gitops.deploy(definition, objects.custom_resource(definition, "db"), *maps("a")).ok()
+    owner = cluster.get(f"Database.{namespace}.example.com", "db", namespace)
+    for owned in (objects.stateful_set("db", replicas=0), objects.persistent_volume_claim("data")):
+        reference = {key: owner[key] for key in ("apiVersion", "kind")} | {
+            "name": "db",
+            "uid": owner["metadata"]["uid"],
+        }
+        owned["metadata"] |= {"namespace": namespace, "ownerReferences": [reference]}
+        owner = cluster.create(owned)
+    api = gitops.daemon(removal_grace=0.1)
+    api.ready()
+
+    gitops.remove("web")
+    eventually(lambda: "PersistentVolumeClaim" in api.removed()["web"]["message"], 60)
+    assert not is_alive(cluster, "ConfigMap", "a", namespace)
+    assert [found["name"] for found in act(api, "approve")["approved"]] == ["db"]
+    eventually(lambda: not is_alive(cluster, f"Database.{namespace}.example.com", "db", namespace), 60)

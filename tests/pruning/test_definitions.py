@@ -67,6 +67,17 @@ def test_dropping_a_field_in_use_is_held_until_an_approval_names_every_user(gito
     assert gitops.deploy(crd("a", "d"), *maps("rest"))["reason"] == "PruneHeld"
 
 
+def test_a_resource_that_left_git_keeps_its_fields_for_as_long_as_it_stays(gitops, cluster, crd):
+    own = objects.custom_resource(crd(), "own", {"b": "kept"})
+    gitops.app(prune=False)
+    gitops.deploy(crd("a", "b"), own).ok()
+    assert gitops.deploy(crd("a"), own)["reason"] == "PruneHeld"
+    assert gitops.deploy(crd("a"))["reason"] == "PruneHeld"
+    gitops.app()
+    assert having(gitops.sync().ok(), "pruned") == {"own"}
+    assert fields_of(cluster, crd) == {"a"}
+
+
 def test_a_manual_app_carries_out_an_approval_and_spends_it(gitops, cluster, crd, theirs):
     gitops.app(mode="manual")
     gitops.repo.commit({"manifests.yaml": [crd("a", "b"), *maps("rest")]})
@@ -78,6 +89,9 @@ def test_a_manual_app_carries_out_an_approval_and_spends_it(gitops, cluster, crd
     assert api.sync("web")["reason"] == "PruneHeld"
     assert api.sync()["reason"] == "PruneHeld"
 
+    gitops.repo.commit({"later.yaml": maps("later")})
+    assert "revision waiting" in act(api, "approve", 409)["message"]
+    api.sync("web")
     assert len(act(api, "approve")["approved"]) == 1
     reaches(api, "Synced")
     assert fields_of(cluster, crd) == {"a", "c"}
@@ -159,4 +173,4 @@ def test_the_fields_that_are_said_to_be_lost_are_those_that_the_server_drops(clu
     gone = set(paths(spec, ".spec")) - set(paths(eventually(narrowed), ".spec"))
     topmost = {path for path in gone if not any(path.startswith((f"{other}.", f"{other}[")) for other in gone)}
     assert len(topmost) > 30
-    assert narrowing.lost_by(resource, is_ours=False) == topmost
+    assert narrowing.lost_by(resource) == topmost

@@ -151,6 +151,8 @@ class Inventory:
     notes: tuple[str, ...] = ()
     removal: str = ""
     """For an App that was removed with deletionPolicy Delete: `held` for approval, or `deleting`."""
+    protected_kinds: tuple[str, ...] = ()
+    """For such an App, the kinds that its guard protected. An object that owns one is held."""
     access: Access = OWN
     """The rights with which the App's objects are deleted once its spec is gone."""
     target_cluster: str = ""

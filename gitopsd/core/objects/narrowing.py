@@ -25,21 +25,25 @@ class Narrowing(NamedTuple):
     after: tuple[Json, ...]
     """The new schemas that such a resource passes through, where they keep less than `before`."""
 
-    def lost_by(self, resource: Json, *, is_ours: bool) -> set[str]:
+    def lost_by(self, resource: Json, manifest: Json | None = None) -> set[str]:
         """Names the fields, and the version, that this resource uses and would lose.
 
-        What Git has to say about the App's own resources is in the same commit, so only others' part in them counts.
+        If the same commit applies a `manifest` to it, what we wrote earlier and that manifest drops is no loss.
         """
         entries = resource["metadata"].get("managedFields") or []
-        others = [entry for entry in entries if not (is_ours and entry.get("manager") == FIELD_MANAGER)]
-        paths = {path for after in self.after for path in _pruned(resource, self.before, after, (), is_root=True)}
-        if is_ours:
-            paths = {path for path in paths if any(_has_written(entry.get("fieldsV1"), path) for entry in others)}
+        others = [entry for entry in entries if not (manifest and entry.get("manager") == FIELD_MANAGER)]
+        paths = self._pruned_from(resource)
+        if manifest:
+            of_others = {path for path in paths if any(_has_written(entry.get("fieldsV1"), path) for entry in others)}
+            paths = of_others | (paths & self._pruned_from(manifest))
         lost = {"".join(step if step == _ITEM else f".{step}" for step in path) for path in paths}
         written_at = {entry.get("apiVersion", "").rpartition("/")[2] for entry in others}
         if self.is_dropped and (self.version in written_at or not entries):
             lost.add(self.title)
         return lost
+
+    def _pruned_from(self, resource: Json) -> set[_Path]:
+        return {path for after in self.after for path in _pruned(resource, self.before, after, (), is_root=True)}
 
     @property
     def title(self) -> str:
@@ -53,14 +57,16 @@ def narrowings(live: Json, wanted: Json) -> list[Narrowing]:
         return []
     converts = dig(live, "spec", "conversion", "strategy") == "Webhook"
     converts = dig(wanted, "spec", "conversion", "strategy") == "Webhook" or converts
-    storage = [version for version in new.values() if version.get("storage")]
+    served = {name for name, version in _versions(live).items() if version.get("served")}
+    # Without a webhook, a resource passes as it is through the storage version, and through any version that a client
+    # writes at. Clients may well prefer a new one.
+    for_all = [one for name, one in new.items() if one.get("storage") or (one.get("served") and name not in served)]
     found = []
     for name, old in _versions(live).items():
         if not old.get("served"):
             continue
         is_dropped = not new.get(name, {}).get("served")
-        # Without a webhook, every resource is stored as it is, under the schema of the storage version.
-        passes = [*([] if is_dropped else [new[name]]), *([] if converts else storage)]
+        passes = [*([] if is_dropped else [new[name]]), *([] if converts else for_all)]
         after = tuple(schema for schema in map(_schema, passes) if _keeps_less(_schema(old), schema))
         if is_dropped or after:
             found.append(Narrowing(name, is_dropped, _schema(old), after))

@@ -93,6 +93,7 @@ class Differ:
             task.ways_out,
             task.state.txn.stored,
             self._records,
+            self._desired.objects,
             task.is_rollback,
         )
         self._unchanged: dict[ObjectId, ChangeSetEntry] = {}

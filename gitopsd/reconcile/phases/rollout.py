@@ -206,9 +206,19 @@ class _Rollout:
         )
         if self._pruned.error is not None:
             raise self._pruned.error
-        if not self._pruned.terminating or self._request.dry_run:
+        if self._request.dry_run:
             return None
-        return Halt(Reason.PROGRESSING, shorten(f"waiting for the deletion of {self._pruned.terminating}"))
+        if self._pruned.terminating:
+            return Halt(Reason.PROGRESSING, shorten(f"waiting for the deletion of {self._pruned.terminating}"))
+        deleted = {found for found, entry in self._pruned.entries.items() if entry.action is Action.PRUNED}
+        for object_id, plan in self._changes.plans.items():
+            impact = plan.entry.impact if plan.entry.action is Action.HELD else None
+            if impact is not None and not deleted.isdisjoint(impact.objects):
+                self._waiter.wake_in(0)
+                return Halt(
+                    Reason.PROGRESSING, f"{object_id} is judged again, as objects that it was held for are gone"
+                )
+        return None
 
     def _is_rolling(self, workload: ObjectId) -> bool:
         """Whether the workload may still have Pods of an earlier template."""

@@ -54,7 +54,8 @@ class Containers:
     def _volumes_of(self, stale: StaleObject) -> tuple[ObjectId, ...]:
         namespace = stale.id.namespace
         if namespace not in self._volumes:
-            self._volumes[namespace] = contents.volumes_by_owner(self.destination.client.reader, namespace)
+            client = self.destination.client
+            self._volumes[namespace] = contents.volumes_by_owner(client.reader, client.discovery, namespace)
         return tuple(self._volumes[namespace].get(stale.live.uid, ())) if stale.live else ()
 
     def contents_of(self, container: ObjectId, staying: Collection[ObjectId], going: Collection[ObjectId]) -> Contents:

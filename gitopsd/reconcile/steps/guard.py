@@ -4,19 +4,21 @@ These are a CRD that gives up what its resources use, a generated secret that wo
 recreation of an object that owns volumes.
 """
 
-from collections.abc import MutableMapping
+from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass, replace
 
 from gitopsd.core import destruction
+from gitopsd.core.fields.markers import markers_of
 from gitopsd.core.inventory import approvals
 from gitopsd.core.inventory.inventory import Inventory, Record
 from gitopsd.core.inventory.prune import ROLLBACK_LEAVES_CRDS, objection_to_cascading
-from gitopsd.core.objects.identity import CRD, ObjectId, id_of, owner_of
+from gitopsd.core.objects.identity import CRD, Json, ObjectId, id_of, owner_of
 from gitopsd.core.objects.kinds import resources_defined_by
 from gitopsd.core.objects.narrowing import narrowings
 from gitopsd.core.objects.resource import CRDS
 from gitopsd.core.plan.object_plan import ObjectPlan, Write, skipped
 from gitopsd.core.release.request import Request
+from gitopsd.core.render.desired import Desired
 from gitopsd.core.spec.app import PruneGuard
 from gitopsd.core.status import Impact, WaysOut
 from gitopsd.core.text import shorten
@@ -35,6 +37,7 @@ class WriteGuard:
     ways_out: WaysOut
     stored: Inventory
     records: MutableMapping[ObjectId, Record]
+    desired: Mapping[ObjectId, Desired]
     is_rollback: bool
 
     def check(self, plan: ObjectPlan) -> ObjectPlan:
@@ -74,7 +77,8 @@ class WriteGuard:
         """Also returns why the write needs approval, if it does."""
         desired = plan.desired
         if plan.write is Write.RECREATE and plan.live is not None and contents.may_own_volumes(desired.id):
-            owned = contents.volumes_by_owner(self.destination.client.reader, desired.id.namespace)
+            client = self.destination.client
+            owned = contents.volumes_by_owner(client.reader, client.discovery, desired.id.namespace)
             if volumes := owned.get(plan.live.uid):
                 cascade = Impact(objects=tuple(volumes))
                 why = (
@@ -94,7 +98,7 @@ class WriteGuard:
 
     def _narrowed(self, plan: ObjectPlan) -> Impact | None:
         """Lists the CRD's resources, but only if the new schema keeps less than the live one."""
-        reader, owner = self.destination.client.reader, self.destination.owner
+        reader = self.destination.client.reader
         if (live := reader.get(CRDS, "", plan.desired.id.name)) is None:
             return None
         served = {resource.api_version.rpartition("/")[2]: resource for resource in resources_defined_by(live)}
@@ -103,9 +107,17 @@ class WriteGuard:
         try:
             for narrowing in found:
                 for resource in reader.items(served[narrowing.version]):
-                    if lost := narrowing.lost_by(resource, is_ours=owner.owns(owner_of(resource))):
+                    if lost := narrowing.lost_by(resource, self._manifest_of(resource)):
                         fields |= lost
                         users.add(id_of(resource))
         except ApiError as error:
             return Impact(tuple(narrowing.title for narrowing in found), unknown=shorten(error.message))
         return Impact(tuple(sorted(fields)), tuple(sorted(users))) if users else None
+
+    def _manifest_of(self, resource: Json) -> Json | None:
+        """What this revision applies to the resource. There is none for one that has left Git, held or kept."""
+        desired = self.desired.get(id_of(resource))
+        if desired is None or not self.destination.owner.owns(owner_of(resource)):
+            return None
+        markers = desired.markers | markers_of(resource)
+        return None if markers.hands_off or markers.create_only else desired.body()

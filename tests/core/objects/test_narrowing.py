@@ -19,8 +19,8 @@ def widget(spec, manager="someone", version="v1", fields=None):
     return {"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"managedFields": [entry]}, "spec": spec}
 
 
-def lost(before, after, resource, *, is_ours=False):
-    return {field for found in narrowings(before, after) for field in found.lost_by(resource, is_ours=is_ours)}
+def lost(before, after, resource, manifest=None):
+    return {field for found in narrowings(before, after) for field in found.lost_by(resource, manifest)}
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,15 @@ def test_a_new_storage_version_narrows_the_others_unless_a_webhook_converts():
 
 def test_in_the_apps_own_resource_only_what_others_wrote_counts():
     before, after, written = definition(having(a=TEXT, b=TEXT)), definition(having(a=TEXT)), {"f:spec": {"f:b": {}}}
-    assert lost(before, after, widget({"b": "x"}, "gitopsd", fields=written), is_ours=True) == set()
-    assert lost(before, after, widget({"b": "x"}, fields={"f:spec": {"f:a": {}}}), is_ours=True) == set()
-    assert lost(before, after, widget({"b": "x"}, fields=written), is_ours=True) == {".spec.b"}
+    assert lost(before, after, widget({"b": "x"}, "gitopsd", fields=written), widget({})) == set()
+    assert lost(before, after, widget({"b": "x"}, fields={"f:spec": {"f:a": {}}}), widget({})) == set()
+    assert lost(before, after, widget({"b": "x"}, fields=written), widget({})) == {".spec.b"}
     assert lost(before, after, widget({"b": "x"}, "gitopsd", fields=written)) == {".spec.b"}
+    assert lost(before, after, widget({"b": "x"}, "gitopsd", fields=written), widget({"b": "x"})) == {".spec.b"}
+
+
+def test_a_new_served_version_that_lacks_a_field_narrows_the_crd():
+    before, after = definition(having(a=TEXT, b=TEXT)), definition(having(a=TEXT), versions=("v1", "v2"))
+    after["spec"]["versions"][0] = before["spec"]["versions"][0]
+    assert lost(before, after, widget({"b": "x"})) == {".spec.b"}
+    assert narrowings(after, after) == []
