@@ -9,6 +9,7 @@ ADVICE = {reason: reason.advice for reason in Reason if reason.advice is not Non
 NEVER_IN_A_RECONCILE = {"cli", "demo", "sandbox", "web", "importers", "report"}
 NEVER_AN_APPS = {
     *("CannotRollBack", "Conflict", "DaemonLeads", "LeaderUnreachable", "NoSource", "SuspendedBySpec"),  # Of requests.
+    *("BadRequest", "CannotRotate", "PlanChanged"),
     *("Accepted", "Fetched", "Generated", "Shadowed"),  # Of custom resources.
     Reason.OBSERVED_BY_ANOTHER_SHARD,
 }
