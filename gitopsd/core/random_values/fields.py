@@ -14,6 +14,7 @@ from gitopsd.core.render.desired import DesiredSet
 from gitopsd.core.syntax.pointer import Location
 
 _POD_ANNOTATIONS = ("template", "metadata", "annotations")
+_SHORTEST_FIXED = 3
 _NO_CHANCE = 4
 """So many characters are hardly ever the same in two random values."""
 _BEFORE_A_CLOCK = re.compile(r"(?:(?<![0-9])[0-9]{2}:|\bm=)\Z")
@@ -159,9 +160,9 @@ class RandomText:
             return False
         for way in (1, -1):
             shared = fresh[::way][: in_common(fresh[::way], other[::way])]
-            # The random part itself may begin alike in both renders, so the fixed text is known only up to a separator.
-            fixed = max(shared[:-_NO_CHANCE], shared.rstrip(ascii_letters + digits), key=len)
-            if len(shared) >= _NO_CHANCE and not kept[::way].startswith(fixed):
+            # The random part itself may begin alike in both renders, and the seconds of a clock mostly do.
+            fixed = max(shared[:-_NO_CHANCE].rstrip(digits), shared.rstrip(ascii_letters + digits), key=len)
+            if len(fixed) >= _SHORTEST_FIXED and not kept[::way].startswith(fixed):
                 return True
         return False
 

@@ -141,12 +141,20 @@ def test_a_request_to_rotate_that_a_backup_brings_back_is_not_carried_out_again(
     assert values[0] != values[1] == values[2]
 
 
-def test_a_change_in_the_same_word_as_a_random_part_is_noted():
-    app = App()
-    app.build(lambda: {"token": f"test-{app.word()}"})
+@pytest.mark.parametrize(
+    "text", ["{place}-{word}", "sk_{place}_{word}", "{word}.{place}", "v1.4.{place}-17980000{clock}"]
+)
+def test_a_change_in_the_same_word_as_a_random_part_is_noted(text):
+    app, clock = App(), iter(range(10, 99))
+
+    def chart(place):
+        return lambda: {"token": text.format(place=place, word=app.word(), clock=next(clock))}
+
+    app.build(chart("eu"))
     first = app.value("token")
-    app.build(lambda: {"token": f"test-{app.word()}"})
-    assert app.notes == ()
-    app.build(lambda: {"token": f"live-{app.word()}"})
+    for _ in range(20):
+        app.build(chart("eu"))
+        assert app.notes == ()
+    app.build(chart("us"))
     assert app.value("token") == first
     assert "rotate" in app.notes[0]
