@@ -234,4 +234,5 @@ def test_a_manager_that_ended_leaves_nothing_behind(gitops, cluster, request):
     leader.ready()
     [first] = all_services()
     cluster.patch("Lease", "gitopsd", gitops.state_namespace, {"spec": {"holderIdentity": ""}})
-    eventually(lambda: all_services() and first() is None)
+    # Listing all objects holds each of them, so it must not coincide with the collection.
+    eventually(lambda: first() is None and all_services(), 90)
