@@ -66,6 +66,13 @@ def test_dropping_a_field_in_use_is_held_until_an_approval_names_every_user(gito
     assert fields_of(cluster, crd) == {"a", "c"}
     assert gitops.deploy(crd("a", "d"), *maps("rest"))["reason"] == "PruneHeld"
 
+    # A decline keeps what is there. Once that is gone, Git's version is made.
+    gitops.sync(decline_prune=True).ok()
+    cluster.delete("CustomResourceDefinition", name)
+    eventually(lambda: cluster.get("CustomResourceDefinition", name) is None)
+    gitops.sync().ok()
+    assert fields_of(cluster, crd) == {"a", "d"}
+
 
 def test_a_resource_that_left_git_keeps_its_fields_for_as_long_as_it_stays(gitops, cluster, crd):
     own = objects.custom_resource(crd(), "own", {"b": "kept"})
