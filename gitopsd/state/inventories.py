@@ -310,10 +310,9 @@ class Inventories:
     def _taken_in(self, inventory: Inventory, head: Json) -> Inventory:
         """Returns what a stored inventory means here. It may come from a backup, even one of another cluster."""
         ours = self._installation
-        is_recreated = head["data"].get("uid", "") not in ("", head["metadata"]["uid"])
         # Where kube-system may not be read, a ConfigMap that was made anew is the only sign of another cluster.
-        is_foreign = inventory.cluster != ours.cluster if inventory.cluster and ours.cluster else is_recreated
-        if is_foreign or is_recreated or _is_written_by_others(head):
+        is_foreign = inventory.cluster != ours.cluster if inventory.cluster and ours.cluster else _is_recreated(head)
+        if is_foreign or is_from_backup(head):
             inventory = replace(inventory, doubt="the inventory was restored from a backup")
         if is_foreign and not inventory.target_cluster:
             inventory = moving.moved(inventory)
@@ -375,6 +374,15 @@ class Inventories:
 
 def _set_aside(empty: Stored, damage: str) -> Stored:
     return replace(empty, inventory=replace(empty.inventory, doubt=damage), damage=damage)
+
+
+def is_from_backup(head: Json) -> bool:
+    """Whether an inventory's ConfigMap was put there by a restore, and gitopsd has not written it since."""
+    return _is_recreated(head) or _is_written_by_others(head)
+
+
+def _is_recreated(head: Json) -> bool:
+    return dig(head, "data", "uid") not in (None, "", head["metadata"]["uid"])
 
 
 def _is_written_by_others(head: Json) -> bool:

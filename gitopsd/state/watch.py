@@ -11,7 +11,7 @@ from gitopsd.kube.informer import InformerFactory, InformerGroup, Name
 from gitopsd.kube.transport import Transport
 from gitopsd.state import departures
 from gitopsd.state.format import ROLE_LABEL, role_of, stored_name
-from gitopsd.state.inventories import Inventories, Stored
+from gitopsd.state.inventories import Inventories, Stored, is_from_backup
 
 
 class Subject(NamedTuple):
@@ -30,6 +30,7 @@ class _Seen(NamedTuple):
     role: str
     key: Key
     guard: Guard
+    is_from_backup: bool
 
 
 class StateWatch:
@@ -65,6 +66,11 @@ class StateWatch:
         seen = objects.get((self._namespace, name)) if objects else None
         return seen.guard if seen else None
 
+    def shows_a_backup_of(self, app: Key) -> bool:
+        objects = self._objects.existing(CONFIG_MAPS.api_version, CONFIG_MAPS.kind, self._namespace)
+        seen = objects.get((self._namespace, stored_name("app", app))) if objects else None
+        return seen is not None and seen.is_from_backup
+
     def close(self) -> None:
         self._objects.group.close()
 
@@ -85,4 +91,4 @@ class StateWatch:
 def _seen(stored: Json) -> _Seen:
     role, data = role_of(stored), stored.get("data") or {}
     namespace, _, name = data.get("source" if role == "source" else "app", "").partition("/")
-    return _Seen(role, Key(namespace, name), Guard.of(stored))
+    return _Seen(role, Key(namespace, name), Guard.of(stored), is_from_backup(stored))

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from gitopsd.core.fleet.departures import Departure
 from gitopsd.core.objects.identity import Key
 from gitopsd.runtime import holds
 from gitopsd.runtime.services import Services
@@ -14,6 +15,9 @@ from tests.support.file_server import FileServer
 from tests.support.waiting import eventually
 
 VARIABLES = {"substituteFrom": [{"kind": "Secret", "name": "vars"}]}
+
+OF_THE_STATE = 1
+"""A daemon always watches its own ConfigMaps, and its own Secret."""
 
 
 @pytest.fixture
@@ -72,7 +76,7 @@ def test_a_remote_cluster_leaves_no_thread_and_no_connection(gitops, cluster, pr
     assert proxy._connections
     gitops.remove("far")
     eventually(lambda: threads("app") == 4)
-    eventually(lambda: not threads("watch-serviceaccounts") and not threads("watch-secrets"))
+    eventually(lambda: not threads("watch-serviceaccounts") and threads("watch-secrets") == OF_THE_STATE)
     eventually(lambda: not proxy._connections)
 
 
@@ -108,9 +112,9 @@ def test_the_watch_of_an_input_ends_when_no_build_reads_it(gitops, cluster, thre
     gitops.app(postBuild=VARIABLES)
     gitops.repo.commit({"a.yaml": objects.config_map("settings")})
     gitops.daemon().ready()
-    assert threads("watch-secrets") == 1
+    assert threads("watch-secrets") == OF_THE_STATE + 1
     gitops.app()
-    eventually(lambda: not threads("watch-secrets"))
+    eventually(lambda: threads("watch-secrets") == OF_THE_STATE)
 
 
 def test_a_blocked_app_still_follows_the_inputs_of_its_earlier_revision(gitops, cluster, namespace, at_once):
@@ -135,7 +139,7 @@ def test_the_watches_of_a_kind_and_of_its_autoscalers_end_with_its_last_object(g
     gitops.repo.commit({"b.yaml": None})
     daemon.sync().ok()
     eventually(lambda: not (threads("watch-deployments") or threads("watch-horizontalpodautoscalers")))
-    assert threads("watch-configmaps") == 1
+    assert threads("watch-configmaps") == OF_THE_STATE + 1
 
 
 def test_a_watch_stays_open_for_a_reconcile_that_has_read_it(proxied, proxy, cluster, namespace, threads, at_once):
@@ -158,8 +162,8 @@ def test_a_watch_stays_open_for_a_reconcile_that_has_read_it(proxied, proxy, clu
     assert diffing.wait(30)
     proxied.repo.commit({"web/b.yaml": None})
     daemon.sync("web").ok()
-    eventually(lambda: not threads("watch-secrets"))
-    assert threads("watch-configmaps") == 1
+    eventually(lambda: threads("watch-secrets") == OF_THE_STATE)
+    assert threads("watch-configmaps") == OF_THE_STATE + 1
     may_go_on.set()
     daemon.ready("late")
     edit(cluster, namespace)
@@ -188,7 +192,9 @@ def test_a_removed_app_leaves_nothing_in_memory(gitops, at_once):
     def tables_that_have_it():
         gc.collect()
         keys = [found for found in gc.get_referrers(Key) if type(found) is Key and found == gone]
-        return [found for found in gc.get_referrers(*keys) if isinstance(found, dict | set) and gone in found]
+        tables = [found for found in gc.get_referrers(*keys) if isinstance(found, dict | set) and gone in found]
+        # The guard counts a removal together with those that follow soon.
+        return [found for found in tables if not (isinstance(found, dict) and isinstance(found[gone], Departure))]
 
     assert tables_that_have_it()
     gitops.remove("gone")

@@ -80,5 +80,9 @@ class StateController:
         elif subject.role == "source":
             if key in services.configuration.all_sources:
                 services.commits.check(home, key, watch.guard_of(stored_name("source", key)))
+        elif key in services.configuration.other_shards and watch.shows_a_backup_of(key):
+            # A backup from before the App changed shards names this one, which must then release it again.
+            watch.current(home, key)
+            self._queues.apps.add(key, Cause.ASKED)
         elif services.inventories.check(home, key, watch.guard_of):
             self._queues.apps.add(key, Cause.ASKED)
