@@ -7,7 +7,7 @@ the workloads that may still use it and, for a Namespace or a CRD, what it conta
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property, partial
 from typing import Any
 
 from gitopsd.core import destruction
@@ -73,8 +73,7 @@ class Pruner:
         self._resources: dict[ObjectId, Resource] = {}
         self._rediscovered: set[str] = set()
         self._has_definition: dict[tuple[str, str], bool] = {}
-        self._ways_out = ways_out
-        self._containers = Containers(destination, claims, cache(lambda: objects_of_apps(self._doomed())))
+        self._ways_out, self._objects_of_apps = ways_out, objects_of_apps
         self._result = PruneResult()
 
     def prune(
@@ -109,6 +108,11 @@ class Pruner:
         if (expected_until := min((record.expected_until for record in absent), default=None)) is not None:
             self._wake_at(expected_until + 1)
         return result
+
+    @cached_property
+    def _containers(self) -> Containers:
+        """Is first used once the objects have been judged. It looks for the Apps that go with them only if asked."""
+        return Containers(self._destination, self._claims, cache(partial(self._objects_of_apps, self._doomed())))
 
     def _doomed(self) -> list[ObjectId]:
         return self._judged(PruneAction.DELETE)
