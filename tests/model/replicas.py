@@ -13,6 +13,7 @@ import subprocess
 import threading
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tests.model.releases import SHARDS
@@ -108,6 +109,9 @@ class Replicas:
         self._state = f"/namespaces/{installation.state_namespace}/"
         self.all, self.faults, self.happened, self.terms = [], [], Counter(), Counter()
         self.leader = self.cut_off = self.doomed = self._barred = None
+        self._barred_reads = 0
+        free = {"spec": {"holderIdentity": ""}}
+        self._free_the_lease = partial(cluster.patch, "Lease", "gitopsd", installation.state_namespace, free)
         for name, own in (("first", []), ("second", []), ("other-shard", [f"--shard={SHARDS[1]}"])):
             proxy = installation.running.enter_context(FaultProxy(cluster))
             replica = Replica(name, installation, proxy, variables, [*flags, *own])
@@ -143,14 +147,17 @@ class Replicas:
 
     @contextlib.contextmanager
     def halted(self, veteran):
-        """No daemon leads meanwhile. The veteran, if there is one, is kept from its Lease and not ended."""
+        """No daemon leads meanwhile. The veteran is not ended, but loses its Lease and so its memory."""
         self._barred, self.doomed, self.cut_off = veteran, None, None
         # The standby goes first, or it would take over.
         for replica in sorted(self.all, key=lambda replica: replica is self.leader):
             if replica is not veteran:
                 replica.end(gently=True)
         if veteran:
-            eventually(lambda: veteran.gauge("leader") == 0, 120)
+            self._free_the_lease()
+            # One read may be older than that, and the next ends its Manager before it reads again.
+            enough = self._barred_reads + 3
+            eventually(lambda: self._barred_reads >= enough, 120)
         self.leader = None
         try:
             yield
@@ -158,8 +165,11 @@ class Replicas:
             self._barred = None
 
     def _before(self, replica, request):
-        if replica in (self.cut_off, self._barred) and is_for_the_lease(request):
-            return Response(503)
+        if is_for_the_lease(request):
+            if replica is self.cut_off or (replica is self._barred and request.is_write):
+                return Response(503)
+            if replica is self._barred and request.path.endswith("/leases/gitopsd"):
+                self._barred_reads += 1
         if fault := self._due(request, afterwards=False):
             return RESET if fault == "reset" else Response(int(fault))
         return self._witness.before(request)
