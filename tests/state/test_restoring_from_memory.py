@@ -122,6 +122,22 @@ def test_each_shard_restores_its_own_inventories(gitops, cluster):
     assert {shard.sync(app)["reason"] for app, shard in shards.items()} == {"Suspended"}
 
 
+def test_a_shard_releases_an_app_again_whose_backup_still_names_it(gitops, cluster):
+    gitops.repo.commit({"all.yaml": maps("a")})
+    default, blue, state = Shard(gitops, "").sees(), Shard(gitops, "blue").sees(web="blue"), gitops.state_namespace
+    default.start().ready()
+    backup = cluster.get("ConfigMap", head_name(gitops), state)
+    default.sees(web="blue")
+    api = blue.start()
+    api.ready()
+    api.stop()
+
+    cluster.delete("ConfigMap", head_name(gitops), state)
+    metadata = {key: backup["metadata"][key] for key in ("name", "namespace", "labels")}
+    cluster.create(backup | {"metadata": metadata})
+    blue.start().ready()
+
+
 def test_a_daemon_that_started_without_its_state_takes_up_the_pin_of_a_backup(gitops, cluster):
     pinned(gitops).stop()
     state = ("-n", gitops.state_namespace, "configmaps,secrets", "-l", STATE)

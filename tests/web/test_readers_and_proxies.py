@@ -91,7 +91,8 @@ def test_a_standby_under_a_prefix_passes_on_tokens_tags_and_compression(serve, t
 
 def test_the_command_line_reaches_a_daemon_under_a_prefix(serve):
     address = serve(path_prefix="/cd").server.address
-    assert CommandLine(f"http://{address}/cd/", None).approve("web")["approved"]
+    client = CommandLine(f"http://{address}/cd/", None)
+    assert client.approve(client.find("web"), None)["approved"]
 
 
 @pytest.mark.parametrize("prefix", ["//host.example", "/a/../b", "/a b", "/a?b", "https://host/a", "/api", "/é"])
