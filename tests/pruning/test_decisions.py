@@ -21,8 +21,11 @@ def test_a_hold_names_what_would_go_with_it(gitops, cluster, namespace):
         assert f"1 object: Secret/{inner}/by-hand" in of_namespace
         assert "8 other objects" in report["message"]
 
+    act(api, "suspend")  # No reconcile may add the newcomer to the hold before the approval.
+    api.sync()
     cluster.create(objects.persistent_volume_claim("newcomer", namespace=inner))
     assert "newcomer" in act(api, "approve", 409)["message"]
+    act(api, "resume")
     eventually(lambda: "newcomer" in api.app().row(inner)["message"])
     act(api, "approve")  # The Secret is named, and the Deployment's Pods need not be.
     reaches(api, "Synced")
