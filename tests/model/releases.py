@@ -68,7 +68,8 @@ class Release(NamedTuple):
 
 def files_of(app, release, group):
     marked = {VERSION: str(release.version)}
-    image = "app:broken" if release.flaw == BROKEN_IMAGE else "app:1"
+    # A Pod that was stuck before a revision fails that revision only at its timeout, so each has its own broken image.
+    image = f"app{release.version}:broken" if release.flaw == BROKEN_IMAGE else "app:1"
     manifests = [objects.deployment(app, image=image, annotations=marked)]
     if app == "operator":
         return {"manifests.yaml": manifests + ([] if release.schema is None else [_definition(group, release.schema)])}
