@@ -259,8 +259,10 @@ def _preview(services: Services, app: App, head: SourceRevision, target: TargetR
 
 def _fall_back(services: Services, app: App, head: SourceRevision, done: ReconcileResult) -> ReconcileResult:
     """While the head cannot reach the App's objects, they are kept as the last revision left them."""
-    target = select_fallback(app.spec, services.inventories.cached(app.key).inventory.history, done.revision)
-    if target is None:
+    inventory = services.inventories.cached(app.key).inventory
+    target = select_fallback(app.spec, inventory.history, done.revision)
+    # The last revision in a backup may be long past, and would bring back what Git has dropped since.
+    if target is None or inventory.doubt:
         return done
     try:
         fallback = _reconcile_target(services, app, head, target, Request(Scope.DRIFT), None)

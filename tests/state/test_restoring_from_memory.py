@@ -138,6 +138,18 @@ def test_a_shard_releases_an_app_again_whose_backup_still_names_it(gitops, clust
     blue.start().ready()
 
 
+def test_a_broken_commit_does_not_bring_back_what_an_old_backup_had(gitops, cluster, namespace):
+    gitops.deploy(*maps("stays", "dropped")).ok()
+    backup = cluster.get("ConfigMap", head_name(gitops), gitops.state_namespace)
+    gitops.deploy(*maps("stays")).ok()
+    gitops.repo.commit({"broken.yaml": "a: [b"})
+
+    cluster.delete("ConfigMap", head_name(gitops), gitops.state_namespace)
+    cluster.create(backup | {"metadata": {key: backup["metadata"][key] for key in ("name", "namespace", "labels")}})
+    assert not gitops.daemon().sync()["ready"]
+    assert cluster.get("ConfigMap", "dropped", namespace) is None
+
+
 def test_a_daemon_that_started_without_its_state_takes_up_the_pin_of_a_backup(gitops, cluster):
     pinned(gitops).stop()
     state = ("-n", gitops.state_namespace, "configmaps,secrets", "-l", STATE)
