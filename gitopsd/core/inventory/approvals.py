@@ -67,4 +67,4 @@ def was_shown(inventory: Inventory, object_id: ObjectId, lost: frozenset[str]) -
     """
     if (record := inventory.records.get(object_id)) is not None and record.held:
         return lost <= record.named
-    return not any(other.held and not other.declined for other in inventory.records.values())
+    return not inventory.has_holds

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -170,6 +171,11 @@ class Inventory:
     secret_digests: tuple[str, ...] = ()
     """Digests of the App's secret values and then of its former ones, by which those are still masked."""
     extra: Mapping[str, Any] = field(default_factory=_empty)
+
+    @cached_property
+    def has_holds(self) -> bool:
+        """Whether any hold is stored that was not declined. It is asked for each object that is held."""
+        return any(record.held and not record.declined for record in self.records.values())
 
     @property
     def holder(self) -> str:
