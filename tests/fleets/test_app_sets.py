@@ -42,15 +42,6 @@ def fleet(gitops):
     return gitops
 
 
-@pytest.fixture
-def uids(cluster, namespace):
-    def by_name():
-        found = (item["metadata"] for item in cluster.list("ConfigMap", namespace, "gitopsd.dev/app"))
-        return {metadata["name"]: metadata["uid"] for metadata in found}
-
-    return by_name
-
-
 def test_a_directory_is_an_app_from_the_commit_that_adds_it_to_the_one_that_removes_it(fleet, uids):
     fleet.repo.commit(directories("a", "b"))
     api = fleet.daemon(removal_grace=0.1)

@@ -27,15 +27,6 @@ def planned(gitops, *wanted, **options):
 
 
 @pytest.fixture
-def uids(cluster, namespace):
-    def by_name():
-        found = (item["metadata"] for item in cluster.list("ConfigMap", namespace, "gitopsd.dev/app"))
-        return {metadata["name"]: metadata["uid"] for metadata in found}
-
-    return by_name
-
-
-@pytest.fixture
 def sharded(gitops):
     """Ten Apps of one AppSet, five on each of two shards. Calling it starts a shard."""
     git = {"sourceRef": {"name": "fleet"}, "directories": [{"path": "apps/*/*"}]}
