@@ -333,7 +333,7 @@ spec:
                     description: 'Leave out the chart''s crds/ directories. Default: false.'
                   disableHooks:
                     type: boolean
-                    description: 'Leave out the chart''s install and upgrade hooks. Default: false.'
+                    description: 'Run none of the chart''s hooks, other than its tests. Default: false.'
                   chart:
                     type: object
                     properties:
@@ -393,6 +393,131 @@ spec:
                         type: string
                         description: 'Default: `.`.'
                     description: A chart from elsewhere.
+                  lifecycle:
+                    type: string
+                    enum:
+                    - template
+                    - release
+                    description: 'Whether the chart means what it means to `helm template`, or to `helm upgrade --install`. Default: `template`.'
+                  test:
+                    type: boolean
+                    description: 'With release: run the chart''s tests after each install and upgrade. Default: false.'
+                  storageNamespace:
+                    type: string
+                    pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                    maxLength: 63
+                    description: 'With release: where Helm''s records are kept. Default: the release''s namespace.'
+                  maxHistory:
+                    type: integer
+                    minimum: 0
+                    description: 'With release: how many of those records are kept. 0 keeps all. Default: 5.'
+                  install:
+                    type: object
+                    properties:
+                      crds:
+                        type: string
+                        enum:
+                        - Skip
+                        - Create
+                        - CreateReplace
+                        description: 'What is done with the chart''s crds/ directories. Default: `Create`.'
+                      disableHooks:
+                        type: boolean
+                        description: 'Default: false.'
+                      strategy:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            enum:
+                            - RemediateOnFailure
+                            - RetryOnFailure
+                            description: 'RetryOnFailure leaves a failed release as it is, and tries the rest of it again. Default: `RemediateOnFailure`.'
+                          retryInterval:
+                            type: string
+                            pattern: "^([0-9]*\\.?[0-9]+(ns|us|µs|ms|s|m|h))+$"
+                            description: 'The pause before each such try. Default: `5m`.'
+                      remediation:
+                        type: object
+                        properties:
+                          retries:
+                            type: integer
+                            description: 'How often to try again, with a remediation before each try. A negative number sets no limit. Default: 0.'
+                          remediateLastFailure:
+                            type: boolean
+                            description: 'Remediate also when no retry is left. Default: only for an upgrade with retries.'
+                          ignoreTestFailures:
+                            type: boolean
+                            description: 'A failing test is only noted. Default: false.'
+                    description: 'With release: CRDs, hooks and failures of a first install.'
+                  upgrade:
+                    type: object
+                    properties:
+                      crds:
+                        type: string
+                        enum:
+                        - Skip
+                        - Create
+                        - CreateReplace
+                        description: 'What is done with the chart''s crds/ directories. Default: `Skip`.'
+                      disableHooks:
+                        type: boolean
+                        description: 'Default: false.'
+                      force:
+                        type: boolean
+                        description: 'Recreate an object whose immutable field the upgrade changes. Default: false.'
+                      cleanupOnFail:
+                        type: boolean
+                        description: 'Delete the objects that a failed upgrade created. Default: false.'
+                      strategy:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            enum:
+                            - RemediateOnFailure
+                            - RetryOnFailure
+                            description: 'RetryOnFailure leaves a failed release as it is, and tries the rest of it again. Default: `RemediateOnFailure`.'
+                          retryInterval:
+                            type: string
+                            pattern: "^([0-9]*\\.?[0-9]+(ns|us|µs|ms|s|m|h))+$"
+                            description: 'The pause before each such try. Default: `5m`.'
+                      remediation:
+                        type: object
+                        properties:
+                          retries:
+                            type: integer
+                            description: 'How often to try again, with a remediation before each try. A negative number sets no limit. Default: 0.'
+                          remediateLastFailure:
+                            type: boolean
+                            description: 'Remediate also when no retry is left. Default: only for an upgrade with retries.'
+                          ignoreTestFailures:
+                            type: boolean
+                            description: 'A failing test is only noted. Default: false.'
+                          strategy:
+                            type: string
+                            enum:
+                            - rollback
+                            - uninstall
+                            description: 'How a failed upgrade is remediated. A failed install is always uninstalled. Default: `rollback`.'
+                    description: 'With release: the same for an upgrade.'
+                  rollback:
+                    type: object
+                    properties:
+                      disableHooks:
+                        type: boolean
+                        description: 'Default: false.'
+                    description: 'With release: the hooks of a rollback.'
+                  uninstall:
+                    type: object
+                    properties:
+                      disableHooks:
+                        type: boolean
+                        description: 'Default: false.'
+                      keepHistory:
+                        type: boolean
+                        description: 'Keep the release''s records, with the last one marked as uninstalled. Default: false.'
+                    description: 'With release: the hooks and records of an uninstall.'
                 description: A chart's release name and values, or a chart from elsewhere.
               interval:
                 type: string

@@ -7,7 +7,18 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from gitopsd.core.spec.common import Count, Model, Name, ObjectName, Reference, Seconds, SecretReference, duration
+from gitopsd.core.spec.common import (
+    Count,
+    Model,
+    Name,
+    NamespaceName,
+    ObjectName,
+    Reference,
+    Seconds,
+    SecretReference,
+    duration,
+)
+from gitopsd.core.spec.helm_release import Install, Rollback, Uninstall, Upgrade
 from gitopsd.core.syntax.helm_set_path import parse_value_path
 from gitopsd.core.syntax.kustomize_url import validate_glob
 from gitopsd.core.syntax.semver import check_range
@@ -225,6 +236,34 @@ class Helm(Model):
     skip_crds: bool = False
     """Leave out the chart's crds/ directories."""
     disable_hooks: bool = False
-    """Leave out the chart's install and upgrade hooks."""
+    """Run none of the chart's hooks, other than its tests."""
     chart: ChartSpec | None = None
     """A chart from elsewhere."""
+
+    lifecycle: Literal["template", "release"] = "template"
+    """Whether the chart means what it means to `helm template`, or to `helm upgrade --install`."""
+    test: bool = False
+    """With release: run the chart's tests after each install and upgrade."""
+    storage_namespace: NamespaceName | None = None
+    """With release: where Helm's records are kept. Default: the release's namespace."""
+    max_history: Count = 5
+    """With release: how many of those records are kept. 0 keeps all."""
+    install: Install = Install()
+    """With release: CRDs, hooks and failures of a first install."""
+    upgrade: Upgrade = Upgrade()
+    """With release: the same for an upgrade."""
+    rollback: Rollback = Rollback()
+    """With release: the hooks of a rollback."""
+    uninstall: Uninstall = Uninstall()
+    """With release: the hooks and records of an uninstall."""
+
+    @model_validator(mode="after")
+    def _needs_a_release(self) -> Self:
+        for name in () if self.lifecycle == "release" else _RELEASE_FIELDS:
+            field = Helm.model_fields[name]
+            if getattr(self, name) != field.default:
+                raise ValueError(f"{field.alias} needs `lifecycle: release`")
+        return self
+
+
+_RELEASE_FIELDS = ("test", "storage_namespace", "max_history", "install", "upgrade", "rollback", "uninstall")
