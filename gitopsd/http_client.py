@@ -170,6 +170,7 @@ class Client:
         url: str,
         headers: Mapping[str, str],
         *,
+        content: bytes | None = None,
         limit: int = sys.maxsize - 1,
         decode: bool = True,
         skip_error_body: bool = False,
@@ -179,7 +180,8 @@ class Client:
         headers = {"User-Agent": USER_AGENT, "Accept-Encoding": "identity", **headers}
         extensions = {"timeout": (timeout or httpx.Timeout(self.seconds_left())).as_dict()}
         try:
-            reply = self._pool(url).handle_request(httpx.Request(method, url, headers=headers, extensions=extensions))
+            request = httpx.Request(method, url, headers=headers, content=content, extensions=extensions)
+            reply = self._pool(url).handle_request(request)
             try:
                 body = b"" if skip_error_body and reply.status_code != 200 else self._read(url, reply, limit, decode)
             finally:

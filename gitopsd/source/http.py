@@ -3,10 +3,13 @@
 Both run under one deadline and raise SourceError. No message quotes a server's reply, a login or a URL's query.
 """
 
+import contextlib
+import re
 import ssl
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
-from urllib.parse import urljoin
+from urllib.parse import urlencode, urljoin
 
 from gitopsd import http_client
 from gitopsd.core.errors import SourceError
@@ -55,6 +58,23 @@ def download(url: str, timeout: float, allowed: Sequence[str]) -> bytes:
     return response.body
 
 
+@dataclass(frozen=True, repr=False)
+class Login:
+    """What a repository may be shown. Each part may be empty, and only a registry takes the tokens."""
+
+    basic: str = ""
+    """A user name and password, as the value of an Authorization header."""
+    identity_token: str = ""
+    """An OAuth 2 refresh token, which the registry's token service exchanges for a bearer token."""
+    registry_token: str = ""
+    """A bearer token for the registry itself."""
+
+
+def is_token(value: object) -> bool:
+    """Whether the value is text that can be sent in a header."""
+    return isinstance(value, str) and re.fullmatch(r"[!-~]+", value) is not None
+
+
 class Tls(NamedTuple):
     """A repository's own TLS settings. None stands for the system's."""
 
@@ -68,7 +88,7 @@ class NoTlsError(SourceError):
 
 
 class RepositoryClient:
-    """Makes the GET requests of one fetch from a chart repository or a registry. Call `get` inside `run`."""
+    """Makes the requests of one fetch from a chart repository or a registry. Call `get` and `post` inside `run`."""
 
     def __init__(self, repository: str, tls: Tls, timeout: float) -> None:
         home = origin_of(repository.replace("oci://", "https://", 1))
@@ -91,16 +111,19 @@ class RepositoryClient:
         origin_of(url)  # Raises for a link that is not HTTP.
         if authorization:
             headers = {**headers, "Authorization": authorization}
-        try:
+        with _as_source_errors(limit):
             # An archive may be labelled as gzip-encoded, and must still arrive as it is.
             return self._client.get(url, headers, _redirect, limit=limit, decode="Accept-Encoding" in headers)
-        except TooLargeError as error:
-            message = f"{shown_url(error.args[0])} is larger than the limit of {format_size(limit)}"
-            raise SourceError(message, reason=Reason.LIMIT_EXCEEDED) from None
-        except TooManyRedirectsError as error:
-            raise SourceError(f"{shown_url(error.args[0])} redirects more than {MAX_REDIRECTS} times") from None
-        except TransferError as error:
-            raise _explained(error) from None
+
+    def post(self, url: str, form: Mapping[str, str], *, limit: int) -> Response:
+        """Follows no redirect, since the form may hold a credential."""
+        headers, content = {"Content-Type": "application/x-www-form-urlencoded"}, urlencode(form).encode()
+        with _as_source_errors(limit):
+            try:
+                return self._client.request("POST", url, headers, content=content, limit=limit, skip_error_body=True)
+            except TransferError:
+                self.check_deadline()  # A socket that timed out at the deadline is reported as a timeout.
+                raise
 
     def check_deadline(self) -> None:
         """Lets long work inside `run` stop once the time is up."""
@@ -149,6 +172,19 @@ def _repository_proxy(url: str) -> str | None:
     if proxy and "://" in proxy:
         origin_of(proxy)  # Raises for a proxy that is not HTTP.
     return proxy
+
+
+@contextlib.contextmanager
+def _as_source_errors(limit: int) -> Iterator[None]:
+    try:
+        yield
+    except TooLargeError as error:
+        message = f"{shown_url(error.args[0])} is larger than the limit of {format_size(limit)}"
+        raise SourceError(message, reason=Reason.LIMIT_EXCEEDED) from None
+    except TooManyRedirectsError as error:
+        raise SourceError(f"{shown_url(error.args[0])} redirects more than {MAX_REDIRECTS} times") from None
+    except TransferError as error:
+        raise _explained(error) from None
 
 
 def _explained(error: TransferError) -> SourceError:

@@ -1,7 +1,11 @@
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
+from gitopsd.core.render.inputs import ChartRequest
+from gitopsd.source.helm import fetch_chart
 from tests.build.support import Checkout
 from tests.helm.servers import Index, Registry
 
@@ -37,3 +41,28 @@ def registry(helm, tmp_path, home):
 @pytest.fixture(params=["index", "registry"])
 def repository(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def fetch(tmp_path):
+    def fetch(url, version="", digest="", name="shop", login=None, certificates=None, timeout=60):
+        request = ChartRequest(url, name, version, digest, "login" if login else "", "tls" if certificates else "")
+        return fetch_chart(request, login or {}, certificates or {}, cache_dir=tmp_path / "cache", timeout=timeout)
+
+    return fetch
+
+
+@pytest.fixture
+def helm_pull(helm, tmp_path):
+    """Returns the archive of the chart shop, as the real helm gets it. `login` is a Secret with a Docker config."""
+
+    def pull(url, version, login=None):
+        home = Path(tempfile.mkdtemp(dir=tmp_path))
+        (home / "config.json").write_bytes(login[".dockerconfigjson"] if login else b"{}")
+        place = [f"{url}/shop", "--plain-http"] if url.startswith("oci://") else ["shop", "--repo", url]
+        argv = [helm, "pull", *place, f"--version={version}", "--registry-config=config.json"]
+        subprocess.run(argv, env={"HOME": str(home)}, cwd=home, check=True, timeout=120)
+        [pulled] = home.glob("*.tgz")
+        return pulled.read_bytes()
+
+    return pull

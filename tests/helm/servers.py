@@ -11,19 +11,31 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
+import pytest
 import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from gitopsd.core.errors import SourceError
 from tests.helm.charts import archive
 
 LOGIN = {"username": b"reader", "password": b"hunter2-hunter2"}
 BASIC = "Basic " + base64.b64encode(b"reader:hunter2-hunter2").decode()
+IDENTITY_TOKEN = "hunter2/refresh+token="
+MANIFEST, IMAGE_INDEX = (f"application/vnd.oci.image.{kind}.v1+json" for kind in ("manifest", "index"))
 
 
 def digest_of(data):
     return f"sha256:{hashlib.sha256(data).hexdigest()}"
+
+
+def refusal(fetch, *arguments, **options):
+    """The message of the SourceError that the call raises, which must quote no login."""
+    with pytest.raises(SourceError) as caught:
+        fetch(*arguments, **options)
+    assert "hunter" not in caught.value.message and BASIC.split()[1] not in caught.value.message
+    return caught.value.message
 
 
 def self_signed():
@@ -39,10 +51,14 @@ def self_signed():
 
 
 class Server:
-    """A context manager. `requests` holds each path with its Authorization header."""
+    """A context manager. `requests` holds each path with its Authorization header.
+
+    If it is private, it wants BASIC, or what `logins` has for a directory in the path.
+    """
 
     def __init__(self):
         self.requests, self.files, self.redirects, self.private = [], {}, {}, False
+        self.logins = {}
         outer = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -59,6 +75,9 @@ class Server:
                 outer.requests.append((url.path, authorization))
                 query = {key: values[0] for key, values in parse_qs(url.query).items()}
                 status, headers, content = outer.answer(self.command, url.path, query, authorization, body)
+                accepted = self.headers.get("Accept", "")
+                if headers.get("Content-Type") == IMAGE_INDEX and IMAGE_INDEX not in accepted:
+                    status, headers, content = 404, {}, b""
                 self.send_response(status)
                 for key, value in (headers | {"Content-Length": len(content)}).items():
                     self.send_header(key, str(value))
@@ -95,8 +114,11 @@ class Server:
     def downloads(self):
         return [path for path, _ in self.requests if path.endswith(".tgz") or "/blobs/sha256" in path]
 
+    def login_for(self, path):
+        return next((login for directory, login in self.logins.items() if directory in path.split("/")), BASIC)
+
     def answer(self, method, path, query, authorization, body):
-        if self.private and authorization != BASIC:
+        if self.private and authorization != self.login_for(path):
             return 401, {"WWW-Authenticate": 'Basic realm="charts"'}, f"refused {authorization}".encode()
         return self.file(path)
 
@@ -141,13 +163,34 @@ class Registry(Server):
         self.requests.clear()
         return digest_of(self.files[f"/v2/charts/{name}/manifests/{version.replace('+', '_')}"])
 
+    def put(self, document, tag=None):
+        """Stores a manifest or an image index beside the chart shop, and returns its descriptor."""
+        data = json.dumps({"schemaVersion": 2, **document}).encode()
+        for reference in (digest_of(data), tag or digest_of(data)):
+            self.files[f"/v2/charts/shop/manifests/{reference}"] = data
+        return self.descriptor(digest_of(data))
+
+    def descriptor(self, reference):
+        data = self.files[f"/v2/charts/shop/manifests/{reference}"]
+        return {"mediaType": json.loads(data).get("mediaType", MANIFEST), "digest": digest_of(data), "size": len(data)}
+
+    def _token(self, method, query, authorization, body):
+        """A token is good for one repository."""
+        if method == "POST":
+            query = {key: values[0] for key, values in parse_qs(body.decode()).items()}
+            if (query["grant_type"], query["refresh_token"]) != ("refresh_token", IDENTITY_TOKEN):
+                return 400, {}, body
+        name = re.fullmatch("repository:(.*):pull", query["scope"])[1]
+        if query["service"] != "charts" or (method == "GET" and authorization != self.login_for(name)):
+            return 401, {}, b""
+        return 200, {}, json.dumps({"access_token" if method == "POST" else "token": f"for/v2/{name}"}).encode()
+
     def answer(self, method, path, query, authorization, body):
         if path == "/token":
-            granted = authorization == BASIC and query == {"service": "charts", "scope": "repository:charts/shop:pull"}
-            return (200, {}, b'{"token": "granted"}') if granted else (401, {}, b"")
-        if self.private and authorization != "Bearer granted":
-            return 401, {"WWW-Authenticate": f'Bearer realm="http://{self.host}/token",service="charts"'}, b""
+            return self.file(path) if path in self.redirects else self._token(method, query, authorization, body)
         root = re.sub("/(blobs|manifests|tags)/.*", "", path)
+        if self.private and authorization != f"Bearer for{root}":
+            return 401, {"WWW-Authenticate": f'Bearer realm="http://{self.host}/token",service="charts"'}, b""
         if method == "POST":
             return 202, {"Location": f"{root}/blobs/uploads/1"}, b""
         if method == "PUT":
@@ -160,5 +203,5 @@ class Registry(Server):
             more = {"Link": f'<{path}?last={tags[1]}>; rel="next"'} if tags[2:] else {}
             return 200, more, json.dumps({"tags": tags[:2]}).encode()
         status, headers, content = self.file(path)
-        described = {"Content-Type": "application/vnd.oci.image.manifest.v1+json"}
+        described = {"Content-Type": IMAGE_INDEX if b'"manifests":' in content else MANIFEST}
         return status, headers | described | {"Docker-Content-Digest": digest_of(content)}, content

@@ -1,44 +1,21 @@
 import json
 import os
 import socket
-import subprocess
 
 import pytest
 
-from gitopsd.core.errors import SourceError
-from gitopsd.core.render.inputs import ChartRequest
-from gitopsd.source.helm import fetch_chart, store
 from gitopsd.source.helm import index as index_module
+from gitopsd.source.helm import store
 from tests.helm.charts import archive
-from tests.helm.servers import BASIC, LOGIN, Index, Server, digest_of
+from tests.helm.servers import BASIC, IMAGE_INDEX, LOGIN, MANIFEST, Index, Server, digest_of, refusal
 
 
-@pytest.fixture
-def fetch(tmp_path):
-    def fetch(url, version="", digest="", name="shop", login=None, certificates=None, timeout=60):
-        request = ChartRequest(url, name, version, digest, "login" if login else "", "tls" if certificates else "")
-        return fetch_chart(request, login or {}, certificates or {}, cache_dir=tmp_path / "cache", timeout=timeout)
-
-    return fetch
-
-
-def refusal(fetch, *arguments, **options):
-    with pytest.raises(SourceError) as caught:
-        fetch(*arguments, **options)
-    assert "hunter" not in caught.value.message and BASIC not in caught.value.message
-    return caught.value.message
-
-
-def test_a_range_picks_the_version_that_helm_pulls(repository, fetch, helm, home, tmp_path):
+def test_a_range_picks_the_version_that_helm_pulls(repository, fetch, helm_pull):
     for version in ("1.2.0", "1.10.0", "1.9.0+build.1", "2.0.0", "3.0.0-rc.1"):
         repository.publish(version)
     expected = {"": "2.0.0", "1.x": "1.10.0", "~1.9": "1.9.0+build.1", "1.2.0": "1.2.0", ">=2.0.0-0": "3.0.0-rc.1"}
     assert {wanted: fetch(repository.url, wanted).version for wanted in expected} == expected
-    place = (
-        [f"{repository.url}/shop", "--plain-http"] if "oci" in repository.url else ["shop", "--repo", repository.url]
-    )
-    subprocess.run([helm, "pull", *place, "--version=1.x"], env={"HOME": str(home)}, cwd=tmp_path, check=True)
-    assert (tmp_path / "shop-1.10.0.tgz").read_bytes() == fetch(repository.url, "1.x").archive.read_bytes()
+    assert helm_pull(repository.url, "1.x") == fetch(repository.url, "1.x").archive.read_bytes()
     message = f"the chart shop from {repository.url}: no version matches 4.0.0; the newest is 3.0.0-rc.1"
     assert refusal(fetch, repository.url, "4.0.0") == message
 
@@ -66,6 +43,88 @@ def test_an_archive_that_does_not_match_its_digest_is_refused_and_not_kept(repos
     repository.files |= {path: archive(version="6.6.6") for path, data in repository.files.items() if data == archive()}
     assert f"not {digest_of(archive())}" in refusal(fetch, repository.url)
     assert not list(tmp_path.glob("cache/*"))
+
+
+@pytest.mark.parametrize("listed", ["0" * 64, "d41d8cd98f00b204e9800998ecf8427e", digest_of(archive())])
+def test_a_digest_of_ones_own_wins_over_a_wrong_one_in_the_index(index, fetch, helm_pull, listed):
+    index.publish("1.0.0")
+    actual = index.publish("1.1.0", digest=listed)
+    index.publish("1.2.0")
+    assert fetch(index.url, "1.0.0").version == "1.0.0"
+    assert f"the download of 1.1.0 has the digest {actual}, " in refusal(fetch, index.url, "1.1.0")
+    assert "give its exact `version`" in refusal(fetch, index.url, "1.x", actual)
+    assert f"a download of 1.1.0 has {actual}" in refusal(fetch, index.url, "1.1.0", "sha256:" + "1" * 64)
+    assert fetch(index.url, "1.1.0", actual).archive.read_bytes() == helm_pull(index.url, "1.1.0")
+
+
+def test_a_digest_is_found_though_the_index_lists_it_for_another_version(index, fetch):
+    actual = index.publish("1.0.0", digest="0" * 64)
+    index.publish("1.1.0", digest=actual)
+    assert fetch(index.url, "1.0.0", actual).version == "1.0.0"
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        json.dumps,
+        lambda index: json.dumps(index, ensure_ascii=False, indent="\t"),
+        lambda index: json.dumps(index, separators=(",", ":")).replace("/", "\\/"),
+        lambda index: json.dumps(index).replace("\\ude80", ""),
+        lambda index: json.dumps(index).replace('": ', '"\n: '),
+        lambda index: "# YAML in flow style\n" + json.dumps(index).replace("\\ud83d\\ude80\\u007f", ""),
+    ],
+    ids=["surrogate pair", "tabs", "escaped slashes", "lone surrogate", "colon on the next line", "yaml"],
+)
+def test_an_index_in_json_is_read_as_helm_reads_it(index, fetch, helm_pull, written):
+    notes = {"description": 'Fast \U0001f680\x7f, "safe" {[\\', "annotations": {"k" * 2000: "v"}, "deprecated": False}
+    if written({}).startswith("#"):
+        del notes["annotations"]  # YAML has no room for so long a key.
+    index.publish("1.0.0", urls=[f"{index.url}/shop-1.0.0.tgz"], digest=None, **notes)
+    index.files["/charts/index.yaml"] = written({"apiVersion": "v1", "entries": index.entries}).encode()
+    assert fetch(index.url).archive.read_bytes() == helm_pull(index.url, "1.0.0")
+
+
+def image_index(*manifests):
+    return {"mediaType": IMAGE_INDEX, "manifests": manifests}
+
+
+def image(registry):
+    """Stores a container image that has no layers."""
+    registry.files[f"/v2/charts/shop/blobs/{digest_of(b'{}')}"] = b"{}"
+    config = {"mediaType": "application/vnd.oci.image.config.v1+json", "digest": digest_of(b"{}"), "size": 2}
+    return registry.put({"mediaType": MANIFEST, "config": config, "layers": []})
+
+
+@pytest.mark.parametrize("shape", ["alone", "beside an image", "nested"])
+def test_a_chart_is_found_behind_an_image_index(registry, fetch, helm_pull, shape):
+    registry.publish("1.0.0")
+    listed = [registry.descriptor("1.0.0")]
+    if shape != "alone":
+        listed.insert(0, image(registry))
+    if shape == "nested":
+        listed = [registry.put(image_index(*listed))]
+    digest = registry.put(image_index(*listed), "1.0.0")["digest"]
+    chart = fetch(registry.url, "1.x")
+    assert (chart.digest, chart.archive.read_bytes()) == (digest, helm_pull(registry.url, "1.0.0"))
+    assert fetch(registry.url, digest=digest) == chart
+    registry.requests.clear()
+    assert (fetch(registry.url, digest=digest), registry.requests) == (chart, [])
+
+
+def test_an_image_index_must_lead_to_exactly_one_intact_chart(registry, fetch):
+    first, second = registry.publish("1.0.0"), registry.publish("2.0.0")
+    registry.put(image_index(image(registry)), "3.0.0")
+    registry.put(image_index(registry.descriptor(first), registry.descriptor(second)), "4.0.0")
+    registry.put(image_index(*(registry.put(image_index() | {"n": n}) for n in range(101))), "5.0.0")
+    registry.put(image_index(registry.descriptor(first) | {"digest": "../../tags/list"}), "6.0.0")
+    stored = f"/v2/charts/shop/manifests/{first}"
+    intact, registry.files[stored] = registry.files[stored], registry.files[stored] + b" "
+    assert f"not {first}" in refusal(fetch, registry.url, "4.0.0")
+    registry.files[stored] = intact
+    assert "not a Helm chart" in refusal(fetch, registry.url, "3.0.0")
+    assert "lists several charts" in refusal(fetch, registry.url, "4.0.0")
+    assert "more than the limit of 100 manifests" in refusal(fetch, registry.url, "5.0.0")
+    assert "not SHA-256" in refusal(fetch, registry.url, "6.0.0")
 
 
 def test_credentials_open_a_private_repository(repository, fetch):
@@ -118,7 +177,7 @@ def test_a_private_ca_and_a_client_certificate_come_from_a_secret(fetch, tmp_pat
 
 def test_what_is_not_a_chart_repository_or_a_chart_is_named(index, fetch, monkeypatch):
     assert "index.yaml answered 404" in refusal(fetch, index.url)
-    for page in (b"<html>Sign in</html>", b"\xff\x00", b"entries: " + b"[" * 1000):
+    for page in (b"<html>Sign in</html>", b"\xff\x00", b"entries: " + b"[" * 1000, b'{"entries": {', b"}", b"[]"):
         index.files["/charts/index.yaml"] = page
         assert "not a chart repository's index" in refusal(fetch, index.url)
     index.publish("1.0.0", digest="", urls=["index.yaml"])

@@ -1,26 +1,21 @@
 """Helm charts from HTTP repositories and OCI registries.
 
 `fetch_chart` is the way in, and `runtime` calls it when a build asks for a chart. `index` and `registry` each find the
-chart in one kind of repository, `access` reads the login and certificates from Secrets, `versions` chooses a version as
-Helm does, and `store` keeps archives on disk by digest.
+chart in one kind of repository, `listing` reads an index.yaml, `access` reads logins and certificates from Secrets,
+`versions` chooses a version as Helm does, and `store` keeps archives on disk by digest.
 """
 
-import contextlib
-import tarfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
 from gitopsd.core.errors import SourceError
-from gitopsd.core.limits import MIB
+from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import Chart, ChartRequest
 from gitopsd.source.helm import index, registry
-from gitopsd.source.helm.access import login_for, tls_for
+from gitopsd.source.helm.access import logins_for, tls_for
 from gitopsd.source.helm.store import Store
-from gitopsd.source.helm.versions import best, version_in
-from gitopsd.source.http import RepositoryClient
-
-_SEARCHED_FOR_METADATA = 256 * MIB
+from gitopsd.source.helm.versions import best, version_of
+from gitopsd.source.http import Login, RepositoryClient
 
 
 def fetch_chart(
@@ -32,12 +27,11 @@ def fetch_chart(
     timeout: float,
 ) -> Chart:
     """`credentials` and `certificates` are the data of the request's `secret` and `cert_secret`."""
-    fetch = registry.fetch if request.repo.startswith("oci://") else index.fetch
     try:
-        login, tls = login_for(request, credentials), tls_for(request, credentials, certificates)
+        logins, tls = logins_for(request, credentials), tls_for(request, credentials, certificates)
         client = RepositoryClient(request.repo, tls, timeout)
-        digest, archive = client.run(lambda: fetch(request, login, client, Store(cache_dir)))
-        version = _version_of(archive)
+        digest, archive = client.run(lambda: _fetch(request, logins, client, Store(cache_dir)))
+        version = version_of(archive)
         if request.digest and request.version and best([version], request.version) is None:
             raise SourceError(f"the digest is that of version {version}, which is not {request.version}")
     except SourceError as error:
@@ -46,13 +40,13 @@ def fetch_chart(
     return Chart(digest, version, archive)
 
 
-def _version_of(archive: Path) -> str:
-    """Reads the version from the Chart.yaml in a packaged chart."""
-    with contextlib.suppress(tarfile.TarError, zlib.error, EOFError, OSError), tarfile.open(archive, "r:gz") as opened:
-        for member in opened:
-            if member.offset_data + member.size > _SEARCHED_FOR_METADATA:
-                break
-            if member.isfile() and member.name.partition("/")[2] == "Chart.yaml":
-                file = opened.extractfile(member)
-                return version_in(file.read(MIB) if file else b"")
-    raise SourceError("what the repository sent is not a packaged chart")
+def _fetch(request: ChartRequest, logins: list[Login], client: RepositoryClient, store: Store) -> tuple[str, Path]:
+    """Fetches with the first login that is not refused."""
+    fetch = registry.fetch if request.repo.startswith("oci://") else index.fetch
+    for login in logins[:-1]:
+        try:
+            return fetch(request, login, client, store)
+        except SourceError as error:
+            if error.reason != Reason.AUTHENTICATION_FAILED:
+                raise
+    return fetch(request, logins[-1], client, store)

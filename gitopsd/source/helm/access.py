@@ -4,31 +4,34 @@ import base64
 import json
 import ssl
 from collections.abc import Mapping
+from typing import Any
 from urllib.parse import urlsplit
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import ChartRequest
-from gitopsd.source.http import Tls
+from gitopsd.source.http import Login, Tls, is_token
 from gitopsd.source.memory_files import memory_file
 
 _DOCKER_CONFIG = ".dockerconfigjson"
 _DOCKER_HUB = ("docker.io", "index.docker.io", "registry-1.docker.io")
+# Docker writes the version of the API after a host, as in https://index.docker.io/v1/.
+_WHOLE_HOST = ("", "v1", "v2")
 _OLDER_NAMES = {"ca.crt": "caFile", "tls.crt": "certFile", "tls.key": "keyFile"}
 
 
-def login_for(request: ChartRequest, credentials: Mapping[str, bytes]) -> str:
-    """Returns the value of an Authorization header, or "" if there is no login."""
+def logins_for(request: ChartRequest, credentials: Mapping[str, bytes]) -> list[Login]:
+    """Returns the logins to try, in order. There is at least one, which may be empty."""
     if not request.secret:
-        return ""
+        return [Login()]
     if _DOCKER_CONFIG in credentials:
-        return _docker_login(request, credentials[_DOCKER_CONFIG])
+        return _docker_logins(request, credentials[_DOCKER_CONFIG])
     if "username" in credentials and "password" in credentials:
         # `echo` and editors leave a line break at the end.
-        return _basic(credentials["username"].strip(), credentials["password"].rstrip(b"\r\n"))
+        return [Login(_basic(credentials["username"].strip(), credentials["password"].rstrip(b"\r\n")))]
     if credentials.keys() & {"username", "password"} or not _tls_material(credentials):
         raise _unusable(request.secret, f"needs the keys username and password, or {_DOCKER_CONFIG}")
-    return ""
+    return [Login()]
 
 
 def tls_for(request: ChartRequest, credentials: Mapping[str, bytes], certificates: Mapping[str, bytes]) -> Tls:
@@ -62,20 +65,44 @@ def _tls_material(data: Mapping[str, bytes]) -> dict[str, bytes]:
     return {key: found for key, older in _OLDER_NAMES.items() if (found := data.get(key) or data.get(older))}
 
 
-def _docker_login(request: ChartRequest, text: bytes) -> str:
-    host = urlsplit(request.repo).netloc.lower()
+def _docker_logins(request: ChartRequest, text: bytes) -> list[Login]:
+    """Returns the host's logins whose path leads to the chart, longest path first.
+
+    Helm ignores the paths, and so takes any login of the host. If no path fits, the first one is therefore used.
+    """
+    url = urlsplit(request.repo)
+    host, wanted = url.netloc.lower(), f"{url.path}/{request.name}/".lstrip("/")
     names = _DOCKER_HUB if host in _DOCKER_HUB else (host,)
+    of_host: list[tuple[str, Any]] = []
     try:
         for address, entry in json.loads(text)["auths"].items():
-            if address.split("://")[-1].partition("/")[0].lower() not in names:
-                continue
-            if entry.get("auth"):
-                username, _, password = base64.b64decode(entry["auth"]).partition(b":")
-                return _basic(username, password)
-            return _basic(entry["username"].encode(), entry["password"].encode())
+            name, _, path = address.split("://")[-1].rstrip("/").partition("/")
+            # Docker leaves an empty entry where a credential helper has the login.
+            if name.lower() in names and entry:
+                of_host.append(("" if path in _WHOLE_HOST else f"{path}/", entry))
+        fitting = [(path, entry) for path, entry in of_host if wanted.startswith(path)]
+        fitting.sort(key=lambda item: -len(item[0]))
+        logins = [_docker_login(entry) for _, entry in fitting or of_host[:1]]
     except (ValueError, KeyError, TypeError, AttributeError):
         raise _unusable(request.secret, f"has a {_DOCKER_CONFIG} that cannot be read") from None
-    raise _unusable(request.secret, f"has no login for {host}")
+    # Only a registry takes tokens.
+    usable = [login for login in logins if login.basic or (url.scheme == "oci" and login != Login())]
+    if not usable:
+        raise _unusable(request.secret, f"has no login for {host}")
+    return list(dict.fromkeys(usable))
+
+
+def _docker_login(entry: Mapping[str, Any]) -> Login:
+    basic = ""
+    if entry.get("auth"):
+        username, _, password = base64.b64decode(entry["auth"]).partition(b":")
+        basic = _basic(username, password)
+    elif "username" in entry and "password" in entry:
+        basic = _basic(entry["username"].encode(), entry["password"].encode())
+    identity_token, registry_token = (entry.get(key) or "" for key in ("identitytoken", "registrytoken"))
+    if not all(is_token(token) for token in (identity_token, registry_token) if token):
+        raise ValueError("not a token")
+    return Login(basic, identity_token, registry_token)
 
 
 def _basic(username: bytes, password: bytes) -> str:

@@ -1,28 +1,57 @@
-"""Charts in OCI registries, where a version is a tag and the archive is a layer of the tag's manifest."""
+"""Charts in OCI registries, where a version is a tag and the archive is a layer of the tag's manifest.
+
+The tag may also name an image index, which lists the chart's manifest among others.
+"""
 
 from pathlib import Path
 
 from gitopsd.core.errors import SourceError
+from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import ChartRequest
 from gitopsd.source.helm.store import Store, digest_of
 from gitopsd.source.helm.versions import choose_tag, is_exact
-from gitopsd.source.http import RepositoryClient, body_of
-from gitopsd.source.oci.client import Registry, layer_digests
+from gitopsd.source.http import Login, RepositoryClient, body_of
+from gitopsd.source.oci.client import Registry, layer_digests, manifest_digests
 
 _CHART_LAYERS = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip")
+_MAX_MANIFESTS = 100
 
 
-def fetch(request: ChartRequest, login: str, client: RepositoryClient, store: Store) -> tuple[str, Path]:
-    """Returns the digest of the chart's manifest, and the path of its archive."""
+def fetch(request: ChartRequest, login: Login, client: RepositoryClient, store: Store) -> tuple[str, Path]:
+    """Returns the digest of the chart's manifest or image index, and the path of its archive."""
     registry = Registry(f"{request.repo}/{request.name}", login, client)
     if request.digest:
-        manifest = store.obtain(request.digest, lambda: body_of(registry.manifest(request.digest))).read_bytes()
+        manifest = _manifest_at(request.digest, registry, store)
     else:
         manifest = _best_manifest(registry, request.version)
-    digests = layer_digests(manifest, _CHART_LAYERS)
-    if not digests:
+    layer = _chart_layer(manifest, registry, store)
+    return digest_of(manifest), store.obtain(layer, lambda: registry.blob(layer))
+
+
+def _manifest_at(digest: str, registry: Registry, store: Store) -> bytes:
+    return store.obtain(digest, lambda: body_of(registry.manifest(digest))).read_bytes()
+
+
+def _chart_layer(root: bytes, registry: Registry, store: Store) -> str:
+    """Returns the digest of the one chart archive in a manifest, or anywhere below an image index."""
+    layers = set(layer_digests(root, _CHART_LAYERS)[:1])
+    ahead = manifest_digests(root)
+    seen: set[str] = set()
+    while ahead:
+        if (digest := ahead.pop()) in seen:
+            continue
+        seen.add(digest)
+        if len(seen) > _MAX_MANIFESTS:
+            message = f"its image index lists more than the limit of {_MAX_MANIFESTS} manifests"
+            raise SourceError(message, reason=Reason.LIMIT_EXCEEDED)
+        manifest = _manifest_at(digest, registry, store)
+        layers.update(layer_digests(manifest, _CHART_LAYERS)[:1])
+        ahead += manifest_digests(manifest)
+    if not layers:
         raise SourceError("the artifact is not a Helm chart")
-    return digest_of(manifest), store.obtain(digests[0], lambda: registry.blob(digests[0]))
+    if len(layers) > 1:  # Helm downloads them side by side, and keeps whichever comes last.
+        raise SourceError("its image index lists several charts; give the `digest` of one's manifest")
+    return layers.pop()
 
 
 def _best_manifest(registry: Registry, wanted: str) -> bytes:

@@ -22,6 +22,10 @@ def digest_of(data: bytes) -> str:
     return f"sha256:{hashlib.sha256(data).hexdigest()}"
 
 
+def is_digest(text: str) -> bool:
+    return re.fullmatch(r"sha256:[0-9a-f]{64}", text) is not None
+
+
 class Store:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
@@ -59,7 +63,7 @@ class Store:
         return path
 
     def _path(self, digest: str) -> Path:
-        if not re.fullmatch(r"sha256:[0-9a-f]{64}", digest):
+        if not is_digest(digest):
             raise SourceError("the repository gave a digest that is not SHA-256")
         return self._directory / digest.replace(":", "-")
 

@@ -1,11 +1,18 @@
 """Chooses among a chart's versions as Helm does, and reads a version from Chart.yaml."""
 
+import contextlib
 import re
+import tarfile
+import zlib
 from collections.abc import Collection
+from pathlib import Path
 
 from gitopsd.core.errors import SourceError
+from gitopsd.core.limits import MIB
 from gitopsd.core.syntax.semver import is_strict, is_version, newest
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
+
+_SEARCHED_FOR_METADATA = 256 * MIB
 
 
 def is_exact(wanted: str) -> bool:
@@ -36,6 +43,18 @@ def choose_tag(tags: Collection[str], wanted: str) -> str:
         return wanted
     strict = [tag for tag in tags if is_strict(tag)]
     return best(strict, wanted) or choose([tag for tag in tags if is_strict(tag.removeprefix("v"))], wanted)
+
+
+def version_of(archive: Path) -> str:
+    """Reads the version from the Chart.yaml in a packaged chart."""
+    with contextlib.suppress(tarfile.TarError, zlib.error, EOFError, OSError), tarfile.open(archive, "r:gz") as opened:
+        for member in opened:
+            if member.offset_data + member.size > _SEARCHED_FOR_METADATA:
+                break
+            if member.isfile() and member.name.partition("/")[2] == "Chart.yaml":
+                file = opened.extractfile(member)
+                return version_in(file.read(MIB) if file else b"")
+    raise SourceError("what the repository sent is not a packaged chart")
 
 
 def version_in(metadata: bytes) -> str:

@@ -11,9 +11,10 @@ from gitopsd.core.limits import MAX_FILE_BYTES, MIB
 from gitopsd.core.objects.identity import dig
 from gitopsd.core.reason import Reason
 from gitopsd.http_client import Response
-from gitopsd.source.http import NoTlsError, RepositoryClient, body_of, is_loopback, origin_of, resolved
+from gitopsd.source.http import Login, NoTlsError, RepositoryClient, body_of, is_loopback, is_token, origin_of, resolved
 
-_ACCEPT_MANIFEST = {"Accept": "application/vnd.oci.image.manifest.v1+json"}
+_MANIFEST_TYPES = ("application/vnd.oci.image.manifest.v1+json", "application/vnd.oci.image.index.v1+json")
+_ACCEPT_MANIFEST = {"Accept": ", ".join(_MANIFEST_TYPES)}
 _MAX_DOCUMENT_BYTES = 4 * MIB
 _MAX_PAGES = 1000
 
@@ -21,18 +22,18 @@ _MAX_PAGES = 1000
 class Registry:
     """One repository of a registry, at `oci://HOST/NAME`. The caller checks the digests of what it gets.
 
-    `login` is the value of an Authorization header, or "". It is sent only when the registry asks for it, either to the
-    registry itself or to the token service that the registry names.
+    `login` is sent only when the registry asks for it, either to the registry itself or to the token service that the
+    registry names.
     """
 
-    def __init__(self, url: str, login: str, client: RepositoryClient) -> None:
+    def __init__(self, url: str, login: Login, client: RepositoryClient) -> None:
         host, _, self._name = url.removeprefix("oci://").partition("/")
         self._root = f"https://{'registry-1.docker.io' if host == 'docker.io' else host}"
         self._login, self._client = login, client
         self._authorization = ""
 
     def manifest(self, reference: str) -> Response:
-        """Takes a tag or a digest. The whole response is returned, so that the caller can tell a 404."""
+        """Takes a tag or a digest, of a manifest or an image index. The caller can tell a 404 from the response."""
         return self._get(f"/v2/{self._name}/manifests/{reference}", _MAX_DOCUMENT_BYTES, _ACCEPT_MANIFEST)
 
     def blob(self, digest: str) -> bytes:
@@ -77,7 +78,9 @@ class Registry:
     def _answer_challenge(self, challenge: str) -> str:
         """Returns the Authorization header that a WWW-Authenticate header asks for, fetching a token if need be."""
         if not challenge.lower().startswith("bearer"):
-            return self._login
+            return self._login.basic
+        if self._login.registry_token:
+            return f"Bearer {self._login.registry_token}"
         pairs = re.findall(r'(\w+)=(?:"([^"]*)"|([^,\s]*))', challenge)
         fields = {key.lower(): quoted or bare for key, quoted, bare in pairs}
         realm = fields.get("realm", "")
@@ -87,12 +90,28 @@ class Registry:
         query = {"scope": f"repository:{self._name}:pull"}
         if "service" in fields:
             query["service"] = fields["service"]
-        url = f"{realm}{'&' if '?' in realm else '?'}{urlencode(query)}"
-        granted = _json(body_of(self._client.get(url, limit=_MAX_DOCUMENT_BYTES, authorization=self._login)))
+        granted = _json(self._ask_token_service(realm, query))
         token = dig(granted, "token") or dig(granted, "access_token")
-        if not isinstance(token, str) or not re.fullmatch(r"[!-~]+", token):
+        if not is_token(token):
             raise SourceError("the registry's token service gave no token", reason=Reason.AUTHENTICATION_FAILED)
         return f"Bearer {token}"
+
+    def _ask_token_service(self, realm: str, query: Mapping[str, str]) -> bytes:
+        if not self._login.identity_token:
+            url = f"{realm}{'&' if '?' in realm else '?'}{urlencode(query)}"
+            return body_of(self._client.get(url, limit=_MAX_DOCUMENT_BYTES, authorization=self._login.basic))
+        grant = {"grant_type": "refresh_token", "refresh_token": self._login.identity_token, "client_id": "gitopsd"}
+        response = self._client.post(realm, {**query, **grant}, limit=_MAX_DOCUMENT_BYTES)
+        if response.status == 400:  # This is how OAuth 2 refuses a token that has expired or was revoked.
+            message = "the registry's token service refused the identitytoken (400)"
+            raise SourceError(message, reason=Reason.AUTHENTICATION_FAILED)
+        return body_of(response)
+
+
+def manifest_digests(index: bytes) -> list[str]:
+    """Returns the OCI manifests and indexes that an image index lists. A plain manifest lists none."""
+    listed = _list_in(index, "manifests")
+    return [str(dig(item, "digest")) for item in listed if dig(item, "mediaType") in _MANIFEST_TYPES]
 
 
 def layer_digests(manifest: bytes, media_types: tuple[str, ...]) -> list[str]:
