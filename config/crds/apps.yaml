@@ -393,6 +393,39 @@ spec:
                         type: string
                         description: 'Default: `.`.'
                     description: A chart from elsewhere.
+                  repositories:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - url
+                      properties:
+                        url:
+                          type: string
+                          description: An https://, http:// or oci:// chart repository. It covers the paths below it too.
+                        secretRef:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                              pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
+                              maxLength: 253
+                              description: In the referring document's namespace.
+                          description: With the keys username and password, or .dockerconfigjson.
+                        certSecretRef:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                              pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
+                              maxLength: 253
+                              description: In the referring document's namespace.
+                          description: With the key ca.crt, the keys tls.crt and tls.key, or all three.
+                    description: Where dependencies and a kustomization's helmCharts may be fetched from, and with which login.
                   lifecycle:
                     type: string
                     enum:

@@ -166,6 +166,7 @@ APP_FIELDS = [
     "helm: {releaseName: shop, valuesFiles: [eu.yaml], values: {a: 1}, skipCrds: true}",
     "helm: {valuesFrom: [{kind: Secret, name: shop, valuesKey: v.yaml}]}",
     "helm: {chart: {repo: 'https://charts.example', name: shop, version: 2.x}}",
+    "helm: {repositories: [{url: 'https://charts.example', secretRef: {name: login}}]}",
     "restartOnConfigChange: true",
     "dependsOn: [{name: web, namespace: other}]",
     "wait: true",

@@ -12,6 +12,8 @@ import pytest
 from gitopsd.daemon.config.custom_resources import CustomResourceProvider
 from gitopsd.runtime.services import connect
 from gitopsd.sandbox.cluster import Sandbox
+from tests.helm.charts import chart
+from tests.helm.servers import LOGIN, Index
 from tests.support import objects
 from tests.support.cluster import Cluster
 from tests.support.git_server import GitServer
@@ -283,6 +285,49 @@ def test_a_tenant_is_refused_what_is_the_operators(fleet, cluster):
         assert "may not name a local path" in fleet.reaches("Invalid", name, "Source")["message"]
     eventually(lambda: f"system:serviceaccount:{team}:default" in names_in(api)["web"]["message"], 60)
     assert cluster.get("ConfigMap", "web", team) is None
+
+
+def test_a_tenants_dependency_gets_only_a_login_that_its_account_can_read(fleet, cluster, tools):
+    tools.need("helm")
+    team, login = cluster.new_namespace(), {key: value.decode() for key, value in LOGIN.items()}
+    cluster.apply(objects.namespace(fleet.gitops.state_namespace))
+    for namespace in (fleet.namespace, fleet.gitops.state_namespace):
+        cluster.create(objects.secret("login", login, namespace=namespace))
+
+    def allow(resource):
+        cluster.kubectl("-n", team, "create", "role", resource, "--verb=*", f"--resource={resource}")
+        cluster.kubectl(
+            "-n", team, "create", "rolebinding", resource, "--role", resource, f"--serviceaccount={team}:default"
+        )
+
+    with Index() as index:
+        index.publish("1.0.0", "db")
+        index.private = True
+        fleet.gitops.repo.commit(chart("web", dependencies=[{"name": "db", "version": "1.x", "repository": index.url}]))
+        fleet.source(allowNamespaces=[team])
+        helm = {"repositories": [{"url": index.url, "secretRef": {"name": "login"}}]}
+        fleet.app("web", helm=helm)
+        allow("configmaps")
+        api = fleet.start()
+        fleet.reaches("Synced", "web")
+        index.requests.clear()
+
+        def tenants_app(name):
+            fleet.app(name, team, path="web", helm=helm, sourceRef={"name": "git", "namespace": fleet.namespace})
+            return lambda: names_in(api)[name]["message"]
+
+        message = tenants_app("forbidden")
+        eventually(lambda: f"system:serviceaccount:{team}:default" in message(), 60)
+        cluster.delete("App", "forbidden", team)
+        allow("secrets")
+        message = tenants_app("missing")
+        eventually(lambda: f"the Secret {team}/login does not exist" in message(), 60)
+        assert not index.requests
+        cluster.delete("App", "missing", team)
+        cluster.create(objects.secret("login", login, namespace=team))
+        tenants_app("own")
+        fleet.reaches("Synced", "own", namespace=team)
+    assert cluster.get("ConfigMap", "db", team)
 
 
 @pytest.mark.parametrize("kept_in", ["helper", "netrc", "environment"])

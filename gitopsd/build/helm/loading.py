@@ -1,15 +1,14 @@
 """Reads a chart from where it is kept: a directory, another Source, or a chart repository."""
 
+from gitopsd.build.helm import repositories
 from gitopsd.build.helm.chart import LoadedChart
-from gitopsd.build.helm.scan import HELMS_OWN_TEXT, VALUES, ChartScan, Dependency
+from gitopsd.build.helm.scan import HELMS_OWN_TEXT, VALUES, ChartScan
 from gitopsd.build.recipe import Rendering, read_input
 from gitopsd.build.sops.decrypt import decrypted
 from gitopsd.build.tree import Tree, join, shown
-from gitopsd.core.errors import BuildError, SourceError
+from gitopsd.core.errors import BuildError
 from gitopsd.core.objects.identity import Key
-from gitopsd.core.render.inputs import ChartRequest
-from gitopsd.core.spec.building import ChartSpec, check_chart_name, check_chart_repository
-from gitopsd.core.syntax.kustomize_url import check_allowed
+from gitopsd.core.spec.building import ChartSpec
 from gitopsd.core.syntax.yaml.reader import YamlError, decode_text
 
 
@@ -28,7 +27,7 @@ def from_directory(scan: ChartScan, label: str, rendering: Rendering) -> LoadedC
     if scan.dead_links and any(b".Files" in data for path, data in files.items() if HELMS_OWN_TEXT.fullmatch(path)):
         raise BuildError(f"{scan.dead_links[0].message}; if the chart does not read it, list it in .helmignore")
     for charts, dependency in scan.remote:
-        name, archive = _fetched(_request_for(dependency, rendering), rendering)
+        name, archive = repositories.fetch_dependency(dependency, rendering)
         files[f"{charts}{name.replace('/', '-')}.tgz"] = archive
     notes = tuple(f"{problem.message}; it is left out of the chart" for problem in scan.dead_links)
     return LoadedChart(label, files, frozenset(secrets), notes)
@@ -38,9 +37,7 @@ def from_spec(chart: ChartSpec, rendering: Rendering) -> LoadedChart:
     """Reads the chart that `helm.chart` names, from another Source or a chart repository."""
     if source := rendering.app.chart_source_key:
         return _from_source(source, chart.path, rendering)
-    secrets = (reference.name if reference else "" for reference in (chart.secret_ref, chart.cert_secret_ref))
-    request = ChartRequest(chart.repo or "", chart.name or "", chart.version, chart.digest, *secrets)
-    return LoadedChart(*_fetched(request, rendering))
+    return LoadedChart(*repositories.fetch_named(chart, rendering))
 
 
 def _from_source(source: Key, path: str, rendering: Rendering) -> LoadedChart:
@@ -78,30 +75,6 @@ def _deciding_paths(scan: ChartScan) -> list[str]:
 
     others = {path for path, entry in scan.tree.recorded.items() if entry is None or entry.kind != "directory"}
     return sorted(path for path in scan.directories | others if not is_covered(path))
-
-
-def _request_for(dependency: Dependency, rendering: Rendering) -> ChartRequest:
-    try:
-        repository, name = check_chart_repository(dependency.repository), check_chart_name(dependency.name)
-    except ValueError as error:
-        raise dependency.error(str(error)) from None
-    try:
-        check_allowed(repository, rendering.app.spec.kustomize.allow_remote, inner=name)
-    except ValueError as error:
-        raise dependency.error(f"it is not in charts/, and {repository} {error}") from None
-    return ChartRequest(repository, name, dependency.version)
-
-
-def _fetched(request: ChartRequest, rendering: Rendering) -> tuple[str, bytes]:
-    """Returns the chart's name with its version, and its archive."""
-    chart = rendering.inputs.chart(request)
-    name = f"{request.name}-{chart.version}"
-    try:
-        archive = chart.archive.read_bytes()
-    except OSError as error:
-        raise SourceError(f"cannot read the chart {name} from the cache: {error.strerror}") from None
-    rendering.budget.spend(name, size=len(archive))
-    return name, archive
 
 
 def _as_clean_text(data: bytes) -> bytes:

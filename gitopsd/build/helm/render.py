@@ -115,8 +115,8 @@ def without_values_files(recipes: Recipes, tree: Tree, spec: AppSpec) -> Recipes
     """
     if spec.helm is None:
         return recipes
-    # disableHooks also serves a kustomization's helmCharts.
-    is_set = spec.helm.model_dump(exclude_defaults=True, exclude={"disable_hooks"})
+    # disableHooks and repositories also serve a kustomization's helmCharts.
+    is_set = spec.helm.model_dump(exclude_defaults=True, exclude={"disable_hooks", "repositories"})
     if is_set and not any(isinstance(recipe, _Release) for _, recipe in recipes):
         raise BuildError(f"helm is set, but there is no chart at {shown(spec.path)} and no helm.chart")
     claimed = {file.path for file in _values_files(tree, spec)}

@@ -27,7 +27,7 @@ def scan(tree: Tree, directory: str, spec: AppSpec, recipes: Recipes) -> Recipes
     edits = (spec.kustomize.labels, spec.kustomize.common_annotations, spec.kustomize.replicas)
     if not any(edits) and not any(getattr(spec, field) for field in _KUSTOMIZE_FIELDS):
         return recipes
-    scan = KustomizeScan(tree, spec.kustomize)
+    scan = KustomizeScan(tree, spec)
     try:
         components = [scan.add_component(text, directory) for text in spec.components]
     except BuildError as error:

@@ -151,7 +151,7 @@ def _shortened(message: str) -> str:
 
 
 def _scan(tree: Tree, directory: str, spec: AppSpec) -> Recipe:
-    return Kustomization(KustomizeScan(tree, spec.kustomize, directory), directory)
+    return Kustomization(KustomizeScan(tree, spec, directory), directory)
 
 
 BUILDER = Builder(matches=lambda directory, spec: any(map(directory.has_file, KUSTOMIZATION_FILES)), scan=_scan)

@@ -7,6 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from gitopsd.build.helm.repositories import allowed_request
 from gitopsd.build.helm.scan import ChartScan
 from gitopsd.build.kustomize import references
 from gitopsd.build.kustomize.references import ChartName, Reference, Usage
@@ -15,7 +16,7 @@ from gitopsd.build.tree import Found, OutsideError, Tree, join, limit_exceeded, 
 from gitopsd.core.errors import BuildError
 from gitopsd.core.limits import MAX_DIRECTORY_DEPTH, MIB
 from gitopsd.core.render.inputs import ChartRequest
-from gitopsd.core.spec.building import Kustomize
+from gitopsd.core.spec.app import AppSpec
 from gitopsd.core.syntax.kustomize_url import Remote, RemoteBase, check_allowed, displayed, parse_remote
 from gitopsd.core.syntax.yaml.reader import Document, decode_text
 
@@ -88,8 +89,8 @@ class FileToRewrite:
 class KustomizeScan:
     """Collects everything that one run of kustomize will read from one repository."""
 
-    def __init__(self, tree: Tree, options: Kustomize, directory: str | None = None) -> None:
-        self.tree, self._options = tree, options
+    def __init__(self, tree: Tree, spec: AppSpec, directory: str | None = None) -> None:
+        self.tree, self._spec = tree, spec
         self.files: dict[str, ScannedFile] = {}
         """The files by path. A kustomization comes before its bases."""
         self.linked_paths: set[str] = set()
@@ -183,7 +184,7 @@ class KustomizeScan:
 
     def _chart(self, chart: ChartName, directory: str) -> ChartScan | ChartRequest:
         """Returns the chart's files if it is in the repository, and otherwise the request to fetch it."""
-        if not self._options.enable_helm:
+        if not self._spec.kustomize.enable_helm:
             raise BuildError("a Helm chart needs kustomize.enableHelm in the App")
         path = join(directory, chart.path)
         found = self.tree.find(path)
@@ -196,10 +197,9 @@ class KustomizeScan:
         try:
             if "?" in chart.repo or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)*", chart.name):
                 raise ValueError("has a query, or the chart's name is not valid")
-            check_allowed(chart.repo, self._options.allow_remote, inner=chart.name)
+            return allowed_request(ChartRequest(chart.repo, chart.name, chart.version, chart.digest), self._spec)
         except ValueError as error:
             raise BuildError(f"{shown(displayed(chart.repo))} {error}") from None
-        return ChartRequest(chart.repo, chart.name, chart.version, chart.digest)
 
     def _remote(self, reference: Reference) -> Remote:
         try:
@@ -207,7 +207,7 @@ class KustomizeScan:
         except ValueError as error:
             raise BuildError(f"{shown(displayed(reference.text))} {error}") from None
         try:
-            check_allowed(remote.url, self._options.allow_remote)
+            check_allowed(remote.url, self._spec.kustomize.allow_remote)
         except ValueError as error:
             raise BuildError(f"{shown(displayed(remote.url))} {error}") from None
         return remote

@@ -8,6 +8,7 @@ from typing import Any
 
 from gitopsd.build.helm.chart import LoadedChart, variation_of
 from gitopsd.build.helm.loading import from_directory
+from gitopsd.build.helm.repositories import fetch_entry
 from gitopsd.build.helm.scan import ChartScan
 from gitopsd.build.kustomize.origins import Origins
 from gitopsd.build.kustomize.redaction import Redactor
@@ -218,7 +219,7 @@ class Workspace:
             found = tree.find(join("", remote.directory))
             if found is None or not found.is_directory:
                 raise BuildError(f"{shown(remote.directory)}: there is no such directory")
-            self.write(KustomizeScan(tree, self._rendering.app.spec.kustomize, found.path), root)
+            self.write(KustomizeScan(tree, self._rendering.app.spec, found.path), root)
         except BuildError as error:
             raise BuildError(f"in {displayed(remote.url)}: {error.message}", reason=error.reason) from None
         self._bases[remote] = root / found.path
@@ -262,8 +263,8 @@ def _replaced(document: Json, field: str, address: str, path: str) -> Json:
 def _write_chart(place: ChartScan | ChartRequest, label: str, root: Path, rendering: Rendering) -> LoadedChart:
     """Unpacks a chart at `root`, so that kustomize's helm has nothing to fetch."""
     if isinstance(place, ChartRequest):
-        chart = LoadedChart(label, rendering.inputs.chart(place).archive.read_bytes())
-        rendering.budget.spend(label, size=len(chart.content))
+        _, archive = fetch_entry(place, rendering)
+        chart = LoadedChart(label, archive)
     else:
         chart = from_directory(place, label, rendering)
     schema = chart.traits.foreign_schema

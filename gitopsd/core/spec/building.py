@@ -213,6 +213,28 @@ class ChartSpec(Model):
         return self
 
 
+def _place(url: str) -> tuple[str, ...]:
+    """Splits a repository's URL into its scheme, host, port and path segments."""
+    parts = urlsplit(url)
+    port = parts.port or (80 if parts.scheme == "http" else 443)
+    return (parts.scheme, parts.hostname or "", str(port), *parts.path.split("/")[1:])
+
+
+def _listed_repository(text: str) -> str:
+    if "*" in text:
+        raise ValueError("this is a URL and not a glob; it covers the paths below it as it is")
+    return check_chart_repository(text)
+
+
+class ChartRepository(Model):
+    url: Annotated[str, AfterValidator(_listed_repository)] = Field(repr=False)
+    """An https://, http:// or oci:// chart repository. It covers the paths below it too."""
+    secret_ref: SecretReference | None = None
+    """With the keys username and password, or .dockerconfigjson."""
+    cert_secret_ref: SecretReference | None = None
+    """With the key ca.crt, the keys tls.crt and tls.key, or all three."""
+
+
 class ValuesReference(Model):
     kind: Literal["ConfigMap", "Secret"]
     name: ObjectName
@@ -239,6 +261,8 @@ class Helm(Model):
     """Run none of the chart's hooks, other than its tests."""
     chart: ChartSpec | None = None
     """A chart from elsewhere."""
+    repositories: tuple[ChartRepository, ...] = ()
+    """Where dependencies and a kustomization's helmCharts may be fetched from, and with which login."""
 
     lifecycle: Literal["template", "release"] = "template"
     """Whether the chart means what it means to `helm template`, or to `helm upgrade --install`."""
@@ -256,6 +280,24 @@ class Helm(Model):
     """With release: the hooks of a rollback."""
     uninstall: Uninstall = Uninstall()
     """With release: the hooks and records of an uninstall."""
+
+    def repository_of(self, repo: str, name: str) -> ChartRepository | None:
+        """Returns the entry of `repositories` with the longest URL that covers this chart, by whole path segments."""
+        try:
+            url = check_chart_repository(repo)
+        except ValueError:
+            return None
+        # In a registry, a chart's name is the end of its path.
+        wanted = _place(f"{url}/{name}" if url.startswith("oci://") else url)
+        listed = {_place(repository.url): repository for repository in self.repositories}
+        return next((listed[wanted[:end]] for end in range(len(wanted), 0, -1) if wanted[:end] in listed), None)
+
+    @field_validator("repositories")
+    @classmethod
+    def _lists_each_once(cls, repositories: tuple[ChartRepository, ...]) -> tuple[ChartRepository, ...]:
+        if len({_place(repository.url) for repository in repositories}) < len(repositories):
+            raise ValueError("a repository is listed twice")
+        return repositories
 
     @model_validator(mode="after")
     def _needs_a_release(self) -> Self:
