@@ -3,10 +3,12 @@
 To add a builder, write a module that defines a `Builder` (see `recipe`), and list it in `_BUILDERS`.
 """
 
+import contextlib
 import hashlib
-import time
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from gitopsd.build.helm import clock
 from gitopsd.build.helm import render as helm
 from gitopsd.build.kustomize import overlay
 from gitopsd.build.kustomize import render as kustomize
@@ -15,9 +17,10 @@ from gitopsd.build.recipe import Budget, Recipes, Rendering, Variation
 from gitopsd.build.substitution.objects import substitute
 from gitopsd.build.tree import Tree, join, shown
 from gitopsd.core.errors import BuildError
+from gitopsd.core.random_values.renders import leaves_doubt
 from gitopsd.core.render.artifact import Artifact, TreeEntry
 from gitopsd.core.render.inputs import BuildInputs
-from gitopsd.core.render.manifest import Build, Manifest
+from gitopsd.core.render.manifest import Build, Manifest, Rerenders
 from gitopsd.core.spec.app import DEPLOYED_FIELDS, App
 
 # The first builder that matches a directory takes it. A directory that none matches is read as plain manifests.
@@ -61,23 +64,55 @@ def build(app: App, artifact: Artifact, inputs: BuildInputs, *, timeout: float, 
     built = substitute(_render(recipes, first), first)
     if not (with_rerenders and first.varies_by & (Variation.CHANCE | Variation.CLOCK)):
         return built
+    done: dict[tuple[bool, str], Build] = {}
 
-    def again(*, lookups: bool) -> Build:
-        if Variation.CLOCK in first.varies_by:
-            # Two renders within one second would make a timestamp look like fixed text.
-            time.sleep(1 - time.time() % 1)
-        rendering = replace(first, budget=first.budget.refilled(), lookups=lookups)
-        return substitute(_render(recipes, rendering), rendering)
+    def again(lookups: bool, moment: str) -> Build:
+        if Variation.CHANCE in first.varies_by or (lookups, moment) not in done:
+            rendering = replace(first, budget=first.budget.refilled(), lookups=lookups, moment=moment)
+            done[lookups, moment] = substitute(_render(recipes, rendering), rendering)
+            if moment:
+                clock.restore_calls(done[lookups, moment], moment)
+        return done[lookups, moment]
 
-    rerenders = [again(lookups=True)]
-    if Variation.LOOKUP in first.varies_by:
-        try:
-            rerenders += [again(lookups=False), again(lookups=False)]
-        except BuildError as error:
-            # A chart may fail when `lookup` finds nothing. Other failures, such as a timeout, still count.
-            if error.reason != BuildError.reason:
-                raise
-    return replace(built, rerenders=tuple(rerenders))
+    if Variation.CLOCK in first.varies_by:
+        with _unless_the_chart_fails():
+            return replace(built, rerenders=_rerenders(built, again, first.varies_by, clock.MOMENTS))
+        note = "a chart fails when it is rendered for another time, so what it takes from the clock is not kept"
+        built = replace(built, notes=(*built.notes, note))
+    return replace(built, rerenders=_rerenders(built, again, first.varies_by, ("", "")))
+
+
+def _rerenders(
+    built: Build, again: Callable[[bool, str], Build], varies_by: Variation, moments: tuple[str, str]
+) -> Rerenders[Build]:
+    """`again` renders with or without lookups, and at a fixed moment or else the present."""
+    usual, other = moments
+
+    def pair(present: Build, *, lookups: bool) -> tuple[Build, ...]:
+        return again(lookups, usual) if usual else present, again(lookups, other)
+
+    def settled(series: tuple[Build, ...], *, lookups: bool) -> tuple[Build, ...]:
+        # Only a second render at the same moment tells chance from the clock.
+        while (usual and len(series) == 2) or leaves_doubt(series):
+            series += (again(lookups, usual),)
+        return series
+
+    ordinary = pair(built, lookups=True)
+    if Variation.LOOKUP in varies_by:
+        with _unless_the_chart_fails():
+            present = again(False, "")
+            return Rerenders(ordinary, settled(pair(present, lookups=False), lookups=False), present)
+    return Rerenders(settled(ordinary, lookups=True))
+
+
+@contextlib.contextmanager
+def _unless_the_chart_fails() -> Iterator[None]:
+    """A chart may refuse what a rerender pretends. Other failures, such as a timeout, still count."""
+    try:
+        yield
+    except BuildError as error:
+        if error.reason != BuildError.reason:
+            raise
 
 
 def unsubstituted(artifact: Artifact, rendering: Rendering) -> Build:

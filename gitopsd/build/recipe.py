@@ -81,6 +81,8 @@ class Rendering:
     budget: Budget
     lookups: bool = True
     """If false, a chart's `lookup` finds nothing."""
+    moment: str = ""
+    """If set, a chart's clock stands at this one of `helm.clock.MOMENTS`."""
     varies_by: Variation = Variation.NOTHING
     """Recipes that run helm add to this. The builder then knows whether rerenders are needed."""
     memo: dict[Hashable, Any] = field(default_factory=dict)

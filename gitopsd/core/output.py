@@ -4,67 +4,40 @@ The digest is taken before the manifests get our labels, so it is the same for e
 between two renders of the build is left out. Where that is part of a text, the fixed rest of the text still counts.
 """
 
-import base64
-import contextlib
-import re
 from collections.abc import Sequence
 from typing import Any
 
 from gitopsd.core.objects.digest import Digester
-from gitopsd.core.objects.identity import Json, dig
-from gitopsd.core.random_values.patterns import pattern_of
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.random_values.renders import aligned, taken_apart
 from gitopsd.core.render.manifest import Build
 
-# Two renders are seconds apart, so they share most of a timestamp that a later build does not.
-_TIMESTAMP = re.compile(r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:\.\d+)?")
-
-_Samples = Sequence[tuple[Any, Any]]
-"""The values of one field in each pair of renders."""
+_Samples = Sequence[Sequence[Any]]
+"""The values of one field in each series of renders."""
 
 
 def output_digest(build: Build, namespace: str, digest: Digester) -> str:
     """`namespace` is that of the objects which name none. The order of the manifests makes no difference."""
-    samples: list[list[tuple[Json, Json]]] = [[] for _ in build.manifests]
-    if build.rerenders:
-        again, *without_lookups = build.rerenders
-        for found, pair in zip(samples, _paired(build, again), strict=True):
-            found.append(pair)
-        if without_lookups:
-            # A chart that finds its earlier password by `lookup` shows only here that the password is random.
-            by_name = {_name(one): (one, other) for one, other in _paired(*without_lookups)}
-            for found, manifest in zip(samples, build.manifests, strict=True):
-                found.append(by_name.get(_name(manifest.body), ({}, {})))
+    samples: list[list[Sequence[Json]]] = [[] for _ in build.manifests]
+    # A chart that finds its earlier password by `lookup` shows only in the blind series that the password is random.
+    for series in filter(None, (build.rerenders.ordinary, build.rerenders.blind) if build.rerenders else ()):
+        for found, bodies in zip(samples, aligned(build, series), strict=True):
+            found += [bodies] if bodies else []
     each = (digest(_steady(manifest.body, found)) for manifest, found in zip(build.manifests, samples, strict=True))
     return digest([namespace, *sorted(each)])
 
 
-def _name(body: Json) -> tuple[Any, ...]:
-    return body["apiVersion"], body["kind"], dig(body, "metadata", "namespace"), dig(body, "metadata", "name")
-
-
-def _paired(first: Build, second: Build) -> list[tuple[Json, Json]]:
-    """Pairs each manifest of the first render with its counterpart. Those with random names go by their order."""
-    names = {_name(manifest.body) for manifest in first.manifests}
-    by_name = {_name(manifest.body): manifest.body for manifest in second.manifests}
-    renamed = (body for name, body in by_name.items() if name not in names)
-    return [(one.body, by_name.get(_name(one.body)) or next(renamed, one.body)) for one in first.manifests]
-
-
 def _steady(value: Any, samples: _Samples) -> Any:
-    """Returns the value without the parts in which the samples of a pair differ."""
-    samples = [(one, other) for one, other in samples if one != other and type(one) is type(other) is type(value)]
+    """Returns the value without the parts in which the samples of a series differ."""
+    samples = [found for found in samples if found[0] != found[1] and all(type(one) is type(value) for one in found)]
     if not samples:
         return value
     if isinstance(value, dict):
-        return {key: _steady(item, [(a.get(key), b.get(key)) for a, b in samples]) for key, item in value.items()}
+        return {
+            key: _steady(item, [[one.get(key) for one in found] for found in samples]) for key, item in value.items()
+        }
     if isinstance(value, list):
-        alike = [(one, other) for one, other in samples if len(one) == len(other) == len(value)]
-        return [_steady(item, [(a[index], b[index]) for a, b in alike]) for index, item in enumerate(value)]
-    return _fixed_text(*samples[-1]) if isinstance(value, str) else None
-
-
-def _fixed_text(one: str, other: str) -> str:
-    with contextlib.suppress(ValueError):
-        one, other = (base64.b64decode(text, validate=True).decode() for text in (one, other))
-    one, other = _TIMESTAMP.sub("", one), _TIMESTAMP.sub("", other)
-    return one if one == other else "".join(pattern_of(one, other).literals)
+        alike = [found for found in samples if all(len(one) == len(value) for one in found)]
+        return [_steady(item, [[one[index] for one in found] for found in alike]) for index, item in enumerate(value)]
+    pattern, words = taken_apart(samples[-1])
+    return pattern.fill(["".join(word.fixed) if word else "" for word in words])

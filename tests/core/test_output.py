@@ -2,18 +2,19 @@ import pytest
 
 from gitopsd.core.objects.digest import Digester
 from gitopsd.core.output import output_digest
-from gitopsd.core.render.manifest import Build, Manifest
+from gitopsd.core.render.manifest import Build, Manifest, Rerenders
 from tests.support.objects import config_map
 
 
-def build(*bodies, rerenders=()):
+def build(*bodies, rerenders=None):
     return Build(tuple(Manifest(body, "file") for body in bodies), rerenders=rerenders)
 
 
-def digest_of(first, second, name="one", other_name="one"):
+def digest_of(*samples, names=None):
     fixed = config_map("fixed")
-    again = build(fixed, config_map(other_name, {"text": second}))
-    return output_digest(build(config_map(name, {"text": first}), fixed, rerenders=(again,)), "ns", Digester(b"key"))
+    bodies = [config_map(name, {"text": text}) for name, text in zip(names or ["one"] * 6, samples, strict=False)]
+    series = (build(bodies[0], fixed), *(build(fixed, body) for body in bodies[1:]))
+    return output_digest(build(bodies[0], fixed, rerenders=Rerenders(series)), "ns", Digester(b"key"))
 
 
 @pytest.mark.parametrize(
@@ -21,15 +22,23 @@ def digest_of(first, second, name="one", other_name="one"):
     [
         (("url: db1 pw: aaa1", "url: db1 pw: bbb2"), ("url: db1 pw: ccc3", "url: db1 pw: ddd4"), True),
         (("url: db1 pw: aaa1", "url: db1 pw: bbb2"), ("url: db2 pw: ccc3", "url: db2 pw: ddd4"), False),
-        (("2026-01-02T03:04:05Z", "2026-01-02T03:04:06Z"), ("2027-11-12T13:14:59Z", "2027-11-12T13:15:00Z"), True),
+        (("eu-aaa1", "eu-bbb2"), ("eu-ccc3", "eu-ddd4"), True),
+        (("eu-aaa1", "eu-bbb2"), ("us-ccc3", "us-ddd4"), False),
+        (("eu-aaa1", "eu-abb2", "eu-ccc3"), ("eu-ccc3", "eu-ddd4"), True),
+        (("2009-11-23", "2014-04-17", "2009-11-23"), ("23.11.2009", "17.04.2014", "23.11.2009"), False),
         (("2026-01-02T03:04:05Z",) * 2, ("2027-11-12T13:14:15Z",) * 2, False),
-        (("text", "text", "seed-a", "seed-b"), ("text", "text", "seed-c", "seed-d"), True),
-        (("text", "text", "seed-a", "seed-b"), ("other", "other", "seed-c", "seed-d"), False),
     ],
-    ids=["password", "text beside it", "clock", "time from Git", "random name", "content under a random name"],
+    ids=["password", "text beside it", "word", "text in it", "chance in it", "format of a time", "time from Git"],
 )
 def test_only_what_differs_between_renders_is_left_out(earlier, later, is_same):
     assert (digest_of(*earlier) == digest_of(*later)) == is_same
+
+
+def test_of_a_random_name_only_the_fixed_text_counts():
+    known = digest_of("text", "text", names=["seed-a", "seed-b"])
+    assert digest_of("text", "text", names=["seed-c", "seed-d"]) == known
+    assert digest_of("text", "text", names=["load-c", "load-d"]) != known
+    assert digest_of("other", "other", names=["seed-c", "seed-d"]) != known
 
 
 def test_the_key_and_the_namespace_count_and_the_order_does_not():

@@ -45,6 +45,12 @@ data:
   password: {{ if .Values.password }}{{ b64enc .Values.password }}
     {{- else if $old }}{{ $old.data.password }}{{ else }}{{ randAlphaNum 20 | b64enc }}{{ end }}
 """
+TOKEN = """\
+apiVersion: v1
+kind: Secret
+metadata: {name: shop}
+stringData: {token: {{ .Values.place | default "eu-" }}{{ randAlphaNum 12 }}}
+"""
 DEPLOYMENT = """\
 apiVersion: apps/v1
 kind: Deployment
@@ -161,3 +167,29 @@ def test_a_checksum_stays_once_lookup_finds_the_secret_and_follows_a_real_change
     assert shop.state()["password"] == "rotated-by-hand"
     assert shop.state()["checksum"] != before["checksum"]
     assert shop.changed_by(password="chosen-one") == {"password", "checksum"}
+
+
+def test_fixed_text_in_the_same_word_is_applied_as_a_revision_or_else_held(gitops, cluster):
+    shop = Shop(gitops, cluster, TOKEN)
+    token = shop.state()["token"]
+    assert shop.changed_by(place="us") == {"token", "checksum"}
+    assert shop.state()["token"] == token.replace("eu-", "us")
+
+    gitops.app(path="app", helm={"values": {"place": "asia"}})
+    daemon = gitops.daemon()
+    assert daemon.sync().actions["Secret/shop"] == "held"
+    assert shop.state()["token"] == token.replace("eu-", "us")
+    assert len(daemon.request("GET", daemon.path_of() + "/history")[1]["history"]) == 3
+    assert daemon.request("POST", daemon.path_of() + "/approve")[0] < 300
+    eventually(lambda: shop.state()["token"].startswith("asia"))
+    daemon.sync().ok()
+
+
+def test_a_hooks_secret_keeps_a_word_that_would_be_replaced_and_says_so(gitops, cluster):
+    hook = '{name: shop, annotations: {helm.sh/hook: "pre-install,pre-upgrade"}}'
+    shop = Shop(gitops, cluster, TOKEN.replace("{name: shop}", hook))
+    shop.sync(place="us")
+    token = shop.state()["token"]
+    assert token.startswith("us")
+    assert "keeps its live value" in shop.sync(place="asia")["notes"][0]
+    assert shop.state()["token"] == token

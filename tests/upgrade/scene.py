@@ -23,6 +23,8 @@ kind: Secret
 metadata: {name: chart}
 stringData:
   password: {{ randAlphaNum 20 | quote }}
+  token: eu-{{ randAlphaNum 20 }}
+  year: {{ now | date "2006" | quote }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -60,6 +62,7 @@ def first_commit():
         "variables/substituted.yaml": objects.config_map("substituted", substituted),
         "chart/Chart.yaml": {"apiVersion": "v2", "name": "chart", "version": "1.0.0"},
         "chart/templates/main.yaml": _CHART_TEMPLATE,
+        "chart/templates/seed.yaml": objects.job("seed-{{ randAlphaNum 6 | lower }}"),
         "chart/templates/hook.yaml": objects.job("chart-hook", annotations={"helm.sh/hook": "pre-install,pre-upgrade"}),
     }
 

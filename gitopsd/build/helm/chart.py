@@ -9,10 +9,11 @@ import re
 import tarfile
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from gitopsd.build.helm import clock
 from gitopsd.build.recipe import Variation
 from gitopsd.build.tree import limit_exceeded
 from gitopsd.core.errors import BuildError
@@ -23,7 +24,7 @@ _DEEPEST = 10
 _FUNCTIONS = {
     Variation.CHANCE: rb"rand[A-Z]\w*|uuidv\d|shuffle|gen(?:PrivateKey|CA|(?:Self)?SignedCert)\w*"
     rb"|htpasswd|bcrypt|encryptAES",
-    Variation.CLOCK: rb"now|ago|date|dateInZone|date_in_zone|htmlDate\w*",
+    Variation.CLOCK: clock.CALLS,
     Variation.LOOKUP: rb"lookup",
 }
 # A template inside a quoted value may have an escaped line break before the name.
@@ -96,6 +97,25 @@ def files_in(archive: bytes, name: str) -> Iterator[tuple[str, bytes]]:
             raise BuildError(f"{name}: {prefix.rstrip('/') or 'this'} is not a gzipped tar archive") from None
 
 
+def _archive_at(archive: bytes, name: str, moment: str) -> bytes:
+    """Packs a chart again with its clock at a fixed moment, and its packaged subcharts unpacked."""
+    files = list(files_in(archive, name))
+    if not any(Variation.CLOCK in variation_of(data) for _, data in files):
+        return archive
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as opened:
+        for path, data in files:
+            member, text = tarfile.TarInfo(f"chart/{unpacked(path)}"), clock.at_moment(data, moment)
+            member.size = len(text)
+            opened.addfile(member, io.BytesIO(text))
+    return packed.getvalue()
+
+
+def unpacked(path: str) -> str:
+    """Returns where to put a file that `files_in` found. helm takes whatever ends in .tgz for an archive."""
+    return path.replace(".tgz/", ".unpacked/")
+
+
 def variation_of(text: bytes) -> Variation:
     """Returns why two renders of a text may differ. It errs towards yes, which only costs another render.
 
@@ -136,6 +156,18 @@ class LoadedChart:
                 yield from ((f"{path}/{inner}", text) for inner, text in files_in(data, f"{self.label}/{path}"))
             else:
                 yield path, data
+
+    def at_moment(self, moment: str) -> "LoadedChart":
+        """Returns the chart with its clock at a fixed moment."""
+        if Variation.CLOCK not in self.traits.variation:
+            return self
+        if isinstance(self.content, bytes):
+            return replace(self, content=_archive_at(self.content, self.label, moment))
+        files = {
+            path: _archive_at(data, path, moment) if _is_packaged_subchart(path) else clock.at_moment(data, moment)
+            for path, data in self.content.items()
+        }
+        return replace(self, content=files)
 
     @cached_property
     def traits(self) -> "Traits":

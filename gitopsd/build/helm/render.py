@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from gitopsd.build.helm import loading
+from gitopsd.build.helm import clock, loading
 from gitopsd.build.helm.chart import LoadedChart, variation_of
 from gitopsd.build.helm.cluster_view import ClusterView
 from gitopsd.build.helm.scan import ChartScan
@@ -73,6 +73,10 @@ def _run(command: TemplateCommand, rendering: Rendering) -> tuple[Output, set[st
     traits, inputs = command.chart.traits, rendering.inputs
     variation = traits.variation | variation_of(command.values)
     rendering.varies_by |= variation
+    if moment := rendering.moment:
+        command = replace(
+            command, chart=command.chart.at_moment(moment), values=clock.at_moment(command.values, moment)
+        )
     # Left to itself, helm claims every API that it has ever known.
     asks = traits.asks_capabilities or b"Capabilities" in command.values or Variation.LOOKUP in variation
     if not (asks and inputs.has_cluster):

@@ -1,12 +1,14 @@
 """The temporary directory of one run of kustomize: the repository's files, and those of its remotes and charts."""
 
+import json
 import os
 import posixpath
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from gitopsd.build.helm.chart import LoadedChart, variation_of
+from gitopsd.build.helm.chart import LoadedChart, unpacked, variation_of
+from gitopsd.build.helm.clock import at_moment
 from gitopsd.build.helm.loading import from_directory
 from gitopsd.build.helm.repositories import fetch_entry
 from gitopsd.build.helm.scan import ChartScan
@@ -129,6 +131,7 @@ class Workspace:
             raise BuildError(f"{shown(path)}: the file is used both as data and as text; save it as UTF-8")
         if Usage.VALUES in usages:
             self._note_variation(variation_of(data))
+            data = at_moment(data, self._rendering.moment)
         if secret:
             self.redactor.files.append(data)
         return data
@@ -193,6 +196,8 @@ class Workspace:
         self.add_secrets(chart.secrets)
         self.notes += [*chart.notes, *chart.schema_notes]
         self._note_variation(chart.traits.variation | variation_of(write_documents([entry]).encode()))
+        if moment := self._rendering.moment:
+            entry = json.loads(at_moment(json.dumps(entry).encode(), moment))
         entry = pointed_at(entry, root.name, self._rendering.inputs.capabilities())
         if namespace := self._rendering.app.spec.target_namespace:
             entry["namespace"] = namespace
@@ -269,14 +274,13 @@ def _write_chart(place: ChartScan | ChartRequest, label: str, root: Path, render
         chart = from_directory(place, label, rendering)
     schema = chart.traits.foreign_schema
     root.mkdir(parents=True)
-    (root / "values.yaml").touch()  # kustomize insists on it.
+    (root / "values.yaml").write_text("{}\n")  # kustomize insists on one that is not empty.
     for path, data in chart.files():
         try:
-            # helm takes whatever ends in .tgz for an archive, and these are unpacked.
-            file = root / join("", path).replace(".tgz/", ".unpacked/")
+            file = root / unpacked(join("", path))
         except OutsideError:
             raise BuildError(f"{label}: the chart has a file outside its own directory") from None
         if not (schema and file.name == "values.schema.json"):
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(data)
+            file.write_bytes(at_moment(data, rendering.moment))
     return chart

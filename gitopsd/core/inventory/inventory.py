@@ -69,7 +69,10 @@ class Record:
     used_before: frozenset[str] = frozenset()
     """Those that only its older Pods may still read."""
     settled: Mapping[str, str] = field(default_factory=_empty)
-    """For each random field, under the digest of its path, the digest of the inputs that the field depends on."""
+    """For each random field, under the digest of its path, the digest of the inputs that the field depends on.
+
+    Likewise for each random value with fixed text in its word, under a digest that also covers the value.
+    """
     generated: frozenset[str] = frozenset()
     """Digests of the random values that it was last given."""
     retired: frozenset[str] = frozenset()

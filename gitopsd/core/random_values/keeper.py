@@ -13,7 +13,9 @@ from gitopsd.core.random_values.derivations import looks_like_a_hash
 from gitopsd.core.random_values.fields import RandomField, RandomText, at, counterpart, decoded
 from gitopsd.core.random_values.renewals import renewals_of, rolling_with
 from gitopsd.core.random_values.values import SHORTEST_RECOGNISED, Cause, Copy, Standing, Value, choose, values_of
+from gitopsd.core.random_values.words import Word
 from gitopsd.core.render.desired import Desired, DesiredSet, Renewal
+from gitopsd.core.syntax.pointer import Location
 
 _NO_RECORD = Record("")
 
@@ -110,7 +112,7 @@ class RandomValueKeeper:
 
     def result(self, now: float) -> DesiredSet:
         copies = {item: self._copies_in(item, text) for item, text in self._texts.items()}
-        values = values_of([copy for found in copies.values() for copy in found.values()], self._fixed_secrets())
+        values = values_of([copy for found in copies.values() for copy in found], self._fixed_secrets())
         orphans = list(self._orphans(copies))
         moves.adopt(values, orphans)
         choose(values)
@@ -172,7 +174,7 @@ class RandomValueKeeper:
         if item.is_checksum or not isinstance(fresh, str):
             return None
         if self._is_blind and item.blind_samples:
-            fresh, samples = item.blind_samples[0], item.blind_samples
+            fresh, samples = item.blind, item.blind_samples
         assert samples is not None
         return RandomText.of(item, samples, fresh, self._live_value(item))
 
@@ -192,25 +194,62 @@ class RandomValueKeeper:
         self._settled.setdefault(item.object, {})[name] = basis
         return self._record(item.object).settled.get(name, basis) != basis
 
-    def _copies_in(self, item: RandomField, text: RandomText) -> dict[int, Copy]:
-        """Returns a copy for each hole of the field, other than those that tell the time."""
-        whole, copies = self._live_value(item), {}
-        for index, (live, usable) in enumerate(
-            zip(text.holes_in(whole), text.holes_in(self._offered(item)), strict=True)
-        ):
-            if text.is_clock(index):
-                continue
+    def _copies_in(self, item: RandomField, text: RandomText) -> list[Copy]:
+        """Returns a copy for each hole of the field."""
+        copies = []
+        found = text.holes_in(self._live_value(item)), text.holes_in(self._offered(item))
+        for fresh, other, word, live, usable in zip(text.fresh, text.other, text.words, *found, strict=True):
             is_retired = usable is not None and self._digest(usable) in self._retired
             usable = None if is_retired else usable
-            if usable and text.misses_fixed_text(index, usable):
-                self._notes.append(
-                    f"{item.object} {item.path} keeps its live value, although the fixed text in the same word as its "
-                    "random part has changed; rotate it to apply that"
-                )
-            standing = self._standing(item, usable, text.fresh[index])
-            cause = self._cause(item, is_retired=is_retired)
-            copies[index] = Copy(item, text.fresh[index], text.other[index], live, usable, standing, cause)
+            standing, cause = self._standing(item, usable, fresh), self._cause(item, is_retired=is_retired)
+            if usable and word and self._has_other_fixed_text(item, word, usable, fresh):
+                usable = self._with_fixed_text(item, word, usable, fresh, standing)
+            if word and word.is_time and cause is not Cause.ASKED:
+                cause = None  # A new time is no renewal, and needs no approval.
+            copies.append(
+                Copy(item, fresh, other, live, usable, standing, cause, is_clock=bool(word and word.is_clock))
+            )
         return copies
+
+    def _word_key(self, location: Location, value: str, *, is_clock: bool) -> str:
+        """The key in `settled` of the fixed text that a value was made with."""
+        return self._digest([location, is_clock, value])
+
+    def _has_other_fixed_text(self, item: RandomField, word: Word, value: str, fresh: str) -> bool:
+        if item.samples is None or value == fresh:
+            return False  # The chart itself keeps the value, by `lookup`.
+        key = self._word_key(item.location, value, is_clock=word.is_clock)
+        if (recorded := self._record(item.object).settled.get(key)) is not None:
+            return self._digest(word.fixed) not in recorded.split()
+        return not word.could_be(value, fresh)
+
+    def _note_fixed_text(self, item: RandomField, word: Word | None, value: str) -> None:
+        if word and word.fixed and item.samples is not None:
+            settled = self._settled.setdefault(item.object, {})
+            key = self._word_key(item.location, value, is_clock=word.is_clock)
+            # Two holes can have one value, as the month and the day sometimes do.
+            settled[key] = " ".join(sorted({*settled.get(key, "").split(), self._digest(word.fixed)}))
+
+    def _is_outdated(self, item: RandomField, live: Any) -> bool:
+        """Whether the fixed text has changed in a field that is not taken apart."""
+        word = item.as_one_word
+        return word is not None and self._has_other_fixed_text(item, word, str(live), str(self._rendered(item)))
+
+    def _note_whole(self, item: RandomField) -> None:
+        self._note_fixed_text(item, item.as_one_word, str(self._rendered(item)))
+
+    def _with_fixed_text(self, item: RandomField, word: Word, old: str, fresh: str, standing: Standing) -> str | None:
+        """Returns what to keep of a value whose fixed text has changed. With None, it is replaced."""
+        if standing is not Standing.UNKNOWN and (kept := word.around_the_random_part_of(old, fresh)):
+            return kept
+        if not (item.in_secret and standing is Standing.IN_A_HOOK):
+            return None
+        # A hook's run cannot be held for approval.
+        self._notes.append(
+            f"{item.object} {item.path} keeps its live value, although the fixed text in the same word as its "
+            "random part has changed; to apply that, delete the Secret before the hook next runs"
+        )
+        return old
 
     def _standing(self, item: RandomField, usable: str | None, fresh: str) -> Standing:
         if usable == fresh:
@@ -272,7 +311,8 @@ class RandomValueKeeper:
         body = self._all[job].body()
         for item in self._fields:
             if item.object == job:
-                fixed = self._texts[item].fixed_text() if item in self._texts else None
+                word = item.as_one_word
+                fixed = self._texts[item].fixed_text() if item in self._texts else (word and word.fixed) or None
                 at(body, item.location[:-1])[item.location[-1]] = fixed
         return self._digest(body)
 
@@ -288,10 +328,10 @@ class RandomValueKeeper:
         ]
         return [text for _, text in sorted(found)]
 
-    def _orphans(self, copies: Mapping[RandomField, Mapping[int, Copy]]) -> Iterator[moves.Orphan]:
+    def _orphans(self, copies: Mapping[RandomField, Sequence[Copy]]) -> Iterator[moves.Orphan]:
         """Yields the generated values in live keys that leave the build, or whose text has changed."""
         changed = {(item.object, item.location[-1]) for item, found in copies.items() if _has_gap(found)}
-        placed = {(copy.field.object, copy.live) for found in copies.values() for copy in found.values()}
+        placed = {(copy.field.object, copy.live) for found in copies.values() for copy in found}
         for object_id, live in self._live.items():
             generated = self._record(object_id).generated - self._retired
             if object_id.group_kind != SECRET or not (live and generated):
@@ -300,7 +340,8 @@ class RandomValueKeeper:
             for key, value in (live.get("data") or {}).items():
                 if key not in staying or (object_id, key) in changed:
                     for part in dict.fromkeys(moves.parts_of(decoded(value) or "")):
-                        if self._digest(part) in generated and (object_id, part) not in placed:
+                        is_clock = self._word_key(("data", key), part, is_clock=True) in self._record(object_id).settled
+                        if self._digest(part) in generated and (object_id, part) not in placed and not is_clock:
                             yield moves.Orphan(object_id, key, part)
 
     def _displacing(self, values: Sequence[Value], orphans: Sequence[moves.Orphan]) -> set[Copy]:
@@ -322,21 +363,21 @@ class RandomValueKeeper:
                     found.add(copy)
         return found
 
-    def _put_values(self, copies: Mapping[RandomField, Mapping[int, Copy]], values: Sequence[Value]) -> None:
+    def _put_values(self, copies: Mapping[RandomField, Sequence[Copy]], values: Sequence[Value]) -> None:
         chosen = {copy: value.chosen for value in values for copy in value.copies}
         for item in self._fields:
             if (text := self._texts.get(item)) is not None:
-                live = text.holes_in(self._live_value(item))
-                holes = [one or fresh for one, fresh in zip(live, text.fresh, strict=True)]
-                for index, copy in copies[item].items():
-                    holes[index] = chosen[copy]
-                    self._generated[item.object].add(self._digest(chosen[copy]))
+                holes = [chosen[copy] for copy in copies[item]]
+                self._generated[item.object].update(map(self._digest, holes))
+                for word, hole in zip(text.words, holes, strict=True):
+                    self._note_fixed_text(item, word, hole)
                 self._put(item, text.filled(holes))
             elif not item.is_checksum:
                 if item.object in self._to_rotate:
-                    self._put(item, (item.blind_samples or [self._rendered(item)])[0])
+                    self._put(item, item.blind if item.blind_samples else self._rendered(item))
                 elif type(offered := self._offered(item)) is type(self._rendered(item)):
-                    self._put(item, offered)
+                    self._put(item, self._rendered(item) if self._is_outdated(item, offered) else offered)
+                self._note_whole(item)
                 self._generated[item.object].add(self._digest([item.path, self._rendered(item)]))
 
     def _note_unexplained_hashes(self, values: Sequence[Value], renewals: Mapping[ObjectId, Renewal]) -> None:
@@ -365,11 +406,13 @@ class RandomValueKeeper:
         # Without a record to compare with, a new value shows the change.
         is_unrecorded = self._digest(item.location) not in self._record(item.object).settled
         has_changed = self._has_other_basis(item, basis) or (is_unrecorded and any(one.renews for one in configuration))
-        if live is not None and not has_changed:
+        if live is not None and not has_changed and not self._is_outdated(item, live):
             self._put(item, live)
+            self._note_whole(item)
             return workload
         if self._is_blind and item.blind_samples:
-            self._put(item, item.blind_samples[0])
+            self._put(item, item.blind)
+        self._note_whole(item)
         return rolling_with(workload, configuration)
 
     def _finished(self, item: Desired, secrets: set[str]) -> Desired:
@@ -387,5 +430,5 @@ class RandomValueKeeper:
         return item
 
 
-def _has_gap(copies: Mapping[int, Copy]) -> bool:
-    return any(copy.live is None for copy in copies.values())
+def _has_gap(copies: Sequence[Copy]) -> bool:
+    return any(copy.live is None for copy in copies)

@@ -10,6 +10,9 @@ _DELIMITERS = re.compile(r"""([\s"':=@,;]+)""")
 # Two random values can share a few characters by chance, which must not be taken for fixed text.
 _SHORTEST_LITERAL = 3
 _LAST_WORD = re.compile(r"\w*\W*\Z")
+# Go prints a time with its zone, and the present with more after that.
+ZONE = re.compile(r"\A [-+][0-9]+ [A-Z]{3,5}")
+BINARY = re.compile(r"[\x00-\x08\x0e-\x1f]")
 _PEM = r"(-----BEGIN [A-Z0-9 ]+-----[^-]*-----END [A-Z0-9 ]+-----)"
 
 
@@ -86,7 +89,8 @@ WHOLE = Pattern()
 
 def pattern_of(first: str, second: str) -> Pattern:
     ones, others = _UNIT.findall(first), _UNIT.findall(second)
-    if len(ones) != len(others):
+    # Random bytes have line breaks and delimiters in common only by chance.
+    if len(ones) != len(others) or BINARY.search(first):
         return WHOLE
     literals, are_pem = [""], []
     for one, other in zip(ones, others, strict=True):
@@ -116,7 +120,7 @@ def _literals_of_line(one: str, other: str) -> list[str]:
                 pieces[-1] += token
             else:
                 pieces.append("")
-    head_text, *between, tail_text = pieces
+    head_text, *between, tail_text = pieces[0], *(ZONE.sub("", piece) for piece in pieces[1:])
     is_anchored = len(head_text) >= _SHORTEST_LITERAL
     # A closing quote or the like is fixed text if the line's start is.
     closes = is_anchored and bool(tail_text) and tail_text[0] in "\"'" and tail_text[0] in head_text

@@ -50,6 +50,7 @@ class Copy:
     standing: Standing
     cause: Cause | None
     """Why the value would be new, if this place decided it. None for a place that is not going to be written."""
+    is_clock: bool = False
 
 
 @dataclass(eq=False)
@@ -95,10 +96,15 @@ class Value:
 def values_of(copies: Sequence[Copy], fixed: Sequence[str]) -> list[Value]:
     """Groups the copies into values, and links each derived one to its sources. `fixed` may be hashed passwords."""
     grouped: dict[object, Value] = {}
+    times: dict[object, str | None] = {}
     for copy in copies:
         key: object = copy.fresh
         if len(copy.fresh) < SHORTEST_RECOGNISED:
             key = (copy.fresh, copy.other) if 2 * len(copy.fresh) >= SHORTEST_RECOGNISED else copy
+        # Two readings of the clock that are alike now may not have been when they were applied.
+        is_applied_time = copy.is_clock and copy.standing <= Standing.AS_APPLIED and copy.usable
+        if is_applied_time and times.setdefault(key, copy.usable) != copy.usable:
+            key = copy
         grouped.setdefault(key, Value(copy.fresh)).copies.append(copy)
     recognisable = [key for key in grouped if isinstance(key, str)]
     for fresh in recognisable:

@@ -21,7 +21,7 @@ from gitopsd.core.spec.app import App
 from gitopsd.runtime.holds import Block, Holds, Purpose
 from gitopsd.runtime.pool import Pool
 from gitopsd.runtime.render.inputs import BuildRequest, InputRecorder, InputResolver
-from gitopsd.runtime.render.stabilize import Stabilizer
+from gitopsd.runtime.render.stabilize import Stabilizer, prepared
 from gitopsd.state.inventories import Inventories
 
 BuildFailure = BuildError | ProgramError | SourceError
@@ -187,12 +187,12 @@ class RenderCache:
             lambda resource: inputs.schema(resource.api_version, resource.kind),
         )
         owner = Owner(app.key, self._installation)
-        built, *rerenders = (
-            prepare(one, owner, app.spec.namespace, catalogue, self._digest) for one in (build, *build.rerenders)
-        )
         stabilizer = Stabilizer(app.spec, client, cluster.live, inputs, self._digest, self._pool)
         inventory = self._inventories.cached(app.key).inventory
         records = inventory.records if inventory.target_cluster == cluster.id else {}
+        key = self.key(app, build_request.artifact)
+        stabilizer.hold_random_names(build, output, key, cluster.id, inventory.history, records)
+        built, rerenders = prepared(build, lambda one: prepare(one, owner, app.spec.namespace, catalogue, self._digest))
         built = with_secret_values(stabilizer.hold_random_values(built, rerenders, records))
         return replace(stabilizer.stamp_workloads(built), input_digests=inputs.input_digests, output=output)
 

@@ -1,26 +1,38 @@
 """Finishes a build with what only the live objects know: the random values in use, and the pods' configuration."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gitopsd.core.fields.fieldset import fields
 from gitopsd.core.fields.managed_fields import entries_of, owners_by_path
 from gitopsd.core.fields.ownership.managers import Treatment, policy_for
+from gitopsd.core.inventory.history import Revision, deployed
 from gitopsd.core.inventory.inventory import Record
-from gitopsd.core.objects.digest import Digester
+from gitopsd.core.objects.digest import Digester, RenderKey, content_of
 from gitopsd.core.objects.identity import Json, ObjectId
 from gitopsd.core.random_values.fields import random_fields
 from gitopsd.core.random_values.keeper import RandomValueKeeper, worth_reading
+from gitopsd.core.random_values.names import hold_names
 from gitopsd.core.random_values.renewals import rolling_with
+from gitopsd.core.release.digests import RevisionDigests
 from gitopsd.core.render import restarts
 from gitopsd.core.render.desired import Desired, DesiredSet
+from gitopsd.core.render.manifest import Build, Rerenders
 from gitopsd.core.spec.app import AppSpec
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.runtime.clusters.live_cache import UNKNOWN, LiveCache
 from gitopsd.runtime.clusters.references import DATA_RESOURCES
 from gitopsd.runtime.pool import Pool
 from gitopsd.runtime.render.inputs import InputRecorder
+
+
+def prepared(build: Build, prepare: Callable[[Build], DesiredSet]) -> tuple[DesiredSet, Rerenders[DesiredSet] | None]:
+    """Prepares a build and its rerenders, of which the first may be the build itself."""
+    built = prepare(build)
+    if build.rerenders is None:
+        return built, None
+    return built, build.rerenders.map(lambda one: built if one.manifests is build.manifests else prepare(one))
 
 
 @dataclass(frozen=True)
@@ -34,16 +46,31 @@ class Stabilizer:
     digest: Digester
     pool: Pool
 
+    def hold_random_names(
+        self,
+        build: Build,
+        output: str,
+        key: RenderKey,
+        cluster_id: str,
+        history: Sequence[Revision],
+        records: Mapping[ObjectId, Record],
+    ) -> None:
+        """Gives the objects with random names those of their revision, in the build and its rerenders."""
+        if build.rerenders is None:
+            return
+        inputs, latest = self.inputs.input_digests, deployed(history)
+        digests = RevisionDigests(self.digest, self.spec, cluster_id, key, content_of(key), inputs, history, output)
+        is_deployed = latest is not None and latest.digest == digests.deployment
+        recorded = [object_id for object_id, record in records.items() if not record.stale]
+        hold_names(build, self.spec.namespace, digests.deployment, recorded, is_deployed=is_deployed)
+
     def hold_random_values(
-        self, built: DesiredSet, rerenders: Sequence[DesiredSet], records: Mapping[ObjectId, Record]
+        self, built: DesiredSet, rerenders: Rerenders[DesiredSet] | None, records: Mapping[ObjectId, Record]
     ) -> DesiredSet:
         """Puts the live values into the fields that differ between renders of the same inputs."""
-        if not rerenders:
+        if rerenders is None:
             return built
-        if unsteady := sorted(built.objects.keys() - rerenders[0].objects.keys()):
-            note = f"{unsteady[0].kind} objects get random names, so each new build replaces them"
-            built = replace(built, notes=(*built.notes, note))
-        found = random_fields(built, rerenders[0], rerenders[1:])
+        found = random_fields(built, rerenders)
         declared, needed = {**built.objects, **built.hooks}, worth_reading(built, found, records)
         live = self._read([declared[object_id] for object_id in needed & declared.keys()])
         for secret in needed - declared.keys():
