@@ -8,6 +8,7 @@ import pytest
 
 from gitopsd.build.helm.clock import MOMENTS, at_moment
 from tests.helm.charts import archive, chart, config_map
+from tests.support.waiting import eventually
 
 STAMPS = """\
 apiVersion: v1
@@ -58,6 +59,15 @@ spec:
     spec:
       restartPolicy: Never
       containers: [{name: report, image: report}]
+"""
+LOOKING_UP = """\
+{{- $old := lookup "v1" "Secret" .Release.Namespace "shop" }}
+apiVersion: v1
+kind: Secret
+metadata: {name: shop}
+data:
+  password: {{ if $old }}{{ $old.data.password }}{{ else }}{{ randAlphaNum 20 | print "eu-" | b64enc }}{{ end }}
+  day: {{ htmlDate now | b64enc }}
 """
 VALUES = {"level": "info", "place": "eu", "stamp": '{{ now | date "Monday" }}'}
 DAY = config_map("{{ .Chart.Name }}", day='now | date "2006-01-02"', given='tpl (.Values.stamp | default "") .')
@@ -134,6 +144,25 @@ def test_the_text_beside_a_bare_now_and_a_password_follows_git(gitops, cluster):
     text = 'printf "made: %v\\nlevel = %s\\npassword = %s\\n" now .Values.level (randAlphaNum 20)'
     gitops.repo.commit(chart(files={"templates/main.yaml": config_map("shop", text=text)}))
     assert text_with("info").replace("= info", "= debug") == text_with("debug")
+
+
+def test_a_time_beside_a_looked_up_password_stays_until_it_is_rotated(gitops, cluster, let_time_pass):
+    def day():
+        return base64.b64decode(cluster.get("Secret", "shop", gitops.namespace)["data"]["day"]).decode()
+
+    gitops.repo.commit(chart(files={"templates/main.yaml": LOOKING_UP}))
+    gitops.app(path="app")
+    gitops.sync().ok()
+    first = day()
+    let_time_pass()
+    gitops.repo.commit({"app/values.yaml": "unused: 1"})
+    daemon = gitops.daemon()
+    daemon.sync().ok()
+    assert day() == first
+    assert daemon.request("POST", daemon.path_of() + "/rotate?object=Secret/shop")[0] < 300
+    eventually(lambda: day() > first)
+    daemon.sync().ok()
+    assert {entry["id"] for entry in daemon.request("GET", daemon.path_of() + "/history")[1]["history"]} == {1}
 
 
 def test_a_chart_that_refuses_another_time_is_applied_with_a_note(gitops):
