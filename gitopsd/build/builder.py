@@ -61,7 +61,7 @@ def build(app: App, artifact: Artifact, inputs: BuildInputs, *, timeout: float, 
     """
     recipes = _scan(app, Tree(artifact))
     first = Rendering(app, inputs, Budget(timeout))
-    built = substitute(_render(recipes, first), first)
+    built = replace(substitute(_render(recipes, first), first), release=first.release)
     if not (with_rerenders and first.varies_by & (Variation.CHANCE | Variation.CLOCK)):
         return built
     done: dict[tuple[bool, str], Build] = {}
@@ -69,7 +69,7 @@ def build(app: App, artifact: Artifact, inputs: BuildInputs, *, timeout: float, 
     def again(lookups: bool, moment: str) -> Build:
         if Variation.CHANCE in first.varies_by or (lookups, moment) not in done:
             rendering = replace(first, budget=first.budget.refilled(), lookups=lookups, moment=moment)
-            done[lookups, moment] = substitute(_render(recipes, rendering), rendering)
+            done[lookups, moment] = replace(substitute(_render(recipes, rendering), rendering), release=first.release)
             if moment:
                 clock.restore_calls(done[lookups, moment], moment)
         return done[lookups, moment]

@@ -14,6 +14,7 @@ from gitopsd.build.tree import Found, Tree, limit_exceeded, shown
 from gitopsd.core.errors import BuildError, ProgramError
 from gitopsd.core.limits import MAX_BUILD_BYTES, MAX_BUILD_OBJECTS, format_size
 from gitopsd.core.reason import Reason
+from gitopsd.core.render.helm_release import RenderedRelease
 from gitopsd.core.render.inputs import BuildInputs
 from gitopsd.core.render.manifest import Build
 from gitopsd.core.spec.app import App, AppSpec
@@ -87,6 +88,8 @@ class Rendering:
     """Recipes that run helm add to this. The builder then knows whether rerenders are needed."""
     memo: dict[Hashable, Any] = field(default_factory=dict)
     """The results of `once`. A build's first render and its rerenders share them."""
+    release: RenderedRelease | None = None
+    """The recipe of a Helm release sets this."""
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Calls `compute` only the first time that any render of this build asks for the key."""

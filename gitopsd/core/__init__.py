@@ -4,5 +4,6 @@ From the bottom up: `syntax` parses text formats, `objects` names Kubernetes obj
 configuration. `fields` knows who owns which field, and `health` reads an object's status. `status` sums up an App, and
 `masking` hides secret values. `render` turns a build into desired objects, `plan` describes the write that one of them
 needs, and `inventory` is what we store about an App. On top, `release` orders a rollout, `fleet` holds the whole
-configuration, `appset` generates Apps, and `random_values` keeps a chart's random values still.
+configuration, `appset` generates Apps, `random_values` keeps a chart's random values still, and `helm` has the rules of
+a Helm release.
 """

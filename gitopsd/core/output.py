@@ -24,7 +24,8 @@ def output_digest(build: Build, namespace: str, digest: Digester) -> str:
         for found, bodies in zip(samples, aligned(build, series), strict=True):
             found += [bodies] if bodies else []
     each = (digest(_steady(manifest.body, found)) for manifest, found in zip(build.manifests, samples, strict=True))
-    return digest([namespace, *sorted(each)])
+    release = [] if build.release is None else [build.release.name, build.release.source]
+    return digest([namespace, *sorted(each), *release])
 
 
 def _steady(value: Any, samples: _Samples) -> Any:

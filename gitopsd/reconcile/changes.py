@@ -6,7 +6,9 @@ from typing import Literal
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.health.status import Health
+from gitopsd.core.inventory.history import HelmRevision
 from gitopsd.core.objects.digest import LiveDigest, PolicyDigest
+from gitopsd.core.objects.helm import Operation
 from gitopsd.core.objects.identity import ObjectId
 from gitopsd.core.plan.object_plan import ObjectPlan, Write
 from gitopsd.core.release.digests import RevisionDigests
@@ -35,8 +37,8 @@ class Rendered:
 class HookPlan:
     """What a revision does about its hooks."""
 
-    installs: bool = False
-    """To Helm's hooks it is a first install, and not an upgrade."""
+    operation: Operation = Operation.UPGRADE
+    """Which of Helm's hooks it has."""
     are_run: bool = False
     due: frozenset[RunHooks] = frozenset()
     entries: Mapping[ObjectId, ChangeSetEntry] = field(default_factory=dict)
@@ -75,6 +77,8 @@ class ChangePlan:
     """The revision has been applied whole before, so whatever is to be written undoes drift."""
     guarded: Callable[[ObjectPlan], ObjectPlan] = lambda plan: plan
     """Puts a plan that was made again before the guard, since its write may have become one that loses data."""
+    release: HelmRevision | None = None
+    """What the revision is to Helm, if the App is a Helm release and was built."""
 
 
 class ChangeSet:
@@ -87,6 +91,8 @@ class ChangeSet:
         self.hook_entries = dict(plan.hooks.entries)
         self.written: set[ObjectId] = set()
         self.has_begun_writing = False
+        self.is_outdated = False
+        """A hook has overwritten an ordinary object, whose plan no longer holds."""
         self.was_hook_refused = plan.hooks.may_pass_later
         self.turns = dict(plan.schedule.moved)
         self._repairs = plan.only_repairs and any(one.write for one in plan.plans.values())

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gitopsd.core.errors import BuildError, ClusterError, GitopsdError, ProgramError, SourceError
 from gitopsd.core.inventory.inventory import Inventory
-from gitopsd.core.objects.identity import Key, ObjectId, Owner
+from gitopsd.core.objects.identity import SECRET, Key, ObjectId, Owner
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec.access import Access
 from gitopsd.core.spec.app import App, AppSpec
@@ -93,6 +93,23 @@ class Claims:
                 # Its error may quote what this App's account cannot read.
                 return replace(claim, problem="see its status") if self._access.account else claim
         return None
+
+    def namesakes_of_release(self, name: str, storage_namespace: str) -> dict[Key, str]:
+        """The other Apps that are this Helm release, each with the UID of the last record that it knows."""
+        found = {}
+        for key, app in self._configuration.every_app.items():
+            settings = app.spec.release
+            if settings is None or key == self._app or settings.release_name_for(key.name) != name:
+                continue
+            is_same_place = (settings.storage_namespace or app.spec.namespace) == storage_namespace
+            if (
+                is_same_place
+                and self._may_claim(app)
+                and self._could_apply(app, ObjectId(*SECRET, storage_namespace, ""))
+            ):
+                releases = (entry.release for entry in self._services.stored(key).inventory.history)
+                found[key] = next((release.uid for release in releases if release and release.uid), "")
+        return found
 
     def failing_app_set(self) -> Key | None:
         """An AppSet whose Apps are not all known, and that uses our commits. One of those Apps may want our objects."""

@@ -125,7 +125,7 @@ def follow_avoided(
     try:
         desired = services.renders.desired(build, retry=False)
     except GitopsdError as error:
-        if not overrides.has_other_inputs(services, build, avoids) or done.status.failed:
+        if not services.renders.has_other_inputs(build, avoids) or done.status.failed:
             return done
         return replace(done, status=failed_with(done.status, error), requeue=replace(done.requeue, with_backoff=True))
     digests = RevisionDigests(

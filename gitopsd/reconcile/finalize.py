@@ -5,20 +5,28 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from gitopsd.config.schema import API_VERSION
 from gitopsd.core.errors import ClusterError
-from gitopsd.core.inventory import approvals
+from gitopsd.core.helm import remediation
+from gitopsd.core.inventory import approvals, history
+from gitopsd.core.inventory.history import HelmRevision, Uninstallation
 from gitopsd.core.inventory.inventory import Inventory, Record
 from gitopsd.core.inventory.prune import PruneRules
+from gitopsd.core.objects.helm import Operation
 from gitopsd.core.objects.identity import NAMESPACE, Key, ObjectId, select_named
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.release.request import Request
 from gitopsd.core.spec.app import App, PruneGuard
-from gitopsd.core.status import AppStatus, Circumstances, RemovedApp, WaysOut, conclude
+from gitopsd.core.spec.building import Helm
+from gitopsd.core.status import AppStatus, RemovedApp, WaysOut
+from gitopsd.core.syntax.duration import format_duration
 from gitopsd.reconcile.claims import Claims
 from gitopsd.reconcile.destination import Destination
-from gitopsd.reconcile.result import Event, ReconcileResult, Requeue, seconds_until
+from gitopsd.reconcile.result import ReconcileResult
+from gitopsd.reconcile.state.history import RevisionLog
 from gitopsd.reconcile.state.inventory import REMOVAL_DELETING, REMOVAL_HELD, InventoryTransaction
-from gitopsd.reconcile.steps.prune import Pruner, PruneResult
+from gitopsd.reconcile.steps.prune import Pruner
+from gitopsd.reconcile.steps.uninstall import Outcome, Uninstaller
 from gitopsd.runtime.clusters.live_cache import UNKNOWN
 from gitopsd.runtime.services import Services
 
@@ -33,8 +41,20 @@ def begin(services: Services, app: App, needs: tuple[Key, ...], *, held: bool) -
     """Marks every object stale. That is stored, so the deletions go on after a restart, when the spec is lost."""
     txn = InventoryTransaction.read(services, app.key)
     mark_stale(txn, app)
-    if txn.records:
-        txn.save(render_key="", applied="", removal=REMOVAL_HELD if held else REMOVAL_DELETING, needs=needs)
+    log = RevisionLog.of_latest(txn.stored.history)
+    if is_release := _is_installed(txn.stored):
+        log.note_release(uninstallation=remediation.uninstallation_of(app.spec, app.spec.release or Helm()))
+    if txn.records or is_release:
+        removal = REMOVAL_HELD if held else REMOVAL_DELETING
+        txn.save(render_key="", applied="", removal=removal, needs=needs, history=log.entries)
+
+
+def _is_installed(inventory: Inventory) -> bool:
+    """Whether the App is a Helm release that has yet to be uninstalled."""
+    latest = history.deployed(inventory.history)
+    if latest is None or latest.release is None or inventory.moved:
+        return False
+    return not (latest.release.operation is Operation.UNINSTALL and latest.finished)
 
 
 def mark_stale(txn: InventoryTransaction, app: App) -> None:
@@ -81,45 +101,67 @@ def carry_on(services: Services, app: Key, fetched_after: float) -> ReconcileRes
         return ReconcileResult(AppStatus(app))
     home = services.home.with_timeout(_TIMEOUT)
     services.inventories.require_ours(home, app)
-    claims = partial(Claims, services, at=None, fetched_after=fetched_after)
+    destination, deletes = _destination(services, txn), txn.stored.removal == REMOVAL_DELETING
+    claims = Claims(services, destination, None, fetched_after)
+    pruner = partial(_pruner, services, txn, destination, claims, deletes=deletes)
+    log = RevisionLog.of_latest(txn.stored.history)
+    # Another App may have taken the release over, as after a rename.
+    uninstalls = deletes and _is_installed(txn.stored)
+    uninstalls = uninstalls and not claims.namesakes_of_release(log.release.name, log.release.storage_namespace)
+    if uninstalls and log.release.operation is not Operation.UNINSTALL:
+        log = RevisionLog.of_latest(remediation.with_deletion(log.entries, Operation.UNINSTALL, "removal", time.time()))
     try:
-        pruned = _pruner(services, txn, claims, deletes=txn.stored.removal == REMOVAL_DELETING).prune(Request())
+        if uninstalls:
+            outcome = Uninstaller(_stand_in(txn.stored, log.release), destination, txn, claims, log, pruner).run(
+                Request()
+            )
+        else:
+            outcome = Outcome(pruner().prune(Request()))
     finally:
-        txn.save()
-    status = _status(app, pruned)
-    if not txn.records and not txn.raced:
+        txn.save(history=log.entries)
+        destination.cluster.health.forget(app)
+    done = outcome.result(AppStatus(app), WaysOut.of(app, is_daemon=True))
+    if not txn.records and not txn.raced and (outcome.is_done or not uninstalls):
         services.inventories.remove(home, app)
-    return ReconcileResult(
-        status,
-        Requeue(seconds_until(pruned.wake_at), with_backoff=pruned.retry, on_any_event=pruned.waiting),
-        (Event.PRUNE_HELD,) if pruned.newly_held else (),
+    return done
+
+
+def _stand_in(inventory: Inventory, release: HelmRevision) -> App:
+    """Returns an App with all that the delete hooks need of the spec, which is gone."""
+    spec = {
+        "sourceRef": {"name": "removed"},
+        "timeout": format_duration((release.uninstallation or Uninstallation()).timeout),
+        "pruneGuard": {"protectedKinds": inventory.protected_kinds},
+    }
+    return App.model_validate(
+        {"apiVersion": API_VERSION, "kind": "App", "metadata": inventory.app._asdict(), "spec": spec}
     )
 
 
 def dry_run(services: Services, txn: InventoryTransaction, claims: Callable[[Destination], Claims]) -> AppStatus:
     """What the removal would do with these records. The transaction is changed, and must not be saved."""
-    return _status(txn.stored.app, _pruner(services, txn, claims, deletes=True).prune(Request(dry_run=True)))
+    app, destination = txn.stored.app, _destination(services, txn)
+    pruned = _pruner(services, txn, destination, claims(destination), deletes=True).prune(Request(dry_run=True))
+    notes = ("its Helm release is uninstalled, with the chart's delete hooks",) if _is_installed(txn.stored) else ()
+    return Outcome(pruned, notes=notes).result(AppStatus(app), WaysOut.of(app, is_daemon=True)).status
 
 
-def _pruner(
-    services: Services, txn: InventoryTransaction, claims: Callable[[Destination], Claims], *, deletes: bool
-) -> Pruner:
+def _destination(services: Services, txn: InventoryTransaction) -> Destination:
     app, access = txn.stored.app, txn.stored.access
     destination = Destination.open(services, app, access, services.home.ctx.with_timeout(_TIMEOUT), Request())
     if destination.cluster.id != txn.stored.target_cluster:
         secret = f"{access.namespace}/{access.secret}"
         raise ClusterError(f"the Secret {secret} now leads to another cluster; nothing is deleted")
+    return destination
+
+
+def _pruner(
+    services: Services, txn: InventoryTransaction, destination: Destination, claims: Claims, *, deletes: bool
+) -> Pruner:
     # The App's objects of a protected kind are marked to be kept, so the guard holds only those that own one.
     guard = PruneGuard.model_validate({"maxPercent": 100, "protectedKinds": txn.stored.protected_kinds})
     rules = PruneRules(destination.owner, deletes, guard, frozenset({services.settings.state_namespace}), 0)
-    return Pruner(destination, txn, claims(destination), rules, WaysOut.of(app, is_daemon=True))
-
-
-def _status(app: Key, pruned: PruneResult) -> AppStatus:
-    if pruned.error is not None:
-        raise pruned.error
-    status = AppStatus(app, objects=tuple(pruned.sorted_entries()))
-    return conclude(status, Circumstances(blocked=pruned.blocked, ways_out=WaysOut.of(app, is_daemon=True)))
+    return Pruner(destination, txn, claims, rules, WaysOut.of(txn.stored.app, is_daemon=True))
 
 
 def why_held(app: Key) -> str:
@@ -131,7 +173,8 @@ def why_held(app: Key) -> str:
 def left_behind(services: Services, app: Key, problem: str) -> RemovedApp | None:
     """Returns None if nothing of the App is known to be left, as after a rename."""
     inventory = services.inventories.cached(app).inventory
-    if not (count := _count_left(services, inventory)):
+    is_uninstalling = inventory.removal == REMOVAL_DELETING and _is_installed(inventory) and bool(problem)
+    if not ((count := _count_left(services, inventory)) or is_uninstalling):
         return None
     messages = {
         REMOVAL_HELD: why_held(app),

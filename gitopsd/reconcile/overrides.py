@@ -17,7 +17,6 @@ from gitopsd.core.inventory.history import Pin, Revision, Suspension
 from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.identity import Key, ObjectId, select_named
 from gitopsd.core.reason import Reason
-from gitopsd.core.release.digests import comparable_inputs
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import Action, AppStatus
 from gitopsd.core.text import listed
@@ -50,8 +49,10 @@ def pin_for_rollback(services: Services, app: App, to: int | None) -> Pin:
         target = history.previous(stored.history, stored.pin)
     elif (target := next((entry for entry in stored.history if entry.id == to), None)) is None:
         raise NotFoundError(f"the history of {app.key} has no revision {to}; see `gitopsd history {app.key}`")
-    if target is None or not target.began:
-        why = f"revision {to} was never applied" if target else "no earlier revision went well; name one with --to"
+    if target is None or not target.began or target.only_deletes:
+        why = "no earlier revision went well; name one with --to"
+        if target is not None:
+            why = f"revision {to} only deleted objects" if target.began else f"revision {to} was never applied"
         raise GitopsdError(f"cannot roll {app.key} back: {why}", reason=Reason.CANNOT_ROLL_BACK)
     # The caller learns now if the commit can no longer be had.
     reference = orjson.loads(target.spec).get("sourceRef") or {}
@@ -172,19 +173,12 @@ def head_differs(
 ) -> bool | None:
     """Whether the head would deploy something else than this revision did. None if it cannot be built."""
     build = BuildRequest(app, head.artifact, services.home.ctx.with_timeout(app.spec.timeout), refresh_after)
-    if not has_other_inputs(services, build, revision):
+    if not services.renders.has_other_inputs(build, revision):
         return False
     try:
         return services.renders.desired(build, retry=bool(refresh_after)).output != revision.output
     except GitopsdError:
         return None
-
-
-def has_other_inputs(services: Services, build: BuildRequest, revision: Revision) -> bool:
-    """Whether the build has other files than this revision had, or one of that revision's inputs has changed."""
-    if services.renders.content_digest(build.app, build.artifact) != revision.key:
-        return True
-    return services.inputs.changed(build, comparable_inputs(revision))
 
 
 def as_it_was(services: Services, app: App, head: SourceRevision, revision: Revision) -> tuple[App, SourceRevision]:

@@ -26,7 +26,7 @@ from gitopsd.core.release.target import (
 from gitopsd.core.render.inputs import InputKind
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus, WaysOut
-from gitopsd.reconcile import continuity, overrides, result
+from gitopsd.reconcile import continuity, overrides, remediation, result
 from gitopsd.reconcile.changes import Rendered
 from gitopsd.reconcile.claims import Claims, SourceRevision
 from gitopsd.reconcile.destination import Destination
@@ -34,6 +34,7 @@ from gitopsd.reconcile.drift import Drift, repair_objects
 from gitopsd.reconcile.phases.arrival import arrive
 from gitopsd.reconcile.phases.diff import diff
 from gitopsd.reconcile.phases.load import Task, load_state
+from gitopsd.reconcile.phases.record import record_release
 from gitopsd.reconcile.phases.render import render
 from gitopsd.reconcile.phases.rollout import roll_out
 from gitopsd.reconcile.phases.save import save_state
@@ -41,6 +42,7 @@ from gitopsd.reconcile.phases.status import app_status, assess_health, result_of
 from gitopsd.reconcile.removal import objects_going_with
 from gitopsd.reconcile.result import Event, ReconcileResult
 from gitopsd.reconcile.state.history import HistoryRecorder
+from gitopsd.reconcile.steps.helm_release import ReleaseKeeper
 from gitopsd.reconcile.steps.outcomes import find_outcomes, rerun_failures
 from gitopsd.reconcile.steps.prune import Pruner
 from gitopsd.runtime.app_cache import AppCache
@@ -98,12 +100,16 @@ def _reconcile_selection(
 
     if (pin := selection.pin) is not None:
         try:
-            done = _reconcile_target(services, app, head, target, request, None)
+            if pin.to.only_deletes:
+                done = remediation.delete(services, app, head, request, _prune_rules(services, app, target))
+            else:
+                done = _reconcile_target(services, app, head, target, request, None)
         except GitopsdError as error:
             done = result.failed(app.key, error, pin.to.commit)
         if request.as_if_pinned is not None:
             return done
-        return result.pinned(continuity.follow_avoided(services, app, head, request, pin, done), pin)
+        done = result.pinned(continuity.follow_avoided(services, app, head, request, pin, done), pin)
+        return done if request.dry_run else remediation.awaiting_retry(services, app, done, pin)
 
     if (end := selection.frozen_until) is not None:
         is_first = deployed(services.inventories.cached(app.key).inventory.history) is None
@@ -115,6 +121,8 @@ def _reconcile_selection(
 
     if selection.may_fall_back and Event.STOPPED_SHORT in done.events and services.role.is_daemon:
         done = _fall_back(services, app, head, done)
+    if selection.may_remediate and (responded := remediation.respond(services, app, head, done)):
+        return responded
     if selection.may_roll_back and Event.ROLLOUT_FAILED in done.events:
         entries = services.inventories.cached(app.key).inventory.history
         if pin := select_rollback(entries, services.renders.content_digest(app, head.artifact), time.time()):
@@ -182,14 +190,18 @@ def _carry_out(
     rerun_failures(request, task.destination, txn, rendered, decision.mode)
 
     # 3. Diff it against the cluster.
-    plan = diff(task, rendered, decision, claims)
+    desired = rendered.desired
+    keeper = ReleaseKeeper(desired, task.destination, txn, claims) if desired and desired.release else None
+    plan = diff(task, rendered, decision, claims, keeper)
 
     # 4. Roll it out: apply, run hooks, wait for health, and prune.
     history = HistoryRecorder(txn, task.build, rendered.digests, target.trigger, services.inputs.chart_commit)
     rules = _prune_rules(services, app, target)
-    going_with = partial(objects_going_with, services, build=task.build, desired=rendered.desired)
+    going_with = partial(objects_going_with, services, build=task.build, desired=desired)
     pruner = Pruner(plan.destination, txn, claims, rules, task.ways_out, going_with)
     rollout = roll_out(task, plan, history, pruner)
+    if keeper is not None:
+        rollout = record_release(task, keeper, history, rollout)
     if blocker and decision.mode is Mode.HOLD and not target.is_frozen:
         return result.blocked(app.key, commit, digests.render_key, blocker)
 

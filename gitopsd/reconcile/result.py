@@ -9,11 +9,13 @@ from enum import Enum, auto
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.history import Pin, Revision, Suspension
+from gitopsd.core.objects.helm import Operation
 from gitopsd.core.objects.hooks import HookPhase
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.release import sync_windows
 from gitopsd.core.release.dependencies import Blocker
+from gitopsd.core.release.rollout import RETRY_ADVICE
 from gitopsd.core.release.target import TargetRevision
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import WRITES, Action, AppStatus, ChangeSetEntry, failed_with
@@ -153,6 +155,13 @@ def about_to_roll_back(done: ReconcileResult) -> ReconcileResult:
     return replace(done, status=status, requeue=done.requeue.no_later_than(0), is_overridden=True)
 
 
+def to_be_retried(done: ReconcileResult, moment: float, *, is_awaited: bool) -> ReconcileResult:
+    """With `is_awaited`, a command or a trigger that waits for the App waits for the retry too."""
+    status = replace(done.status, progressing=done.status.progressing or is_awaited)
+    status = replace(status, message=status.message.replace(RETRY_ADVICE, "it will be tried again"))
+    return replace(done, status=status, requeue=done.requeue.no_later_than(max(moment - time.time(), 0)))
+
+
 def pinned(done: ReconcileResult, pin: Pin) -> ReconcileResult:
     """The pin is the App's reason if all else is well, and otherwise its first note."""
     status = replace(done.status, pinned=True)
@@ -162,7 +171,13 @@ def pinned(done: ReconcileResult, pin: Pin) -> ReconcileResult:
         message = f"pinned to {where} by a rollback: Git is NOT being followed; to follow it, run: {resume}"
     else:
         reason, bad = Reason.ROLLED_BACK, pin.avoids.commit[:12] or f"revision {pin.avoids.id}"
-        message = f"rolled back to {where} until Git changes, as {bad} failed: {pin.avoids.message}"
+        undone, cause = f"rolled back to {where}", pin.avoids.message
+        if pin.to.release is not None and pin.to.only_deletes:
+            undone = "uninstalled" if pin.to.release.operation is Operation.UNINSTALL else "cleaned up"
+        if pin.is_remediation:
+            cause = cause.removesuffix(f"; {RETRY_ADVICE}")
+            cause += "" if pin.retry_at else f"; to try it again, run: gitopsd resume {status.app}"
+        message = f"{undone} until {'the next try' if pin.retry_at else 'Git changes'}, as {bad} failed: {cause}"
     if status.ready:
         status = replace(status, ready=pin.avoids is None, reason=reason, message=message)
     else:

@@ -100,6 +100,8 @@ _RECORD = {
     "sensitive": _Field("sensitive", bool),
     "scaledByBuild": _Field("scaled_by_build", bool),
     "keep": _Field("keep", bool),
+    "outlives": _Field("outlives", bool),
+    "inherited": _Field("inherited", bool),
     "uses": _Field("uses", _read_set, sorted),
     "usedBefore": _Field("used_before", _read_set, sorted),
     "settled": _Field("settled", dict, dict),

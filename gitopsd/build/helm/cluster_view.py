@@ -23,7 +23,9 @@ import orjson
 from gitopsd.build.helm.values import secrets_in
 from gitopsd.build.recipe import Rendering
 from gitopsd.core.masking import secret_values
-from gitopsd.core.objects.identity import Json, dig
+from gitopsd.core.objects.helm import completed, is_marked
+from gitopsd.core.objects.identity import Json, ObjectId, dig
+from gitopsd.core.render.inputs import Capabilities
 
 _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 _NAME = r"(?!\.\.?(?:/|$))(?:[^/%]|%(?!2[5EFef]))+"
@@ -89,9 +91,9 @@ _NOT_FOUND = Reply(404, b'{"apiVersion":"v1","kind":"Status","status":"Failure",
 class ClusterView:
     """Answers helm's requests from the build's inputs, and reports each `lookup` to them."""
 
-    def __init__(self, rendering: Rendering) -> None:
-        self._rendering = rendering
-        self._capabilities = rendering.inputs.capabilities()
+    def __init__(self, rendering: Rendering, capabilities: Capabilities, release: str = "") -> None:
+        """`release` is the name of the Helm release, if the chart is one."""
+        self._rendering, self._capabilities, self._release = rendering, capabilities, release
         self._coming: defaultdict[str, dict[str, Json]] = defaultdict(dict)
         self.secrets: set[str] = set()
         """The values of the Secrets that were looked up."""
@@ -114,6 +116,9 @@ class ClusterView:
                     self._coming[api_version][plural] = resource
                     added = True
         return added
+
+    def expect_none(self) -> None:
+        self._coming.clear()
 
     def answer(self, path: str) -> Reply:
         try:
@@ -176,10 +181,25 @@ class ClusterView:
                 items = [body] if name else body.get("items") or []
             found = [{"apiVersion": api_version, "kind": kind, **item} for item in items]
             self._rendering.inputs.looked_up(api_version, kind, namespace, name, found)
+            if self._release and (seen := self._as_the_release_saw(found, kind, namespace, name)) != found:
+                found, listing = seen, {"apiVersion": api_version, "kind": f"{kind}List", "items": seen}
+                reply = Reply(200, orjson.dumps(seen[0] if name else listing)) if seen else _NOT_FOUND
             self.secrets.update(secrets_in([value for item in found for value in secret_values(item)]))
         if reply.status == 404 and not name:
             return Reply(200, orjson.dumps({"apiVersion": api_version, "kind": f"{kind}List", "items": []}))
         return reply
+
+    def _as_the_release_saw(self, found: list[Json], kind: str, namespace: str, name: str) -> list[Json]:
+        """A revision is rendered again for each repair, and must come out as it did at first.
+
+        An install did not see the objects that it went on to make. An upgrade saw its Secrets, even if one is lost now.
+        """
+        inputs, own_namespace = self._rendering.inputs, self._rendering.app.spec.namespace
+        if inputs.position.is_install:
+            return [item for item in found if not is_marked(item, self._release, own_namespace)]
+        if kind == "Secret" and name and (recorded := inputs.recorded_object(ObjectId("", kind, namespace, name))):
+            return [completed(found[0] if found else None, recorded)]
+        return found
 
     def _read(self, path: str) -> Reply:
         """Reads a path once for a whole build, or a change between two renders would look like a random value."""

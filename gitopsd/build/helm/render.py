@@ -8,16 +8,31 @@ from functools import partial
 from gitopsd.build.helm import clock, loading
 from gitopsd.build.helm.chart import LoadedChart, variation_of
 from gitopsd.build.helm.cluster_view import ClusterView
+from gitopsd.build.helm.differences import notes_on_history, notes_on_hooks
+from gitopsd.build.helm.release import render_release
 from gitopsd.build.helm.scan import ChartScan
-from gitopsd.build.helm.template import Output, RenderedFile, TemplateCommand, build_of, definitions_in
+from gitopsd.build.helm.template import (
+    Output,
+    RenderedFile,
+    TemplateCommand,
+    build_of,
+    definitions_in,
+    runs_in_rollouts,
+)
 from gitopsd.build.helm.values import Values
 from gitopsd.build.recipe import Builder, Recipe, Recipes, Rendering, Variation, read_input
 from gitopsd.build.tree import Found, OutsideError, Tree, join, shown
 from gitopsd.core.errors import BuildError
 from gitopsd.core.masking import Mask, encodings
+from gitopsd.core.objects.helm import events_of
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.render.inputs import Capabilities
 from gitopsd.core.render.manifest import Build
 from gitopsd.core.spec.app import AppSpec
 from gitopsd.core.spec.building import Helm
+
+_UNREAD = Capabilities("v1.0.0", ("v1", "v1/Pod"))
+"""What helm is told of the cluster for a chart that never asks, so that no change there builds it again."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,21 +47,33 @@ class _Release:
 
     def render(self, rendering: Rendering) -> Build:
         chart, values = rendering.once(self, lambda: self._load_with_values(rendering))
+        settings, spec = self.settings, rendering.app.spec
+        is_release = settings.lifecycle == "release" and rendering.inputs.has_cluster
         secrets = chart.secrets | values.secrets
-        release = self.settings.release_name or rendering.app.key.name
-        command = TemplateCommand(chart, release, values.json, secrets, not self.settings.skip_crds, rendering)
-        output, looked_up = _run(command, rendering)
+        name = settings.release_name_for(rendering.app.key.name)
+        has_crds = settings.crd_policy(is_install=not is_release or rendering.inputs.position.is_install) != "Skip"
+        command = TemplateCommand(chart, name, values.json, secrets, has_crds, rendering)
+        output, looked_up = _run(command, settings if is_release else None, rendering)
         secrets |= looked_up
         if secrets:
             rendered = b"".join(piece.text for piece in output.pieces)
             secrets |= {form for form in encodings(secrets) if form.encode() in rendered}
         rendering.budget.spend(chart.label, size=sum(len(piece.text) for piece in output.pieces))
         mask = Mask(secrets=secrets)
+        hooks: list[tuple[str, list[str]]] = []
+
+        def keeps_hook(hook: Json) -> bool:
+            hooks.append((f"{hook.get('kind')}/{hook['metadata'].get('name')}", events_of(hook)))
+            return is_release or (runs_in_rollouts(hook) and not settings.disable_hooks)
+
         try:
-            built = build_of(output.pieces, chart.label, rendering.budget, disable_hooks=self.settings.disable_hooks)
+            built = build_of(output.pieces, chart.label, rendering.budget, spec.namespace, keeps_hook)
         except BuildError as error:
             raise BuildError(mask.text(error.message), reason=error.reason) from None
         notes = (*chart.notes, *values.notes, *output.warnings, *map(mask.text, built.notes), *chart.schema_notes)
+        if spec.release is None:
+            on_hooks = () if settings.disable_hooks else map(mask.text, notes_on_hooks(chart.label, hooks))
+            notes = (*notes, *notes_on_history(chart), *on_hooks)
         return replace(built, notes=notes, secrets=frozenset(secrets))
 
     def _load_with_values(self, rendering: Rendering) -> tuple[LoadedChart, Values]:
@@ -65,8 +92,8 @@ class _Release:
                 raise BuildError(f"helm.valuesFiles: the App has no sourceRef, and {chart.label} has no file {name}")
 
 
-def _run(command: TemplateCommand, rendering: Rendering) -> tuple[Output, set[str]]:
-    """Runs helm, with a view of the cluster if the chart may ask about it.
+def _run(command: TemplateCommand, release: Helm | None, rendering: Rendering) -> tuple[Output, set[str]]:
+    """Runs helm, with a view of the cluster if the chart is a release or may ask about it.
 
     Returns helm's output, and the values of the Secrets that the chart looked up.
     """
@@ -79,10 +106,15 @@ def _run(command: TemplateCommand, rendering: Rendering) -> tuple[Output, set[st
         )
     # Left to itself, helm claims every API that it has ever known.
     asks = traits.asks_capabilities or b"Capabilities" in command.values or Variation.LOOKUP in variation
+    if release is not None:
+        capabilities = inputs.capabilities() if asks or traits.limits_version else _UNREAD
+        view = ClusterView(rendering, capabilities, command.release)
+        output, rendering.release = render_release(command, release, view)
+        return output, view.secrets
     if not (asks and inputs.has_cluster):
         kube_version = inputs.capabilities().kube_version if asks or traits.limits_version else ""
         return command.run(None, kube_version), set()
-    view = ClusterView(rendering)
+    view = ClusterView(rendering, inputs.capabilities())
     if command.include_crds:
         own_crds = (RenderedFile(path, text) for path, text in command.chart.files() if path.startswith("crds/"))
         view.expect(definitions_in(own_crds))
@@ -123,6 +155,8 @@ def without_values_files(recipes: Recipes, tree: Tree, spec: AppSpec) -> Recipes
     is_set = spec.helm.model_dump(exclude_defaults=True, exclude={"disable_hooks", "repositories"})
     if is_set and not any(isinstance(recipe, _Release) for _, recipe in recipes):
         raise BuildError(f"helm is set, but there is no chart at {shown(spec.path)} and no helm.chart")
+    if spec.release and spec.chart is None and sum(isinstance(recipe, _Release) for _, recipe in recipes) > 1:
+        raise BuildError(f"a release has one chart, but {shown(spec.path)} has several; give each an App of its own")
     claimed = {file.path for file in _values_files(tree, spec)}
     return [(path, recipe) for path, recipe in recipes if path not in claimed]
 

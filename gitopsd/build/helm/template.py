@@ -1,12 +1,13 @@
 """Runs `helm template`, and turns what it renders into manifests."""
 
-import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+import orjson
 
 from gitopsd import process
 from gitopsd.build.helm.chart import LoadedChart
@@ -18,14 +19,13 @@ from gitopsd.build.tree import limit_exceeded
 from gitopsd.core.errors import BuildError
 from gitopsd.core.limits import MAX_BUILD_BYTES, format_size
 from gitopsd.core.masking import MASK, Mask, encodings
-from gitopsd.core.objects.identity import Json, dig
+from gitopsd.core.objects.helm import HOOK, events_of, is_helm_hook
+from gitopsd.core.objects.identity import Json, dig, id_of
 from gitopsd.core.render.manifest import Build, Manifest
-from gitopsd.core.spec.building import LONGEST_RELEASE_NAME
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 
 _SOURCE = re.compile(rb"^---\n# Source: [^/\n]*/((?:templates|crds|charts)/.*)\n", re.MULTILINE)
 _IN_CRDS = re.compile(r"(?:charts/[^/]+/)*crds/")
-HOOK = "helm.sh/hook"
 _ROLLOUT_EVENTS = {"pre-install", "post-install", "pre-upgrade", "post-upgrade"}
 
 _HOW_TO_GET = "install version 4 from https://helm.sh/docs/intro/install/"
@@ -47,18 +47,27 @@ class RenderedFile(NamedTuple):
         return _IN_CRDS.match(self.path) is not None
 
 
-def _split(output: bytes) -> list[RenderedFile]:
+def split_by_source(output: bytes) -> list[RenderedFile]:
     """Splits helm's output at its `# Source:` comments."""
     pieces = _SOURCE.split(output)
     paths = (path.decode(errors="replace") for path in pieces[1::2])
     return sorted(map(RenderedFile, paths, pieces[2::2]), key=lambda file: file.path)
 
 
-def build_of(pieces: Iterable[RenderedFile], label: str, budget: Budget, *, disable_hooks: bool) -> Build:
-    """Parses rendered files. Of the hooks, it keeps only those for an install or an upgrade, unless disabled."""
-    manifests: list[Manifest] = []
+def build_of(
+    pieces: Iterable[RenderedFile],
+    label: str,
+    budget: Budget,
+    namespace: str,
+    keeps_hook: Callable[[Json], bool] = lambda hook: True,
+) -> Build:
+    """Parses rendered files. Of an object that is rendered twice the last counts, as Helm applies one after the other.
+
+    `namespace` is that of the objects which name none.
+    """
+    manifests: dict[object, Manifest] = {}
     notes: list[str] = []
-    for piece in pieces:
+    for piece in sorted(pieces, key=lambda piece: not piece.is_in_crds):
         origin = f"{label}/{piece.path}".removeprefix("./")
         budget.spend(origin, printed=len(piece.text))
         try:
@@ -66,20 +75,25 @@ def build_of(pieces: Iterable[RenderedFile], label: str, budget: Budget, *, disa
         except YamlError as error:
             raise BuildError(f"{origin}: line {error.line} of what it renders: {error.message}") from None
         notes += duplicate_notes(origin, documents)
-        for document in documents:
-            hook = dig(document.value, "metadata", "annotations", HOOK)
-            if hook is not None and piece.is_in_crds:
-                del document.value["metadata"]["annotations"][HOOK]  # It means nothing to helm there.
-            elif hook is not None and (disable_hooks or not _runs_in_rollouts(str(hook))):
+        for body in (document.value for document in documents if document.value != {}):
+            if is_helm_hook(body) and piece.is_in_crds:
+                del body["metadata"]["annotations"][HOOK]  # It means nothing to helm there.
+            elif is_helm_hook(body) and not keeps_hook(body):
                 continue
-            if document.value != {}:
-                refuse_ciphertext(origin, document.value)
-                manifests += manifests_in(document.value, origin)
-    return Build(tuple(manifests), tuple(notes))
+            refuse_ciphertext(origin, body)
+            for manifest in manifests_in(body, origin):
+                found = id_of(manifest.body)
+                # Hooks of one name are each run in their turn, unless they are one and the same.
+                variant = orjson.dumps(manifest.body) if is_helm_hook(manifest.body) else None
+                key = found._replace(namespace=found.namespace or namespace), variant
+                if key in manifests and manifests[key].body != manifest.body:
+                    notes.append(f"{origin}: {found} differs from that in {manifests[key].origin}, and takes its place")
+                manifests[key] = manifest
+    return Build(tuple(manifests.values()), tuple(notes))
 
 
-def _runs_in_rollouts(events: str) -> bool:
-    return bool(_ROLLOUT_EVENTS & {event.strip() for event in events.lower().split(",")})
+def runs_in_rollouts(hook: Json) -> bool:
+    return not _ROLLOUT_EVENTS.isdisjoint(events_of(hook))
 
 
 def definitions_in(pieces: Iterable[RenderedFile]) -> Iterator[Json]:
@@ -101,7 +115,7 @@ class Output(NamedTuple):
 
 @dataclass(frozen=True)
 class TemplateCommand:
-    """Everything that `helm template` is given for one chart."""
+    """Everything that helm is given for one chart."""
 
     chart: LoadedChart
     release: str
@@ -110,40 +124,51 @@ class TemplateCommand:
     """The values to mask in helm's messages."""
     include_crds: bool
     rendering: Rendering
+    is_upgrade: bool = False
 
     def run(self, view: ClusterView | None, kube_version: str = "") -> Output:
         """Runs helm. With a view it may look at the cluster; without one it is told at most the version."""
-        label = self.chart.label
-        with build_directory(label) as home:
-            chart = self.chart.write(home)
+        flags = ["--include-crds"] if self.include_crds else []
+        if self.is_upgrade:
+            flags.append("--is-upgrade")
+        if kube_version:
+            flags.append(f"--kube-version={kube_version}")
+        with build_directory(self.chart.label) as home:
             if view is None:
-                finished = self._start(home, chart, [f"--kube-version={kube_version}"] if kube_version else [])
-                output, stderr = finished.stdout, finished.stderr
-            else:
-                with serving(view.answer) as server:
-                    finished = self._start(home, chart, _server_flags(home, server))
-                output, stderr = _collect(home / "output", label), finished.stderr.replace(server, "")
-        if view and view.failure:
-            raise view.failure
-        stderr = stderr.replace(str(chart), label).replace(str(home), "~")
-        secrets = self.secrets | view.secrets if view else self.secrets
-        if finished.status != 0:
-            raise BuildError(f"{label}: {_failure(finished.status, stderr, secrets)}")
-        return Output(_split(output), [f"{label}: {_clean(line, secrets)}" for line in _WARNING.findall(stderr)])
+                finished = self.start("template", home, flags)
+                return Output(split_by_source(finished.stdout), self.check(finished, home))
+            with serving(view.answer) as server:
+                # What goes to a directory, helm does not go on to check against the cluster. That check would fail for
+                # a kind whose CRD is not there yet, and its reads could not be told from lookups.
+                finished = self.start("template", home, [*flags, *view_flags(home, server), "--output-dir=output"])
+            output = _collect(home / "output", self.chart.label)
+        return Output(split_by_source(output), self.check(finished, home, view, server))
 
-    def _start(self, home: Path, chart: Path, flags: list[str]) -> process.Finished:
+    def start(self, verb: str, home: Path, flags: list[str], env: dict[str, str] | None = None) -> process.Finished:
+        """Writes the chart below `home`, and runs one of helm's commands on it."""
         program = process.find_program("helm", _HOW_TO_GET, self.rendering.budget.seconds_left(self.chart.label))
-        argv = [str(Path(program).absolute()), "template", _shortened(self.release), str(chart)]
+        argv = [str(Path(program).absolute()), verb, self.release, str(self.chart.write(home))]
         argv += [f"--namespace={self.rendering.app.spec.namespace}", *flags, "--values=-"]
-        if self.include_crds:
-            argv.append("--include-crds")
         if self.chart.traits.foreign_schema:
             argv.append("--skip-schema-validation")
-        env, timeout = isolated_environment(home), self.rendering.budget.seconds_left(self.chart.label)
+        env, timeout = isolated_environment(home) | (env or {}), self.rendering.budget.seconds_left(self.chart.label)
         return process.run(argv, env=env, cwd=home, stdin=self.values, timeout=timeout, max_output=MAX_BUILD_BYTES)
 
+    def check(
+        self, finished: process.Finished, home: Path, view: ClusterView | None = None, server: str = ""
+    ) -> list[str]:
+        """Raises the error of a run that failed. Returns its warnings."""
+        if view and view.failure:
+            raise view.failure
+        label, secrets = self.chart.label, self.secrets | view.secrets if view else self.secrets
+        stderr = re.sub(rf"{re.escape(str(home))}/chart(?:\.tgz)?", lambda _: label, finished.stderr)
+        stderr = stderr.replace(str(home), "~").replace(server, "")
+        if finished.status != 0:
+            raise BuildError(f"{label}: {_failure(finished.status, stderr, secrets)}")
+        return [f"{label}: {_clean(line, secrets)}" for line in _WARNING.findall(stderr)]
 
-def _server_flags(home: Path, server: str) -> list[str]:
+
+def view_flags(home: Path, server: str) -> list[str]:
     """Writes a kubeconfig for the loopback server, and returns the flags that make helm use it."""
     kubeconfig = {
         "clusters": [{"name": "view", "cluster": {"server": server}}],
@@ -151,9 +176,7 @@ def _server_flags(home: Path, server: str) -> list[str]:
         "current-context": "view",
     }
     (home / "kubeconfig").write_text(json.dumps(kubeconfig))
-    # What goes to a directory, helm does not go on to check against the cluster. That check would fail for a kind
-    # whose CRD is not there yet, and its reads could not be told from lookups. `--skip-crds` only silences a warning.
-    return ["--dry-run=server", "--kubeconfig=kubeconfig", "--output-dir=output", "--skip-crds"]
+    return ["--dry-run=server", "--kubeconfig=kubeconfig", "--skip-crds"]  # The last only silences a warning.
 
 
 def _collect(directory: Path, label: str) -> bytes:
@@ -164,18 +187,13 @@ def _collect(directory: Path, label: str) -> bytes:
     return b"".join(path.read_bytes() for path in files)
 
 
-def _shortened(release: str) -> str:
-    """Shortens a name that is too long for a release, as Flux does. An App's name may be that long."""
-    if len(release) <= LONGEST_RELEASE_NAME:
-        return release
-    return f"{release[:40].rstrip('.')}-{hashlib.sha256(release.encode()).hexdigest()[:12]}"
-
-
 def _failure(status: int, stderr: str, secrets: Iterable[str]) -> str:
     if status < 0:
         return f"helm was killed by signal {-status}"
     start = re.search(r"^Error: ", stderr, re.MULTILINE)
-    message = _clean(stderr[start.end() if start else 0 :].replace(_DEBUG_HINT, ""), secrets)
+    message = _clean(
+        stderr[start.end() if start else 0 :].replace(_DEBUG_HINT, "").removeprefix("UPGRADE FAILED: "), secrets
+    )
     return f"helm failed: {message}" if message else f"helm failed with status {status}"
 
 

@@ -33,8 +33,15 @@ class Values:
             plain, secrets = decrypted(path, data, rendering)
             self.secrets |= secrets
             self._add_text(path, plain)
-        for reference in settings.values_from:
-            self._add_reference(reference)
+        is_release = settings.lifecycle == "release"
+        if is_release and settings.values_from and (recorded := rendering.inputs.recorded_values()) is not None:
+            # The ConfigMaps and Secrets have moved on, so it is not known which values came from a Secret.
+            if any(reference.kind == "Secret" for reference in settings.values_from):
+                self.secrets |= set(secrets_in(recorded)) - set(secrets_in([self._merged, settings.values]))
+            self._merged = recorded
+        else:
+            for reference in settings.values_from:
+                self._add_reference(reference)
         text = json.dumps(_merge(self._merged, settings.values), ensure_ascii=False)
         self.json = _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode(errors="replace")
 

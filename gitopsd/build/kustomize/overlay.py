@@ -1,7 +1,9 @@
 """Applies an App's own `patches`, `images`, `targetNamespace` and the like to any kind of build, as Flux does."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,8 @@ from gitopsd.build.kustomize.workspace import Workspace
 from gitopsd.build.recipe import Recipes, Rendering, parse
 from gitopsd.build.tree import Tree, shown
 from gitopsd.core.errors import BuildError
-from gitopsd.core.objects.identity import Json
+from gitopsd.core.objects.helm import is_helm_hook
+from gitopsd.core.objects.identity import Json, ObjectId, id_of
 from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.spec.app import AppSpec
 from gitopsd.core.syntax.kustomize_url import RemoteBase
@@ -62,10 +65,21 @@ class _Overlay:
     components: list[_Component]
 
     def render(self, rendering: Rendering) -> Build:
-        merges = self.bases == [self.directory] and not self.others
-        name = self.scan.kustomizations[self.directory] if merges else self.directory
-        prepare = self._merge if merges else self._wrap
-        return build_in_workspace(shown(name), rendering, lambda workspace: prepare(workspace, rendering))
+        if self.bases == [self.directory] and not self.others:
+            name = shown(self.scan.kustomizations[self.directory])
+            return build_in_workspace(name, rendering, lambda workspace: self._merge(workspace, rendering))
+        parts = []
+        for path, recipe in self.others:
+            parts.append(recipe.render(rendering))
+            rendering.budget.seconds_left(path)
+        first, *further = (
+            build_in_workspace(shown(self.directory), rendering, partial(self._wrap, rendering, parts, manifests))
+            for manifests in _without_namesakes([one for part in parts for one in part.manifests], rendering.app.spec)
+        )
+        manifests = list(first.manifests)
+        for build in further:
+            manifests += [one for one in build.manifests if all(one.body != known.body for known in manifests)]
+        return replace(first, manifests=tuple(manifests))
 
     def _merge(self, workspace: Workspace, rendering: Rendering) -> Path:
         """Adds the fields to the App's own kustomization, where that is the whole build."""
@@ -76,20 +90,16 @@ class _Overlay:
             self._put(path, kustomization, workspace, rendering.app.spec)
         return path.parent
 
-    def _wrap(self, workspace: Workspace, rendering: Rendering) -> Path:
+    def _wrap(self, rendering: Rendering, parts: list[Build], manifests: list[Manifest], workspace: Workspace) -> Path:
         """Writes a new kustomization that has the fields, and everything else as its resources."""
         root = workspace.home / "overlay"
-        bodies = []
-        for path, recipe in self.others:
-            part = recipe.render(rendering)
-            rendering.budget.seconds_left(path)
+        for part in parts:
             workspace.notes += part.notes
             workspace.add_secrets(part.secrets)
-            for manifest in part.manifests:
-                bodies.append(manifest.body)
-                workspace.origins.add_object(manifest.body, manifest.origin)
-                workspace.redactor.documents.append(manifest.body)
-        workspace.put(root / "objects.yaml", bodies)
+        for manifest in manifests:
+            workspace.origins.add_object(manifest.body, manifest.origin)
+            workspace.redactor.documents.append(manifest.body)
+        workspace.put(root / "objects.yaml", [manifest.body for manifest in manifests])
         workspace.write(self.scan, workspace.repository)
         bases = [os.path.relpath(workspace.repository / base, root) for base in self.bases]
         self._put(root / "kustomization.yaml", {"resources": ["objects.yaml", *bases]}, workspace, rendering.app.spec)
@@ -104,6 +114,24 @@ class _Overlay:
         workspace.origins.affixes.insert(0, (spec.name_prefix, spec.name_suffix))
         workspace.redactor.documents.append(merged)
         workspace.put(path, [merged])
+
+
+def _without_namesakes(manifests: list[Manifest], spec: AppSpec) -> Iterator[list[Manifest]]:
+    """Yields the input of each run of kustomize, which refuses two objects of one name.
+
+    A chart's hook may have the name of another object, and stands in for that in a further run.
+    """
+    namesakes: dict[ObjectId, list[Manifest]] = {}
+    others = []
+    for manifest in sorted(manifests, key=lambda manifest: is_helm_hook(manifest.body)):
+        found = id_of(manifest.body)
+        found = found._replace(namespace=spec.target_namespace or found.namespace or spec.namespace)
+        if found in namesakes and not is_helm_hook(manifest.body):
+            others.append(manifest)  # Whether that is a mistake is for kustomize to say.
+        else:
+            namesakes.setdefault(found, []).append(manifest)
+    for run in range(max(map(len, namesakes.values()), default=1)):
+        yield [*(group[min(run, len(group) - 1)] for group in namesakes.values()), *others]
 
 
 def _merged(kustomization: Json, spec: AppSpec, components: list[str]) -> Json:

@@ -5,10 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import orjson
-
 from gitopsd import process
-from gitopsd.build.helm.template import HOOK, RenderedFile, build_of
+from gitopsd.build.helm.template import runs_in_rollouts
 from gitopsd.build.kustomize.scan import KUSTOMIZATION_FILES, KustomizeScan
 from gitopsd.build.kustomize.workspace import Workspace
 from gitopsd.build.manifests import manifests_in
@@ -17,6 +15,7 @@ from gitopsd.build.sops.decrypt import refuse_ciphertext
 from gitopsd.build.tree import Tree, shown
 from gitopsd.core.errors import BuildError
 from gitopsd.core.limits import MAX_BUILD_BYTES
+from gitopsd.core.objects.helm import HOOK
 from gitopsd.core.objects.identity import dig
 from gitopsd.core.programs import KUSTOMIZE_FOR_HELM_4, KUSTOMIZE_FOR_LIST_KINDS
 from gitopsd.core.render.manifest import Build, Manifest
@@ -90,10 +89,8 @@ def _without_unused_hooks(build: Build, rendering: Rendering) -> Build:
         elif body["kind"] == "CustomResourceDefinition":
             del body["metadata"]["annotations"][HOOK]  # As in crds/, where it means nothing to helm.
             manifests.append(manifest)
-        else:
-            piece = RenderedFile(manifest.origin, orjson.dumps(body))
-            kept = build_of([piece], ".", rendering.budget, disable_hooks=helm is not None and helm.disable_hooks)
-            manifests += kept.manifests
+        elif runs_in_rollouts(body) and not (helm is not None and helm.disable_hooks):
+            manifests.append(manifest)
     return replace(build, manifests=tuple(manifests))
 
 

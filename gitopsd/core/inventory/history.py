@@ -8,7 +8,9 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from gitopsd.core.errors import BuildError
+from gitopsd.core.objects.helm import Operation
 from gitopsd.core.objects.identity import Json
+from gitopsd.core.render.helm_release import Position
 from gitopsd.core.render.inputs import InputKey
 from gitopsd.core.spec.app import DEPLOYED_FIELDS, App, AppSpec
 
@@ -41,6 +43,54 @@ class HookRun(_Stored):
     message: str = ""
     tidied: bool = False
     """Whether its delete policy has been carried out."""
+    started_at: float = 0
+    ended_at: float = 0
+    """Only the hooks of a Helm release have these times, for its record."""
+
+
+class Uninstallation(_Stored):
+    """The App's settings for uninstalling its Helm release, which are needed when its spec is gone."""
+
+    runs_hooks: bool = True
+    keeps_history: bool = False
+    timeout: float = 300
+
+
+class HelmRevision(_Stored):
+    """What a revision is to Helm."""
+
+    name: str
+    namespace: str
+    storage_namespace: str
+    operation: Operation
+    number: int
+    """The revision of its record."""
+    rendered_as: tuple[int, bool]
+    """The `Position` that its templates saw. A rollback has that of the revision which it restores."""
+    restores: int = 0
+    """For a rollback, the number of that revision."""
+    attempt: int = 1
+    failed_at: float = 0
+    """When it failed, unless it has gone on since."""
+    status: Literal["", "deployed", "failed"] = ""
+    """What its record says. It is empty while there is none."""
+    uid: str = ""
+    """That of its record's Secret."""
+    is_recorded: bool = False
+    """Whether its record, and the earlier ones, were found or left as they should be."""
+    content: str = ""
+    """A digest of all that decides whether the record must be written again."""
+    seal: str = ""
+    """A digest of the record's values and delete hooks, which are read back although others can change them."""
+    uninstallation: Uninstallation | None = None
+
+    @property
+    def position(self) -> Position:
+        return Position(*self.rendered_as)
+
+    @property
+    def only_deletes(self) -> bool:
+        return self.operation in (Operation.UNINSTALL, Operation.CLEAN_UP)
 
 
 class Renewed(_Stored):
@@ -104,6 +154,12 @@ class Revision(_Stored):
     """Whether it failed during its probation, and has not passed another since."""
     renewals: tuple[Renewed, ...] = ()
     """The latest renewals while it was deployed, newest first. A renewal is no revision of its own."""
+    release: HelmRevision | None = None
+
+    @property
+    def only_deletes(self) -> bool:
+        """Whether it is the uninstall of a Helm release, or the clean-up after a failed upgrade. It has no build."""
+        return self.release is not None and self.release.only_deletes
 
     @property
     def is_good(self) -> bool:
@@ -123,6 +179,17 @@ class Pin(_Stored):
     since: float
     avoids: Revision | None = None
     """For an automatic rollback, the revision that failed. The pin lasts while Git still has that one."""
+    is_remediation: bool = False
+    """Whether the failure handling of a Helm release has set it, and not `autoRollback`."""
+    retry_at: float = 0
+    """When such a pin ends, so that the revision which failed is tried again. 0 means never."""
+
+    def awaits_retry(self, history: Sequence[Revision]) -> bool:
+        """Whether the remediation is over, and a retry is to follow."""
+        latest = deployed(history)
+        if not self.retry_at or latest is None or latest.digest != self.to.digest:
+            return False
+        return latest.finished or (latest.result == "Failed" and not latest.only_deletes)
 
 
 class Suspension(_Stored):
@@ -171,7 +238,7 @@ def previous(history: Sequence[Revision], pin: Pin | None) -> Revision | None:
     current = pin.to if pin else deployed(history)
     if current is None:
         return None
-    earlier = [old for old in history if old.id < current.id and old.digest != current.digest]
+    earlier = [old for old in history if old.id < current.id and old.digest != current.digest and not old.only_deletes]
     return next((old for old in earlier if old.is_good or (old.finished and old.result != "Failed")), None)
 
 
@@ -188,6 +255,9 @@ def app_at(app: App, revision: Revision) -> App:
     except ValueError:
         raise BuildError(f"the spec of revision {revision.id} cannot be read by this version") from None
     changes = {name: getattr(then, name) for name in DEPLOYED_FIELDS}
+    if then.release and (today := app.spec.release):
+        kept = {name: getattr(today, name) for name in ("rollback", "max_history", "storage_namespace")}
+        changes["helm"] = then.release.model_copy(update=kept)
     spec = app.spec.model_copy(update=changes)
     spec.model_fields_set.difference_update(DEPLOYED_FIELDS - then.model_fields_set)
     return app.model_copy(update={"spec": spec})

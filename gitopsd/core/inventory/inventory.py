@@ -64,6 +64,10 @@ class Record:
     """Whether an autoscaler in the App's own build targets the object."""
     keep: bool = False
     """Whether its deletion is forbidden although the live object has no marker that says so."""
+    outlives: bool = False
+    """Whether it is left running unmanaged once it is stale, since Helm would not delete it."""
+    inherited: bool = False
+    """Whether it lacks our labels, and was found in the record of a Helm release that the App took over."""
     uses: frozenset[str] = frozenset()
     """The ConfigMaps and Secrets that a workload's template reads."""
     used_before: frozenset[str] = frozenset()

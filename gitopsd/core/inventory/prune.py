@@ -40,7 +40,7 @@ class PruneAction(Enum):
     KEEP = "keep"
     """The object is not deleted, and its record stays."""
     RELEASE = "release"
-    """The deletion was declined, so the object loses our labels, and its record goes."""
+    """The deletion was declined, or Helm would not make it. The object loses our labels, and its record goes."""
     FORGET = "forget"
     """The object is gone or not ours any more, so its record goes."""
 
@@ -92,7 +92,8 @@ def judge(stale_object: StaleObject, rules: PruneRules) -> Verdict:
     if live is None:
         # Another process may have recorded it and be about to create it.
         return Verdict(PruneAction.KEEP if record.expected_until > rules.now else PruneAction.FORGET)
-    if not rules.owner.owns(live.owner):
+    is_inherited = record.inherited and live.owner is None and live.uid == record.uid
+    if not (is_inherited or rules.owner.owns(live.owner)):
         if live.owner is not None:
             return Verdict(PruneAction.FORGET, f"now belongs to the App {live.owner.app}")
         return Verdict(PruneAction.FORGET, "no longer carries our labels, so it is left alone" if record.uid else "")
@@ -102,6 +103,8 @@ def judge(stale_object: StaleObject, rules: PruneRules) -> Verdict:
         return Verdict(PruneAction.RELEASE, "its deletion was declined, so it is left running unmanaged")
     if live.health is Health.TERMINATING:
         return Verdict(PruneAction.KEEP, terminating(live.finalizers))
+    if record.outlives and not record.approved:
+        return Verdict(PruneAction.RELEASE, "Helm would not delete it, so it is left running unmanaged")
     if record.stray:
         why = "carries this App's labels but is in neither Git nor the inventory; delete it by hand"
         return Verdict(PruneAction.KEEP, why)

@@ -32,7 +32,9 @@ def is_proven(record: Record, policy_digest: str, live: LiveObject | None) -> bo
 def wanted(record: Record | None, desired: Desired, *, scaled_by_build: bool) -> Record:
     """Returns the record of an object that Git has. One that comes back to Git loses its hold and its approval."""
     if record is None or record.hook:
-        return Record(desired.api_version, scaled_by_build=scaled_by_build)
+        return Record(desired.api_version, scaled_by_build=scaled_by_build, outlives=desired.outlives)
+    if record.outlives != desired.outlives or record.inherited:
+        record = replace(record, outlives=desired.outlives, inherited=False)
     if record.rotate and not desired.is_random:
         record = replace(record, rotate=False)
     if record.manifest == desired.digest and (desired.shape or (desired.generated and not record.generated)):

@@ -57,6 +57,8 @@ class RevisionDigests:
 
     def describes(self, entry: Revision) -> bool:
         """Whether this build deploys what that revision did."""
+        if entry.only_deletes:
+            return False
         if self.output and self.output == entry.output:
             return True
         if entry.key != self.content:
@@ -111,4 +113,5 @@ def comparable_inputs(entry: Revision) -> InputDigests:
 
 
 def _policy_of(spec: AppSpec) -> str:
-    return spec.model_dump_json(include=_POLICY_FIELDS, exclude_defaults=True)
+    forces_upgrades = spec.release is not None and spec.release.upgrade.force
+    return spec.model_dump_json(include=_POLICY_FIELDS, exclude_defaults=True) + (" force" if forces_upgrades else "")

@@ -14,6 +14,7 @@ RECHECK = DEFINITIONS - 1
 """A stage that writes nothing. It judges again the objects that were refused before the earlier waves and hooks."""
 AFTER_HOOKS = AGGREGATED + 1
 """The stage that follows the Sync hooks of its wave."""
+RETRY_ADVICE = "to run it again, trigger the App by name"
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ class AwaitHealth:
 
     of_everything: bool
     """The App's own objects are waited for too."""
+    before: HookPhase | None = field(default=None, compare=False)
+    """The hooks for whose sake it waits, if the App itself does not ask for that."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,8 @@ class Facts:
     awaits: AwaitHealth | None = None
     only_writes: bool = False
     """The objects of an earlier revision are being repaired, so nothing is recorded or pruned."""
+    is_helm_release: bool = False
+    """Its PostSync hooks wait for no health that the App does not wait for. Pods may need them to become ready."""
 
 
 def next_step(progress: Progress, facts: Facts) -> Step:
@@ -162,8 +167,10 @@ def _all_steps(facts: Facts) -> Iterator[Step]:
     if facts.awaits is not None:
         yield facts.awaits
     yield Prune()
-    if afterwards := _hooks(facts, HookPhase.POST_SYNC):
-        yield AwaitHealth(of_everything=True)
+    for phase in (HookPhase.POST_SYNC, HookPhase.TEST):
+        afterwards = _hooks(facts, phase)
+        if afterwards and (phase is HookPhase.TEST or not facts.is_helm_release):
+            yield AwaitHealth(of_everything=True, before=phase)
         yield from afterwards
 
 

@@ -100,7 +100,7 @@ class TargetRevision:
 
     @property
     def is_rollback(self) -> bool:
-        return self.trigger in ("rollback", "autoRollback")
+        return self.trigger in ("rollback", "autoRollback", "remediation")
 
     @property
     def only_repairs(self) -> bool:
@@ -127,6 +127,8 @@ class Selection:
     """If the target cannot reach the objects, `select_fallback` names the revision that they are kept at."""
     may_roll_back: bool = False
     """If the target fails, `select_rollback` names the revision to go back to."""
+    may_remediate: bool = False
+    """If the target fails, the failure handling of its Helm release applies."""
 
 
 def select_target(
@@ -148,7 +150,9 @@ def select_target(
 
     pin, ends_pin = inventory.pin, False
     if pin is not None and pin.avoids is not None:
-        ends_pin = not spec.auto_rollback or head_differs(pin.avoids) is True
+        is_wanted = spec.release is not None if pin.is_remediation else spec.auto_rollback
+        is_retried = pin.awaits_retry(inventory.history) and now >= pin.retry_at
+        ends_pin = not is_wanted or is_retried or head_differs(pin.avoids) is True
     if pin is not None and not ends_pin:
         return Selection(_at_pin(spec, request, pin), pin=pin)
 
@@ -158,7 +162,7 @@ def select_target(
     if end is not None and not request.dry_run:
         freeze, deployed = sync_windows.freeze_message(end), history.deployed(inventory.history)
         target = _at_head(spec, request, freeze)
-        if deployed is not None and head_differs(deployed) is not False:
+        if deployed is not None and not deployed.only_deletes and head_differs(deployed) is not False:
             preview = TargetRevision(None, target.decisions)
             target = TargetRevision(deployed, target.decisions, target.trigger)
     return Selection(
@@ -168,13 +172,14 @@ def select_target(
         preview=preview,
         may_fall_back=end is None and spec.mode == "sync" and spec.self_heal and not request.dry_run,
         may_roll_back=spec.auto_rollback and not request.dry_run,
+        may_remediate=spec.release is not None and spec.mode != "observe" and not request.dry_run,
     )
 
 
 def select_fallback(spec: AppSpec, entries: Sequence[Revision], attempted: Revision | None) -> TargetRevision | None:
     """The revision that the objects are kept at while the `attempted` one is refused or has to wait."""
     standing = history.last_to_write(entries)
-    if standing is None or standing == attempted:
+    if standing is None or standing == attempted or standing.only_deletes:
         return None
     if standing.finished:
         return TargetRevision(standing, dict.fromkeys(RevisionState, Decision(Mode.REPAIR)))
@@ -210,7 +215,7 @@ def _at_pin(spec: AppSpec, request: Request, pin: Pin) -> TargetRevision:
     if spec.mode == "manual":
         # The rollback counts as the App's trigger, so its revision is applied once and then left alone.
         spec = spec.model_copy(update={"mode": "sync", "self_heal": False})
-    trigger = "autoRollback" if pin.avoids else "rollback"
+    trigger = "remediation" if pin.is_remediation else "autoRollback" if pin.avoids else "rollback"
     return TargetRevision(pin.to, _decisions(spec, manual=request.manual), trigger)
 
 

@@ -1,6 +1,7 @@
 """Turns a build into the desired objects: each identified, normalized, and labelled for its App."""
 
-from collections.abc import Callable, Iterator, Mapping
+import itertools
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -10,13 +11,15 @@ from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fields.markers import NO_MARKERS, Markers, marker_problem, markers_of
 from gitopsd.core.fields.ownership.path_rules import pointers_for
 from gitopsd.core.masking import Mask
-from gitopsd.core.objects import kinds
+from gitopsd.core.objects import helm, kinds
 from gitopsd.core.objects.digest import Digester
-from gitopsd.core.objects.hooks import Hook, hook_of, wave_of
+from gitopsd.core.objects.helm import Operation
+from gitopsd.core.objects.hooks import Hook, hook_in_release, hook_of, wave_in_release, wave_of
 from gitopsd.core.objects.identity import CRD, HPA, Json, ObjectId, Owner, group_kind_of, group_of, id_of
 from gitopsd.core.objects.resource import Resource
 from gitopsd.core.objects.workloads import configuration_used_by, scaled_by
 from gitopsd.core.reason import Reason
+from gitopsd.core.render.helm_release import RenderedRelease
 from gitopsd.core.render.inputs import InputDigests
 from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.render.normalize import clean, drop_forbidden_nulls, has_null, schema_in
@@ -26,6 +29,8 @@ from gitopsd.core.syntax.pointer import Pointer
 from gitopsd.core.text import shorten
 
 _NOTHING: frozenset[str] = frozenset()
+_CREATE_ONLY, _FORCE = (Markers(frozenset({setting})) for setting in (("ssa", "ifnotpresent"), ("force", "enabled")))
+RUN_TO_AN_END = ("Job", "Pod")
 _encode = partial(orjson.dumps, option=orjson.OPT_SORT_KEYS)
 
 
@@ -68,6 +73,10 @@ class Desired:
     hook: Hook | None = None
     generate_name: str = ""
     """The prefix of the name, for a hook whose every run gets a name of its own."""
+    alias_of: ObjectId | None = None
+    """For a hook whose name another hook or an object has too: that name. Its own `id` is then made up."""
+    outlives: bool = False
+    """Helm never deletes it, as it is a release's hook or comes from crds/."""
     settled: Mapping[str, str] | None = None
     """For each random field that keeps its live value, a digest of the inputs that the field depends on."""
     renews: bool = False
@@ -84,6 +93,11 @@ class Desired:
         encoded, settled = _encode(body), settled or self.settled
         digested = encoded + _encode(settled) if settled else encoded
         return replace(self, encoded=encoded, digest=digest.of_bytes(digested), settled=settled)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it is a hook that no rollout runs."""
+        return self.hook is not None and all(operation is Operation.UNINSTALL for operation, _ in self.hook.runs)
 
     def body(self) -> Json:
         """Returns a new copy of the object, which the caller may change."""
@@ -116,6 +130,7 @@ class DesiredSet:
     """For each, what was known of it when the values were chosen. Only `core.random_values` looks inside."""
     asking_for_restarts: Mapping[ObjectId, bool] = field(default_factory=dict)
     """For each workload that leaves restarts to a marker on the live object, whether it had one when this was made."""
+    release: RenderedRelease | None = None
 
     @property
     def is_empty(self) -> bool:
@@ -124,7 +139,8 @@ class DesiredSet:
     @property
     def is_resolved(self) -> bool:
         """Whether every object's kind is known, and with it the object's scope and identity."""
-        return not self.unresolved and all(item.resource for item in (*self.objects.values(), *self.hooks.values()))
+        everything = (*self.objects.values(), *self.hooks.values())
+        return not self.unresolved and all(item.resource or item.is_idle for item in everything)
 
     def wants(self, object_id: ObjectId) -> bool:
         """Whether the build has this object, even if its manifest cannot be applied."""
@@ -144,32 +160,58 @@ def prepare(build: Build, owner: Owner, default_namespace: str, catalogue: Catal
 
     A bad manifest does not fail the others: it becomes a rejected or unresolved entry.
     """
-    kinds_in_use = _Kinds(build, catalogue)
+    kinds_in_use, release = _Kinds(build, catalogue), build.release
     objects: dict[ObjectId, Desired] = {}
     rejected, unresolved, scaled = [], [], set()
-    for manifest in build.manifests:
+    # A chart's hook may share its name, and then gives way to the ordinary object.
+    for manifest in sorted(build.manifests, key=lambda manifest: helm.is_helm_hook(manifest.body)):
         body = manifest.body
         resource, missing = kinds_in_use.resolve(body["apiVersion"], body["kind"])
         _set_namespace(body, resource, default_namespace)
         object_id = id_of(body)
         # The rollout may bring a custom kind, say through an operator.
-        if missing and kinds.is_built_in(object_id.group):
+        if missing and kinds.is_built_in(object_id.group) and not (release and helm.is_helm_hook(body)):
             unresolved.append(_refused(manifest, build, missing))
             continue
         try:
-            if first := objects.get(object_id):
+            if (first := objects.get(object_id)) and not helm.is_helm_hook(body):
                 raise ValueError(f"defined twice in this build, first in {first.origin}")
-            item = _desired(manifest, resource, kinds_in_use, owner, build.secrets, digest)
-            objects[object_id] = replace(item, missing=Mask(secrets=build.secrets).text(missing)) if missing else item
+            item = _desired(manifest, resource, kinds_in_use, owner, build, digest)
+            if first is not None:
+                item = _under_another_id(item, first, objects)
+            objects[item.id] = replace(item, missing=Mask(secrets=build.secrets).text(missing)) if missing else item
         except ValueError as problem:
             rejected.append(_refused(manifest, build, str(problem)))
         except GitopsdError as error:
             unresolved.append(_refused(manifest, build, error.message))
         if object_id.group_kind == HPA:
             scaled.add(scaled_by(body))
-    hooks = {key: item for key, item in objects.items() if item.hook and (item.hook.on_install or item.hook.on_upgrade)}
+    # A release's record lists every hook, whether or not it is to run.
+    hooks = {key: item for key, item in objects.items() if item.hook and (item.hook.runs or item.hook.of_release)}
+    if release is not None:
+        hooks |= in_helms_order(hooks, release.hook_kinds)
     objects = {key: item for key, item in objects.items() if item.hook is None}
-    return DesiredSet(objects, tuple(rejected), tuple(unresolved), frozenset(scaled), build.notes, build.secrets, hooks)
+    refused = tuple(rejected), tuple(unresolved)
+    return DesiredSet(objects, *refused, frozenset(scaled), build.notes, build.secrets, hooks, release=release)
+
+
+def _under_another_id(hook: Desired, first: Desired, taken: Container[ObjectId]) -> Desired:
+    """No real name has a `%`. A Job cannot be updated into the ordinary Job of its name, so its runs get others."""
+    ids = (hook.id._replace(name=f"{hook.id.name}%{number}") for number in itertools.count(2))
+    if first.hook is None and hook.id.kind in RUN_TO_AN_END:
+        hook = replace(hook, generate_name=f"{hook.id.name}-")
+    return replace(hook, id=next(found for found in ids if found not in taken), alias_of=hook.id)
+
+
+def in_helms_order(hooks: Mapping[ObjectId, Desired], kind_order: Sequence[str]) -> dict[ObjectId, Desired]:
+    """Gives each of a release's hooks a wave of its own, by weight, then name, and then kind."""
+
+    def place(item: Desired) -> tuple[int, str, int]:
+        kind = kind_order.index(item.id.kind) if item.id.kind in kind_order else len(kind_order)
+        return helm.weight_of(item.body()), (item.alias_of or item.id).name, kind
+
+    ordered = sorted((item for item in hooks.values() if item.hook and item.hook.of_release), key=place)
+    return {item.id: replace(item, wave=wave) for wave, item in enumerate(ordered)}
 
 
 def _set_namespace(body: Json, resource: Resource | None, default: str) -> None:
@@ -191,10 +233,10 @@ def _desired(
     resource: Resource | None,
     kinds_in_use: "_Kinds",
     owner: Owner,
-    secrets: frozenset[str],
+    build: Build,
     digest: Digester,
 ) -> Desired:
-    body = manifest.body
+    body, secrets, release = manifest.body, build.secrets, build.release
     name = body["metadata"]["name"]
     if name in (".", "..") or "/" in name or "%" in name:
         raise ValueError("metadata.name may not be '.' or '..', nor contain '/' or '%'")
@@ -203,26 +245,38 @@ def _desired(
     if problem := marker_problem(body):
         raise ValueError(problem)
     body["metadata"]["labels"] = {**body["metadata"].get("labels", {}), **owner.labels()}
+    markers, outlives = markers_of(body), False
+    if release is None:
+        wave, hook = wave_of(body), hook_of(body)
+    else:
+        settings, is_install = release.settings, release.position.is_install
+        wave, hook = wave_in_release(body), hook_in_release(body, settings.operations_with_hooks, tests=settings.test)
+        outlives = helm.is_helm_hook(body) or (body["kind"], name) in release.crds
+        if hook is None and not outlives:
+            helm.add_marks(body, release.name, release.namespace)
+            markers |= _FORCE if settings.upgrade.force else NO_MARKERS
+        elif hook is None and settings.crd_policy(is_install=is_install) == "Create":
+            markers |= _CREATE_ONLY
     encoded = _encode(body)
     if b"null" in encoded and has_null(body):
         body = drop_forbidden_nulls(body, None if built_in or resource is None else kinds_in_use.schema(resource))
         encoded = _encode(body)
-    object_id, wave, hook = id_of(body), wave_of(body), hook_of(body)
-    prefix = body["metadata"].get("generateName")
+    object_id, prefix = id_of(body), body["metadata"].get("generateName")
     return Desired(
         object_id,
         resource.api_version if resource else body["apiVersion"],
         manifest.origin,
         bytes(memoryview(encoded)),  # orjson's own buffer keeps its spare room
-        digest.of_bytes(encoded),
+        digest.of_bytes(encoded + b"once" if outlives and markers.create_only else encoded),
         resource,
-        markers_of(body),
+        markers,
         uses=configuration_used_by(body) or _NOTHING,
         sensitive=any(orjson.dumps(getattr(secret, "field", secret))[1:-1] in encoded for secret in secrets if secret),
         stage=kinds.writing_stage_of(object_id, body) if resource else kinds.AGGREGATED,
         wave=wave,
         hook=hook,
         generate_name=name if hook and prefix and prefix in name else "",
+        outlives=outlives,
     )
 
 

@@ -10,8 +10,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
-from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.objects.identity import Json, Key, ObjectId
 from gitopsd.core.render.artifact import Artifact
+from gitopsd.core.render.helm_release import Position
 
 
 class InputKind(StrEnum):
@@ -98,6 +99,16 @@ class BuildInputs(Protocol):
 
     def looked_up(self, api_version: str, kind: str, namespace: str, name: str, found: Iterable[Json]) -> None:
         """Records a Helm `lookup`. `found` holds the object if it exists or, with no name, the items of the list."""
+
+    @property
+    def position(self) -> Position:
+        """Where in its history a Helm release is to be rendered."""
+
+    def recorded_values(self) -> Json | None:
+        """For an earlier revision of a Helm release, returns the values in its record, if that is still there."""
+
+    def recorded_object(self, object_id: ObjectId) -> Json | None:
+        """Returns an object as the record of the App's Helm release has it."""
 
     def schema(self, api_version: str, kind: str) -> Json | None:
         """Returns the schema that the cluster has for a custom kind."""

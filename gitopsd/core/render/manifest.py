@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from gitopsd.core.objects.identity import Json
+from gitopsd.core.render.helm_release import RenderedRelease
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -55,3 +56,4 @@ class Build:
     """The values that were decrypted or came from a Secret. They are masked wherever they turn up."""
     rerenders: "Rerenders[Build] | None" = None
     """It is set for a build that may be partly random."""
+    release: RenderedRelease | None = None

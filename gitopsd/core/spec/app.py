@@ -203,6 +203,11 @@ class Deployed(Model):
         return self.helm.chart if self.helm else None
 
     @property
+    def release(self) -> Helm | None:
+        """The Helm settings, if the App is a Helm release."""
+        return self.helm if self.helm and self.helm.lifecycle == "release" else None
+
+    @property
     def has_path(self) -> bool:
         """Whether the user gave a `path`, as opposed to its default."""
         return "path" in self.model_fields_set

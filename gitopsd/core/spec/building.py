@@ -1,5 +1,6 @@
 """The parts of an App that say how it is built."""
 
+import hashlib
 import posixpath
 import re
 from typing import Annotated, Any, Literal, Self
@@ -7,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from gitopsd.core.objects.helm import Operation
 from gitopsd.core.spec.common import (
     Count,
     Model,
@@ -18,7 +20,7 @@ from gitopsd.core.spec.common import (
     SecretReference,
     duration,
 )
-from gitopsd.core.spec.helm_release import Install, Rollback, Uninstall, Upgrade
+from gitopsd.core.spec.helm_release import CrdPolicy, Install, Rollback, Uninstall, Upgrade
 from gitopsd.core.syntax.helm_set_path import parse_value_path
 from gitopsd.core.syntax.kustomize_url import validate_glob
 from gitopsd.core.syntax.semver import check_range
@@ -306,6 +308,28 @@ class Helm(Model):
             if getattr(self, name) != field.default:
                 raise ValueError(f"{field.alias} needs `lifecycle: release`")
         return self
+
+    def release_name_for(self, app: str) -> str:
+        """An App's name can be too long for a release, and is then shortened as Flux does it."""
+        name = self.release_name or app
+        if len(name) <= LONGEST_RELEASE_NAME:
+            return name
+        return f"{name[:40].rstrip('.')}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+
+    @property
+    def operations_with_hooks(self) -> set[Operation]:
+        disabled = {
+            Operation.INSTALL: self.install.disable_hooks,
+            Operation.UPGRADE: self.upgrade.disable_hooks,
+            Operation.ROLLBACK: self.rollback.disable_hooks,
+            Operation.UNINSTALL: self.uninstall.disable_hooks,
+        }
+        return {operation for operation, is_disabled in disabled.items() if not (is_disabled or self.disable_hooks)}
+
+    def crd_policy(self, *, is_install: bool) -> CrdPolicy:
+        if self.skip_crds:
+            return "Skip"
+        return self.install.crds if is_install else self.upgrade.crds
 
 
 _RELEASE_FIELDS = ("test", "storage_namespace", "max_history", "install", "upgrade", "rollback", "uninstall")

@@ -217,7 +217,8 @@ class FinalizerController:
         if inventory.removal == REMOVAL_HELD:
             return result if result.requeue.with_backoff else None
         is_terminating = any(entry.health is Health.TERMINATING for entry in result.status.objects)
-        if not (result.requeue.with_backoff or is_terminating or key in self._finished):
+        has_hooks_left = result.status.progressing or result.status.reason is Reason.HOOK_FAILED
+        if not (result.requeue.with_backoff or is_terminating or has_hooks_left or key in self._finished):
             self._finished.add(key)
             for needed in inventory.needs:
                 self._look_at(needed)

@@ -9,6 +9,7 @@ from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fields.fieldset import fields, render
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.approvals import without_hold
+from gitopsd.core.inventory.history import HelmRevision
 from gitopsd.core.inventory.inventory import UNLABELLED, Record
 from gitopsd.core.inventory.records import live_digest_of, wanted
 from gitopsd.core.objects import kinds
@@ -34,7 +35,8 @@ from gitopsd.reconcile.phases.render import unchanged_entry
 from gitopsd.reconcile.result import earliest
 from gitopsd.reconcile.steps.apply import subject_of
 from gitopsd.reconcile.steps.guard import WriteGuard
-from gitopsd.reconcile.steps.hooks import due_runs, plan_hooks, refusal_of_hook, with_entries
+from gitopsd.reconcile.steps.helm_release import ReleaseKeeper
+from gitopsd.reconcile.steps.hooks import due_runs, plan_hooks, plan_hooks_of_release, refusal_of_hook, with_entries
 from gitopsd.runtime.clusters.live_cache import UNKNOWN
 from gitopsd.ssa.contents import labelled_for
 from gitopsd.ssa.diff.create import plan_in_new_namespace
@@ -44,7 +46,9 @@ from gitopsd.ssa.diff.policies import PolicyReader
 _STAND_IN_NAMESPACE = "default"
 
 
-def diff(task: Task, rendered: Rendered, decision: Decision, claims: Claims) -> ChangePlan:
+def diff(
+    task: Task, rendered: Rendered, decision: Decision, claims: Claims, keeper: ReleaseKeeper | None
+) -> ChangePlan:
     """Also brings the records in line with the build, in memory: that is what marks an object as stale."""
     desired, destination, state = rendered.desired, task.destination, task.state
     if desired is None:
@@ -56,11 +60,13 @@ def diff(task: Task, rendered: Rendered, decision: Decision, claims: Claims) -> 
             destination.watch_kinds_of((item.api_version, object_id) for object_id, item in desired.objects.items())
             if desired.is_resolved:
                 differ.mark_stale_objects()
+                if keeper is not None and decision.mode is not Mode.REPAIR:
+                    keeper.inherit()
             to_diff = differ.skip_unchanged()
             if state.damage or (state.is_first and destination.cluster.live.has_seen_objects_of(task.build.app.key)):
                 differ.record_strays()
             differ.diff_objects(to_diff)
-            differ.schedule()
+            differ.schedule(keeper)
             differ.restrict_to_mode()
     except GitopsdError as error:
         return differ.plan(error)
@@ -102,6 +108,7 @@ class Differ:
         self._new_namespaces: set[str] = set()
         self._schedule = Schedule()
         self._hooks = HookPlan()
+        self._release: HelmRevision | None = None
         self._notes: tuple[str, ...] = ()
         self._wake_at: float | None = None
 
@@ -126,6 +133,7 @@ class Differ:
             self._schedule,
             only_repairs=self._is_applied,
             guarded=self._guarded,
+            release=self._release,
         )
 
     def mark_stale_objects(self) -> None:
@@ -181,9 +189,16 @@ class Differ:
         self._diff_each([object_id for object_id in remaining if object_id not in self._plans])
         self._await_held_definitions()
 
-    def schedule(self) -> None:
+    def schedule(self, keeper: ReleaseKeeper | None) -> None:
         """Plans the hooks and the order of the writes, and defers the refused objects that the rollout may help."""
-        hooks = plan_hooks(self._state.txn, self._digests, self._desired.hooks, self._plans)
+        if keeper is None:
+            hooks = plan_hooks(self._state.txn, self._digests, self._desired.hooks, self._plans)
+        else:
+            restored = self._build.past if self._guard.is_rollback else None
+            self._release = keeper.revision(self._digests, self._plans, restored)
+            hooks = plan_hooks_of_release(self._begun, self._release, self._desired, self._plans)
+            if self._validates_hooks:
+                keeper.check(self._release, self._new_namespaces)
         runs = [] if self._decision.mode is Mode.REPAIR else due_runs(hooks, self._desired)
         refused_hooks, policies = self._refused_hooks(runs), PolicyReader(self._context.reader)
         failed = (plan for plan in (*self._plans.values(), *refused_hooks.values()) if plan.failed)
@@ -330,9 +345,12 @@ class Differ:
 
     def _refused_hooks(self, runs: list[tuple[Desired, RunHooks]]) -> dict[ObjectId, ObjectPlan]:
         """Hooks are dry-run once, before their revision begins."""
-        refused = {hook.id: unserved(hook) for hook in self._desired.hooks.values() if hook.resource is None}
+        due = {hook.id: hook for hook, _ in runs}
+        # Helm looks at a hook only when it is to run it.
+        judged = (hook for hook in self._desired.hooks.values() if hook.id in due or not hook.outlives)
+        refused = {hook.id: unserved(hook) for hook in judged if hook.resource is None}
         if self._validates_hooks:
-            for hook in {hook.id: hook for hook, _ in runs}.values():
+            for hook in (hook for hook in due.values() if hook.alias_of not in self._desired.objects):
                 can_be_judged = hook.id not in refused and hook.id.namespace not in self._new_namespaces
                 if can_be_judged and (failed := refusal_of_hook(self._context, hook)):
                     refused[hook.id] = failed

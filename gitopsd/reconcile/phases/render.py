@@ -34,7 +34,9 @@ def render(task: Task, renders: RenderCache, digests: RevisionDigests) -> Render
             return Rendered(digests, txn.stored.notes, unchanged=unchanged)
         with task.timer("build"):
             began = time.monotonic()
-            desired = renders.desired(build, retry=scope is not Scope.DRIFT, afresh=scope is Scope.EVERYTHING)
+            # A revision of a Helm release is rendered once, and all that it read is checked without helm.
+            afresh = scope is Scope.EVERYTHING and spec.release is None
+            desired = renders.desired(build, retry=scope is not Scope.DRIFT, afresh=afresh)
             if _is_outdated(desired, task, began):
                 desired = renders.desired(build, retry=False, afresh=True)
     except GitopsdError as error:
@@ -66,7 +68,10 @@ def _all_unchanged(task: Task, renders: RenderCache, digests: RevisionDigests) -
     # An earlier version may have logged a Secret's value as a stripped field's, which only a build can tell.
     is_log_unchecked = bool(txn.stored.strips) and not txn.stored.secret_digests
     is_log_unchecked = is_log_unchecked and any(object_id.group_kind == SECRET for object_id in txn.records)
-    if needs_hooks or is_to_rotate or may_prune or is_log_unchecked:
+    needs_record = False
+    if current is not None and current.release is not None:
+        needs_record = task.request.manual or not (current.finished and current.release.is_recorded)
+    if needs_hooks or needs_record or is_to_rotate or may_prune or is_log_unchecked:
         return None
     if not renders.is_recorded_in(txn.stored, task.build):
         return None

@@ -8,7 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from gitopsd.core.errors import GitopsdError
+from gitopsd.core.helm import remediation
 from gitopsd.core.inventory.records import intended, verified
+from gitopsd.core.objects.helm import Operation, is_helm_hook
+from gitopsd.core.objects.hooks import HookPhase
 from gitopsd.core.objects.identity import ObjectId
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.reason import Reason
@@ -24,7 +27,7 @@ from gitopsd.reconcile.result import earliest
 from gitopsd.reconcile.state.history import HistoryRecorder
 from gitopsd.reconcile.state.inventory import InventoryTransaction
 from gitopsd.reconcile.steps.apply import StageApplier, create_namespace
-from gitopsd.reconcile.steps.hooks import HookRunner
+from gitopsd.reconcile.steps.hooks import HookRunner, due_runs
 from gitopsd.reconcile.steps.prune import Pruner, PruneResult
 from gitopsd.reconcile.steps.wait import HealthWaiter, checks_of
 from gitopsd.runtime.clusters.health.tracker import HealthVerdict
@@ -74,7 +77,9 @@ class _Rollout:
                 progress = progress.after(step, self._take(step))
         except GitopsdError as raised:
             error = raised
-        is_applied = not (error or changes.failures or changes.stages_to_write())
+        is_applied = not (error or changes.failures or changes.stages_to_write() or changes.is_outdated)
+        if is_applied and progress.halt is None and rollout.Prune() in progress.done:
+            self._confirm_creations()
         # A dry run still shows what would be written, unless a failure means that nothing would be.
         if not self._request.dry_run or self._changes.is_stopped(self._app.spec):
             self._call_off_writes(error)
@@ -98,6 +103,7 @@ class _Rollout:
             waves=self._waves,
             hooks=self._plan.hooks.due if self._mode.prunes_and_saves else frozenset(),
             awaits=rollout.AwaitHealth(spec.waits) if spec.waits or spec.health_checks else None,
+            is_helm_release=self._plan.release is not None,
         )
 
     def _take(self, step: rollout.Step) -> Halt | None:
@@ -125,10 +131,11 @@ class _Rollout:
                 entries = (entry for entry in changes.entries() if (desired.objects[entry.id].wave or 0) == wave)
                 found = self._waiter.assess(checks_of(entries))
                 return self._waiter.halt_unless_healthy(found, f"wave {wave}", Reason.HEALTH_CHECK_FAILED)
-            case rollout.AwaitHealth(of_everything):
+            case rollout.AwaitHealth(of_everything, before):
                 own = checks_of(changes.entries()) if of_everything else []
                 found = self._waiter.assess([*own, *destination.cluster.health.named_by(self._app, destination.client)])
-                return self._waiter.halt_unless_healthy(found, "health", Reason.HEALTH_CHECK_FAILED)
+                halt = self._waiter.halt_unless_healthy(found, "health", Reason.HEALTH_CHECK_FAILED)
+                return self._naming_waiting_hooks(halt) if halt and before is HookPhase.POST_SYNC else halt
             case rollout.Prune():
                 is_syncing = self._mode is Mode.SYNC and not self._request.dry_run
                 if desired and is_syncing and not self._history.begun.finished:
@@ -138,6 +145,16 @@ class _Rollout:
             case _:
                 raise AssertionError(f"this rollout cannot take the step {step}")
         return None
+
+    def _naming_waiting_hooks(self, halt: Halt) -> Halt:
+        """Pods that need a chart's `post-install` hook in order to become ready would wait for ever."""
+        desired = self._plan.rendered.desired
+        runs = due_runs(self._plan.hooks, desired) if desired else []
+        waiting = [hook.id for hook, group in runs if group.phase is HookPhase.POST_SYNC and is_helm_hook(hook.body())]
+        if not waiting or halt.state != "failed":
+            return halt
+        advice = "Helm would not wait, and neither does `helm.lifecycle: release`"
+        return halt._replace(message=f"{halt.message}; the hook {listed(sorted(waiting))} waits for that; {advice}")
 
     def _write(self, stage: rollout.WriteStage) -> Halt | None:
         """A deferred object waits, up to the App's timeout, for its kind to be served and its webhook to answer."""
@@ -178,23 +195,38 @@ class _Rollout:
     def _begin(self) -> None:
         """A revision enters the history only if something of it may be written."""
         if self._mode.prunes_and_saves and not (self._request.dry_run or self._changes.is_stopped(self._app.spec)):
-            self._history.begin(installs=self._plan.hooks.installs, has_hooks=self._plan.hooks.are_run)
-            if self._request.manual:
+            hooks = self._plan.hooks
+            self._history.begin(
+                self._plan.release, installs=hooks.operation is Operation.INSTALL, has_hooks=hooks.are_run
+            )
+            undo, retry_at = remediation.response_to_failure(self._app.spec.release, self._history.entries)
+            if self._request.manual or (undo is None and 0 < retry_at <= time.time()):
                 self._history.retry()
 
     def _note_creations(self) -> None:
         """What a later revision creates does not count toward the prune guard until a rollout has finished."""
-        if sum(entry.began for entry in self._history.entries) < 2:
+        if sum(entry.began for entry in self._history.entries) < 2 and not self._may_be_undone():
             return
         for object_id in self._changes.written:
             record = self._txn.records[object_id]
             if not record.uid and self._changes.plans[object_id].entry.action is Action.CREATED:
                 self._txn.records[object_id] = replace(record, provisional=True)
 
-    def _prune(self) -> Halt | None:
+    def _confirm_creations(self) -> None:
         for object_id, record in self._txn.records.items():
             if record.provisional and not record.stale:
                 self._txn.records[object_id] = replace(record, provisional=False)
+
+    def _may_be_undone(self) -> bool:
+        """Whether the failure of a later step, such as a test, would delete what this revision of a release creates."""
+        settings, release, current = self._app.spec.release, self._plan.release, self._history.current
+        if settings is None or release is None or (current is not None and current.finished):
+            return False
+        return remediation.may_delete_its_creations(settings, release)
+
+    def _prune(self) -> Halt | None:
+        if not self._may_be_undone():
+            self._confirm_creations()
         if not self._txn.stale():
             return None
         update_records(self._txn, self._changes)

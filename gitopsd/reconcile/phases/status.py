@@ -10,11 +10,12 @@ from gitopsd.core.fields.managed_fields import UNREADABLE
 from gitopsd.core.health.outcome import Result
 from gitopsd.core.health.rules import worst
 from gitopsd.core.health.status import Health
+from gitopsd.core.objects.hooks import HookPhase
 from gitopsd.core.objects.identity import NAMESPACE, ObjectId
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.release.probation import seconds_until_cleared
 from gitopsd.core.release.rollout import Prune, RunHooks
-from gitopsd.core.release.target import Mode
+from gitopsd.core.release.target import Mode, begun
 from gitopsd.core.render.secret_values import mask_for_statuses
 from gitopsd.core.status import Action, AppStatus, ChangeSetEntry, Circumstances, conclude, failed_with
 from gitopsd.core.text import listed, shorten
@@ -97,7 +98,7 @@ def _unmasked_status(task: Task, rollout: RolloutResult, health: HealthReport) -
         blocked=pruned.blocked,
         ways_out=task.ways_out,
     )
-    notes = (*_notes(changes, objects), *_unseen_ends(task, changes))
+    notes = (*_notes(changes, objects), *_unseen_ends(task, changes), *_ignored_tests(task, rollout))
     status = AppStatus(app.key, task.build.artifact.revision.id, objects=tuple(objects), notes=notes)
     status = conclude(status, circumstances)
     if health.named:
@@ -133,6 +134,13 @@ def _unseen_ends(task: Task, changes: ChangeSet) -> list[str]:
         if record.ending is not None and record.ending.result is Result.UNAWAITED
         if not (record.stale or object_id in changes.written)
     ]
+
+
+def _ignored_tests(task: Task, rollout: RolloutResult) -> list[str]:
+    current = begun(task.state.txn.stored.history, rollout.changes.plan.rendered.digests)
+    runs = current.hooks.items() if current is not None and rollout.progress.halt is None else ()
+    failed = ((name.partition(" "), run) for name, run in runs if run.state == "failed")
+    return [f"the test {hook} failed: {run.message}" for (phase, _, hook), run in failed if phase == HookPhase.TEST]
 
 
 def result_of(

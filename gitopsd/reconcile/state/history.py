@@ -8,11 +8,10 @@ from typing import Any
 from gitopsd.core.errors import StoppedError
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory import history
-from gitopsd.core.inventory.history import HookRun, Renewed, Revision
+from gitopsd.core.inventory.history import HelmRevision, HookRun, Renewed, Revision
 from gitopsd.core.objects.hooks import HookPhase
 from gitopsd.core.release import probation
 from gitopsd.core.release.digests import RevisionDigests
-from gitopsd.core.release.target import begun
 from gitopsd.core.render.inputs import InputKind
 from gitopsd.core.status import WRITES, AppStatus, counts_for_health
 from gitopsd.core.text import shorten
@@ -20,46 +19,36 @@ from gitopsd.reconcile.state.inventory import InventoryTransaction
 from gitopsd.runtime.render.inputs import BuildRequest
 
 
-class HistoryRecorder:
+class RevisionLog:
     """Keeps the entry of the revision that the reconcile is at. `entries` is stored with the inventory."""
 
-    def __init__(
-        self,
-        txn: InventoryTransaction,
-        build: BuildRequest,
-        digests: RevisionDigests,
-        trigger: str,
-        chart_commit: Callable[[BuildRequest], str],
-    ) -> None:
-        self._txn, self._build, self._digests = txn, build, digests
-        self._trigger, self._chart_commit = trigger, chart_commit
-        self.entries = txn.stored.history
-        self.became_healthy = False
+    def __init__(self, entries: tuple[Revision, ...], name: str) -> None:
+        """`name` is the revision's digest."""
+        self.entries, self._name = entries, name
 
-    @property
-    def commit(self) -> str:
-        return self._build.artifact.revision.id
+    @staticmethod
+    def of_latest(entries: tuple[Revision, ...]) -> "RevisionLog":
+        latest = history.deployed(entries)
+        return RevisionLog(entries, latest.digest if latest else "")
 
     @property
     def current(self) -> Revision | None:
         """The revision's entry, once it has begun."""
-        return begun(self.entries, self._digests)
+        latest = history.deployed(self.entries)
+        return latest if latest is not None and latest.digest == self._name else None
 
     @property
     def begun(self) -> Revision:
-        """The same, for the steps that may be taken only after `begin`."""
+        """The same, for the steps that may be taken only once it has."""
         if (current := self.current) is None:
             raise AssertionError("the revision has not begun")
         return current
 
-    def begin(self, *, installs: bool, has_hooks: bool) -> None:
-        """Enters the revision in the history, unless an earlier reconcile has."""
-        if (current := self.current) is None:
-            self._add(self._new_entry().but(installs=installs, has_hooks=has_hooks))
-        elif self._digests.output:
-            self._replace(current, self._restated(current))
-        if self._txn.stored.moved:
-            self._txn.stored = replace(self._txn.stored, moved=False)
+    @property
+    def release(self) -> HelmRevision:
+        if (release := self.begun.release) is None:
+            raise AssertionError("the revision is no Helm release")
+        return release
 
     def retry(self) -> None:
         """Starts the rollout's clock again, and forgets the hooks that failed so that they run again."""
@@ -70,10 +59,63 @@ class HistoryRecorder:
         kept = {name: run for name, run in current.hooks.items() if run.state != "failed"}
         if has_failed:
             kept = {name: run for name, run in kept.items() if not name.startswith(HookPhase.SYNC_FAIL)}
+        if current.release is not None and current.release.failed_at:
+            # Helm runs a phase from its first hook, and the one that failed may need what those before it made.
+            phases = tuple(name.split()[0] for name in current.hooks.keys() - kept.keys())
+            kept = {name: run for name, run in kept.items() if not (run.tidied and name.startswith(phases))}
+            self.note_release(failed_at=0, attempt=current.release.attempt + 1)
         self._update(waiting_since=time.time(), hooks=kept, result="Progressing", message="")
+
+    def restart_clock(self) -> None:
+        self._update(waiting_since=time.time())
 
     def note_hook(self, name: str, run: HookRun) -> None:
         self._update(hooks={**self.begun.hooks, name: run})
+
+    def note_release(self, **changes: Any) -> None:
+        self._update(release=self.release.but(**changes))
+
+    def note_failure(self, message: str) -> None:
+        self._update(result="Failed", message=message)
+
+    def note_end(self) -> None:
+        self._update(finished=True, result="Applied", message="")
+
+    def _update(self, **changes: Any) -> None:
+        self._replace(self.begun, self.begun.but(**changes))
+
+    def _replace(self, old: Revision, new: Revision) -> None:
+        self.entries = tuple(new if entry is old else entry for entry in self.entries)
+
+
+class HistoryRecorder(RevisionLog):
+    """Also makes the entry, for a revision that has a build."""
+
+    def __init__(
+        self,
+        txn: InventoryTransaction,
+        build: BuildRequest,
+        digests: RevisionDigests,
+        trigger: str,
+        chart_commit: Callable[[BuildRequest], str],
+    ) -> None:
+        super().__init__(txn.stored.history, digests.deployment)
+        self._txn, self._build, self._digests = txn, build, digests
+        self._trigger, self._chart_commit = trigger, chart_commit
+        self.became_healthy = False
+
+    @property
+    def commit(self) -> str:
+        return self._build.artifact.revision.id
+
+    def begin(self, release: HelmRevision | None, *, installs: bool, has_hooks: bool) -> None:
+        """Enters the revision in the history, unless an earlier reconcile has."""
+        if (current := self.current) is None:
+            self._add(self._new_entry(release).but(installs=installs, has_hooks=has_hooks))
+        elif self._digests.output:
+            self._replace(current, self._restated(current).but(release=release))
+        if self._txn.stored.moved:
+            self._txn.stored = replace(self._txn.stored, moved=False)
 
     def note_renewal(self, trigger: str, changes: tuple[str, ...]) -> None:
         renewed = Renewed(time=time.time(), trigger=trigger, changes=changes)
@@ -114,12 +156,6 @@ class HistoryRecorder:
             self._add(self._new_entry().but(began=False, result="Failed", message=message))
             self._txn.afresh().save(history=self.entries)
 
-    def _update(self, **changes: Any) -> None:
-        self._replace(self.begun, self.begun.but(**changes))
-
-    def _replace(self, old: Revision, new: Revision) -> None:
-        self.entries = tuple(new if entry is old else entry for entry in self.entries)
-
     def _restated(self, entry: Revision) -> Revision:
         return self._digests.restated(entry, self.commit, self._chart_commit(self._build))
 
@@ -134,7 +170,7 @@ class HistoryRecorder:
             earlier = tuple(old.but(**overtaken) if old.result == "Progressing" else old for old in earlier)
         self.entries = history.bounded((entry, *earlier))
 
-    def _new_entry(self) -> Revision:
+    def _new_entry(self, release: HelmRevision | None = None) -> Revision:
         commit, now = self._build.artifact.revision, time.time()
         entry = Revision(
             id=self.entries[0].id + 1 if self.entries else 1,
@@ -145,6 +181,7 @@ class HistoryRecorder:
             digest=self._digests.deployment,
             time=now,
             waiting_since=now,
+            release=release,
         )
         entry = self._restated(entry)
         return entry.but(trigger=self._trigger or self._what_changed(entry))
@@ -153,6 +190,8 @@ class HistoryRecorder:
         if not self.entries:
             return "commit"
         before = self.entries[0]
+        if entry.release is not None and entry.release.attempt > 1:
+            return "retry"
         if before.key != entry.key:
             return "spec" if before.spec != entry.spec else "commit"
         kinds = {input_key[0] for input_key, _ in set(entry.fetched) - set(before.fetched)}

@@ -11,26 +11,28 @@ from gitopsd.core.errors import ClusterError
 from gitopsd.core.fields.markers import markers_of
 from gitopsd.core.health.rules import health_of
 from gitopsd.core.health.status import Health
-from gitopsd.core.inventory.history import HookRun, deployed
+from gitopsd.core.helm.remediation import ignores_test_failures
+from gitopsd.core.inventory.history import HelmRevision, HookRun, Revision, deployed
 from gitopsd.core.inventory.inventory import Record
 from gitopsd.core.masking import Mask
-from gitopsd.core.objects.hooks import RUN_ANNOTATION, HookPhase, is_hook
-from gitopsd.core.objects.identity import JOB, Json, ObjectId, dig, owner_of
+from gitopsd.core.objects.helm import Operation
+from gitopsd.core.objects.hooks import RUN_ANNOTATION, HookPhase, is_hook, run_name
+from gitopsd.core.objects.identity import CRD, JOB, Json, ObjectId, dig, owner_of
 from gitopsd.core.objects.kinds import DEFINITIONS
 from gitopsd.core.objects.resource import Resource
-from gitopsd.core.plan.object_plan import ObjectPlan, failure, unserved
+from gitopsd.core.plan.object_plan import ObjectPlan, Write, failure, unserved
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.digests import RevisionDigests
-from gitopsd.core.release.rollout import Halt, RunHooks
+from gitopsd.core.release.rollout import RETRY_ADVICE, Halt, RunHooks
 from gitopsd.core.release.target import begun
-from gitopsd.core.render.desired import Desired, DesiredSet
+from gitopsd.core.render.desired import RUN_TO_AN_END, Desired, DesiredSet
 from gitopsd.core.spec.app import PROTECTED_KINDS, App
 from gitopsd.core.status import Action, ChangeSetEntry
 from gitopsd.core.text import shorten
 from gitopsd.kube.client import ABSENT, Guard
 from gitopsd.kube.errors import ApiError
 from gitopsd.reconcile.changes import ChangeSet, HookPlan
-from gitopsd.reconcile.state.history import HistoryRecorder
+from gitopsd.reconcile.state.history import RevisionLog
 from gitopsd.reconcile.state.inventory import InventoryTransaction
 from gitopsd.reconcile.steps.apply import PATIENCE
 from gitopsd.reconcile.steps.wait import HealthWaiter
@@ -61,14 +63,38 @@ def plan_hooks(
         changing = [plan for plan in plans.values() if plan.write or plan.failed]
         only_adopts = bool(changing) and all(plan.only_adopts for plan in changing)
         are_run = bool(hooks) and not only_adopts
-    if not are_run:
-        return HookPlan(installs)
-    due = frozenset(RunHooks(phase, hook.wave or 0) for hook in hooks.values() for phase in _phases(hook, installs))
-    return HookPlan(installs, are_run, due)
+    operation = Operation.INSTALL if installs else Operation.UPGRADE
+    return hooks_due(hooks, operation) if are_run else HookPlan(operation)
+
+
+def plan_hooks_of_release(
+    current: Revision | None, release: HelmRevision, desired: DesiredSet, plans: Mapping[ObjectId, ObjectPlan]
+) -> HookPlan:
+    """Is like `plan_hooks`, for a Helm release. `current` is the revision's entry, if it has begun."""
+    if current is not None:
+        are_run = current.has_hooks and not current.finished
+    elif release.operation is Operation.UPGRADE and release.position.is_install:
+        # It is taken over, with or without a record, and has hooks only if that changes more than marks and labels.
+        is_recorded = desired.release is not None and desired.release.takeover is not None
+        are_run = not (is_recorded or all(map(_only_marks, plans.values())))
+    else:
+        are_run = desired.release is None or desired.release.takeover is None
+    return hooks_due(desired.hooks, release.operation) if are_run and desired.hooks else HookPlan(release.operation)
+
+
+def hooks_due(hooks: Mapping[ObjectId, Desired], operation: Operation) -> HookPlan:
+    due = frozenset(RunHooks(phase, hook.wave or 0) for hook in hooks.values() for phase in _phases(hook, operation))
+    return HookPlan(operation, are_run=True, due=due)
+
+
+def _only_marks(plan: ObjectPlan) -> bool:
+    if plan.write is None or plan.only_adopts:
+        return not plan.failed
+    return plan.write is Write.UPDATE and all(change.path.startswith(".metadata") for change in plan.entry.changes)
 
 
 def due_runs(plan: HookPlan, desired: DesiredSet) -> list[tuple[Desired, RunHooks]]:
-    return [(hook, group) for group in plan.due for hook in _members(desired, group, plan.installs)]
+    return [(hook, group) for group in plan.due for hook in _members(desired, group, plan.operation)]
 
 
 def refusal_of_hook(context: DiffContext, hook: Desired) -> ObjectPlan | None:
@@ -105,7 +131,7 @@ def with_entries(
         # A quota or a webhook may object only because the object of the last run is still there.
         is_sure = status is None or bool(status.policy) or status.lacks_namespace(hook.id.namespace)
         if hook.missing or (status is not None and status.is_invalid) or (is_sure and hook.id in phases):
-            named = _phases(hook, installs=True) | _phases(hook, installs=False)
+            named = _phases(hook, Operation.INSTALL) | _phases(hook, Operation.UPGRADE)
             entries[hook.id] = replace(failed.entry, hook=phases.get(hook.id, min(map(str, named), default="")))
             may_pass_later |= not failed.fails_for_good
     return replace(plan, entries=entries, may_pass_later=may_pass_later)
@@ -117,7 +143,7 @@ class _NotStartedError(Exception):
 
 class HookRunner:
     def __init__(
-        self, app: App, changes: ChangeSet, txn: InventoryTransaction, history: HistoryRecorder, waiter: HealthWaiter
+        self, app: App, changes: ChangeSet, txn: InventoryTransaction, history: RevisionLog, waiter: HealthWaiter
     ) -> None:
         if changes.plan.rendered.desired is None or changes.plan.context is None:
             raise AssertionError("nothing was built, so no hook can run")
@@ -125,14 +151,15 @@ class HookRunner:
         self._app, self._changes, self._desired = app, changes, changes.plan.rendered.desired
         self._txn, self._history, self._waiter = txn, history, waiter
         self._destination, self._client = changes.plan.destination, changes.plan.destination.client
+        self._operation = changes.plan.hooks.operation
 
     def yet_to_start(self, group: RunHooks) -> list[Desired]:
-        members = _members(self._desired, group, self._changes.plan.hooks.installs)
+        members = _members(self._desired, group, self._operation)
         return [hook for hook in members if _name(group.phase, hook) not in self._history.begun.hooks]
 
     def run(self, group: RunHooks) -> Halt | None:
         """Starts the hooks of one phase and wave together, and halts until all of them have succeeded."""
-        phase, members = group.phase, _members(self._desired, group, self._changes.plan.hooks.installs)
+        phase, members = group.phase, _members(self._desired, group, self._operation)
         self._record_starts(phase, members)
         unfinished: dict[Check, Desired] = {}
         for hook in members:
@@ -148,17 +175,20 @@ class HookRunner:
                     self._report(hook, phase, Action.FAILED, message=str(problem))
                     return Halt(Reason.HOOK_FAILED, f"the {phase} hook {instance}: {problem}", "failed")
                 self._store(phase, hook, run)
-            if run.state == "failed":
-                return self._failure(phase, hook, run)
-            if run.state != "succeeded":
+            if run.state == "failed" and (halt := self._failure(phase, hook, run)):
+                return halt
+            if run.state not in ("succeeded", "failed"):
                 unfinished[Check(hook.api_version, instance)] = hook
+        if self._changes.is_outdated:
+            self._waiter.wake_in(0)
+            return Halt(Reason.PROGRESSING, f"a {phase} hook has the name of another object, which is judged again")
         return self._await(phase, unfinished) if unfinished else None
 
     def tidy(self, phase: HookPhase) -> None:
         """Deletes the hooks of a phase that are to go once they have succeeded."""
-        for hook in self._desired.hooks.values():
+        for hook in sorted(self._desired.hooks.values(), key=lambda hook: hook.wave or 0, reverse=True):
             run = self._history.begun.hooks.get(_name(phase, hook))
-            if run is not None and hook.hook is not None and hook.hook.delete_on_success:
+            if run is not None and run.state == "succeeded" and hook.hook is not None and hook.hook.delete_on_success:
                 self._remove(phase, hook, run)
 
     def adopt_idle(self) -> None:
@@ -168,7 +198,7 @@ class HookRunner:
         owner = self._destination.owner
         for hook in self._desired.hooks.values():
             is_idle = not (hook.id in running_ids or hook.id in self._txn.records or hook.markers.hands_off)
-            if not is_idle or hook.generate_name or hook.resource is None:
+            if not is_idle or hook.generate_name or hook.alias_of or hook.outlives or hook.resource is None:
                 continue
             old = self._client.reader.get_if_allowed(hook.resource, hook.id.namespace, hook.id.name)
             if old is None or owner_of(old) is None or _objection_to_replacing(self._context, hook, old):
@@ -190,14 +220,18 @@ class HookRunner:
         new = [hook for hook in members if _name(phase, hook) not in current.hooks]
         for hook in new:
             run = HookRun(id=self._destination.digest([current.digest, current.waiting_since, _name(phase, hook)])[:7])
-            self._history.note_hook(_name(phase, hook), run)
+            self._history.note_hook(_name(phase, hook), run.but(started_at=time.time()) if hook.outlives else run)
+            if self._namesake(hook) is not None:
+                continue
             instance = _instance(hook, run.id)
             # Earlier runs of a hook with a generated name go with the next pruning.
             for object_id, record in records.items():
                 if record.hook == str(hook.id) and object_id != instance and not record.stale:
                     records[object_id] = replace(record, left_at=time.time(), approved=True)
             deadline = int(time.time() + self._client.ctx.remaining()) + 1
-            records[instance] = Record(hook.api_version, expected_until=deadline, hook=str(hook.id))
+            records[instance] = replace(_record(hook), expected_until=deadline)
+        if any(hook.outlives for hook in new):
+            self._history.restart_clock()  # Helm gives each hook the whole timeout.
         if new:
             self._txn.save(history=self._history.entries, render_key="")
 
@@ -207,6 +241,8 @@ class HookRunner:
         try:
             resource = self._resource(hook)
             obj = self._client.reader.get(resource, instance.namespace, instance.name)
+            if (namesake := self._namesake(hook)) is not None:
+                return self._stand_in(phase, hook, run, resource, obj, namesake)
             if obj is None or not _is_of(obj, run):
                 if run.state == "started":
                     return run.but(state="failed", message="it was deleted before it ended")
@@ -216,12 +252,33 @@ class HookRunner:
         except ApiError as error:
             raise _NotStartedError(_masked(hook, self._desired, error)) from None
         live = self._destination.cluster.live.note(obj)
-        self._txn.records[instance] = Record(hook.api_version, live.uid, hook=str(hook.id))
+        self._txn.records[instance] = replace(_record(hook), uid=live.uid)
+        if hook.outlives and hook.id.kind not in (*RUN_TO_AN_END, CRD[1]):
+            return run.but(state="succeeded")
         now = self._destination.cluster.health.assess(self._app, Check(hook.api_version, instance), self._client)
         # Only the object's own status fails a run. A Pod's trouble, such as no node being free, can pass.
         if live.health is Health.FAILED:
             return run.but(state="failed", message=now.message or "it failed")
         return run.but(state="succeeded" if now.health is Health.CURRENT else "started")
+
+    def _namesake(self, hook: Desired) -> Desired | None:
+        """Returns the ordinary object whose place the hook would take."""
+        return self._desired.objects.get(hook.alias_of) if hook.alias_of and not hook.generate_name else None
+
+    def _stand_in(
+        self, phase: HookPhase, hook: Desired, run: HookRun, resource: Resource, old: Json | None, namesake: Desired
+    ) -> HookRun:
+        """Writes the hook over the ordinary object of its name, for the hooks that follow. That is never deleted.
+
+        It writes nothing once the object's own turn is past, or if that would replace its generated values.
+        """
+        is_foreign = old is not None and not self._destination.owner.owns(owner_of(old))
+        if phase is HookPhase.PRE_SYNC and not (is_foreign or (old is not None and namesake.is_random)):
+            self._changes.has_begun_writing = self._changes.is_outdated = True
+            written = self._client.writer.apply(resource, _body(hook, run.id), Guard.of(old) if old else ABSENT)
+            uid = self._destination.cluster.live.note(written).uid
+            self._txn.records[namesake.id] = replace(self._txn.records[namesake.id], uid=uid, manifest="")
+        return run.but(state="succeeded", tidied=True)
 
     def _start(self, hook: Desired, run: HookRun, resource: Resource, old: Json | None) -> Json | None:
         """Returns the new object, or None while the `old` one of an earlier run is still terminating."""
@@ -229,9 +286,10 @@ class HookRunner:
         if old is not None:
             if objection := _objection_to_replacing(self._context, hook, old):
                 raise _NotStartedError(objection)
-            if self._must_stay(hook, old):
+            is_updated = hook.hook is not None and not hook.hook.replaces and hook.id.kind not in RUN_TO_AN_END
+            if is_updated or self._must_stay(hook, old):
                 guard = Guard.of(old)
-            elif not self._delete(resource, hook.id, old["metadata"]["uid"]):
+            elif not self._delete(resource, _instance(hook, run.id), old["metadata"]["uid"]):
                 return None
         self._changes.has_begun_writing = True
         # The server's caches may have yet to take in what was written for the sake of a deferred hook.
@@ -269,12 +327,20 @@ class HookRunner:
         self._store(phase, hook, run)
         return self._failure(phase, hook, run)
 
-    def _failure(self, phase: HookPhase, hook: Desired, run: HookRun) -> Halt:
-        self._report(hook, phase, Action.FAILED, Health.FAILED, run.message)
+    def _failure(self, phase: HookPhase, hook: Desired, run: HookRun) -> Halt | None:
+        """Returns None for a test whose failure is to be ignored."""
         if hook.hook is not None and hook.hook.delete_on_failure:
             self._remove(phase, hook, run)
+        release = self._desired.release
+        if phase is HookPhase.TEST and release and ignores_test_failures(release.settings, self._operation):
+            self._changes.hook_entries.pop(_instance(hook, run.id), None)
+            return None
+        self._report(hook, phase, Action.FAILED, Health.FAILED, run.message)
+        if hook.outlives:
+            self.tidy(phase)
         failed = f"the {phase} hook {_instance(hook, run.id)} failed: {run.message}"
-        return Halt(Reason.HOOK_FAILED, f"{failed}; to run it again, trigger the App by name", "failed")
+        advice = "it will be run again" if self._operation is Operation.UNINSTALL else RETRY_ADVICE
+        return Halt(Reason.HOOK_FAILED, f"{failed}; {advice}", "failed")
 
     def _remove(self, phase: HookPhase, hook: Desired, run: HookRun) -> None:
         """Carries out the hook's delete policy, once."""
@@ -304,6 +370,9 @@ class HookRunner:
 
     def _store(self, phase: HookPhase, hook: Desired, run: HookRun) -> None:
         if run != self._run_of(phase, hook):
+            if hook.outlives and run.state in ("succeeded", "failed"):
+                run = run.but(ended_at=time.time())
+                self._history.restart_clock()
             self._history.note_hook(_name(phase, hook), run)
             self._txn.save(history=self._history.entries, render_key="")
 
@@ -330,24 +399,29 @@ def _objection_to_replacing(context: DiffContext, hook: Desired, old: Json) -> s
     return None if context.owner.owns(holder) else context.objection_to_adopting(hook.id, holder)
 
 
-def _phases(hook: Desired, installs: bool) -> frozenset[HookPhase]:
-    return hook.hook.phases(installs=installs) if hook.hook and not hook.markers.hands_off else frozenset()
+def _record(hook: Desired) -> Record:
+    return Record(hook.api_version, hook=str(hook.id), outlives=hook.outlives)
 
 
-def _members(desired: DesiredSet, group: RunHooks, installs: bool) -> list[Desired]:
+def _phases(hook: Desired, operation: Operation) -> frozenset[HookPhase]:
+    return hook.hook.phases(operation) if hook.hook and not hook.markers.hands_off else frozenset()
+
+
+def _members(desired: DesiredSet, group: RunHooks, operation: Operation) -> list[Desired]:
     in_wave = (hook for hook in desired.hooks.values() if (hook.wave or 0) == group.wave)
-    members = [hook for hook in in_wave if group.phase in _phases(hook, installs)]
+    members = [hook for hook in in_wave if group.phase in _phases(hook, operation)]
     return sorted(members, key=lambda hook: (hook.stage, hook.id))
 
 
 def _name(phase: HookPhase, hook: Desired) -> str:
-    """The key of the hook's run in the history."""
-    return f"{phase} {hook.id}"
+    return run_name(phase, hook.id)
 
 
 def _instance(hook: Desired, run: str) -> ObjectId:
     """The object of one run. A hook with `generateName` gets a new one each time."""
-    return hook.id._replace(name=hook.generate_name[:_LONGEST_PREFIX] + run) if hook.generate_name else hook.id
+    if hook.generate_name:
+        return hook.id._replace(name=hook.generate_name[:_LONGEST_PREFIX] + run)
+    return hook.alias_of or hook.id
 
 
 def _body(hook: Desired, run: str) -> Json:

@@ -40,6 +40,8 @@ class PruneResult:
     """Why deletions wait for another App to be mended."""
     waiting: bool = False
     """A deletion waits for a rollout or for another App."""
+    is_handing_over: bool = False
+    """Another App wants one of the objects, or has taken it."""
     terminating: str = ""
     """Names the objects that are being deleted, if the rollout is to wait until they are gone."""
     retry: bool = False
@@ -137,6 +139,8 @@ class Pruner:
             # One object can be served by two API groups, and Git may have moved from one to the other.
             is_alias = stale.live is not None and stale.live.uid in desired_uids
             self._verdicts[object_id] = Verdict(PruneAction.FORGET) if is_alias else judge(stale, rules)
+            if stale.live is not None and stale.live.owner is not None and not rules.owner.owns(stale.live.owner):
+                self._result.is_handing_over = True
 
     def _look_at(self, object_id: ObjectId) -> None:
         record = self._records[object_id]
@@ -184,6 +188,7 @@ class Pruner:
         for object_id in doomed:
             if claimant := claimants.get(object_id):
                 self._verdicts[object_id] = Verdict(PruneAction.WAIT, f"is moving to the App {claimant}")
+                result.is_handing_over = True
                 continue
             if app_set is not None:
                 why = f"the Apps of the AppSet {app_set} are not all known, and one may have been given"

@@ -14,7 +14,7 @@ from gitopsd.core.syntax.duration import format_duration
 from gitopsd.core.text import listed, shorten
 from gitopsd.reconcile.changes import ChangeSet
 from gitopsd.reconcile.result import earliest
-from gitopsd.reconcile.state.history import HistoryRecorder
+from gitopsd.reconcile.state.history import RevisionLog
 from gitopsd.reconcile.steps.outcomes import known_outcome
 from gitopsd.runtime.clusters.health.tracker import Assessment, Check, HealthVerdict
 
@@ -51,9 +51,7 @@ def assess(
 
 
 class HealthWaiter:
-    def __init__(
-        self, app: App, changes: ChangeSet, records: Mapping[ObjectId, Record], history: HistoryRecorder
-    ) -> None:
+    def __init__(self, app: App, changes: ChangeSet, records: Mapping[ObjectId, Record], history: RevisionLog) -> None:
         self._app, self._changes, self._records, self._history = app, changes, records, history
         self.verdicts: list[HealthVerdict] = []
         """What was assessed. A change in the health of any of these calls for another reconcile."""

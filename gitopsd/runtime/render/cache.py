@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from gitopsd import __version__
@@ -13,6 +14,7 @@ from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.digest import ContentDigest, Digester, RenderKey, content_of
 from gitopsd.core.objects.identity import Key, Owner
 from gitopsd.core.output import output_digest
+from gitopsd.core.release.digests import RevisionDigests, comparable_inputs
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.desired import Catalogue, DesiredSet, prepare
 from gitopsd.core.render.inputs import InputDigests
@@ -20,6 +22,7 @@ from gitopsd.core.render.secret_values import with_secret_values
 from gitopsd.core.spec.app import App
 from gitopsd.runtime.holds import Block, Holds, Purpose
 from gitopsd.runtime.pool import Pool
+from gitopsd.runtime.render.helm_history import HelmHistory
 from gitopsd.runtime.render.inputs import BuildRequest, InputRecorder, InputResolver
 from gitopsd.runtime.render.stabilize import Stabilizer, prepared
 from gitopsd.state.inventories import Inventories
@@ -137,6 +140,7 @@ class RenderCache:
                 or afresh
                 or (retry and not _is_final(known.result))
                 or not self._stands(build_request, known.input_digests, succeeded=isinstance(known.result, DesiredSet))
+                or not self._fits_its_release(build_request, known.result, asks_the_cluster=retry)
             ):
                 known = slot.built = self._build_and_hold(key, build_request)
         if isinstance(known.result, Exception):
@@ -151,16 +155,47 @@ class RenderCache:
         return stands
 
     def _build_and_hold(self, key: str, build_request: BuildRequest) -> _Built:
-        inputs, succeeded = InputRecorder(self._inputs, build_request), False
+        release = self._helm_history(build_request)
+        inputs, succeeded = InputRecorder(self._inputs, build_request, release), False
         with self._holds.taking() as block:
             try:
-                desired = self._build(build_request, inputs)
+                build = partial(self._build, build_request, inputs)
+                if release is None:
+                    desired = build()
+                else:
+                    describes = partial(self._describes, build_request)
+                    desired = release.build(build, describes, partial(self.has_other_inputs, build_request))
                 succeeded = True
                 return _Built(key, inputs.input_digests, desired)
             except (BuildError, ProgramError, SourceError) as error:
                 return _Built(key, inputs.input_digests, error.copy())  # The original's frames hold the manifests.
             finally:
                 self._keep_inputs(block, build_request, succeeded=succeeded)
+
+    def has_other_inputs(self, build_request: BuildRequest, revision: Revision) -> bool:
+        """Whether the build has other files than this revision had, or one of that revision's inputs has changed."""
+        if self.content_digest(build_request.app, build_request.artifact) != revision.key:
+            return True
+        return self._inputs.changed(build_request, comparable_inputs(revision))
+
+    def _helm_history(self, build_request: BuildRequest) -> HelmHistory | None:
+        if (app := build_request.app).spec.release is None:
+            return None
+        cluster, client = self._inputs.place(build_request)
+        inventory = self._inventories.cached(app.key).inventory
+        return HelmHistory(app, build_request.past, inventory, cluster.id, client, self._digest)
+
+    def _fits_its_release(
+        self, build_request: BuildRequest, built: DesiredSet | BuildFailure, *, asks_the_cluster: bool
+    ) -> bool:
+        if isinstance(built, Exception) or (release := self._helm_history(build_request)) is None:
+            return True
+        return release.still_fits(built, partial(self._describes, build_request), asks_the_cluster=asks_the_cluster)
+
+    def _describes(self, build_request: BuildRequest, desired: DesiredSet, revision: Revision) -> bool:
+        app, key = build_request.app, self.key(build_request.app, build_request.artifact)
+        digests = RevisionDigests(self._digest, app.spec, "", key, content_of(key), desired.input_digests)
+        return replace(digests, output=desired.output).describes(revision)
 
     def _keep_inputs(self, block: Block, build_request: BuildRequest, *, succeeded: bool) -> None:
         """Decides how long the App holds what a build read.

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -19,6 +20,7 @@ from gitopsd.core.inventory.history import Revision
 from gitopsd.core.objects.identity import Json, Key, ObjectId, group_of
 from gitopsd.core.objects.resource import CRDS, Resource
 from gitopsd.core.render.artifact import Artifact
+from gitopsd.core.render.helm_release import Position
 from gitopsd.core.render.inputs import Capabilities, Chart, ChartRequest, InputDigests, InputKey, InputKind
 from gitopsd.core.render.normalize import schema_in
 from gitopsd.core.spec.app import App
@@ -30,6 +32,7 @@ from gitopsd.kube.errors import ApiError
 from gitopsd.runtime.clusters.references import DATA_RESOURCES, data_of, read_data_object
 from gitopsd.runtime.clusters.registry import ClusterCache, ClusterRegistry
 from gitopsd.runtime.holds import Holds, Purpose
+from gitopsd.runtime.render.helm_history import HelmHistory
 from gitopsd.runtime.sources import Sources
 from gitopsd.source.git.repository import Repository
 
@@ -50,6 +53,13 @@ class BuildRequest:
 
     def past_digest(self, *input_key: str) -> str:
         return dict(self.past.fetched).get(input_key, "") if self.past else ""
+
+    @cached_property
+    def recorded_inputs(self) -> InputDigests:
+        """The `valuesFrom` objects as they were for an earlier revision of a Helm release. Its record stands in."""
+        settings, namespace = self.app.spec.release, self.app.key.namespace
+        keys = {(InputKind.DATA, one.kind, namespace, one.name) for one in settings.values_from} if settings else ()
+        return {key: digest for key, digest in self.past.fetched if key in keys} if self.past else {}
 
 
 @dataclass
@@ -83,8 +93,12 @@ class InputResolver:
 
     def stand(self, build_request: BuildRequest, input_digests: InputDigests) -> bool:
         """Tells whether every input is still the same. If one cannot be read, the build will report why."""
+        recorded = build_request.recorded_inputs
         try:
-            return all(self._digest(build_request, input_key) == known for input_key, known in input_digests.items())
+            return all(
+                (recorded.get(input_key) or self._digest(build_request, input_key)) == known
+                for input_key, known in input_digests.items()
+            )
         except GitopsdError:
             return False
 
@@ -280,8 +294,14 @@ class InputRecorder:
     """The BuildInputs of one build. It may render several times, and gets the same answers each time."""
 
     def __init__(
-        self, inputs: InputResolver, build_request: BuildRequest, *, without_cluster: Capabilities | None = None
+        self,
+        inputs: InputResolver,
+        build_request: BuildRequest,
+        release: HelmHistory | None = None,
+        *,
+        without_cluster: Capabilities | None = None,
     ) -> None:
+        self.release = release
         self._inputs, self._build_request, self._assumed = inputs, build_request, without_cluster
         self._data_objects: dict[ObjectId, Json | None] = {}
         self.input_digests: dict[InputKey, str] = {}
@@ -330,6 +350,18 @@ class InputRecorder:
         self.input_digests.setdefault(input_key, cluster.references.of(found).whole)
         if resource := self._inputs.resource(self._build_request, api_version, kind):
             cluster.references.follow(client, resource, namespace)
+
+    @property
+    def position(self) -> Position:
+        return self.release.position if self.release else Position()
+
+    def recorded_values(self) -> Json | None:
+        if (values := self.release.values() if self.release else None) is not None:
+            self.input_digests.update(self._build_request.recorded_inputs)
+        return values
+
+    def recorded_object(self, object_id: ObjectId) -> Json | None:
+        return self.release.recorded(object_id) if self.release else None
 
     def schema(self, api_version: str, kind: str) -> Json | None:
         if not self.has_cluster:

@@ -10,7 +10,8 @@ from gitopsd.core.fields.ownership.managers import Treatment, policy_for
 from gitopsd.core.inventory.history import Revision, deployed
 from gitopsd.core.inventory.inventory import Record
 from gitopsd.core.objects.digest import Digester, RenderKey, content_of
-from gitopsd.core.objects.identity import Json, ObjectId
+from gitopsd.core.objects.helm import completed
+from gitopsd.core.objects.identity import CONFIG_MAP, SECRET, Json, ObjectId, dig
 from gitopsd.core.random_values.fields import random_fields
 from gitopsd.core.random_values.keeper import RandomValueKeeper, worth_reading
 from gitopsd.core.random_values.names import hold_names
@@ -62,6 +63,9 @@ class Stabilizer:
         digests = RevisionDigests(self.digest, self.spec, cluster_id, key, content_of(key), inputs, history, output)
         is_deployed = latest is not None and latest.digest == digests.deployment
         recorded = [object_id for object_id, record in records.items() if not record.stale]
+        if (release := self.inputs.release) is not None and (foreign := release.foreign_record()) is not None:
+            recorded = [*dict.fromkeys([*map(foreign.key_of, recorded), *foreign.objects])]
+            is_deployed = is_deployed or release.position == foreign.position
         hold_names(build, self.spec.namespace, digests.deployment, recorded, is_deployed=is_deployed)
 
     def hold_random_values(
@@ -75,6 +79,10 @@ class Stabilizer:
         live = self._read([declared[object_id] for object_id in needed & declared.keys()])
         for secret in needed - declared.keys():
             live[secret] = self.client.reader.get_if_allowed(DATA_RESOURCES["Secret"], secret.namespace, secret.name)
+        for object_id in needed & built.objects.keys():
+            if _has_lost_data(built.objects[object_id], live[object_id]):
+                recorded = self.inputs.recorded_object(object_id)
+                live[object_id] = completed(live[object_id], recorded) if recorded else live[object_id]
         return RandomValueKeeper(built, found, live, records, self.digest).result(time.monotonic())
 
     def stamp_workloads(self, built: DesiredSet) -> DesiredSet:
@@ -147,3 +155,10 @@ class Stabilizer:
 
         self.pool.each(read, objects)
         return live
+
+
+def _has_lost_data(desired: Desired, live: Json | None) -> bool:
+    """Whether a Secret or ConfigMap lacks a value, which the record of a Helm release may still have."""
+    if desired.id.group_kind not in (SECRET, CONFIG_MAP):
+        return False
+    return live is None or not all(dig(live, "data", key) for key in desired.body().get("data") or ())

@@ -1,5 +1,6 @@
 import pytest
 
+from gitopsd.core.objects.helm import Operation
 from gitopsd.core.objects.hooks import HookPhase, hook_of, wave_of
 
 PREFIXES = ["gitopsd.dev/", "kustomize.toolkit.fluxcd.io/", "argocd.argoproj.io/", "helm.sh/"]
@@ -13,20 +14,20 @@ def marked(section="annotations", **markers):
 @pytest.mark.parametrize("prefix", PREFIXES)
 def test_a_hook_is_read_in_every_spelling_and_letter_case(prefix, section):
     hook = hook_of(marked(section, **{f"{prefix}hook": "presync, POSTSYNC"}))
-    assert hook.on_install == hook.on_upgrade == {HookPhase.PRE_SYNC, HookPhase.POST_SYNC}
+    assert hook.phases(Operation.INSTALL) == hook.phases(Operation.UPGRADE) == {HookPhase.PRE_SYNC, HookPhase.POST_SYNC}
 
 
 @pytest.mark.parametrize("events", ["Skip", "test", "pre-delete,post-rollback", "PostDelete"])
 def test_other_events_never_run(events):
     hook = hook_of(marked(**{"helm.sh/hook": events}))
-    assert not hook.on_install | hook.on_upgrade
+    assert not hook.runs
 
 
 @pytest.mark.parametrize(
     "markers",
     [
         *({f"{prefix}hook": "PreSnyc"} for prefix in PREFIXES),
-        {"helm.sh/hook": "Sync", "helm.sh/hook-delete-policy": "x"},
+        {"helm.sh/hook": "Sync", "argocd.argoproj.io/hook-delete-policy": "x"},
     ],
 )
 def test_a_mistyped_hook_or_policy_is_refused_by_name(markers):

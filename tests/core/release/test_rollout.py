@@ -58,6 +58,14 @@ def test_hooks_waves_health_and_pruning_come_in_order():
             RunHooks(HookPhase.POST_SYNC, 0),
             TidyHooks(HookPhase.POST_SYNC),
         ),
+        *(RunHooks(HookPhase.TEST, 0), TidyHooks(HookPhase.TEST)),
+    ]
+
+
+def test_a_helm_release_waits_for_health_before_its_tests_and_not_before_its_other_hooks():
+    assert steps(hooks=HOOKS, is_helm_release=True)[-6:] == [
+        *(Prune(), RunHooks(HookPhase.POST_SYNC, 0), TidyHooks(HookPhase.POST_SYNC)),
+        *(AwaitHealth(True), RunHooks(HookPhase.TEST, 0), TidyHooks(HookPhase.TEST)),
     ]
 
 

@@ -18,6 +18,9 @@ const CAUSES = {
   inputs: "Inputs changed",
   rollback: "Rollback",
   autoRollback: "Automatic rollback",
+  remediation: "Remediation of a failure",
+  retry: "Another try",
+  removal: "App removed",
 };
 
 export function timeline(app) {

@@ -1,0 +1,146 @@
+"""Makes Helm's record of a revision, from what helm printed and what is really applied.
+
+The two differ by the App's patches and variables, and by the random values that were kept. Helm's own text stays
+wherever they do not.
+"""
+
+import base64
+import contextlib
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+
+from gitopsd.core.helm.record import FAILED, INSTALLED, Recorded, ReleaseRecord, comparable, without_bookkeeping
+from gitopsd.core.inventory.history import HelmRevision, HookRun, Revision
+from gitopsd.core.objects import helm
+from gitopsd.core.objects.digest import Digester
+from gitopsd.core.objects.helm import Operation
+from gitopsd.core.objects.hooks import HookPhase, run_name
+from gitopsd.core.objects.identity import SECRET, Json, ObjectId, dig
+from gitopsd.core.render.desired import RUN_TO_AN_END, Desired, DesiredSet
+from gitopsd.core.syntax.yaml.writer import write_documents
+
+_SHORTEST_VALUE_IN_NOTES = 4
+
+
+def contents_of(desired: DesiredSet, runs: Mapping[str, HookRun]) -> ReleaseRecord:
+    """Returns a record with the chart, values, manifest, hooks and notes of a build. `record_of` adds the rest."""
+    assert desired.release is not None
+    printed = ReleaseRecord(desired.release.as_printed())
+    applied = {printed.key_of(item.id): item.body() for item in desired.objects.values() if not item.outlives}
+    notes = _notes(printed, applied)
+    record = printed.json | {
+        "manifest": _manifest(printed, applied),
+        "hooks": list(_hooks(desired, printed, runs)),
+        "info": {"notes": notes} if notes else {},
+    }
+    # With no method on record, a later `helm upgrade` applies client-side, which conflicts with none of our fields.
+    record.pop("apply_method", None)
+    return ReleaseRecord(record)
+
+
+def record_of(desired: DesiredSet, revision: Revision, first_deployed: str, failure: str) -> ReleaseRecord:
+    """`first_deployed` comes from the release's earlier records, if it has any."""
+    release = revision.release
+    assert release is not None
+    contents, deployed = contents_of(desired, revision.hooks).json, timestamp(revision.time)
+    info = contents["info"] | {
+        "first_deployed": first_deployed or deployed,
+        "last_deployed": deployed,
+        "status": release.status,
+        "description": _description(release, failure),
+    }
+    return ReleaseRecord(contents | {"version": release.number, "info": info})
+
+
+def content_digest(desired: DesiredSet, revision: Revision, status: str, digest: Digester) -> str:
+    """Changes when the revision's record must be written again, as after a rotation or a test."""
+    objects = (item for item in desired.objects.values() if not item.outlives)
+    # A Job that is gone gets other random values in each build, and is not applied with them.
+    digests = sorted("" if item.is_random and item.id.kind in RUN_TO_AN_END else item.digest for item in objects)
+    return digest([status, digests, {name: run.state for name, run in revision.hooks.items()}])
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
+
+
+def _description(release: HelmRevision, failure: str) -> str:
+    if release.operation is Operation.ROLLBACK:
+        subject, done = "Rollback", f"Rollback to {release.restores}"
+    elif release.position.is_install and (release.operation is Operation.INSTALL or release.number == 1):
+        subject, done = "Release", INSTALLED
+    else:
+        subject, done = "Upgrade", "Upgrade complete"
+    return f'{subject} "{release.name}" failed: {failure}' if release.status == FAILED else done
+
+
+def _manifest(printed: ReleaseRecord, applied: Mapping[ObjectId, Json]) -> str:
+    same = {key for key, found in printed.objects.items() if key in applied and _is_as_printed(applied[key], found)}
+    if same == applied.keys() == printed.objects.keys():
+        return str(printed.json.get("manifest", ""))
+    in_order = (key for key in {**printed.objects, **applied} if key in applied)
+    texts = {key: printed.objects[key].text for key in same}
+    return "".join(texts.get(key) or _document(applied[key], printed.objects.get(key)) for key in in_order)
+
+
+def _is_as_printed(body: Json, printed: Recorded) -> bool:
+    return comparable(printed.body) == comparable(body)
+
+
+def _yaml(body: Json) -> str:
+    return write_documents([without_bookkeeping(body)]).removeprefix("---\n")
+
+
+def _document(body: Json, printed: Recorded | None) -> str:
+    source = [line for line in printed.text.split("\n", 2)[:2] if line.startswith("# Source: ")] if printed else []
+    return "\n".join(["---", *source, _yaml(body)])
+
+
+def _hooks(desired: DesiredSet, printed: ReleaseRecord, runs: Mapping[str, HookRun]) -> Iterator[Json]:
+    left = {item.id: (item, item.body()) for item in desired.hooks.values() if item.hook and item.hook.of_release}
+    for entry, found in printed.hooks:
+        namesakes = [pair for pair in left.values() if printed.key_of(pair[0].alias_of or pair[0].id) == found.id]
+        same = (pair for pair in namesakes if helm.events_of(pair[1]) == helm.events_of(found.body))
+        if pair := next(same, None):
+            del left[pair[0].id]
+            is_verbatim = found.text and _is_as_printed(pair[1], found)
+            yield _hook(*pair, entry if is_verbatim else {"path": entry.get("path", "")}, runs)
+    for item, body in left.values():
+        yield _hook(item, body, {"path": item.origin}, runs)
+
+
+def _hook(item: Desired, body: Json, entry: Json, runs: Mapping[str, HookRun]) -> Json:
+    """`entry` is what Helm printed of the hook, as far as that still holds."""
+    if "manifest" not in entry:
+        entry = entry | {
+            "name": body["metadata"]["name"],
+            "kind": body["kind"],
+            "manifest": _yaml(body).rstrip("\n"),
+            "events": helm.events_of(body),
+            "weight": helm.weight_of(body),
+            "delete_policies": helm.words_of(body, helm.DELETE_POLICY),
+            "output_log_policies": helm.words_of(body, helm.LOG_POLICY),
+        }
+    own = (runs.get(run_name(phase, item.id)) for phase in HookPhase)
+    if (run := max(filter(None, own), key=lambda run: run.started_at, default=None)) is None:
+        return entry | {"last_run": {"phase": ""}}
+    last_run = {
+        "started_at": timestamp(run.started_at),
+        "phase": {"succeeded": "Succeeded", "failed": "Failed"}.get(run.state, "Running"),
+    }
+    if run.ended_at:
+        last_run["completed_at"] = timestamp(run.ended_at)
+    return entry | {"last_run": last_run, "delete_policies": entry.get("delete_policies") or [helm.BEFORE_CREATION]}
+
+
+def _notes(printed: ReleaseRecord, applied: Mapping[ObjectId, Json]) -> str:
+    """Notes may print a generated password, which must be the one in use."""
+    notes = str(dig(printed.json, "info", "notes") or "")
+    for key, found in printed.objects.items():
+        for name, rendered in (found.body.get("data") or {}).items() if key.group_kind == SECRET else ():
+            with contextlib.suppress(ValueError):
+                in_use = dig(applied.get(key), "data", name) or rendered
+                old, new = (base64.b64decode(text).decode() for text in (rendered, in_use))
+                if len(old) >= _SHORTEST_VALUE_IN_NOTES:
+                    notes = notes.replace(old, new)
+    return notes

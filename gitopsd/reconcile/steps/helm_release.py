@@ -1,0 +1,181 @@
+"""Keeps Helm's records of a release true, and takes up what others' records say has been deployed.
+
+A record is written only once its revision is deployed or has failed, so no crash can leave one pending.
+"""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+from gitopsd.core.errors import ClusterError
+from gitopsd.core.helm import numbering, recording
+from gitopsd.core.helm.record import DEPLOYED, FAILED, SUPERSEDED, Summary
+from gitopsd.core.inventory.history import HelmRevision, Revision
+from gitopsd.core.inventory.inventory import Record
+from gitopsd.core.objects import helm, kinds
+from gitopsd.core.objects.identity import NAMESPACE, ObjectId, dig, owner_of
+from gitopsd.core.plan.object_plan import ObjectPlan
+from gitopsd.core.reason import Reason
+from gitopsd.core.release.digests import RevisionDigests
+from gitopsd.core.release.target import begun
+from gitopsd.core.render.desired import DesiredSet
+from gitopsd.reconcile.claims import Claims
+from gitopsd.reconcile.destination import Destination
+from gitopsd.reconcile.state.history import HistoryRecorder
+from gitopsd.reconcile.state.inventory import InventoryTransaction
+from gitopsd.state.helm_storage import MAX_RECORD_BYTES, HelmStorage
+
+
+class ReleaseKeeper:
+    """Is made for one reconcile that has a build of a Helm release."""
+
+    def __init__(
+        self, desired: DesiredSet, destination: Destination, txn: InventoryTransaction, claims: Claims
+    ) -> None:
+        assert desired.release is not None
+        self._desired, self._release = desired, desired.release
+        self._destination, self._txn, self._claims = destination, txn, claims
+        self._storage = HelmStorage(destination.client, self._release.storage_namespace, self._release.name)
+
+    def inherit(self) -> None:
+        """Records as stale the objects that others' records list and the build lacks, so that they are pruned."""
+        records, entries = self._storage.summaries(), self._txn.stored.history
+        if not records or numbering.is_known(records[-1], entries):
+            return
+        for app, uid in self._claims.namesakes_of_release(self._storage.name, self._storage.namespace).items():
+            if uid == records[-1].uid:
+                message = (
+                    f"the Helm release {self._storage.name} belongs to the App {app}; set another helm.releaseName"
+                )
+                raise ClusterError(message, reason=Reason.VALIDATION_FAILED)
+        # An upgrade that failed may have created objects, and has deleted none.
+        for summary in (one for one in records if one.status == DEPLOYED or one is records[-1]):
+            if (record := self._storage.read(summary.number)) is not None:
+                kept = {record.key_of(object_id) for object_id in self._desired.objects} & record.objects.keys()
+                self._txn.stored = replace(self._txn.stored, baseline=max(self._txn.stored.baseline, len(kept)))
+                for key in record.objects.keys() - kept:
+                    self._inherit(key, record.objects[key].body["apiVersion"])
+
+    def _inherit(self, key: ObjectId, api_version: str) -> None:
+        """Anyone in the namespace could have written the record, so only the object's own marks vouch for it."""
+        client = self._destination.client
+        if (resource := client.discovery.at_any_version(client.reader, api_version, key.kind)) is None:
+            return
+        object_id = key if resource.namespaced else key._replace(namespace="")
+        if object_id in self._txn.records or object_id in self._desired.hooks:
+            return
+        live = client.reader.get_if_allowed(resource, object_id.namespace, object_id.name)
+        if live and owner_of(live) is None and helm.is_marked(live, self._release.name, self._release.namespace):
+            uid = live["metadata"]["uid"]
+            self._txn.records[object_id] = Record(resource.api_version, uid, left_at=time.time(), inherited=True)
+
+    def revision(
+        self, digests: RevisionDigests, plans: Mapping[ObjectId, ObjectPlan], restored: Revision | None
+    ) -> HelmRevision:
+        """Says what the revision is to Helm. One that has begun keeps what was decided then."""
+        stored, release = self._txn.stored, self._release
+        ours = numbering.release_of(begun(stored.history, digests), release.name, release.namespace)
+        if ours is not None and ours.position == release.position and not stored.moved:
+            return ours
+        # What an uninstall leaves behind is no sign of a running release.
+        has_objects = any(
+            plans[object_id].live if object_id in plans else self._txn.records[object_id].uid
+            for object_id, item in self._desired.objects.items()
+            if not (item.outlives or item.markers.prune == "disabled" or object_id.kind == "PersistentVolumeClaim")
+            if kinds.stage_of(object_id) != kinds.DEFINITIONS
+        )
+        entries, records = () if stored.moved else stored.history, self._storage.summaries()
+        return numbering.new_revision(
+            release, records, entries, digests.deployment, restored=restored, has_objects=has_objects
+        )
+
+    def check(self, revision: HelmRevision, new_namespaces: set[str]) -> None:
+        """Raises ClusterError before anything is written, if the revision's record could not be."""
+        if (takeover := self._release.takeover) is not None and takeover.is_same_record:
+            return
+        if len(self._release.packed) > MAX_RECORD_BYTES // 2:
+            self._storage.encoded(recording.contents_of(self._desired, {}))
+        namespace = self._storage.namespace
+        is_coming = namespace in new_namespaces or ObjectId(*NAMESPACE, "", namespace) in self._desired.hooks
+        self._storage.check_creation(revision.number, namespace_will_exist=is_coming)
+
+    def write(self, history: HistoryRecorder, status: str, failure: str, *, is_held: bool) -> None:
+        """Makes the revision's record the last one, with this status. It sends nothing if that is so already.
+
+        With `is_held`, part of the build is not applied, so a record that was written before stays as it is.
+        """
+        if not any(entry.id == history.begun.id and entry.began for entry in self._txn.stored.history):
+            self._txn.save(history=history.entries, render_key="")  # Or a crash would make the record another's.
+        history.note_release(is_recorded=False)
+        self._move_here(history)
+        entry, records, digest = history.begun, self._storage.summaries(), self._destination.digest
+        release, last = history.release, records[-1] if records else None
+        content = recording.content_digest(self._desired, entry, status, digest)
+        if last is not None and self._is_taken_over(last, release):
+            seal = recording.contents_of(self._desired, {}).seal(digest)
+            history.note_release(status=DEPLOYED, uid=last.uid, content=content, seal=seal)
+        elif last is None or not numbering.is_of(last, entry):
+            # Someone may have run helm since. What is deployed now is then a further revision.
+            number = max(release.number, last.number + 1 if last else 1)
+            self._put(history, number, status, failure, content)
+        elif (last.status, release.content) != (status, content) and not (is_held and last.status == status):
+            self._put(history, last.number, status, failure, content)
+        self._close_earlier(status)
+        if status == DEPLOYED:
+            self._forget_former_names(history)
+        history.note_release(is_recorded=True)
+
+    def _is_taken_over(self, last: Summary, release: HelmRevision) -> bool:
+        takeover = self._release.takeover
+        is_same = takeover is not None and takeover.is_same_record and takeover.number == last.number
+        return is_same and not release.status and last.status == DEPLOYED
+
+    def _put(self, history: HistoryRecorder, number: int, status: str, failure: str, content: str) -> None:
+        records, entry = self._storage.summaries(), history.begun
+        is_continued = records and (history.release.operation is not helm.Operation.INSTALL)
+        before = self._storage.read(records[-1].number) if is_continued else None
+        first_deployed = str(dig(before.json, "info", "first_deployed") or "") if before else ""
+        release = history.release.but(number=number, status=status, content=content)
+        # The record of a rollback is a copy, which also tells of the hooks that ran the first time.
+        restored = (old for old in history.entries if old.release and old.release.number == release.restores)
+        runs = next((old.hooks for old in restored), {}) | entry.hooks
+        record = recording.record_of(self._desired, entry.but(release=release, hooks=runs), first_deployed, failure)
+        written = self._storage.write(number, record, numbering.stamp_of(entry))
+        seal = record.seal(self._destination.digest)
+        history.note_release(number=number, status=status, content=content, uid=written.uid, seal=seal)
+
+    def _close_earlier(self, status: str) -> None:
+        for summary in self._storage.summaries()[:-1]:
+            if summary.status.startswith("pending-"):
+                self._storage.amend(summary, status=FAILED, description="It was never completed")
+            elif summary.status in (DEPLOYED, "uninstalled", "uninstalling") and status == DEPLOYED:
+                self._storage.amend(summary, status=SUPERSEDED)
+        self._storage.delete(numbering.surplus(self._storage.summaries(), self._release.settings.max_history))
+
+    def _move_here(self, history: HistoryRecorder) -> None:
+        """After a change of `storageNamespace`, the records follow."""
+        release, here = self._release, self._storage
+        ours = (numbering.release_of(entry, release.name, release.namespace) for entry in history.entries)
+        before = next((one for one in ours if one and one.uid), None)
+        if before is not None and before.storage_namespace != here.namespace:
+            there = HelmStorage(self._destination.client, before.storage_namespace, release.name)
+            present = {summary.number for summary in here.summaries()}
+            for summary in there.summaries():
+                if summary.number not in present and (record := there.read(summary.number)) is not None:
+                    moved = here.write(summary.number, record, summary.stamp)
+                    if summary.uid == history.release.uid:
+                        history.note_release(uid=moved.uid)
+            there.delete(there.summaries())
+        history.note_release(storage_namespace=here.namespace)
+
+    def _forget_former_names(self, history: HistoryRecorder) -> None:
+        """A release that the App has renamed or moved ends once none of its objects is left to prune."""
+        if any(record.stale and not (record.keep or record.hook) for record in self._txn.records.values()):
+            return
+        releases = (entry.release for entry in history.entries if entry.release and entry.release.uid)
+        here = self._storage.namespace, self._storage.name
+        for namespace, name in {(one.storage_namespace, one.name) for one in releases} - {here}:
+            there = HelmStorage(self._destination.client, namespace, name)
+            is_ours = (records := there.summaries()) and numbering.is_known(records[-1], history.entries)
+            if is_ours and not self._claims.namesakes_of_release(name, namespace):
+                there.delete(records)
