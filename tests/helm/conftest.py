@@ -7,12 +7,19 @@ import pytest
 from gitopsd.core.render.inputs import ChartRequest
 from gitopsd.source.helm import fetch_chart
 from tests.build.support import Checkout
+from tests.helm.releases import Helm
 from tests.helm.servers import Index, Registry
 
 
 @pytest.fixture(autouse=True)
 def helm(tools):
     return tools.need("helm")["helm"]
+
+
+@pytest.fixture
+def release(helm, cluster, namespace, home):
+    """The real helm's view of the release `web`."""
+    return Helm(helm, cluster.kubeconfig, namespace, home)
 
 
 @pytest.fixture

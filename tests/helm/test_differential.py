@@ -1,0 +1,105 @@
+"""The same charts, through the same steps, with the real helm and with `lifecycle: release`."""
+
+import pytest
+
+from tests.helm.charts import chart
+from tests.helm.differential import WithGitopsd, WithHelm, differences
+from tests.helm.releases import chart_of, hook, hook_job, template, when
+from tests.support import objects
+from tests.support.objects import config_map, deployment, job, pod, secret, service, service_account
+from tests.support.proxy import FaultProxy
+
+RELEASE = {key: f"{{{{ .Release.{key} }}}}" for key in ("Name", "Revision", "IsInstall", "IsUpgrade", "Service")}
+COLOUR = "{{ .Values.colour }}"
+
+
+def plain(version):
+    """Reads the release's history, drops and adds objects, keeps one, and has notes and a subchart."""
+    kept = config_map("kept", annotations={"helm.sh/resource-policy": "keep"})
+    files = {
+        "values.yaml": "colour: red\n",
+        "templates/NOTES.txt": "{{ .Release.Name }} is {{ .Values.colour }} at revision {{ .Release.Revision }}.\n",
+        "templates/migrate.yaml": when(".Release.IsUpgrade", job("migrate-{{ .Release.Revision }}")),
+        "templates/login.yaml": "# A comment.\n"
+        + template(objects.manifest("v1", "Secret", "login", stringData={"user": COLOUR})),
+        **chart("charts/db", "db"),
+    }
+    only_now = config_map(f"only-in-{version[0]}")
+    shop = (
+        deployment("shop", image=f"app:{version}"),
+        service("shop"),
+        config_map("facts", RELEASE | {"colour": COLOUR}),
+    )
+    return chart_of(*shop, kept, only_now, version=version, files=files, appVersion=version)
+
+
+def with_hooks(version):
+    """Has hooks for every event, of equal and different weights, with each delete policy."""
+    return chart_of(
+        config_map("facts", {"colour": COLOUR, "version": version}),
+        service_account("runner", **hook("pre-install,pre-upgrade", -5, "hook-succeeded")),
+        hook_job("b-second", "pre-install,pre-upgrade", 1),
+        hook_job("a-first", "pre-install,pre-upgrade", 1, "before-hook-creation,hook-succeeded"),
+        secret("a-first", **hook("pre-install", 1)),
+        hook_job("a-last", "pre-install,pre-upgrade", 10, "hook-succeeded,hook-failed"),
+        config_map("no-weight", {"colour": COLOUR}, **hook("pre-install,post-upgrade", "")),
+        hook_job("installed", "post-install"),
+        pod("upgraded", **hook("post-upgrade", 0, "hook-succeeded")) | {"spec": _runs_once()},
+        hook_job("before-rollback", "pre-rollback"),
+        hook_job("after-rollback", "post-rollback", 0, "hook-succeeded"),
+        hook_job("before-delete", "pre-delete"),
+        config_map("before-delete", **hook("pre-delete", -1, "hook-succeeded")),
+        hook_job("after-delete", "post-delete"),
+        hook_job("never-run", "test"),
+        version=version,
+        files={"values.yaml": "colour: red\n"},
+    )
+
+
+def awkward(version):
+    """Has what only a sloppy chart has, and helm takes all the same."""
+    return chart_of(
+        config_map("facts", {"colour": COLOUR, "version": version}),
+        service_account("twice"),
+        service_account("twice"),
+        config_map("prepare", {"for": "install"}, **hook("pre-install")),
+        config_map("prepare", {"for": "upgrade"}, **hook("pre-upgrade")),
+        config_map("odd-policy", **hook("pre-install,pre-upgrade", "heavy", "whenever")),
+        config_map("argo", annotations={"argocd.argoproj.io/hook": "Skip", "argocd.argoproj.io/sync-wave": "soon"}),
+        version=version,
+        files={"values.yaml": "colour: red\n"},
+    )
+
+
+def _runs_once():
+    return pod("any")["spec"] | {"restartPolicy": "Never"}
+
+
+@pytest.mark.parametrize("chart_at", [plain, with_hooks, awkward])
+def test_a_release_has_the_objects_hooks_and_records_that_helm_gives_it(chart_at, cluster, proxy, proxied, helm, home):
+    repo, ours = proxied.repo, WithGitopsd(proxied, cluster, proxy, proxied.namespace, helm, home)
+    with FaultProxy(cluster) as other_proxy:
+        theirs = WithHelm(cluster, other_proxy, cluster.new_namespace(), helm, home)
+
+        def compare(step):
+            expected, found = theirs.snapshot(), ours.snapshot()
+            assert not (differing := differences(expected, found)), "\n".join([f"after the {step}:", *differing])
+            return found
+
+        for step, version, values in (
+            ("install", "1.0.0", {}),
+            ("change of values", "1.0.0", {"colour": "blue"}),
+            ("upgrade", "2.0.0", {"colour": "blue"}),
+        ):
+            repo.commit(chart_at(version))
+            theirs.deploy(repo.path / "app", values)
+            ours.deploy({"values": values})
+            assert "objects" in compare(step).hooks
+
+        theirs.roll_back()
+        ours.roll_back()
+        assert compare("rollback").printed["status"] == [4, "deployed", "Rollback to 2"]
+
+        theirs.remove()
+        ours.remove()
+        assert "ConfigMap/facts" not in compare("removal").objects

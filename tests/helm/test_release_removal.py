@@ -1,0 +1,92 @@
+"""Removing an App that is a release."""
+
+from tests.helm.releases import chart_of, deploy, hook_job, records_in, rewrite_record, uids
+from tests.pruning.support import head_name
+from tests.support.objects import config_map
+from tests.support.waiting import eventually
+
+CHART = chart_of(
+    config_map("facts"),
+    hook_job("before", "pre-delete", image="app:{{ .Values.tag | default 1 }}"),
+    hook_job("after", "post-delete"),
+)
+
+
+def start(gitops, **helm):
+    deploy(gitops, CHART, helm=helm, deletionPolicy="Delete")
+    daemon = gitops.daemon(removal_grace=0)
+    daemon.ready()
+    return daemon
+
+
+def until_forgotten(gitops, cluster):
+    eventually(lambda: cluster.get("ConfigMap", head_name(gitops, "web"), gitops.state_namespace) is None, 60)
+
+
+def test_the_uninstall_goes_on_after_a_restart_and_can_keep_the_history(gitops, cluster, namespace, release):
+    daemon = start(gitops, values={"tag": "hang"}, uninstall={"keepHistory": True})
+    gitops.remove("web")
+    [pod] = eventually(lambda: uids(cluster, "Pod", namespace))
+    daemon.stop()
+    assert cluster.get("ConfigMap", "facts", namespace) is not None
+    gitops.daemon()
+    cluster.patch("Pod", pod, namespace, {"metadata": {"annotations": {"sandbox.gitopsd.dev/behaviour": "ok"}}})
+    until_forgotten(gitops, cluster)
+    assert cluster.get("ConfigMap", "facts", namespace) is None
+    assert (uids(cluster, "Job", namespace).keys(), release.history()) == ({"before", "after"}, [(1, "uninstalled")])
+
+
+def test_a_failing_delete_hook_deletes_nothing_and_can_be_turned_off(gitops, cluster, namespace, release):
+    daemon = start(gitops, values={"tag": "crash"})
+    gitops.remove("web")
+    eventually(lambda: "PreDelete hook" in daemon.removed()["web"]["message"])
+    first = eventually(lambda: uids(cluster, "Job", namespace)["before"])
+    eventually(lambda: uids(cluster, "Job", namespace)["before"] != first)
+    assert cluster.get("ConfigMap", "facts", namespace) is not None and release.history() == [(1, "deployed")]
+
+    deploy(gitops, helm={"values": {"tag": "crash"}, "uninstall": {"disableHooks": True}}, deletionPolicy="Delete")
+    daemon.ready()
+    gitops.remove("web")
+    until_forgotten(gitops, cluster)
+    assert release.history() == [] and "after" not in uids(cluster, "Job", namespace)
+
+
+def test_hooks_that_someone_put_in_the_record_are_not_run(gitops, cluster, namespace, release):
+    start(gitops)
+    record = records_in(cluster, namespace)[1]
+    record["hooks"][0]["manifest"] = record["hooks"][0]["manifest"].replace("app:", "other:")
+    rewrite_record(cluster, namespace, record)
+    gitops.remove("web")
+    until_forgotten(gitops, cluster)
+    assert (uids(cluster, "Job", namespace), release.history()) == ({}, [])
+
+
+def test_a_renamed_app_keeps_its_release_and_runs_no_hook(gitops, cluster, namespace, release):
+    daemon = start(gitops, releaseName="web")
+    before = uids(cluster, "ConfigMap", namespace)
+    gitops.apps["renamed"] = gitops.apps.pop("web")
+    gitops.save()
+    until_forgotten(gitops, cluster)
+    daemon.ready("renamed")
+    assert (uids(cluster, "ConfigMap", namespace), uids(cluster, "Job", namespace)) == (before, {})
+    assert release.history() == [(1, "deployed")]
+
+
+def test_no_delete_hook_runs_for_objects_that_go_to_another_release(gitops, cluster, namespace, release):
+    daemon = start(gitops)
+    before = uids(cluster, "ConfigMap", namespace)
+    gitops.apps["renamed"] = gitops.apps.pop("web")
+    gitops.save()
+    until_forgotten(gitops, cluster)
+    daemon.ready("renamed")
+    assert (uids(cluster, "ConfigMap", namespace), uids(cluster, "Job", namespace)) == (before, {})
+    assert release.listed().keys() == {"renamed"}
+
+
+def test_an_orphaned_release_stays_for_helm(gitops, cluster, namespace, release):
+    deploy(gitops, CHART)
+    daemon = gitops.daemon(removal_grace=0)
+    daemon.ready()
+    gitops.remove("web")
+    eventually(daemon.removed)
+    assert (release.history(), uids(cluster, "Job", namespace)) == ([(1, "deployed")], {})
