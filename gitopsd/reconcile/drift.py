@@ -61,7 +61,7 @@ def repair_objects(
         desired = with_former_secrets(renders.desired(build, retry=False), task)
     if any(desired.objects[object_id].renewal for object_id in desired.objects_with_random_values):
         return None
-    if is_outdated(desired, txn.records, lambda _: False):
+    if is_outdated(desired, txn.records, lambda _: None):
         return None
     if not all(_was_only_edited(task, desired, object_id) for object_id in drift.objects):
         return None

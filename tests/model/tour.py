@@ -73,5 +73,7 @@ TOUR = [
         step("release_the_chart", label="key"),
         step("remove_a_member", name="member-1"),
     ],
-    [step("resume", app="operator", bound=False)],
+    # A token's replacement is held again, and then there is no token left to replace.
+    [step("resume", app="operator", bound=False), step("release_the_chart", label="token")],
+    [step("delete_from_the_chart", name="Secret/api")],
 ]

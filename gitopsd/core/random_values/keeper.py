@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from gitopsd.core.inventory.inventory import Record
 from gitopsd.core.masking import texts_in
 from gitopsd.core.objects.digest import Digester
-from gitopsd.core.objects.identity import CONFIG_MAP, JOB, SECRET, Json, ObjectId, dig
+from gitopsd.core.objects.identity import CONFIG_MAP, JOB, SECRET, Json, ObjectId, dig, owner_of
+from gitopsd.core.plan.live_object import digest_of_live
 from gitopsd.core.random_values import moves
 from gitopsd.core.random_values.derivations import looks_like_a_hash
 from gitopsd.core.random_values.fields import RandomField, RandomText, at, counterpart, decoded
@@ -38,6 +39,8 @@ class _Basis(NamedTuple):
 
     known: _Known
     was_absent: bool
+    live_digest: str
+    """Empty for an object that was absent or lacked our labels, as no watch shows either."""
     time: float
 
 
@@ -47,10 +50,11 @@ def _is_asked(record: Record) -> bool:
 
 
 def is_outdated(
-    desired: DesiredSet, records: Mapping[ObjectId, Record], is_absent: Callable[[Desired], bool], since: float = 0
+    desired: DesiredSet, records: Mapping[ObjectId, Record], watched: Callable[[Desired], str | None], since: float = 0
 ) -> bool:
     """Whether the random values of a cached build must be chosen again.
 
+    `watched` gives an object's live digest, which is empty if it is absent and None if that is not known.
     New values that were chosen before `since` are not written, as someone may have put the old ones back meanwhile.
     """
     concerned = {found: records.get(found, _NO_RECORD) for found in desired.objects_with_random_values}
@@ -58,16 +62,21 @@ def is_outdated(
     for object_id, record in concerned.items():
         item, basis = desired.objects[object_id], desired.objects_with_random_values[object_id]
         assert isinstance(basis, _Basis)
-        then, now = basis.known, _Known.of(record)
+        then, now, live_digest = basis.known, _Known.of(record), watched(item)
+        is_absent = live_digest == ""
         if (now.is_asked and not then.is_asked) or now.generated not in (then.generated, item.generated):
             return True
         if item.renewal and not is_under_way and now != then:
             return True
         if record.manifest == item.digest:
-            if item.generated and is_absent(item) and not (basis.was_absent and now == then):
+            if item.generated and is_absent and not (basis.was_absent and now == then):
                 return True
+            continue
         # An object that we deleted to recreate it comes here too, and gets its values back from this build.
-        elif item.renews and ((basis.time < since and not is_under_way) or (basis.was_absent and not is_absent(item))):
+        if item.renews and ((basis.time < since and not is_under_way) or (basis.was_absent and not is_absent)):
+            return True
+        # While its new values wait, as for an approval, someone may delete or change the ones that they would replace.
+        if item.renewal and item.generated and not record.renewing and live_digest not in (None, basis.live_digest):
             return True
     return False
 
@@ -143,9 +152,7 @@ class RandomValueKeeper:
             objects=objects,
             hooks={object_id: finished[object_id] for object_id in self._built.hooks},
             objects_with_random_values={
-                object_id: _Basis(_Known.of(self._record(object_id)), self._live.get(object_id, True) is None, now)
-                for object_id, item in objects.items()
-                if item.is_random
+                object_id: self._basis(object_id, now) for object_id, item in objects.items() if item.is_random
             },
             secrets=self._built.secrets | secrets,
             notes=(*self._built.notes, *dict.fromkeys(self._notes)),
@@ -153,6 +160,11 @@ class RandomValueKeeper:
 
     def _record(self, object_id: ObjectId) -> Record:
         return self._records.get(object_id, _NO_RECORD)
+
+    def _basis(self, object_id: ObjectId, now: float) -> _Basis:
+        live = self._live.get(object_id)
+        live_digest = digest_of_live(live, self._digest) if live and owner_of(live) else ""
+        return _Basis(_Known.of(self._record(object_id)), object_id in self._live and live is None, live_digest, now)
 
     def _rendered(self, item: RandomField) -> Any:
         return at(self._bodies[item.object], item.location)

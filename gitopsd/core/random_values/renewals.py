@@ -56,6 +56,9 @@ def _is_unasked_replacement(value: Value, copy: Copy, displacing: Collection[Cop
     causes = _causes_of(value)
     if causes == {Cause.UNPLACED}:
         return copy.live is not None or copy in displacing
+    if causes == {Cause.LOST} and copy.cause is Cause.UNPLACED and copy.usable is None:
+        # Another copy is lost, but the value is not: this Secret has it, in a form that the build cannot use.
+        return copy.live is not None or copy in displacing
     # The build has made one value of two.
     rivals = {other.usable for other in value.copies if other.standing is Standing.AS_APPLIED}
     return not causes and copy.standing is Standing.AS_APPLIED and {copy.live, value.chosen} <= rivals

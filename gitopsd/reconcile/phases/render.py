@@ -14,7 +14,7 @@ from gitopsd.core.reason import Reason
 from gitopsd.core.release.digests import RevisionDigests
 from gitopsd.core.release.request import Scope
 from gitopsd.core.release.target import begun
-from gitopsd.core.render.desired import DesiredSet
+from gitopsd.core.render.desired import Desired, DesiredSet
 from gitopsd.core.render.secret_values import with_remembered
 from gitopsd.core.status import Action, ChangeSetEntry
 from gitopsd.reconcile.changes import Rendered
@@ -116,6 +116,13 @@ def _is_outdated(desired: DesiredSet, task: Task, began: float) -> bool:
     destination, request, records = task.destination, task.request, task.state.txn.records
     has_renewals = any(desired.objects[found].renewal for found in desired.objects_with_random_values)
     since = began if request.manual or (has_renewals and request.scope is not Scope.DRIFT) else 0
-    if is_outdated(desired, records, lambda item: destination.live(item.api_version, item.id) is None, since):
+
+    def watched(item: Desired) -> str | None:
+        live = destination.live(item.api_version, item.id)
+        if live is UNKNOWN:
+            return None
+        return live.live_digest if live else ""
+
+    if is_outdated(desired, records, watched, since):
         return True
     return any(restart_marker_changed(desired, destination, object_id) for object_id in desired.asking_for_restarts)

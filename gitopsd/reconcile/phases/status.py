@@ -106,7 +106,9 @@ def _unmasked_status(task: Task, rollout: RolloutResult, health: HealthReport) -
 
     if rollout.error is not None:
         return failed_with(status, rollout.error)
-    if halt is not None and not failures:
+    # An object whose creation is held cannot become healthy, and only the hold's message names the ways out.
+    lacks_held = any(one.action is Action.HELD and one.health is Health.NOT_FOUND for one in health.entries)
+    if halt is not None and not failures and not (lacks_held and halt.state == "unhealthy"):
         status = replace(status, ready=False, reason=halt.reason, message=halt.message)
         return replace(status, failed=halt.state == "failed", progressing=halt.state == "waiting")
     if not status.message and (sick := next((one for one in health.entries if one.health is Health.FAILED), None)):

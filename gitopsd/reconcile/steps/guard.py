@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from gitopsd.core import destruction
 from gitopsd.core.fields.markers import markers_of
+from gitopsd.core.health.status import Health
 from gitopsd.core.inventory import approvals
 from gitopsd.core.inventory.inventory import Inventory, Record
 from gitopsd.core.inventory.prune import ROLLBACK_LEAVES_CRDS, objection_to_cascading
@@ -51,7 +52,8 @@ class WriteGuard:
             # It is not verified, so that it is judged again once Git itself has this manifest.
             return replace(skipped(desired, ROLLBACK_LEAVES_CRDS, plan.live), diff_again=True)
         manifest = approvals.name_of_manifest(desired)
-        if record.declined and manifest in record.named and plan.write is not Write.CREATE:
+        is_harmless_creation = plan.write is Write.CREATE and not (desired.renewal and desired.renewal.needs_approval)
+        if record.declined and manifest in record.named and not is_harmless_creation:
             return skipped(desired, _DECLINED, plan.live)
 
         impact, why = self._impact_of(plan)
@@ -71,7 +73,8 @@ class WriteGuard:
         if self.request.decline_prune and was_shown:
             self.records[desired.id] = replace(self.records[desired.id], declined=True)
             return skipped(desired, _DECLINED, plan.live)
-        return ObjectPlan(desired, destruction.held(plan.entry, why, self.ways_out), live=plan.live, diff_again=True)
+        entry = replace(plan.entry, health=Health.NOT_FOUND) if plan.write is Write.CREATE else plan.entry
+        return ObjectPlan(desired, destruction.held(entry, why, self.ways_out), live=plan.live, diff_again=True)
 
     def _impact_of(self, plan: ObjectPlan) -> tuple[Impact | None, str]:
         """Also returns why the write needs approval, if it does."""

@@ -151,6 +151,15 @@ def test_making_one_value_of_two_needs_approval():
     assert {name: renewal.needs_approval for name, renewal in renewals.items()} == {"two": True}
 
 
+@pytest.mark.parametrize(("before", "after"), [("a{}", "b{}"), ("token={}", "key={0}{0}")])
+def test_replacing_the_last_copy_needs_approval_even_if_another_is_lost(before, after):
+    app = App()
+    app.build(lambda: dict.fromkeys(("one", "two"), before.format(app.word())))
+    del app.live["two"]
+    renewals = app.build(lambda: dict.fromkeys(("one", "two"), after.format(app.word())))
+    assert {name: renewal.needs_approval for name, renewal in renewals.items()} == {"one": True, "two": True}
+
+
 def test_a_copy_that_was_edited_gives_way_to_one_that_is_as_it_was_applied():
     app = App()
 
