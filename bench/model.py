@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from bench.traffic import Traffic
+from bench.workload import KINDS
 
 if TYPE_CHECKING:
     from bench.workplace import Workplace
 
 T = TypeVar("T")
-Unit = Literal["s", "MiB", "requests"]
+Unit = Literal["s", "MiB", "requests", "processes"]
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,12 @@ class Setup(Generic[T]):
 
     name: str
     prepare: Callable[["Workplace"], T]
-    scale: int = 1
+    scale: float = 1
     """It gets this many times the objects."""
+
+    def objects_of(self, options: Options) -> int:
+        """Returns its share of the objects, in whole Apps."""
+        return max(round(options.objects * self.scale / len(KINDS)), 1) * len(KINDS)
 
     def scaled(self, scale: int) -> "Setup[T]":
         return Setup(f"{self.name}-x{scale}", self.prepare, scale)

@@ -25,7 +25,7 @@ def run_round(planned: Schedule, number: int, options: Options, say: Callable[[s
     # Every other round runs backwards, so that a machine that warms up or tires favours no contender.
     for setup in planned if number % 2 else reversed(planned):
         say(f"round {number}: {setup.name}")
-        with workplace.opened(setup.name, replace(options, objects=options.objects * setup.scale)) as place:
+        with workplace.opened(setup.name, replace(options, objects=setup.objects_of(options))) as place:
             prepared = setup.prepare(place)
             for measure in planned[setup]:
                 reading = readings[measure] = measure.take(prepared)

@@ -12,6 +12,7 @@ Layout = Callable[[str, str], Files]
 
 NAMESPACE = "bench"
 ROOT = "apps"
+CHART = "chart"
 FIRST_TAG = "1"
 _IMAGE = "registry.example.com/web"
 _SAMPLES = 9
@@ -107,6 +108,16 @@ def overlay(app: str, tag: str) -> Files:
         "patches": [{"target": {"kind": INGRESS.name}, "patch": yaml.safe_dump(host)}],
     }
     return {f"{ROOT}/{app}/kustomization.yaml": to_yaml([kustomization])}
+
+
+def chart() -> Files:
+    """Each release of it has the objects of the App of its name."""
+    templates = objects_of("{{ .Release.Name }}", "{{ .Values.tag }}")
+    return {
+        f"{CHART}/Chart.yaml": to_yaml([{"apiVersion": "v2", "name": "web", "version": "1.0.0"}]),
+        f"{CHART}/values.yaml": to_yaml([{"tag": FIRST_TAG}]),
+        **{f"{CHART}/templates/{kind.resource}.yaml": to_yaml([body]) for kind, body in templates.items()},
+    }
 
 
 def files_of(apps: Iterable[str], layout: Layout = plain) -> Files:

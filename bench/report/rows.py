@@ -40,7 +40,7 @@ class Row:
 
 
 def amount(value: float, unit: Unit) -> str:
-    decimals = {"s": 3 if value < 1 else 2, "MiB": 1, "requests": 0}[unit]
+    decimals = {"s": 3 if value < 1 else 2, "MiB": 1, "requests": 0, "processes": 0}[unit]
     return f"{value:,.{decimals}f} {unit}"
 
 
