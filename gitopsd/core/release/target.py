@@ -61,17 +61,19 @@ class RevisionState(Enum):
     """It is the latest to have begun, but it failed, or the App's ownership rules have changed since."""
     APPLIED = auto()
     RETURNING = auto()
-    """It was the last to be applied whole, but another revision has begun since."""
+    """It was the last to be applied whole, and another revision has begun since but has changed no object."""
 
     @classmethod
     def of(cls, inventory: Inventory, digests: RevisionDigests) -> "RevisionState":
         entry = begun(inventory.history, digests)
         if inventory.moved:
             return cls.NEW
-        if inventory.applied == digests.deployment_and_policy:
-            return cls.RETURNING if entry is None else cls.APPLIED
+        is_last_applied = inventory.applied == digests.deployment_and_policy
         if entry is None:
-            return cls.NEW
+            latest = history.deployed(inventory.history)
+            return cls.RETURNING if is_last_applied and not (latest and latest.changed) else cls.NEW
+        if is_last_applied:
+            return cls.APPLIED
         return cls.INCOMPLETE if entry.finished or entry.result == "Failed" else cls.UNDER_WAY
 
     @property

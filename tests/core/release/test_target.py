@@ -156,7 +156,8 @@ def test_a_revisions_state_is_read_from_the_inventory():
     assert state((entry, GOOD)) is RevisionState.UNDER_WAY
     assert state((entry.but(result="Failed"),)) is RevisionState.INCOMPLETE
     assert state((entry,), applied) is RevisionState.APPLIED
-    assert state((BAD, entry), applied) is RevisionState.RETURNING
+    assert state((BAD.but(changed=0), entry), applied) is RevisionState.RETURNING
+    assert state((BAD, entry), applied) is RevisionState.NEW
     moved = Inventory(Key("ops", "web"), history=(entry,), applied=applied, moved=True)
     assert RevisionState.of(moved, digests) is RevisionState.NEW
     with_other_rules = replace(digests, spec=spec_with(force=True))
