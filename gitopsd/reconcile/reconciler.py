@@ -94,7 +94,7 @@ def _reconcile_selection(
     services: Services, app: App, head: SourceRevision, selection: Selection, request: Request, drift: Drift | None
 ) -> ReconcileResult:
     """Reconciles the selected revision, and then does what a pin, a freeze or a failure calls for."""
-    target = selection.target
+    target, began = selection.target, time.time()
     if selection.ends_pin and not request.dry_run:
         overrides.end_automatic_pin(services, app.key)
 
@@ -121,7 +121,7 @@ def _reconcile_selection(
 
     if selection.may_fall_back and Event.STOPPED_SHORT in done.events and services.role.is_daemon:
         done = _fall_back(services, app, head, done)
-    if selection.may_remediate and (responded := remediation.respond(services, app, head, done)):
+    if selection.may_remediate and (responded := remediation.respond(services, app, head, done, began)):
         return responded
     if selection.may_roll_back and Event.ROLLOUT_FAILED in done.events:
         entries = services.inventories.cached(app.key).inventory.history

@@ -9,13 +9,14 @@ from gitopsd.core.inventory import approvals, history
 from gitopsd.core.inventory.history import Pin
 from gitopsd.core.inventory.prune import PruneRules
 from gitopsd.core.objects.helm import Operation
+from gitopsd.core.objects.identity import SECRET
 from gitopsd.core.release.request import Request
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus, WaysOut
 from gitopsd.reconcile import finalize, result
 from gitopsd.reconcile.claims import Claims, SourceRevision
 from gitopsd.reconcile.destination import Destination
-from gitopsd.reconcile.result import ReconcileResult
+from gitopsd.reconcile.result import Event, ReconcileResult
 from gitopsd.reconcile.state.history import RevisionLog
 from gitopsd.reconcile.state.inventory import InventoryTransaction
 from gitopsd.reconcile.steps.prune import Pruner
@@ -25,13 +26,22 @@ from gitopsd.runtime.services import Services
 _POLL = 1.0
 
 
-def respond(services: Services, app: App, head: SourceRevision, done: ReconcileResult) -> ReconcileResult | None:
-    """Pins the App so that the next reconcile remediates, or says when to retry. None if neither is called for."""
+def respond(
+    services: Services, app: App, head: SourceRevision, done: ReconcileResult, began: float
+) -> ReconcileResult | None:
+    """Pins the App so that the next reconcile remediates, or says when to retry. None if neither is called for.
+
+    `began` is when the reconcile that gave `done` did.
+    """
     settings, entries = app.spec.release, services.inventories.cached(app.key).inventory.history
     undo, retry_at = remediation.response_to_failure(settings, entries)
     failed = history.deployed(entries)
     if settings is None or failed is None or failed.release is None or not (undo or retry_at):
         return None
+    if done.revision != failed and Event.ROLLOUT_FAILED not in done.events:
+        return None  # A newer revision is waiting, which may be the fix.
+    if undo is None and retry_at <= began:
+        return None  # Something has kept it from its retry, and would do so again.
     if undo is None:
         return result.to_be_retried(
             done, retry_at, is_awaited=not remediation.retries_for_ever(settings, failed.release)
@@ -51,6 +61,10 @@ def respond(services: Services, app: App, head: SourceRevision, done: ReconcileR
     log.note_release(uninstallation=remediation.uninstallation_of(app.spec, settings))
     if undo is Operation.UNINSTALL:
         finalize.mark_stale(txn, app)
+        for object_id, record in txn.records.items():
+            # The volumes stay for the next try, and may hold a database that has stored the password.
+            if record.generated and object_id.group_kind == SECRET:
+                txn.records[object_id] = replace(record, keep=True)
     else:
         for object_id, record in txn.records.items():
             if record.provisional and not record.stale:

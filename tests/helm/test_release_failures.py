@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.helm.releases import chart_of, deploy, hook_job, records_in, template, uids, when
+from tests.helm.releases import chart_of, deploy, hook_job, records_in, template, uids, value_of, when
 from tests.support import objects
 from tests.support.objects import config_map, deployment, job
 from tests.support.waiting import eventually
@@ -190,3 +190,60 @@ def test_an_upgrade_treats_crds_as_its_policy_says(gitops, cluster, namespace, p
     widgets = cluster.get("CustomResourceDefinition", f"widgets.{group}")
     assert [version["name"] for version in widgets["spec"]["versions"]] == versions
     assert (cluster.get("CustomResourceDefinition", f"gadgets.{group}") is not None) == has_new
+
+
+def test_a_half_applied_upgrade_is_rolled_back_with_self_healing_off(gitops, cluster, namespace):
+    first = deployment("shop", image=IMAGE, annotations={"gitopsd.dev/wave": "-1"})
+    gitops.repo.commit(chart_of(first, FACTS))
+    for version in ("v1", "crash"):
+        settings = {"values": {"tag": version}, "upgrade": {"remediation": {"remediateLastFailure": True}}}
+        deploy(gitops, helm=settings, selfHeal=False)
+        report = gitops.sync()
+    assert report["reason"] == "RolledBack"
+    assert (
+        cluster.get("Deployment", "shop", namespace)["spec"]["template"]["spec"]["containers"][0]["image"] == "app:v1"
+    )
+
+
+def test_the_next_try_of_an_install_has_the_password_that_its_volume_has_seen(gitops, cluster, namespace):
+    login = objects.manifest("v1", "Secret", "login", stringData={"password": "{{ randAlphaNum 20 }}"})
+    gitops.repo.commit(failing_after("post-install", login))
+    sync(gitops, "crash")
+    password, settings = (
+        value_of(cluster, "login", namespace),
+        {"remediation": {"retries": 1, "remediateLastFailure": True}},
+    )
+    deploy(gitops, helm={"values": {"tag": "crash"}, "install": settings}, pruneGuard={"maxPercent": 100})
+    assert gitops.sync()["reason"] == "RolledBack" and not maps(cluster, namespace)
+    sync(gitops, "v1").ok()
+    assert value_of(cluster, "login", namespace) == password
+
+
+def test_an_unhealthy_release_that_is_only_taken_over_is_not_remediated(gitops, cluster, namespace, release):
+    gitops.repo.commit(chart_of(deployment("shop", image="app:crash")))
+    release.upgrade(gitops.repo.path / "app")
+    remediation = {"remediation": {"strategy": "uninstall", "retries": 1}}
+    deploy(gitops, helm={"install": {"remediation": {"retries": 1}}, "upgrade": remediation}, wait=True)
+    assert gitops.sync()["reason"] == "HealthCheckFailed"
+    assert cluster.get("Deployment", "shop", namespace) and release.history() == [(1, "deployed")]
+
+
+def test_a_fix_that_waits_for_a_trigger_is_not_taken_for_the_failure(gitops, cluster, namespace):
+    gitops.repo.commit(failing_after("post-upgrade"))
+    sync(gitops, "v1").ok()
+    sync(gitops, "crash")
+    settings = {"values": {"tag": "v2"}, "upgrade": {"remediation": {"remediateLastFailure": True}}}
+    deploy(gitops, helm=settings, mode="manual", pruneGuard={"maxPercent": 100})
+    assert gitops.sync()["reason"] == "OutOfSync"
+    gitops.sync("web").ok()
+    assert tag(cluster, namespace) == "v2"
+
+
+@pytest.mark.parametrize("policy", ["Create", "CreateReplace"])
+def test_two_releases_share_the_crds_of_their_chart(gitops, namespace, policy):
+    definition = objects.crd("Widget", f"{namespace}.example.com")
+    widget = objects.custom_resource(definition, "{{ .Release.Name }}")
+    gitops.repo.commit(chart_of(widget, files={"crds/widget.yaml": template(definition)}))
+    for name in ("web", "second"):
+        deploy(gitops, name=name, helm={"install": {"crds": policy}})
+        assert gitops.sync(name).ok().actions[f"Widget/{name}"] == "created"

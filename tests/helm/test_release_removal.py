@@ -90,3 +90,12 @@ def test_an_orphaned_release_stays_for_helm(gitops, cluster, namespace, release)
     gitops.remove("web")
     eventually(daemon.removed)
     assert (release.history(), uids(cluster, "Job", namespace)) == ([(1, "deployed")], {})
+
+
+def test_a_failing_post_delete_hook_does_not_keep_the_release(gitops, cluster, namespace, release):
+    failing = hook_job("after", "post-delete", image="app:crash")
+    deploy(gitops, chart_of(config_map("facts"), failing), deletionPolicy="Delete")
+    gitops.daemon(removal_grace=0).ready()
+    gitops.remove("web")
+    until_forgotten(gitops, cluster)
+    assert release.history() == [] and "after" in uids(cluster, "Job", namespace)

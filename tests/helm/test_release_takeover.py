@@ -3,9 +3,11 @@
 import pytest
 import yaml
 
-from tests.helm.releases import chart_of, deploy, hook_job, records_in, rewrite_record, uids, value_of
+from tests.helm.releases import Helm, chart_of, deploy, hook_job, records_in, rewrite_record, uids, value_of
+from tests.state.test_backup_page import run_section
 from tests.support import objects
 from tests.support.objects import config_map, deployment
+from tests.support.waiting import eventually
 
 HOOKS = hook_job("set-up", "pre-install"), hook_job("migrate", "pre-upgrade")
 LOGIN = objects.manifest("v1", "Secret", "login", stringData={"password": "{{ randAlphaNum 20 }}"})
@@ -134,3 +136,26 @@ def test_a_change_that_comes_with_the_new_lifecycle_runs_the_upgrade_hooks(gitop
     gitops.sync().ok()
     jobs = uids(cluster, "Job", namespace)
     assert jobs.keys() == {"set-up", "migrate"} and jobs["set-up"] == set_up
+
+
+def test_a_pinned_release_that_is_restored_into_an_empty_cluster_is_installed(
+    gitops, cluster, fresh_cluster, namespace, helm, home
+):
+    gitops.repo.commit(chart_of(shop(), config_map("facts", {"colour": "{{ .Values.colour }}"}), *HOOKS))
+    for colour in ("red", "green", "blue"):
+        deploy(gitops, helm={"values": {"colour": colour}}, createNamespace=True)
+        gitops.sync().ok()
+    daemon = gitops.daemon()
+    daemon.ready()
+    assert daemon.request("POST", f"{daemon.path_of()}/rollback")[0] == 200
+    eventually(lambda: daemon.app().ok()["reason"] == "Pinned")
+    daemon.stop()
+    run_section("Back up", cluster, gitops)
+    run_section("Restore into a new cluster", fresh_cluster, gitops)
+
+    gitops.kubeconfig = fresh_cluster.kubeconfig
+    for _ in range(2):
+        assert gitops.sync().ok()["reason"] == "Pinned"
+    assert fresh_cluster.get("ConfigMap", "facts", namespace)["data"] == {"colour": "green"}
+    assert uids(fresh_cluster, "Job", namespace).keys() == {"set-up"}
+    assert Helm(helm, fresh_cluster.kubeconfig, namespace, home).history() == [(1, "deployed")]

@@ -77,7 +77,9 @@ def new_revision(
         number=number,
         rendered_as=position,
         restores=restores.number if restores and operation is Operation.ROLLBACK else 0,
+        is_takeover=takeover is not None,
         attempt=_attempts_at(name, entries) + 1,
+        uid=next((one.uid for one in records if takeover and one.number == number), ""),
     )
 
 

@@ -69,6 +69,8 @@ class HelmRevision(_Stored):
     """The `Position` that its templates saw. A rollback has that of the revision which it restores."""
     restores: int = 0
     """For a rollback, the number of that revision."""
+    is_takeover: bool = False
+    """Whether another tool had deployed it already. It then has no hooks, and no failure to remediate."""
     attempt: int = 1
     failed_at: float = 0
     """When it failed, unless it has gone on since."""

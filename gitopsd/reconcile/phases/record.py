@@ -26,10 +26,11 @@ def record_release(
         return rollout
     objects = changes.entries()
     # Once a revision is rolled out, what goes wrong with its objects is drift.
-    failure = "" if entry.finished else _failure(rollout)
+    failure = "" if entry.finished or entry.release.is_takeover else _failure(rollout)
     if failure or halt is None:
         history.note_release(failed_at=(entry.release.failed_at or time.time()) if failure else 0)
-    if (halt is None and not failure) or _is_testing(rollout.progress.halted_at) or entry.release.status == DEPLOYED:
+    was_deployed = entry.release.status == DEPLOYED or entry.release.is_takeover
+    if was_deployed or (halt is None and not failure) or _is_testing(rollout.progress.halted_at):
         status = DEPLOYED
     elif failure:
         status = FAILED
@@ -51,7 +52,7 @@ def _failure(rollout: RolloutResult) -> str:
     entries = (*changes.refused, *changes.entries(), *changes.hook_entries.values())
     if changes.failures:
         return next((f"{one.id}: {one.message}" for one in entries if one.action is Action.FAILED), "an object failed")
-    return halt.message if halt is not None and halt.state == "failed" else ""
+    return halt.message if halt is not None and halt.state != "waiting" else ""
 
 
 def _is_testing(step: Step | None) -> bool:

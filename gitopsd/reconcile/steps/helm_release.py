@@ -9,9 +9,10 @@ from dataclasses import replace
 
 from gitopsd.core.errors import ClusterError
 from gitopsd.core.helm import numbering, recording
-from gitopsd.core.helm.record import DEPLOYED, FAILED, SUPERSEDED, Summary
+from gitopsd.core.helm.record import DEPLOYED, FAILED, SUPERSEDED
 from gitopsd.core.inventory.history import HelmRevision, Revision
 from gitopsd.core.inventory.inventory import Record
+from gitopsd.core.masking import Mask
 from gitopsd.core.objects import helm, kinds
 from gitopsd.core.objects.identity import NAMESPACE, ObjectId, dig, owner_of
 from gitopsd.core.plan.object_plan import ObjectPlan
@@ -91,7 +92,7 @@ class ReleaseKeeper:
 
     def check(self, revision: HelmRevision, new_namespaces: set[str]) -> None:
         """Raises ClusterError before anything is written, if the revision's record could not be."""
-        if (takeover := self._release.takeover) is not None and takeover.is_same_record:
+        if revision.uid:
             return
         if len(self._release.packed) > MAX_RECORD_BYTES // 2:
             self._storage.encoded(recording.contents_of(self._desired, {}))
@@ -111,9 +112,10 @@ class ReleaseKeeper:
         entry, records, digest = history.begun, self._storage.summaries(), self._destination.digest
         release, last = history.release, records[-1] if records else None
         content = recording.content_digest(self._desired, entry, status, digest)
-        if last is not None and self._is_taken_over(last, release):
+        if last is not None and (last.uid, last.status) == (release.uid, DEPLOYED) and not release.status:
+            # It is taken over as it is.
             seal = recording.contents_of(self._desired, {}).seal(digest)
-            history.note_release(status=DEPLOYED, uid=last.uid, content=content, seal=seal)
+            history.note_release(status=DEPLOYED, content=content, seal=seal)
         elif last is None or not numbering.is_of(last, entry):
             # Someone may have run helm since. What is deployed now is then a further revision.
             number = max(release.number, last.number + 1 if last else 1)
@@ -125,11 +127,6 @@ class ReleaseKeeper:
             self._forget_former_names(history)
         history.note_release(is_recorded=True)
 
-    def _is_taken_over(self, last: Summary, release: HelmRevision) -> bool:
-        takeover = self._release.takeover
-        is_same = takeover is not None and takeover.is_same_record and takeover.number == last.number
-        return is_same and not release.status and last.status == DEPLOYED
-
     def _put(self, history: HistoryRecorder, number: int, status: str, failure: str, content: str) -> None:
         records, entry = self._storage.summaries(), history.begun
         is_continued = records and (history.release.operation is not helm.Operation.INSTALL)
@@ -139,6 +136,7 @@ class ReleaseKeeper:
         # The record of a rollback is a copy, which also tells of the hooks that ran the first time.
         restored = (old for old in history.entries if old.release and old.release.number == release.restores)
         runs = next((old.hooks for old in restored), {}) | entry.hooks
+        failure = Mask(secrets=self._desired.secrets).text(failure)
         record = recording.record_of(self._desired, entry.but(release=release, hooks=runs), first_deployed, failure)
         written = self._storage.write(number, record, numbering.stamp_of(entry))
         seal = record.seal(self._destination.digest)

@@ -73,12 +73,9 @@ def plan_hooks_of_release(
     """Is like `plan_hooks`, for a Helm release. `current` is the revision's entry, if it has begun."""
     if current is not None:
         are_run = current.has_hooks and not current.finished
-    elif release.operation is Operation.UPGRADE and release.position.is_install:
-        # It is taken over, with or without a record, and has hooks only if that changes more than marks and labels.
-        is_recorded = desired.release is not None and desired.release.takeover is not None
-        are_run = not (is_recorded or all(map(_only_marks, plans.values())))
     else:
-        are_run = desired.release is None or desired.release.takeover is None
+        had_no_record = release.operation is Operation.UPGRADE and release.position.is_install
+        are_run = not (release.is_takeover or (had_no_record and all(map(_only_marks, plans.values()))))
     return hooks_due(desired.hooks, release.operation) if are_run and desired.hooks else HookPlan(release.operation)
 
 
@@ -121,7 +118,9 @@ def with_entries(
     """Adds entries for the hooks that are sure to be refused. `lists_all` adds those that would run, too."""
     phases = {hook.id: group.phase for hook, group in runs if group.phase is not HookPhase.SYNC_FAIL}
     entries = {
-        hook.id: ChangeSetEntry(hook.id, hook.api_version, Action.CREATED, Health.NOT_FOUND, hook=phases[hook.id])
+        hook.id: ChangeSetEntry(
+            hook.alias_of or hook.id, hook.api_version, Action.CREATED, Health.NOT_FOUND, hook=phases[hook.id]
+        )
         for hook, _ in runs
         if lists_all and hook.id in phases
     }
@@ -339,8 +338,8 @@ class HookRunner:
         if hook.outlives:
             self.tidy(phase)
         failed = f"the {phase} hook {_instance(hook, run.id)} failed: {run.message}"
-        advice = "it will be run again" if self._operation is Operation.UNINSTALL else RETRY_ADVICE
-        return Halt(Reason.HOOK_FAILED, f"{failed}; {advice}", "failed")
+        is_deleting = self._operation is Operation.UNINSTALL
+        return Halt(Reason.HOOK_FAILED, failed if is_deleting else f"{failed}; {RETRY_ADVICE}", "failed")
 
     def _remove(self, phase: HookPhase, hook: Desired, run: HookRun) -> None:
         """Carries out the hook's delete policy, once."""

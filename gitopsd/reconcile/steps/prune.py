@@ -139,7 +139,8 @@ class Pruner:
             # One object can be served by two API groups, and Git may have moved from one to the other.
             is_alias = stale.live is not None and stale.live.uid in desired_uids
             self._verdicts[object_id] = Verdict(PruneAction.FORGET) if is_alias else judge(stale, rules)
-            if stale.live is not None and stale.live.owner is not None and not rules.owner.owns(stale.live.owner):
+            holder = stale.live.owner if stale.live and stale.record.uid and not stale.record.outlives else None
+            if holder is not None and not rules.owner.owns(holder):
                 self._result.is_handing_over = True
 
     def _look_at(self, object_id: ObjectId) -> None:

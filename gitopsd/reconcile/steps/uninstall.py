@@ -119,9 +119,10 @@ class Uninstaller:
         if hooks is not None and (halt := hooks.run(HookPhase.PRE_DELETE)):
             return Outcome(PruneResult(), halt, hooks.entries, notes, hooks.wake_at)
         outcome = Outcome(self._pruner().prune(request), notes=notes)
-        if outcome.is_done and hooks is not None:
-            outcome.halt = hooks.run(HookPhase.POST_DELETE)
-            outcome.hooks, outcome.wake_at = hooks.entries, hooks.wake_at
+        if outcome.is_done and hooks is not None and (halt := hooks.run(HookPhase.POST_DELETE)):
+            if halt.state == "waiting":
+                return Outcome(outcome.pruned, halt, hooks.entries, notes, hooks.wake_at)
+            outcome.notes += (halt.message,)  # As for Helm, the release ends all the same.
         if outcome.is_done:
             self._let_go_of_hooks(request, outcome)
         if outcome.is_done:

@@ -116,7 +116,9 @@ class HelmHistory:
 
     def _last_record(self) -> ReleaseRecord | None:
         records = self._storage.summaries()
-        return self._storage.read(records[-1].number) if records and records[-1].status != UNINSTALLED else None
+        if not records or (records[-1].status == UNINSTALLED and not self._standing()):
+            return None
+        return self._storage.read(records[-1].number)
 
     def _standing(self) -> list[tuple[Revision, Position]]:
         """Returns the revisions that the build may turn out to be, each with its position."""

@@ -64,8 +64,11 @@ def _plan_update(context: DiffContext, subject: DiffSubject, live: Json) -> Obje
     if existing.markers.hands_off:
         return skipped(desired, "a marker says to leave it alone", live_object)
     if existing.markers.create_only:
-        return skipped(desired, "it exists, and ssa: IfNotPresent leaves it alone", live_object)
+        rule = "the policy for crds/" if desired.outlives else "ssa: IfNotPresent"
+        return skipped(desired, f"it exists, and {rule} leaves it alone", live_object)
     if objection := _objection_to_adopting(context, subject, live, live_object):
+        if desired.outlives and live_object.owner is not None:  # Releases of one chart share its crds/.
+            return skipped(desired, f"it is left to the App {live_object.owner.app}", live_object)
         return replace(failure(desired, objection), live=live_object)
     if live_object.health is Health.TERMINATING:
         if removed := plan_for_removed_run(subject):
