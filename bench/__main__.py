@@ -88,7 +88,9 @@ def main(
     except (BenchError, GitopsdError) as error:
         click.echo(f"Error: {error}", err=True)
         sys.exit(2)
-    rows = [summarise(figure, taken, figure.measure.setup.objects_of(options) // len(workload.KINDS)) for figure in figures]
+    rows = [
+        summarise(figure, taken, figure.measure.setup.objects_of(options) // len(workload.KINDS)) for figure in figures
+    ]
     caption = _caption(options, rounds)
     tables.show(rows, caption)
     if markdown:
