@@ -5,6 +5,7 @@ Each side has a namespace and a proxy of its own. A `Snapshot` leaves out the na
 
 import json
 from typing import NamedTuple
+from urllib.parse import unquote
 
 import yaml
 
@@ -73,8 +74,8 @@ class _Side:
         for request in writes:
             if request.method == "POST" and "protobuf" in request.headers["Content-Type"]:
                 continue  # That is how helm sends its records.
-            name = request.json()["metadata"]["name"] if request.method == "POST" else request.path.rsplit("/", 1)[1]
-            plural = request.path.split("/")[-1 if request.method == "POST" else -2]
+            path = unquote(request.path).split("/")
+            plural, name = (path[-1], request.json()["metadata"]["name"]) if request.method == "POST" else path[-2:]
             is_apply = request.method == "POST" or "apply" in request.headers.get("Content-Type", "")
             if request.status >= 300 or not (is_apply or request.method == "DELETE"):
                 continue

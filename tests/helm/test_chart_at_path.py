@@ -148,6 +148,14 @@ def test_what_helmignore_lists_is_not_built_and_not_in_the_key(checkout):
     assert checkout.key() == before
 
 
+def test_helmignore_is_one_of_the_charts_files_but_hides_nothing_of_an_added_dependency(checkout):
+    files = {".helmignore": "main.yaml", "templates/f.yaml": config_map("f", a='.Files.Get ".helmignore"')}
+    assert data_of(checkout.write(chart(files=files)).build()) == {"f": {"a": "main.yaml"}}
+    dependency = {"name": "db", "version": "1.0.0", "repository": "file://../db"}
+    checkout.write(chart(files=files, dependencies=[dependency]) | chart("db", "db"))
+    assert set(data_of(checkout.build())) == {"f", "db"}
+
+
 def test_a_schema_is_enforced_unless_it_would_make_helm_read_other_files(checkout, tmp_path):
     schema = {"$schema": "http://json-schema.org/draft-07/schema#", "required": ["size"]}
     assert "size" in checkout.write(chart(files={"values.schema.json": schema})).error()

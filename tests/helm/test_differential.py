@@ -18,6 +18,7 @@ def plain(version):
     kept = config_map("kept", annotations={"helm.sh/resource-policy": "keep"})
     files = {
         "values.yaml": "colour: red\n",
+        ".helmignore": "*.bak\n",
         "templates/NOTES.txt": "{{ .Release.Name }} is {{ .Values.colour }} at revision {{ .Release.Revision }}.\n",
         "templates/migrate.yaml": when(".Release.IsUpgrade", job("migrate-{{ .Release.Revision }}")),
         "templates/login.yaml": "# A comment.\n"
@@ -38,6 +39,7 @@ def with_hooks(version):
     return chart_of(
         config_map("facts", {"colour": COLOUR, "version": version}),
         service_account("runner", **hook("pre-install,pre-upgrade", -5, "hook-succeeded")),
+        objects.manifest("rbac.authorization.k8s.io/v1", "Role", "runner:reads", **hook("pre-install", -5)),
         hook_job("b-second", "pre-install,pre-upgrade", 1),
         hook_job("a-first", "pre-install,pre-upgrade", 1, "before-hook-creation,hook-succeeded"),
         secret("a-first", **hook("pre-install", 1)),

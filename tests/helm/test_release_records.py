@@ -4,8 +4,9 @@ import json
 import random
 
 import pytest
+import yaml
 
-from tests.helm.releases import chart_of, deploy, hook_job, records_in, rewrite_record, uids, value_of
+from tests.helm.releases import chart_of, deploy, hook_job, records_in, rewrite_record, template, uids, value_of
 from tests.support import objects
 from tests.support.objects import config_map, deployment
 from tests.support.proxy import Response
@@ -231,3 +232,16 @@ def test_values_from_a_secret_are_stored_only_in_the_record_and_serve_a_rollback
     assert value_of(cluster, "login", namespace) == "first-password"
     shown = [reply, daemon.app(), daemon.request("GET", f"{daemon.path_of()}/history"), cluster.list("Event")]
     assert "-password" not in json.dumps([shown, cluster.list("ConfigMap", gitops.state_namespace)])
+
+
+def test_what_has_random_parts_is_recorded_in_helms_order_and_with_nothing_added(gitops, cluster, namespace):
+    files = {
+        "templates/a.yaml": template(hook_job("check-{{ randAlpha 6 | lower }}", "test")),
+        "templates/b.yaml": template(hook_job("migrate", "pre-upgrade")),
+    }
+    deploy(gitops, chart_of(LOGIN, files=files))
+    gitops.sync().ok()
+    record = records_in(cluster, namespace)[1]
+    assert [one["path"] for one in record["hooks"]] == ["shop/templates/a.yaml", "shop/templates/b.yaml"]
+    assert record["hooks"][0].keys() == record["hooks"][1].keys()
+    assert yaml.safe_load(record["manifest"])["metadata"] == {"name": "login"}

@@ -30,7 +30,7 @@ class _HelmIgnore:
     def __init__(self, text: str) -> None:
         rules = [rule for line in text.splitlines() if (rule := line.strip()) and not rule.startswith("#")]
         self.is_understood = not any(map(_RARE.search, rules))
-        """False if a rule uses rare syntax. None of the file's rules is applied here then, and helm gets the file."""
+        """False if a rule uses rare syntax. None of the file's rules is applied here then, and helm applies them."""
         self._rules = ["templates/.?*", *(rules if self.is_understood else ())]
 
     def ignores(self, path: str, *, is_directory: bool) -> bool:
@@ -112,10 +112,14 @@ class ChartScan:
         text = ""
         if ignore_file is not None and not ignore_file.is_directory:
             text = self.tree.read(ignore_file).decode("utf-8-sig", errors="replace")
-        self._walk(directory, prefix, "", _HelmIgnore(text), ())
+        ignore = _HelmIgnore(text)
+        self._walk(directory, prefix, "", ignore, ())
         if f"{prefix}Chart.yaml" not in self.files:
             raise BuildError(f"{shown(directory)}: there is no Chart.yaml")
+        own = set(self.files)
         self._add_dependencies(directory, prefix, (*within, directory))
+        if not prefix and ignore.is_understood and (self.remote or own != self.files.keys()):
+            self.files.pop(".helmignore", None)  # helm would apply its rules to the dependencies that were added.
 
     def _walk(self, directory: str, prefix: str, below: str, ignore: _HelmIgnore, above: tuple[str, ...]) -> None:
         if len(above) > MAX_DIRECTORY_DEPTH:
@@ -123,7 +127,7 @@ class ChartScan:
         self.directories.add(directory)
         for name in self.tree.children(directory):
             path, inner = posixpath.join(directory, name), below + name
-            if name == ".git" or (inner == ".helmignore" and ignore.is_understood):
+            if name == ".git":
                 continue
             if ignore.ignores(inner, is_directory=self.tree.kind_of(path) in ("directory", "submodule")):
                 continue

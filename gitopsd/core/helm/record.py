@@ -25,6 +25,7 @@ DEPLOYED, FAILED, SUPERSEDED, UNINSTALLED = "deployed", "failed", "superseded", 
 INSTALLED = "Install complete"
 _NEXT_DOCUMENT = re.compile(r"^(?=---(?:\s|$))", re.MULTILINE)
 _FLUX_LABELS = ("helm.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/namespace")
+_MARKS = {"labels": (helm.MANAGED_BY,), "annotations": (helm.RELEASE_NAME, helm.RELEASE_NAMESPACE)}
 
 
 class Summary(NamedTuple):
@@ -135,13 +136,25 @@ def without_bookkeeping(body: Json) -> Json:
     return copy
 
 
+def as_manifest(body: Json, printed: Recorded | None) -> Json:
+    """Returns a desired object as a record has it: with no namespace or marks that were only added for the cluster."""
+    copy = without_bookkeeping(body)
+    own = printed.body["metadata"] if printed else {}
+    for section, keys in _MARKS.items():
+        _drop(copy, section, tuple(key for key in keys if not dig(own, section, key)))
+    if printed and not own.get("namespace") and copy["metadata"].get("namespace") == printed.id.namespace:
+        del copy["metadata"]["namespace"]
+    return copy
+
+
 def comparable(body: Json) -> Json:
     """Returns an object without all that Helm, Flux or gitopsd add to a chart's manifest, the namespace included."""
     copy: Json = without_nulls(without_bookkeeping(body), None)
     copy["metadata"].pop("namespace", None)
     copy.pop("status", None)
-    _drop(copy, "labels", (*_FLUX_LABELS, helm.MANAGED_BY))
-    _drop(copy, "annotations", (helm.RELEASE_NAME, helm.RELEASE_NAMESPACE))
+    _drop(copy, "labels", _FLUX_LABELS)
+    for section, keys in _MARKS.items():
+        _drop(copy, section, keys)
     return copy
 
 

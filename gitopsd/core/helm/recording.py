@@ -9,7 +9,7 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 
-from gitopsd.core.helm.record import FAILED, INSTALLED, Recorded, ReleaseRecord, comparable, without_bookkeeping
+from gitopsd.core.helm.record import FAILED, INSTALLED, Recorded, ReleaseRecord, as_manifest, comparable
 from gitopsd.core.inventory.history import HelmRevision, HookRun, Revision
 from gitopsd.core.objects import helm
 from gitopsd.core.objects.digest import Digester
@@ -87,40 +87,53 @@ def _is_as_printed(body: Json, printed: Recorded) -> bool:
     return comparable(printed.body) == comparable(body)
 
 
-def _yaml(body: Json) -> str:
-    return write_documents([without_bookkeeping(body)]).removeprefix("---\n")
+def _yaml(body: Json, printed: Recorded | None) -> str:
+    return write_documents([as_manifest(body, printed)]).removeprefix("---\n")
 
 
 def _document(body: Json, printed: Recorded | None) -> str:
     source = [line for line in printed.text.split("\n", 2)[:2] if line.startswith("# Source: ")] if printed else []
-    return "\n".join(["---", *source, _yaml(body)])
+    return "\n".join(["---", *source, _yaml(body, printed)])
 
 
 def _hooks(desired: DesiredSet, printed: ReleaseRecord, runs: Mapping[str, HookRun]) -> Iterator[Json]:
     left = {item.id: (item, item.body()) for item in desired.hooks.values() if item.hook and item.hook.of_release}
+    printed_ids = {found.id for _, found in printed.hooks}
+
+    def stands_for(item: Desired, entry: Json, found: Recorded) -> bool:
+        if (key := printed.key_of(item.alias_of or item.id)) in printed_ids:
+            return key == found.id
+        # A random name is not the one that helm printed.
+        template = str(entry.get("path", "")).partition("/")[2]
+        return item.id.kind == found.id.kind and item.origin.endswith(template)
+
     for entry, found in printed.hooks:
-        namesakes = [pair for pair in left.values() if printed.key_of(pair[0].alias_of or pair[0].id) == found.id]
-        same = (pair for pair in namesakes if helm.events_of(pair[1]) == helm.events_of(found.body))
+        candidates = [pair for pair in left.values() if stands_for(pair[0], entry, found)]
+        same = (pair for pair in candidates if helm.events_of(pair[1]) == helm.events_of(found.body))
         if pair := next(same, None):
             del left[pair[0].id]
             is_verbatim = found.text and _is_as_printed(pair[1], found)
-            yield _hook(*pair, entry if is_verbatim else {"path": entry.get("path", "")}, runs)
+            yield _with_run(entry if is_verbatim else _entry(pair[1], entry.get("path", ""), found), pair[0], runs)
     for item, body in left.values():
-        yield _hook(item, body, {"path": item.origin}, runs)
+        yield _with_run(_entry(body, item.origin, None), item, runs)
 
 
-def _hook(item: Desired, body: Json, entry: Json, runs: Mapping[str, HookRun]) -> Json:
-    """`entry` is what Helm printed of the hook, as far as that still holds."""
-    if "manifest" not in entry:
-        entry = entry | {
-            "name": body["metadata"]["name"],
-            "kind": body["kind"],
-            "manifest": _yaml(body).rstrip("\n"),
-            "events": helm.events_of(body),
-            "weight": helm.weight_of(body),
-            "delete_policies": helm.words_of(body, helm.DELETE_POLICY),
-            "output_log_policies": helm.words_of(body, helm.LOG_POLICY),
-        }
+def _entry(body: Json, path: str, printed: Recorded | None) -> Json:
+    """Describes a hook that is not as Helm printed it."""
+    entry = {
+        "name": body["metadata"]["name"],
+        "kind": body["kind"],
+        "path": path,
+        "manifest": _yaml(body, printed).rstrip("\n"),
+        "events": helm.events_of(body),
+        "weight": helm.weight_of(body),
+        "delete_policies": helm.words_of(body, helm.DELETE_POLICY),
+        "output_log_policies": helm.words_of(body, helm.LOG_POLICY),
+    }
+    return {key: value for key, value in entry.items() if value}
+
+
+def _with_run(entry: Json, item: Desired, runs: Mapping[str, HookRun]) -> Json:
     own = (runs.get(run_name(phase, item.id)) for phase in HookPhase)
     if (run := max(filter(None, own), key=lambda run: run.started_at, default=None)) is None:
         return entry | {"last_run": {"phase": ""}}
