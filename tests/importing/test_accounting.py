@@ -17,27 +17,30 @@ def annotated(body, annotations):
 
 
 def test_fluxs_fields_without_effect_are_named_and_are_no_loss(run):
-    body = release(storageNamespace="records", maxHistory=0, uninstall={"keepHistory": True})
+    body = release(persistentClient=False, install={"replace": True})
     marks = {"team": "hunter2", "reconcile.fluxcd.io/requestedAt": "now"}
     result = run(charts(timeout="1m"), annotated(body, marks))
     assert not result.lost
     assert {one["name"]: one["passedOver"] for one in result.report["objects"]} == {
         "charts": ["spec.timeout"],
-        "web": ["metadata.annotations.team", "spec.maxHistory", "spec.storageNamespace", "spec.uninstall.keepHistory"],
+        "web": ["metadata.annotations.team", "spec.install.replace", "spec.persistentClient"],
     }
-    assert "# - HelmRelease flux-system/web: metadata.annotations.team, spec.maxHistory" in result.text
+    assert "# - HelmRelease flux-system/web: metadata.annotations.team, spec.install.replace" in result.text
     assert "hunter2" not in result.text
 
 
 @pytest.mark.parametrize(
     ("spec", "field"),
     [
-        ({"upgrade": {"cleanupOnFail": True}}, "upgrade.cleanupOnFail"),
-        ({"upgrade": {"crds": "Skip"}}, "upgrade.crds"),
-        ({"install": {"skipCRDs": True}, "upgrade": {"crds": "CreateReplace"}}, "install.skipCRDs"),
+        ({"install": {"disableWait": True}}, "install.disableWait"),
+        ({"upgrade": {"disableWait": True}}, "install.disableWait"),
+        ({"upgrade": {"disableWaitForJobs": True}}, "upgrade.disableWaitForJobs"),
+        ({"upgrade": {"remediation": {"retries": "many"}}}, "upgrade.remediation.retries"),
+        ({"rollback": {"disableWait": True}}, "rollback.disableWait"),
+        ({"rollback": {"cleanupOnFail": True}}, "rollback.cleanupOnFail"),
+        ({"test": {"enable": True, "timeout": "1h"}}, "test.timeout"),
         ({"install": {"disableOpenAPIValidation": True}}, "install.disableOpenAPIValidation"),
         ({"install": {"timeout": "20m"}, "upgrade": {"timeout": "2m"}}, "install.timeout"),
-        ({"upgrade": {"remediation": {"retries": 1}}, "rollback": {"disableHooks": True}}, "rollback.disableHooks"),
     ],
 )
 def test_a_helm_option_that_changes_behaviour_is_listed(run, spec, field):

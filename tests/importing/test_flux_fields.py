@@ -3,6 +3,7 @@ import hashlib
 import pytest
 import yaml
 
+from gitopsd.core.spec.building import Helm
 from tests.importing.flux_objects import (
     applied_by,
     charts,
@@ -20,6 +21,11 @@ from tests.support import objects
 @pytest.fixture
 def run(tmp_path):
     return lambda *bodies, **options: imported(write(tmp_path, {"all.yaml": bodies}) / "all.yaml", **options)
+
+
+def controller(name, *arguments):
+    spec = {"template": {"spec": {"containers": [{"args": list(arguments)}]}}}
+    return objects.manifest("apps/v1", "Deployment", name, labels={"app.kubernetes.io/part-of": "flux"}, spec=spec)
 
 
 def test_a_source_keeps_its_fields_and_fluxs_default_branch(run):
@@ -95,15 +101,105 @@ def test_a_release_named_like_a_kustomization_is_renamed_with_its_dependents(run
     assert result.needs("b") == ["web-release"]
 
 
-def test_install_and_upgrade_options(run):
-    off = {"disableWait": True, "disableHooks": True}
-    install = off | {"crds": "Skip", "createNamespace": True}
-    upgrade = off | {"timeout": "9m", "remediation": {"retries": 3}, "force": True}
-    result = run(charts(), release(install=install, upgrade=upgrade, test={"enable": True}))
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [
+        ({}, None),
+        ({"targetNamespace": "shop"}, "flux-system"),
+        ({"targetNamespace": "shop", "storageNamespace": "shop"}, None),
+        ({"storageNamespace": "records"}, "records"),
+    ],
+)
+def test_the_records_are_looked_for_where_flux_keeps_them(run, spec, expected):
+    assert run(charts(), release(**spec)).spec("web")["helm"].get("storageNamespace") == expected
+
+
+def test_a_releases_failure_handling_is_carried_over(run):
+    settings = {
+        "maxHistory": 0,
+        "install": {
+            "crds": "CreateReplace",
+            "disableHooks": True,
+            "strategy": {"name": "RetryOnFailure", "retryInterval": "2m"},
+        },
+        "upgrade": {
+            "crds": "CreateReplace",
+            "cleanupOnFail": True,
+            "remediation": {"retries": 3, "remediateLastFailure": False, "strategy": "uninstall"},
+        },
+        "rollback": {"disableHooks": True},
+        "uninstall": {"disableHooks": True, "keepHistory": True},
+    }
+    result = run(charts(), release(test={"enable": True}, timeout="9m", **settings))
     app = result.spec("web")
-    assert [app.get(key) for key in ("wait", "timeout", "autoRollback", "createNamespace")] == [None, "9m", True, True]
-    assert app["helm"]["skipCrds"] is app["helm"]["disableHooks"] is True
-    assert result.lost == {("web", "spec.upgrade.force"), ("web", "spec.test.enable")}
+    del app["helm"]["chart"]
+    assert app["helm"] == {"lifecycle": "release", "test": True} | settings
+    assert [app.get(key) for key in ("wait", "timeout", "autoRollback", "retryInterval")] == [True, "9m", None, None]
+    assert not result.lost
+    assert not any(one["passedOver"] for one in result.report["objects"])
+
+
+def test_an_actions_own_word_on_failed_tests_wins(run):
+    body = release(
+        test={"enable": True, "ignoreFailures": True}, upgrade={"remediation": {"ignoreTestFailures": False}}
+    )
+    helm = run(charts(), body).spec("web")["helm"]
+    assert helm["install"]["remediation"] == {"ignoreTestFailures": True}
+    assert "remediation" not in helm["upgrade"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "policies"),
+    [
+        ({}, ("Create", "Create")),
+        ({"install": {"skipCRDs": True}, "upgrade": {"crds": "Skip"}}, ("Skip", "Skip")),
+        ({"install": {"skipCRDs": True, "crds": "CreateReplace"}}, ("CreateReplace", "Create")),
+    ],
+)
+def test_crds_follow_fluxs_policies(run, spec, policies):
+    result = run(charts(), release(**spec))
+    helm = Helm.model_validate(result.spec("web")["helm"])
+    assert (helm.install.crds, helm.upgrade.crds) == policies
+    assert not result.lost
+
+
+def test_a_release_that_never_waits_loses_nothing(run):
+    off = {"disableWait": True, "disableWaitForJobs": True}
+    result = run(charts(), release(install=off, upgrade=off, rollback=off | {"timeout": "5m0s"}))
+    assert "wait" not in result.spec("web")
+    assert not result.lost
+
+
+def test_what_could_delete_more_than_flux_did_is_listed_and_left_off(run):
+    tests = {"enable": True, "filters": [{"name": "flaky", "exclude": True}]}
+    result = run(charts(), release(upgrade={"force": True}, test=tests))
+    app = result.spec("web")
+    assert not (app.get("force") or app["helm"]["upgrade"].get("force") or app["helm"].get("test"))
+    assert result.lost == {("web", "spec.upgrade.force"), ("web", "spec.test.filters")}
+
+
+def test_the_controllers_default_strategy_is_kept(run):
+    gates = controller("helm-controller", "--feature-gates=OOMWatch=true,DefaultToRetryOnFailure=true")
+    helm = run(gates, charts(), release(upgrade={"strategy": {"name": "RemediateOnFailure"}})).spec("web")["helm"]
+    assert (helm["install"]["strategy"], helm["upgrade"].get("strategy")) == ({"name": "RetryOnFailure"}, None)
+
+
+def test_a_chart_in_git_that_cannot_be_read_gets_the_logins_that_flux_could_use(run):
+    login = {"secretRef": {"name": "login"}}
+    in_git = {"sourceRef": {"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"}}
+    result = run(
+        git(),
+        charts(),
+        flux("HelmRepository", "private", url="https://private.example.com/", interval="1h", **login),
+        flux("HelmRepository", "twin", url="https://private.example.com", **login),
+        flux("HelmRepository", "unusable", url="s3://bucket", **login),
+        flux("HelmRepository", "foreign", namespace="team", url="https://team.example.com", **login),
+        release(template=in_git, namespace="team"),
+    )
+    assert result.spec("web")["helm"]["repositories"] == [{"url": "https://private.example.com"} | login]
+    assert not result.lost
+    [notes] = [" ".join(one["notes"]) for one in result.report["objects"] if one["name"] == "web"]
+    assert "helm.repositories" in notes and "copy login from flux-system" in notes and "allowRemote" not in notes
 
 
 def test_drift_rules_become_globs_or_are_listed(run):
@@ -216,15 +312,8 @@ def test_a_namespace_that_impersonates_stays_a_tenant(run):
 
 
 def test_the_controllers_default_account_is_kept(run):
-    pod = {"containers": [{"args": ["--default-service-account=limited"]}]}
-    controller = objects.manifest(
-        "apps/v1",
-        "Deployment",
-        "kustomize-controller",
-        labels={"app.kubernetes.io/part-of": "flux"},
-        spec={"template": {"spec": pod}},
-    )
-    assert run(controller, git(), kustomization("a")).spec("a")["serviceAccountName"] == "limited"
+    limited = controller("kustomize-controller", "--default-service-account=limited")
+    assert run(limited, git(), kustomization("a")).spec("a")["serviceAccountName"] == "limited"
 
 
 def test_a_chart_neither_brings_flux_back_nor_applies_its_objects(run):
@@ -232,6 +321,7 @@ def test_a_chart_neither_brings_flux_back_nor_applies_its_objects(run):
     result = run(charts(), release("flux", template={"chart": "flux2"}), release("outer", namespace="outer"), made)
     assert result.lost == {("flux", "")}
     assert "$patch: delete" in result.spec("outer")["patches"][0]["patch"]
+    assert {"HelmRelease", "PersistentVolumeClaim"} <= set(result.spec("outer")["pruneGuard"]["protectedKinds"])
     assert "patches" not in result.spec("inner")
 
 

@@ -18,7 +18,10 @@ _EDITING = (
     "Remove those objects from Git, and after them the patches with `$patch: delete`."
 )
 _GUARD = "Unlike Flux, pruneGuard holds large deletions, and those of Namespaces, CRDs and volumes, for approval."
-_CRDS = "A chart's crds/ are kept up to date, as with Flux's CreateReplace. Its delete and rollback hooks do not run."
+_RECORDS = (
+    "Each HelmRelease's App continues its release from Helm's records, the Secrets sh.helm.release.v1.*. Keep them, "
+    "and the namespace that they are in."
+)
 _FLAGS = (
     "Flux's controllers were not seen. If they run with --default-service-account, give each App that "
     "serviceAccountName, or it gets gitopsd's own rights."
@@ -35,7 +38,7 @@ def convert(reader: ObjectReader) -> ImportResult:
         _RETIRING: bool(kinds),
         _EDITING: "Kustomization" in kinds,
         _GUARD: bool(kinds),
-        _CRDS: "HelmRelease" in kinds,
+        _RECORDS: "HelmRelease" in kinds,
         _FLAGS: lacks_account and not installation.controllers,
     }
     result.notes = installation.notes + [note for note, applies in applying.items() if applies]

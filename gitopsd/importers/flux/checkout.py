@@ -13,8 +13,10 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from gitopsd.build import builder
+from gitopsd.build.helm.scan import ChartScan
 from gitopsd.build.recipe import Budget, Rendering
 from gitopsd.build.substitution.objects import substitute
+from gitopsd.build.tree import Tree, join
 from gitopsd.config.explain import shown
 from gitopsd.config.validation import validate
 from gitopsd.core.errors import BuildError, ConfigError, GitopsdError
@@ -27,6 +29,7 @@ from gitopsd.core.spec.app import App
 from gitopsd.core.syntax.git_url import repository_identity
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 from gitopsd.core.syntax.yaml.writer import write_documents
+from gitopsd.importers.flux.mapping.charts import chart_of
 from gitopsd.importers.flux.mapping.installation import (
     BOOTSTRAP,
     IS_ENCRYPTED,
@@ -148,6 +151,17 @@ class _Checkout:
             return _substituted(built, app, namespace, config_maps) if app.spec.post_build else built
         except GitopsdError as error:
             return _BuiltPath(remotes=built.remotes, problem=error.message)
+
+    def dependencies_of(self, path: str) -> list[str]:
+        """Returns the repositories that a chart's dependencies would be fetched from. Raises BuildError."""
+        tree = Tree(self._artifact)
+        found, scan = tree.find(join("", path.lstrip("/"))), ChartScan(tree)
+        if found is None:
+            raise BuildError(f"there is no chart at {shown(path)}")
+        # A packaged chart holds its dependencies.
+        if found.is_directory:
+            scan.add_chart(found.path)
+        return [dependency.repository for _, dependency in scan.remote]
 
     def _unsubstituted(self, app: App, ignore: str) -> _BuiltPath:
         built = _BuiltPath()
@@ -339,9 +353,18 @@ class _CheckoutReader:
                 one.spec.lose("path", f"it could not be built, so no Flux object in it is imported: {built.problem}")
             elif remotes:
                 one.note("its remote files were not fetched; import any Flux objects in them too")
+        self._read_dependencies(installation)
         if installation.find("GitRepository", BOOTSTRAP) is None and self._needs_bootstrap(installation):
             installation.add(self._stand_in())
         return installation
+
+    def _read_dependencies(self, installation: FluxInstallation) -> None:
+        """Reads the charts that are in this working copy. The mapping has a note for each of the others."""
+        for one in installation.of_kind("HelmRelease"):
+            with suppress(UnmappableError, GitopsdError):
+                chart = chart_of(one, installation)
+                if chart.repository and self._is_checked_out(chart.repository, installation):
+                    installation.dependencies[one] = self._checkout.dependencies_of(chart.spec["path"])
 
     def _needs_bootstrap(self, installation: FluxInstallation) -> bool:
         for one in installation.of_kind("Kustomization"):

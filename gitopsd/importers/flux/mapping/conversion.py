@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from gitopsd.config.explain import shown
 from gitopsd.core.objects.identity import Json, Key, dig
-from gitopsd.importers.flux.mapping import alerts, kustomizations, releases
+from gitopsd.core.spec.app import PROTECTED_KINDS
+from gitopsd.importers.flux.mapping import alerts, charts, kustomizations, releases
 from gitopsd.importers.flux.mapping.app_fields import reference_to
 from gitopsd.importers.flux.mapping.installation import BOOTSTRAP, FluxInstallation
 from gitopsd.importers.flux.mapping.sources import locate, source_spec
@@ -93,18 +94,26 @@ class Conversion:
         self._add("App", kustomizations.app_spec(one, self._installation) | place, one, *filter(None, [generator]))
 
     def _release(self, one: InputObject) -> None:
-        chart = releases.chart_of(one, self._installation)
+        chart = charts.chart_of(one, self._installation)
         if chart.spec.get("name") in _FLUX_CHARTS and "kubeConfig" not in one.spec:
             raise UnmappableError("it installs Flux itself, which an App would bring back")
         spec = releases.app_spec(one, self._installation, self._key("App", one).name)
-        if self._installation.has_objects_from(one):
-            one.note("a patch leaves out the Flux objects in its chart")
+        if kinds := self._installation.kinds_made_by(one):
+            one.note(
+                "a patch leaves out the Flux objects in its chart, so the first sync is an upgrade that prunes them. "
+                "That is held: approve it once they are suspended"
+            )
             spec["patches"].append(kustomizations.WITHOUT_FLUX_OBJECTS)
+            # They are in the release's record, and deleting one that is not suspended deletes its workloads.
+            spec["pruneGuard"] = {"protectedKinds": [*PROTECTED_KINDS, *kinds]}
         spec["helm"] |= {"chart": chart.spec, "valuesFiles": chart.values_files}
         if chart.repository:
             chart.spec["sourceRef"] = self._source_reference(chart.repository, one)
             # With a Source and no path, valuesFiles start at the repository's root, as Flux's do.
             spec["sourceRef"] = chart.spec["sourceRef"] if chart.values_files else None
+            listed, logins = charts.dependency_repositories(one, chart.repository.namespace, self._installation)
+            spec["helm"]["repositories"] = listed
+            chart.origins += logins
         self._add("App", spec, one, *chart.origins)
 
     def _notifier(self, alert: InputObject) -> None:

@@ -57,6 +57,8 @@ class FluxInstallation:
     """Flux's Deployments, where the input has them."""
     contents: dict[Key, PathContents] = field(default_factory=dict)
     """What each Kustomization's path holds, where that is known."""
+    dependencies: dict[InputObject, list[str]] = field(default_factory=dict)
+    """For each HelmRelease whose chart in Git could be read, the repositories of its dependencies."""
     unresolved: set[InputObject] = field(default_factory=set)
     """The objects that lack a value: it was withheld, or a ${VARIABLE} stands in its place."""
     notes: list[str] = field(default_factory=list)
@@ -88,10 +90,10 @@ class FluxInstallation:
         parent = self.find("Kustomization", Key(labels.get(PARENT_NAMESPACE, ""), labels.get(PARENT_NAME, "")))
         return None if parent is child else parent
 
-    def has_objects_from(self, release: InputObject) -> bool:
-        """Returns whether the release's chart made any of the installation's objects."""
+    def kinds_made_by(self, release: InputObject) -> list[str]:
+        """Returns the kinds of those of the installation's objects that the release's chart made."""
         marks = {"helm.toolkit.fluxcd.io/name": release.name, "helm.toolkit.fluxcd.io/namespace": release.namespace}
-        return any(marks.items() <= one.metadata("labels").items() for one in self.objects)
+        return sorted({one.kind for one in self.objects if marks.items() <= one.metadata("labels").items()})
 
     def ancestors_of(self, child: InputObject) -> list[InputObject]:
         found = [child]
@@ -105,6 +107,11 @@ class FluxInstallation:
         arguments = [str(word) for body in deployments for word in _arguments(body)]
         joined = [word.partition("=")[2] for word in arguments if word.startswith(f"{flag}=")]
         return joined + [value for word, value in pairwise(arguments) if word == flag]
+
+    def has_feature(self, controller: str, gate: str) -> bool:
+        """Returns whether one of Flux's controllers is seen to run with a feature gate turned on."""
+        pairs = (pair.partition("=") for pair in ",".join(self.flag_values(controller, "--feature-gates")).split(","))
+        return {name.strip(): value.strip().lower() for name, _, value in pairs}.get(gate) in ("true", "t", "1")
 
 
 def _arguments(deployment: Json) -> Iterable[object]:
