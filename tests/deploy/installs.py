@@ -3,8 +3,6 @@ import secrets
 import subprocess
 import sys
 
-URL = "https://127.0.0.1:1/fleet.git"
-
 
 def new_name():
     return f"gitopsd-{secrets.token_hex(5)}"
@@ -15,7 +13,7 @@ def run_install(*arguments, **variables):
     return subprocess.run(argv, env=os.environ | variables, capture_output=True, text=True, timeout=200)
 
 
-def install(cluster, namespace, *arguments, url=URL, status=0, **variables):
+def install(cluster, namespace, *arguments, url, status=0, **variables):
     flags = [f"--url={url}", f"--kubeconfig={cluster.kubeconfig}", f"--state-namespace={namespace}"]
     finished = run_install(*flags, *arguments, **variables)
     assert finished.returncode == status, finished.stderr

@@ -4,14 +4,7 @@ import yaml
 from tests.deploy.installs import install, new_name
 from tests.deploy.pod import running_pod
 from tests.support import objects
-from tests.support.git_server import GitServer
 from tests.support.waiting import eventually
-
-
-@pytest.fixture
-def remote(repo):
-    with GitServer(repo.path) as server:
-        yield server
 
 
 def test_a_standby_answers_for_the_leader_and_takes_over(cluster, namespace, repo, remote, tmp_path):

@@ -44,6 +44,7 @@ def install(
     """Put the daemon, its API token, the Git credentials and a first Source and App in --state-namespace.
 
     No image is published: build the Dockerfile, push the result, and name it with --image. Needs kustomize on PATH.
+    If the path is a Helm chart, the App is a Helm release.
     Running it again keeps the token, the credentials and the configuration.
     """
     if not invocation.url or "config" in invocation.typed:
@@ -69,7 +70,7 @@ def install(
 
     wanted = wanted_with(overlay)
     if export:
-        objects = installer.exported(wanted)
+        objects = installer.exported(wanted, _warn)
         invocation.show_objects([obj for obj in objects if not (no_secrets and obj["kind"] == "Secret")])
         if not no_secrets:
             click.echo("The output holds Secrets, among them a new API token. For Git, add --no-secrets.", err=True)
@@ -82,7 +83,7 @@ def install(
         overlay = installer.as_before(wanted, deployment).overlay
         wanted = installer.as_before(wanted_with(overlay), deployment)
         entries = []
-        for obj, action in installer.install(client, wanted):
+        for obj, action in installer.install(client, wanted, _warn):
             entries.append({"kind": obj["kind"], "name": obj["metadata"]["name"], "action": action})
             if not invocation.as_json:
                 output.write_lines(output.paragraph(0, "{kind}/{name} {action}".format_map(entries[-1])))
@@ -93,6 +94,12 @@ def install(
     if wanted.image is None:
         click.echo(_NO_IMAGE, err=True)
     return 0
+
+
+def _warn(text: str) -> None:
+    from gitopsd.report.logs import printable
+
+    click.echo("\n".join(map(printable, text.split("\n"))), err=True)
 
 
 def _next_steps(invocation: Invocation, namespace: str, token_secret: str) -> str:

@@ -1,16 +1,24 @@
 """The Source and App that an installation starts with, and their Git credentials."""
 
 import os
+import tempfile
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gitopsd.build.helm import render as helm
+from gitopsd.build.kustomize import render as kustomize
+from gitopsd.build.recipe import Directory
+from gitopsd.build.tree import Tree, join
+from gitopsd.config.documents import ConfigText, read_configuration
 from gitopsd.config.schema import API_VERSION
 from gitopsd.config.shorthand import UrlConfig
 from gitopsd.core.errors import ConfigError, SourceError
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.syntax.git_url import is_local, is_ssh, login_of
 from gitopsd.core.syntax.yaml.writer import write_documents
+from gitopsd.source.driver import open_driver
 
 _MAX_FILE = 256 * 1024
 _FLAGS = {
@@ -30,16 +38,31 @@ class FirstApp:
     default_namespace: str
     credentials: Mapping[str, bytes] = field(repr=False)
 
-    def configuration(self, *, with_secret: bool) -> str:
+    def configuration(self, *, with_secret: bool, as_release: bool) -> str:
         secret: Json = {"secretRef": {"name": self.name}} if with_secret else {}
-        specs = {
+        specs: dict[str, Json] = {
             "Source": {"url": self.url, **secret},
             "App": {"sourceRef": {"name": self.name}, "path": self.path, "defaultNamespace": self.default_namespace},
         }
+        if as_release:
+            specs["App"]["helm"] = {"lifecycle": "release"}
         return write_documents(
             {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": self.name}, "spec": spec}
             for kind, spec in specs.items()
         )
+
+    def is_chart(self, credentials: Mapping[str, bytes]) -> bool:
+        """Fetches the repository, and returns whether the path is built as a Helm chart. Raises GitopsdError."""
+        text = self.configuration(with_secret=bool(credentials), as_release=False)
+        configuration = read_configuration([ConfigText(self.name, text.encode())], "default")
+        [source], [app] = configuration.sources.values(), configuration.apps.values()
+        with (
+            tempfile.TemporaryDirectory(prefix="gitopsd-") as cache,
+            closing(open_driver(source, Path(cache), lambda *_: credentials)) as driver,
+        ):
+            tree, path = Tree(driver.fetch()), join("", self.path)
+            directory = Directory(path, lambda name: tree.find(join(path, name)) is not None)
+            return helm.BUILDER.matches(directory, app.spec) and not kustomize.BUILDER.matches(directory, app.spec)
 
     def credentials_over(self, stored: Mapping[str, bytes]) -> dict[str, bytes]:
         """Lays the given credentials over the stored ones. Refuses a set that the daemon could not use."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gitopsd.cli.installing.first_app import FirstApp
 from gitopsd.cli.installing.manifests import NAME, companion, daemon_objects, image_of, overlay_of
-from gitopsd.core.errors import ClusterError, ConfigError
+from gitopsd.core.errors import ClusterError, ConfigError, GitopsdError
 from gitopsd.core.masking import Mask
 from gitopsd.core.objects.identity import APP_LABEL, Json
 from gitopsd.core.objects.resource import SECRETS, Resource
@@ -18,6 +18,7 @@ from gitopsd.kube.errors import ApiError
 TOKEN_SECRET = "gitopsd-api-token"
 CONFIG_MAP = "gitopsd-config"
 _ATTEMPTS = 5
+Warn = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,12 @@ class Wanted:
     image: str | None
 
 
-def exported(wanted: Wanted) -> list[Json]:
+def exported(wanted: Wanted, warn: Warn) -> list[Json]:
     namespace, app = wanted.namespace, wanted.app
     credentials = app.credentials_over({})
-    configuration = {f"{app.name}.yaml": app.configuration(with_secret=bool(credentials))}
     objects = daemon_objects(wanted.overlay or "base", namespace, wanted.image)
-    objects += [companion("ConfigMap", namespace, CONFIG_MAP, configuration), _new_token(namespace)]
+    text = app.configuration(with_secret=bool(credentials), as_release=_starts_as_release(app, credentials, warn))
+    objects += [companion("ConfigMap", namespace, CONFIG_MAP, {f"{app.name}.yaml": text}), _new_token(namespace)]
     if credentials:
         objects.append(_secret(namespace, app.name, credentials))
     return objects
@@ -62,7 +63,7 @@ def as_before(wanted: Wanted, deployment: Json | None) -> Wanted:
     return Wanted(wanted.namespace, wanted.app, overlay, wanted.image or image_of(deployment))
 
 
-def install(client: ClusterClient, wanted: Wanted) -> Iterator[tuple[Json, str]]:
+def install(client: ClusterClient, wanted: Wanted, warn: Warn) -> Iterator[tuple[Json, str]]:
     """Yields each object with what became of it. The Deployment comes last, when all that its Pod needs is there."""
     namespace, app = wanted.namespace, wanted.app
     stored = (client.reader.get(SECRETS, namespace, app.name) or {}).get("data") or {}
@@ -70,6 +71,13 @@ def install(client: ClusterClient, wanted: Wanted) -> Iterator[tuple[Json, str]]
     objects = daemon_objects(wanted.overlay or "base", namespace, wanted.image)
     [deployment] = [obj for obj in objects if obj["kind"] == "Deployment"]
     objects.remove(deployment)
+    file = f"{app.name}.yaml"
+    files = (client.reader.get(_resource(client, "v1", "ConfigMap"), namespace, CONFIG_MAP) or {}).get("data") or {}
+    if any(app.name in text for text in files.values()):
+        # The App keeps its lifecycle, whatever its path holds now. A file that was edited is not written at all.
+        as_release = files.get(file) == app.configuration(with_secret=False, as_release=True)
+    else:
+        as_release = _starts_as_release(app, credentials, warn)
 
     def apply(resource: Resource, obj: Json, live: Json | None) -> Json:
         # A namespace that exists may hold Pods that the restricted level would lock out.
@@ -90,7 +98,7 @@ def install(client: ClusterClient, wanted: Wanted) -> Iterator[tuple[Json, str]]
 
     def configuration_changes(ours: Json, theirs: Json) -> Json:
         """Writes our file if no file names the App yet, or if ours is as a run without credentials left it."""
-        untouched = theirs.get(f"{app.name}.yaml") == app.configuration(with_secret=False)
+        untouched = theirs.get(file) == app.configuration(with_secret=False, as_release=as_release)
         return ours if untouched or not any(app.name in text for text in theirs.values()) else {}
 
     for obj in objects:
@@ -100,10 +108,22 @@ def install(client: ClusterClient, wanted: Wanted) -> Iterator[tuple[Json, str]]
     if credentials:
         secret = _secret(namespace, app.name, credentials)
         yield secret, _put(client, secret, storing(lambda ours, _: ours if app.credentials else {}))
-    text = app.configuration(with_secret=bool(credentials))
-    configuration = companion("ConfigMap", namespace, CONFIG_MAP, {f"{app.name}.yaml": text})
+    text = app.configuration(with_secret=bool(credentials), as_release=as_release)
+    configuration = companion("ConfigMap", namespace, CONFIG_MAP, {file: text})
     yield configuration, _put(client, configuration, storing(configuration_changes))
     yield deployment, _put(client, deployment, apply)
+
+
+def _starts_as_release(app: FirstApp, credentials: Mapping[str, bytes], warn: Warn) -> bool:
+    """A repository that only the cluster can reach must not stop the installation."""
+    try:
+        return app.is_chart(credentials)
+    except GitopsdError as error:
+        warn(
+            f"The repository could not be read from here: {error.message}\n"
+            f"If the path is a Helm chart, give the App `helm: {{lifecycle: release}}` in the ConfigMap {CONFIG_MAP}."
+        )
+        return False
 
 
 def _put(client: ClusterClient, obj: Json, write: Callable[[Resource, Json, Json | None], Json]) -> str:
