@@ -1,4 +1,4 @@
-"""A release of the real helm: taken over, written again, retired, and given back."""
+"""A release of the real helm: taken over, upgraded, given back, and written again."""
 
 import json
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.helm.charts import chart
+from tests.helm.releases import records_in
 from tests.support import objects
 from tests.support.repo import write_files
 from tests.takeover.deployers import await_pods, identities, workload
@@ -69,9 +70,13 @@ def test_a_release_is_taken_over_untouched_and_can_be_given_back(scene, helm, se
     helm("install", f"--server-side={server_side}", level="1", old="x")
     await_pods(scene, "web")
     before = identities(scene, *KINDS)
-    scene.app(path="app", fieldManagers={"mode": mode})
+    app = {"path": "app", "helm": {"lifecycle": "release"}, "fieldManagers": {"mode": mode}}
     scene.gitops.repo.commit(files(level="1", old="x"))
+    scene.app(**app, mode="observe")
+    assert set(scene.gitops.sync().ok().actions.values()) == {"unchanged"}
+    assert [write for write in scene.object_writes() if scene.namespace in write.path] == []
 
+    scene.app(**app)
     scene.gitops.sync().ok()
 
     assert scene.rolled_out(workload("web")) == 1
@@ -83,15 +88,27 @@ def test_a_release_is_taken_over_untouched_and_can_be_given_back(scene, helm, se
     assert scene.live(login)["data"] == before["Secret", "login"][2]
     assert scene.rolled_out(workload("web")) == 1
 
-    if server_side == "true":
-        scene.kubectl("delete", "secret", "-l", "owner=helm,name=web")
-        let_go(scene, "configmap/settings")
-        helm("install", "--take-ownership", "--force-conflicts", "--no-hooks", level="3", new="y")
-        helm("upgrade", level="3")
-    else:
-        helm("upgrade", level="3", new="y")
+    scene.app(**app, mode="observe")
+    helm("upgrade", level="3", new="y")
+    assert sorted(records_in(scene.cluster, scene.namespace)) == [1, 2, 3]
     live = scene.live(settings)
     assert (live["metadata"]["uid"], live["data"]["level"]) == (before["ConfigMap", "settings"][0], "3")
-    assert ("new" in live["data"]) == (server_side == "false")
+    helm("upgrade", level="3")
+
+    scene.app(**app)
     report = scene.gitops.sync()
-    assert report["reason"] == "Contested" and "helm wrote it again" in report.row("settings")["message"]
+    assert report["reason"] == "Contested" and "helm" in report["message"]
+    assert scene.live(settings)["data"] == {"level": "3"}
+
+
+def test_a_release_that_gitopsd_never_upgraded_goes_back_to_server_side_helm(scene, helm):
+    helm("install", "--server-side=true", level="1", old="x")
+    scene.gitops.repo.commit(files(level="1", old="x"))
+    scene.app(path="app", helm={"lifecycle": "release"})
+    scene.gitops.sync().ok()
+
+    for name in ("configmap/settings", "secret/login", "deployment/web"):
+        let_go(scene, name)
+    helm("upgrade", "--force-conflicts", level="2")
+
+    assert scene.live(objects.config_map("settings"))["data"] == {"level": "2"}
