@@ -42,19 +42,19 @@ def begin(services: Services, app: App, needs: tuple[Key, ...], *, held: bool) -
     txn = InventoryTransaction.read(services, app.key)
     mark_stale(txn, app)
     log = RevisionLog.of_latest(txn.stored.history)
-    if is_release := _is_installed(txn.stored):
+    if is_release := _installed_release(txn.stored) is not None:
         log.note_release(uninstallation=remediation.uninstallation_of(app.spec, app.spec.release or Helm()))
     if txn.records or is_release:
         removal = REMOVAL_HELD if held else REMOVAL_DELETING
         txn.save(render_key="", applied="", removal=removal, needs=needs, history=log.entries)
 
 
-def _is_installed(inventory: Inventory) -> bool:
-    """Whether the App is a Helm release that has yet to be uninstalled."""
+def _installed_release(inventory: Inventory) -> HelmRevision | None:
+    """Returns the latest revision of an App that is a Helm release, unless that has been uninstalled."""
     latest = history.deployed(inventory.history)
     if latest is None or latest.release is None or inventory.moved:
-        return False
-    return not (latest.release.operation is Operation.UNINSTALL and latest.finished)
+        return None
+    return None if latest.release.operation is Operation.UNINSTALL and latest.finished else latest.release
 
 
 def mark_stale(txn: InventoryTransaction, app: App) -> None:
@@ -104,26 +104,32 @@ def carry_on(services: Services, app: Key, fetched_after: float) -> ReconcileRes
     destination, deletes = _destination(services, txn), txn.stored.removal == REMOVAL_DELETING
     claims = Claims(services, destination, None, fetched_after)
     pruner = partial(_pruner, services, txn, destination, claims, deletes=deletes)
-    log = RevisionLog.of_latest(txn.stored.history)
+    release = _installed_release(txn.stored) if deletes else None
     # Another App may have taken the release over, as after a rename.
-    uninstalls = deletes and _is_installed(txn.stored)
-    uninstalls = uninstalls and not claims.namesakes_of_release(log.release.name, log.release.storage_namespace)
-    if uninstalls and log.release.operation is not Operation.UNINSTALL:
-        log = RevisionLog.of_latest(remediation.with_deletion(log.entries, Operation.UNINSTALL, "removal", time.time()))
+    uninstalls = release is not None and not claims.namesakes_of_release(release.name, release.storage_namespace)
     try:
-        if uninstalls:
-            outcome = Uninstaller(_stand_in(txn.stored, log.release), destination, txn, claims, log, pruner).run(
-                Request()
-            )
-        else:
-            outcome = Outcome(pruner().prune(Request()))
+        outcome = _uninstall(txn, destination, claims, pruner) if uninstalls else Outcome(pruner().prune(Request()))
     finally:
-        txn.save(history=log.entries)
-        destination.cluster.health.forget(app)
+        txn.save()
     done = outcome.result(AppStatus(app), WaysOut.of(app, is_daemon=True))
     if not txn.records and not txn.raced and (outcome.is_done or not uninstalls):
         services.inventories.remove(home, app)
     return done
+
+
+def _uninstall(
+    txn: InventoryTransaction, destination: Destination, claims: Claims, pruner: Callable[[], Pruner]
+) -> Outcome:
+    """It enters the history only with its first hook or its end. Until then, the App can return as it left."""
+    log = before = RevisionLog.of_latest(txn.stored.history)
+    if log.release.operation is not Operation.UNINSTALL:
+        log = RevisionLog.of_latest(remediation.with_deletion(log.entries, Operation.UNINSTALL, "removal", time.time()))
+    try:
+        return Uninstaller(_stand_in(txn.stored, log.release), destination, txn, claims, log, pruner).run(Request())
+    finally:
+        destination.cluster.health.forget(txn.stored.app)
+        before.note_release(uninstallation=log.release.uninstallation)
+        txn.stored = replace(txn.stored, history=(log if log.begun.hooks or log.begun.finished else before).entries)
 
 
 def _stand_in(inventory: Inventory, release: HelmRevision) -> App:
@@ -142,7 +148,9 @@ def dry_run(services: Services, txn: InventoryTransaction, claims: Callable[[Des
     """What the removal would do with these records. The transaction is changed, and must not be saved."""
     app, destination = txn.stored.app, _destination(services, txn)
     pruned = _pruner(services, txn, destination, claims(destination), deletes=True).prune(Request(dry_run=True))
-    notes = ("its Helm release is uninstalled, with the chart's delete hooks",) if _is_installed(txn.stored) else ()
+    notes = (
+        ("its Helm release is uninstalled, with the chart's delete hooks",) if _installed_release(txn.stored) else ()
+    )
     return Outcome(pruned, notes=notes).result(AppStatus(app), WaysOut.of(app, is_daemon=True)).status
 
 
@@ -173,7 +181,7 @@ def why_held(app: Key) -> str:
 def left_behind(services: Services, app: Key, problem: str) -> RemovedApp | None:
     """Returns None if nothing of the App is known to be left, as after a rename."""
     inventory = services.inventories.cached(app).inventory
-    is_uninstalling = inventory.removal == REMOVAL_DELETING and _is_installed(inventory) and bool(problem)
+    is_uninstalling = inventory.removal == REMOVAL_DELETING and _installed_release(inventory) and problem
     if not ((count := _count_left(services, inventory)) or is_uninstalling):
         return None
     messages = {

@@ -1,6 +1,8 @@
 """Removing an App that is a release."""
 
-from tests.helm.releases import chart_of, deploy, hook_job, records_in, rewrite_record, uids
+import pytest
+
+from tests.helm.releases import chart_of, deploy, hook_job, records_in, rewrite_record, template, uids
 from tests.pruning.support import head_name
 from tests.support.objects import config_map
 from tests.support.waiting import eventually
@@ -46,9 +48,23 @@ def test_a_failing_delete_hook_deletes_nothing_and_can_be_turned_off(gitops, clu
 
     deploy(gitops, helm={"values": {"tag": "crash"}, "uninstall": {"disableHooks": True}}, deletionPolicy="Delete")
     daemon.ready()
+    assert release.descriptions()[-1] == "Upgrade complete"
     gitops.remove("web")
     until_forgotten(gitops, cluster)
     assert release.history() == [] and "after" not in uids(cluster, "Job", namespace)
+
+
+def test_no_hook_starts_while_a_deletion_is_held_and_the_app_can_return_as_it_left(gitops, cluster, namespace, release):
+    guarded = config_map("guarded", annotations={"argocd.argoproj.io/sync-options": "Prune=confirm"})
+    gitops.repo.commit({"app/templates/more.yaml": template(guarded, hook_job("migrate", "pre-upgrade"))})
+    daemon = start(gitops)
+    before = uids(cluster, "ConfigMap", namespace)
+    gitops.remove("web")
+    eventually(lambda: "held" in daemon.removed()["web"]["message"])
+    deploy(gitops, deletionPolicy="Delete")
+    daemon.ready()
+    assert (uids(cluster, "ConfigMap", namespace), uids(cluster, "Job", namespace)) == (before, {})
+    assert release.history() == [(1, "deployed")]
 
 
 def test_hooks_that_someone_put_in_the_record_are_not_run(gitops, cluster, namespace, release):
@@ -61,26 +77,16 @@ def test_hooks_that_someone_put_in_the_record_are_not_run(gitops, cluster, names
     assert (uids(cluster, "Job", namespace), release.history()) == ({}, [])
 
 
-def test_a_renamed_app_keeps_its_release_and_runs_no_hook(gitops, cluster, namespace, release):
-    daemon = start(gitops, releaseName="web")
+@pytest.mark.parametrize(("settings", "name"), [({"releaseName": "web"}, "web"), ({}, "renamed")])
+def test_a_renamed_app_keeps_its_objects_and_runs_no_delete_hook(gitops, cluster, namespace, release, settings, name):
+    daemon = start(gitops, **settings)
     before = uids(cluster, "ConfigMap", namespace)
     gitops.apps["renamed"] = gitops.apps.pop("web")
     gitops.save()
     until_forgotten(gitops, cluster)
     daemon.ready("renamed")
     assert (uids(cluster, "ConfigMap", namespace), uids(cluster, "Job", namespace)) == (before, {})
-    assert release.history() == [(1, "deployed")]
-
-
-def test_no_delete_hook_runs_for_objects_that_go_to_another_release(gitops, cluster, namespace, release):
-    daemon = start(gitops)
-    before = uids(cluster, "ConfigMap", namespace)
-    gitops.apps["renamed"] = gitops.apps.pop("web")
-    gitops.save()
-    until_forgotten(gitops, cluster)
-    daemon.ready("renamed")
-    assert (uids(cluster, "ConfigMap", namespace), uids(cluster, "Job", namespace)) == (before, {})
-    assert release.listed().keys() == {"renamed"}
+    assert {found: row["revision"] for found, row in release.listed().items()} == {name: "1"}
 
 
 def test_an_orphaned_release_stays_for_helm(gitops, cluster, namespace, release):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gitopsd.core.helm.record import DEPLOYED, UNINSTALLED, Summary
+from gitopsd.core.helm.record import DEPLOYED, UNINSTALLED, UNINSTALLING, Summary
 from gitopsd.core.inventory import history
 from gitopsd.core.inventory.history import HelmRevision, Revision
 from gitopsd.core.objects.helm import Operation
@@ -31,10 +31,8 @@ def is_of(record: Summary, entry: Revision) -> bool:
 
 def next_position(records: Sequence[Summary], ours: HelmRevision | None) -> Position:
     """`ours` is the App's latest revision, which has no record while it is under way, or if that was deleted."""
-    last = records[-1] if records else None
-    if last is not None:
-        is_being_uninstalled = ours is not None and ours.operation is Operation.UNINSTALL and ours.uid == last.uid
-        is_installed = last.status not in (UNINSTALLED, "uninstalling") and not is_being_uninstalled
+    if records:
+        is_installed = records[-1].status not in (UNINSTALLING, UNINSTALLED)
     elif ours is None or ours.operation is Operation.UNINSTALL:
         is_installed = False
     else:

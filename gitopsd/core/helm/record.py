@@ -21,7 +21,8 @@ from gitopsd.core.render.helm_release import Position
 from gitopsd.core.render.normalize import clean, without_nulls
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 
-DEPLOYED, FAILED, SUPERSEDED, UNINSTALLED = "deployed", "failed", "superseded", "uninstalled"
+DEPLOYED, FAILED, SUPERSEDED = "deployed", "failed", "superseded"
+UNINSTALLING, UNINSTALLED = "uninstalling", "uninstalled"
 INSTALLED = "Install complete"
 _NEXT_DOCUMENT = re.compile(r"^(?=---(?:\s|$))", re.MULTILINE)
 _FLUX_LABELS = ("helm.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/namespace")

@@ -77,7 +77,7 @@ def last_deployed(entries: Sequence[Revision]) -> Revision | None:
         return None
     for entry in entries:
         if release := release_of(entry, failed.release.name, failed.release.namespace):
-            if release.operation is Operation.UNINSTALL:
+            if release.operation is Operation.UNINSTALL and entry.finished:
                 return None
             if release.status == DEPLOYED and not release.failed_at and entry.digest != failed.digest:
                 return entry

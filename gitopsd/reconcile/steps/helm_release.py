@@ -3,13 +3,14 @@
 A record is written only once its revision is deployed or has failed, so no crash can leave one pending.
 """
 
+import contextlib
 import time
 from collections.abc import Mapping
 from dataclasses import replace
 
 from gitopsd.core.errors import ClusterError
 from gitopsd.core.helm import numbering, recording
-from gitopsd.core.helm.record import DEPLOYED, FAILED, SUPERSEDED
+from gitopsd.core.helm.record import DEPLOYED, FAILED, SUPERSEDED, UNINSTALLED, UNINSTALLING
 from gitopsd.core.inventory.history import HelmRevision, Revision
 from gitopsd.core.inventory.inventory import Record
 from gitopsd.core.masking import Mask
@@ -146,7 +147,7 @@ class ReleaseKeeper:
         for summary in self._storage.summaries()[:-1]:
             if summary.status.startswith("pending-"):
                 self._storage.amend(summary, status=FAILED, description="It was never completed")
-            elif summary.status in (DEPLOYED, "uninstalled", "uninstalling") and status == DEPLOYED:
+            elif summary.status in (DEPLOYED, UNINSTALLING, UNINSTALLED) and status == DEPLOYED:
                 self._storage.amend(summary, status=SUPERSEDED)
         self._storage.delete(numbering.surplus(self._storage.summaries(), self._release.settings.max_history))
 
@@ -174,6 +175,7 @@ class ReleaseKeeper:
         here = self._storage.namespace, self._storage.name
         for namespace, name in {(one.storage_namespace, one.name) for one in releases} - {here}:
             there = HelmStorage(self._destination.client, namespace, name)
-            is_ours = (records := there.summaries()) and numbering.is_known(records[-1], history.entries)
-            if is_ours and not self._claims.namesakes_of_release(name, namespace):
-                there.delete(records)
+            with contextlib.suppress(ClusterError):  # The App may have lost its rights there, and needs them no more.
+                is_ours = (records := there.summaries()) and numbering.is_known(records[-1], history.entries)
+                if is_ours and not self._claims.namesakes_of_release(name, namespace):
+                    there.delete(records)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from gitopsd.core.helm import remediation
-from gitopsd.core.helm.record import DEPLOYED, SUPERSEDED, UNINSTALLED, ReleaseRecord
+from gitopsd.core.helm.record import DEPLOYED, SUPERSEDED, UNINSTALLED, UNINSTALLING, ReleaseRecord
 from gitopsd.core.helm.recording import timestamp
 from gitopsd.core.inventory.history import HelmRevision, Uninstallation
 from gitopsd.core.objects.digest import ContentDigest, RenderKey
@@ -121,6 +121,9 @@ class Uninstaller:
         outcome = Outcome(self._pruner().prune(request), notes=notes)
         if outcome.is_done and hooks is not None and (halt := hooks.run(HookPhase.POST_DELETE)):
             if halt.state == "waiting":
+                # Only from here on would the App's return be an install.
+                for last in (one for one in self._storage.summaries()[-1:] if one.status != UNINSTALLING):
+                    self._storage.amend(last, status=UNINSTALLING)
                 return Outcome(outcome.pruned, halt, hooks.entries, notes, hooks.wake_at)
             outcome.notes += (halt.message,)  # As for Helm, the release ends all the same.
         if outcome.is_done:

@@ -33,9 +33,10 @@ def ours(operation, number, **more):
         (records("deployed"), ours(Operation.UPGRADE, 2), Position(3, is_install=False)),
         # The records were deleted.
         (records(), ours(Operation.INSTALL, 1, status="deployed"), Position(2, is_install=False)),
-        # An uninstall that has begun, and one after which someone has installed the release again.
-        (records("deployed"), ours(Operation.UNINSTALL, 1, uid="uid-1"), INSTALL),
-        (records("deployed"), ours(Operation.UNINSTALL, 1, uid="gone"), Position(2, is_install=False)),
+        # An uninstall that has ended, one that has deleted the objects, and one that has not.
+        (records(), ours(Operation.UNINSTALL, 1), INSTALL),
+        (records("uninstalling"), ours(Operation.UNINSTALL, 1), INSTALL),
+        (records("deployed"), ours(Operation.UNINSTALL, 1), Position(2, is_install=False)),
     ],
 )
 def test_the_next_revision_follows_both_the_records_and_our_history(stored, latest, position):

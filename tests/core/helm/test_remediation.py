@@ -54,7 +54,7 @@ def test_a_failed_test_is_no_reason_to_clean_up():
 def test_a_rollback_goes_neither_to_a_failed_test_nor_past_an_uninstall():
     bad, untested = failed(Operation.UPGRADE), failed(Operation.UPGRADE, status="deployed").but(digest="other")
     assert last_deployed((bad, untested, GOOD)) is GOOD
-    assert last_deployed((bad, Revision(id=3, release=ours(UNINSTALL, 1)), GOOD)) is None
+    assert last_deployed((bad, Revision(id=3, finished=True, release=ours(UNINSTALL, 1)), GOOD)) is None
 
 
 def test_the_pause_doubles_up_to_a_quarter_of_an_hour():
