@@ -191,7 +191,9 @@ def _carry_out(
 
     # 3. Diff it against the cluster.
     desired = rendered.desired
-    keeper = ReleaseKeeper(desired, task.destination, txn, claims) if desired and desired.release else None
+    keeper = None
+    if desired is not None and desired.release is not None:
+        keeper = ReleaseKeeper(desired, task.destination, txn, claims, is_manual=request.manual)
     plan = diff(task, rendered, decision, claims, keeper)
 
     # 4. Roll it out: apply, run hooks, wait for health, and prune.

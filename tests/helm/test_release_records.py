@@ -6,7 +6,7 @@ import random
 import pytest
 import yaml
 
-from tests.helm.releases import chart_of, deploy, hook_job, records_in, rewrite_record, template, uids, value_of
+from tests.helm.releases import chart_of, deploy, hook_job, records_in, rewrite_record, template, uids, value_of, when
 from tests.support import objects
 from tests.support.objects import config_map, deployment
 from tests.support.proxy import Response
@@ -130,6 +130,21 @@ def test_a_deleted_record_comes_back_and_one_of_helms_is_followed_by_ours(gitops
     assert release.history()[-1] == (2, "deployed")
     gitops.sync("web").ok()
     assert (release.history()[-1], release.json("get", "values")) == ((3, "deployed"), {"colour": "red"})
+
+
+def test_with_self_healing_off_a_revision_made_by_hand_stays_whole(gitops, cluster, namespace, release):
+    colour = config_map("facts", {"colour": "{{ .Values.colour }}"})
+    extra = {"templates/extra.yaml": when('eq .Values.colour "green"', config_map("extra"))}
+    deploy(gitops, chart_of(colour, files=extra), helm={"values": {"colour": "red"}}, selfHeal=False)
+    gitops.sync().ok()
+    release.upgrade(gitops.repo.path / "app", "--set=colour=green")
+    report = gitops.sync()
+    assert not report["ready"] and "revision 2 of the Helm release" in report["notes"][0]
+    assert release.history()[-1] == (2, "deployed") and cluster.get("ConfigMap", "extra", namespace)
+
+    gitops.sync("web")
+    assert gitops.sync("web").ok()["notes"] == []
+    assert release.history()[-1] == (3, "deployed") and not cluster.get("ConfigMap", "extra", namespace)
 
 
 def test_a_record_that_cannot_be_stored_stops_the_revision_before_any_write(gitops, cluster, namespace):

@@ -1,4 +1,4 @@
-"""The settings of an App whose chart is a Helm release. They have the names and defaults of Flux's HelmRelease."""
+"""The settings of an App whose chart is a Helm release. They are named as in Flux's HelmRelease."""
 
 from typing import Annotated, Literal, Self
 

@@ -61,7 +61,7 @@ def diff(
             if desired.is_resolved:
                 differ.mark_stale_objects()
                 if keeper is not None and decision.mode is not Mode.REPAIR:
-                    keeper.inherit()
+                    differ.follow_release(keeper)
             to_diff = differ.skip_unchanged()
             if state.damage or (state.is_first and destination.cluster.live.has_seen_objects_of(task.build.app.key)):
                 differ.record_strays()
@@ -150,6 +150,12 @@ class Differ:
             for object_id, record in leaving.items():
                 self._records[object_id] = replace(without_hold(record), left_at=now, left_after=commit)
 
+    def follow_release(self, keeper: ReleaseKeeper) -> None:
+        if note := keeper.yields_to_helm(self._begun):
+            self._notes += (note,)
+        else:
+            keeper.inherit()
+
     def skip_unchanged(self) -> list[ObjectId]:
         """Gives each desired object a record, and returns those that their records do not prove unchanged."""
         to_diff = []
@@ -165,7 +171,7 @@ class Differ:
 
     def record_strays(self) -> None:
         """After the loss of an inventory, records the objects that only their labels still tie to the App."""
-        self._notes = (f"{self._state.damage or 'the inventory was missing'}; its objects are adopted again",)
+        self._notes += (f"{self._state.damage or 'the inventory was missing'}; its objects are adopted again",)
         client, owner = self._destination.client, self._destination.owner
         namespaces = {object_id.namespace for object_id in self._desired.objects}
         for obj in labelled_for(client.reader, client.discovery, owner.app, namespaces):

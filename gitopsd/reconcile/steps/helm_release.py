@@ -32,12 +32,28 @@ class ReleaseKeeper:
     """Is made for one reconcile that has a build of a Helm release."""
 
     def __init__(
-        self, desired: DesiredSet, destination: Destination, txn: InventoryTransaction, claims: Claims
+        self,
+        desired: DesiredSet,
+        destination: Destination,
+        txn: InventoryTransaction,
+        claims: Claims,
+        *,
+        is_manual: bool,
     ) -> None:
+        self._is_manual = is_manual
         assert desired.release is not None
         self._desired, self._release = desired, desired.release
         self._destination, self._txn, self._claims = destination, txn, claims
         self._storage = HelmStorage(destination.client, self._release.storage_namespace, self._release.name)
+
+    def yields_to_helm(self, current: Revision | None) -> str:
+        """Returns a note if someone has run helm since the revision was rolled out. Only a person overrules that."""
+        records = self._storage.summaries()
+        is_settled = current is not None and current.finished and not self._is_manual
+        if not (is_settled and records) or numbering.is_known(records[-1], self._txn.stored.history):
+            return ""
+        advice = "to go back to Git's, trigger the App by name"
+        return f"someone has made revision {records[-1].number} of the Helm release; {advice}"
 
     def inherit(self) -> None:
         """Records as stale the objects that others' records list and the build lacks, so that they are pruned."""
@@ -109,6 +125,8 @@ class ReleaseKeeper:
         if not any(entry.id == history.begun.id and entry.began for entry in self._txn.stored.history):
             self._txn.save(history=history.entries, render_key="")  # Or a crash would make the record another's.
         history.note_release(is_recorded=False)
+        if self.yields_to_helm(history.begun):
+            return
         self._move_here(history)
         entry, records, digest = history.begun, self._storage.summaries(), self._destination.digest
         release, last = history.release, records[-1] if records else None
