@@ -60,10 +60,7 @@ class HelmStorage:
         known, now = self._listed().get(number), str(int(time.time()))
         secret["metadata"]["labels"]["modifiedAt" if known else "createdAt"] = now
         with self._explained("write"):
-            if known is None:
-                written = self._client.writer.create(SECRETS, secret)
-            else:
-                written = self._client.writer.merge(SECRETS, secret, Guard.of({"metadata": known}))
+            written = self._store(secret, known)
         self._listed()[number], self._read[number] = written["metadata"], record
         return _summary(number, written["metadata"])
 
@@ -88,6 +85,22 @@ class HelmStorage:
                 "list needless files in the chart's .helmignore, or use `lifecycle: template`"
             )
         return encoded
+
+    def _store(self, secret: Json, known: Json | None) -> Json:
+        try:
+            if known is None:
+                return self._client.writer.create(SECRETS, secret)
+            return self._client.writer.merge(SECRETS, secret, Guard.of({"metadata": known}))
+        except ApiError as error:
+            # A write whose reply was lost is refused when it is sent again.
+            live = (
+                self._client.reader.get(SECRETS, self.namespace, secret["metadata"]["name"])
+                if error.was_resent
+                else None
+            )
+            if live is None or live.get("data") != secret["data"]:
+                raise
+            return live
 
     def _listed(self) -> dict[int, Json]:
         if self._secrets is None:

@@ -9,7 +9,7 @@ import yaml
 from tests.helm.releases import chart_of, deploy, hook_job, records_in, rewrite_record, template, uids, value_of, when
 from tests.support import objects
 from tests.support.objects import config_map, deployment
-from tests.support.proxy import Response
+from tests.support.proxy import RESET, Response
 from tests.support.waiting import eventually
 
 FACTS = config_map(
@@ -180,6 +180,18 @@ def test_an_upgrade_cut_off_at_any_write_ends_as_one_revision(proxied, proxy, cl
         if was_whole:
             break
     assert was_whole and allowed > 3
+
+
+def test_a_record_whose_reply_is_lost_is_no_failure(proxied, proxy, release):
+    def lose_the_reply(request, response):
+        return RESET if request.is_write and "/secrets" in request.path and response.status < 300 else None
+
+    deploy(proxied, chart_of(FACTS))
+    proxied.sync().ok()
+    deploy(proxied, helm={"values": {"colour": "blue"}})
+    proxy.after = lose_the_reply
+    proxied.sync().ok()
+    assert release.history() == [(1, "superseded"), (2, "deployed")]
 
 
 def test_a_release_that_helm_left_pending_is_upgraded(gitops, cluster, namespace, release):
