@@ -24,8 +24,8 @@ test: $(INSTALLED) ## Run every test; ARGS goes to pytest
 test-fast: $(INSTALLED) ## Run the tests that need no cluster
 	$(BIN)/pytest --numprocesses $(WORKERS) -m "not cluster" $(ARGS)
 
-soak: $(INSTALLED) ## Run the daemon under random commits, edits and faults; MINUTES=30, SEED= repeats the draws
-	MINUTES=$(MINUTES) SEED=$(SEED) $(BIN)/pytest tests/model/soak.py --capture=no --tb=short $(ARGS)
+soak: $(INSTALLED) ## Run the daemon under random commits, edits and faults; MINUTES=30, LIFECYCLE=template, SEED= repeats the draws
+	MINUTES=$(MINUTES) SEED=$(SEED) LIFECYCLE=$(LIFECYCLE) $(BIN)/pytest tests/model/soak.py --capture=no --tb=short $(ARGS)
 
 mutations: $(INSTALLED) ## Put bugs into the daemon, and check that the model-based test catches each
 	$(BIN)/pytest tests/model/mutations.py --capture=no --tb=short $(ARGS)

@@ -19,7 +19,8 @@ def test_the_promises_hold_and_nothing_piles_up(cluster, gitops, tools):
     tools.need("helm")
     minutes, seed = float(os.environ.get("MINUTES") or 30), int(os.environ.get("SEED") or random.randrange(10**6))
     print(f"\nSoaking for {minutes:g} minutes with SEED={seed}, in {gitops.directory}", flush=True)
-    world, samples, began = World(cluster, gitops, has_veteran=True), [], time.monotonic()
+    world = World(cluster, gitops, has_veteran=True, lifecycle=os.environ.get("LIFECYCLE") or "template")
+    samples, began = [], time.monotonic()
     veteran, episodes = world.veteran, itertools.count(1 - len(TOUR))
 
     def is_enough():

@@ -52,7 +52,7 @@ class Witness:
             self._world.note(f"  the daemon deleted {plural}/{name}")
             return
         obj = response.json()
-        if obj["kind"] == "Secret":
+        if obj["metadata"]["name"] in HOLDERS:
             self._oracle.generated.written(obj)
         if (app := owner_of(obj)) in RELEASED_APPS:
             self._oracle.revisions.written(app, obj, is_new=response.status == 201)

@@ -32,7 +32,8 @@ LONG_SILENCE = 3.0
 class World:
     """With `has_veteran`, the first daemon is never ended. `patience` is the seconds that a recovery may take."""
 
-    def __init__(self, cluster, installation, *, has_veteran=False, mutation="", patience=120):
+    def __init__(self, cluster, installation, *, has_veteran=False, mutation="", patience=120, lifecycle="template"):
+        self._lifecycle = lifecycle
         self.cluster, self.installation, self.repo = cluster, installation, installation.repo
         self.namespace, self._patience = installation.namespace, patience
         self.release_namespace, self._foreign_namespace = cluster.new_namespace(), cluster.new_namespace()
@@ -67,10 +68,13 @@ class World:
                 pruneGuard={"alwaysAllow": ALWAYS_ALLOW, "maxPercent": MAX_PERCENT},
                 **timers,
             )
-        variables = {"postBuild": {"substituteFrom": [{"kind": "ConfigMap", "name": VARIABLES}]}}
+        chart = {
+            "postBuild": {"substituteFrom": [{"kind": "ConfigMap", "name": VARIABLES}]},
+            "helm": {"lifecycle": self._lifecycle},
+        }
         for app in RELEASED_APPS:
             spec = {"defaultNamespace": self.release_namespace, "autoRollback": True, "timeout": "10m", **timers}
-            installation.app(app, path=f"apps/{app}", **spec, **(variables if app == "shop" else {}))
+            installation.app(app, path=f"apps/{app}", **spec, **(chart if app == "shop" else {}))
         write_files(installation.directory, {"app-sets.yaml": app_sets(self.release_namespace)})
         return [f"--config={installation.directory / 'app-sets.yaml'}"]
 
