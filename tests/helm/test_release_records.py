@@ -1,5 +1,6 @@
 """A release's revisions and records: what counts as an upgrade, and what the real helm can do with them."""
 
+import base64
 import json
 import random
 
@@ -235,6 +236,23 @@ def test_a_rotated_password_is_the_one_on_record_and_in_the_notes(gitops, cluste
     cluster.delete("Secret", "login", namespace)
     assert eventually(lambda: value_of(cluster, "login", namespace)) == new
     assert release.history() == [(1, "deployed")]
+
+
+def test_the_record_has_a_held_secret_as_it_is_until_that_is_approved(gitops, cluster, namespace):
+    def on_record():
+        manifest = yaml.safe_load(records_in(cluster, namespace)[2]["manifest"])
+        return manifest.get("stringData") or {
+            key: base64.b64decode(text).decode() for key, text in manifest["data"].items()
+        }
+
+    deploy(gitops, chart_of(LOGIN))
+    gitops.sync().ok()
+    old = value_of(cluster, "login", namespace)
+    gitops.repo.commit(chart_of(LOGIN | {"stringData": {"token": "{{ randAlphaNum 30 }}"}}))
+    assert gitops.sync().actions == {"Secret/login": "held"}
+    assert on_record() == {"password": old}
+    gitops.sync(approve_prune=True).ok()
+    assert on_record() == {"token": value_of(cluster, "login", namespace, "token")}
 
 
 def test_values_from_a_secret_are_stored_only_in_the_record_and_serve_a_rollback(gitops, cluster, namespace):

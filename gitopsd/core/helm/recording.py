@@ -6,7 +6,7 @@ wherever they do not.
 
 import base64
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from datetime import UTC, datetime
 
 from gitopsd.core.helm.record import FAILED, INSTALLED, Recorded, ReleaseRecord, as_manifest, comparable
@@ -22,11 +22,17 @@ from gitopsd.core.syntax.yaml.writer import write_documents
 _SHORTEST_VALUE_IN_NOTES = 4
 
 
-def contents_of(desired: DesiredSet, runs: Mapping[str, HookRun]) -> ReleaseRecord:
-    """Returns a record with the chart, values, manifest, hooks and notes of a build. `record_of` adds the rest."""
+def contents_of(
+    desired: DesiredSet, runs: Mapping[str, HookRun], standing: Mapping[ObjectId, Json] | None = None
+) -> ReleaseRecord:
+    """Returns a record with the chart, values, manifest, hooks and notes of a build. `record_of` adds the rest.
+
+    `standing` has the earlier manifests of the objects whose change is held.
+    """
     assert desired.release is not None
     printed = ReleaseRecord(desired.release.as_printed())
     applied = {printed.key_of(item.id): item.body() for item in desired.objects.values() if not item.outlives}
+    applied |= {printed.key_of(object_id): body for object_id, body in (standing or {}).items()}
     notes = _notes(printed, applied)
     record = printed.json | {
         "manifest": _manifest(printed, applied),
@@ -38,23 +44,25 @@ def contents_of(desired: DesiredSet, runs: Mapping[str, HookRun]) -> ReleaseReco
     return ReleaseRecord(record)
 
 
-def record_of(desired: DesiredSet, revision: Revision, first_deployed: str, failure: str) -> ReleaseRecord:
+def record_of(contents: ReleaseRecord, revision: Revision, first_deployed: str, failure: str) -> ReleaseRecord:
     """`first_deployed` comes from the release's earlier records, if it has any."""
     release = revision.release
     assert release is not None
-    contents, deployed = contents_of(desired, revision.hooks).json, timestamp(revision.time)
-    info = contents["info"] | {
+    deployed = timestamp(revision.time)
+    info = contents.json["info"] | {
         "first_deployed": first_deployed or deployed,
         "last_deployed": deployed,
         "status": release.status,
         "description": _description(release, failure),
     }
-    return ReleaseRecord(contents | {"version": release.number, "info": info})
+    return ReleaseRecord(contents.json | {"version": release.number, "info": info})
 
 
-def content_digest(desired: DesiredSet, revision: Revision, status: str, digest: Digester) -> str:
+def content_digest(
+    desired: DesiredSet, revision: Revision, status: str, held: Container[ObjectId], digest: Digester
+) -> str:
     """Changes when the revision's record must be written again, as after a rotation or a test."""
-    objects = (item for item in desired.objects.values() if not item.outlives)
+    objects = (item for item in desired.objects.values() if not (item.outlives or item.id in held))
     # A Job that is gone gets other random values in each build, and is not applied with them.
     digests = sorted("" if item.is_random and item.id.kind in RUN_TO_AN_END else item.digest for item in objects)
     return digest([status, digests, {name: run.state for name, run in revision.hooks.items()}])

@@ -38,10 +38,14 @@ def record_release(
         return rollout
     if any(one.contested for one in objects):
         return rollout  # The other tool's record is the true one.
-    is_held = any(one.action is Action.HELD or (one.action is Action.SKIPPED and one.drifted) for one in objects)
+    records = task.state.txn.records
+    held = {one.id for one in objects if records[one.id].held or records[one.id].declined}
+    held |= {
+        found for found, plan in changes.plans.items() if plan.desired.renewal and plan.entry.action is Action.SKIPPED
+    }
     try:
         with task.timer("state"):
-            keeper.write(history, status, failure, is_held=is_held)
+            keeper.write(history, status, failure, held)
     except GitopsdError as error:
         return replace(rollout, error=error)
     return rollout

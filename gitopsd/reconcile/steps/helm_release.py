@@ -5,7 +5,7 @@ A record is written only once its revision is deployed or has failed, so no cras
 
 import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from gitopsd.core.errors import ClusterError
@@ -117,10 +117,10 @@ class ReleaseKeeper:
         is_coming = namespace in new_namespaces or ObjectId(*NAMESPACE, "", namespace) in self._desired.hooks
         self._storage.check_creation(revision.number, namespace_will_exist=is_coming)
 
-    def write(self, history: HistoryRecorder, status: str, failure: str, *, is_held: bool) -> None:
+    def write(self, history: HistoryRecorder, status: str, failure: str, held: Collection[ObjectId]) -> None:
         """Makes the revision's record the last one, with this status. It sends nothing if that is so already.
 
-        With `is_held`, part of the build is not applied, so a record that was written before stays as it is.
+        The changes to the `held` objects are not applied, so the record has those as the one before had them.
         """
         if not any(entry.id == history.begun.id and entry.began for entry in self._txn.stored.history):
             self._txn.save(history=history.entries, render_key="")  # Or a crash would make the record another's.
@@ -130,7 +130,7 @@ class ReleaseKeeper:
         self._move_here(history)
         entry, records, digest = history.begun, self._storage.summaries(), self._destination.digest
         release, last = history.release, records[-1] if records else None
-        content = recording.content_digest(self._desired, entry, status, digest)
+        content = recording.content_digest(self._desired, entry, status, held, digest)
         if last is not None and (last.uid, last.status) == (release.uid, DEPLOYED) and not release.status:
             # It is taken over as it is.
             seal = recording.contents_of(self._desired, {}).seal(digest)
@@ -138,17 +138,19 @@ class ReleaseKeeper:
         elif last is None or not numbering.is_of(last, entry):
             # Someone may have run helm since. What is deployed now is then a further revision.
             number = max(release.number, last.number + 1 if last else 1)
-            self._put(history, number, status, failure, content)
-        elif (last.status, release.content) != (status, content) and not (is_held and last.status == status):
-            self._put(history, last.number, status, failure, content)
+            self._put(history, number, status, failure, held, content)
+        elif (last.status, release.content) != (status, content):
+            self._put(history, last.number, status, failure, held, content)
         self._close_earlier(status)
         if status == DEPLOYED:
             self._forget_former_names(history)
         history.note_release(is_recorded=True)
 
-    def _put(self, history: HistoryRecorder, number: int, status: str, failure: str, content: str) -> None:
+    def _put(
+        self, history: HistoryRecorder, number: int, status: str, failure: str, held: Collection[ObjectId], content: str
+    ) -> None:
         records, entry = self._storage.summaries(), history.begun
-        is_continued = records and (history.release.operation is not helm.Operation.INSTALL)
+        is_continued = records and records[-1].status != UNINSTALLED
         before = self._storage.read(records[-1].number) if is_continued else None
         first_deployed = str(dig(before.json, "info", "first_deployed") or "") if before else ""
         release = history.release.but(number=number, status=status, content=content)
@@ -156,7 +158,9 @@ class ReleaseKeeper:
         restored = (old for old in history.entries if old.release and old.release.number == release.restores)
         runs = next((old.hooks for old in restored), {}) | entry.hooks
         failure = Mask(secrets=self._desired.secrets).text(failure)
-        record = recording.record_of(self._desired, entry.but(release=release, hooks=runs), first_deployed, failure)
+        standing = {object_id: found.body for object_id in held if before and (found := before.find(object_id))}
+        contents = recording.contents_of(self._desired, runs, standing)
+        record = recording.record_of(contents, entry.but(release=release), first_deployed, failure)
         written = self._storage.write(number, record, numbering.stamp_of(entry))
         seal = record.seal(self._destination.digest)
         history.note_release(number=number, status=status, content=content, uid=written.uid, seal=seal)
