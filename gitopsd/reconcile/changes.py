@@ -79,6 +79,8 @@ class ChangePlan:
     """Puts a plan that was made again before the guard, since its write may have become one that loses data."""
     release: HelmRevision | None = None
     """What the revision is to Helm, if the App is a Helm release and was built."""
+    is_overtaken: bool = False
+    """Someone has made another revision of that release with helm, since this one began."""
 
 
 class ChangeSet:

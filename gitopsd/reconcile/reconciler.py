@@ -19,6 +19,7 @@ from gitopsd.core.release.target import (
     RevisionState,
     Selection,
     TargetRevision,
+    select_after_clean_up,
     select_fallback,
     select_rollback,
     select_target,
@@ -100,7 +101,10 @@ def _reconcile_selection(
 
     if (pin := selection.pin) is not None:
         try:
-            if pin.to.only_deletes:
+            entries = services.inventories.cached(app.key).inventory.history
+            if remains := select_after_clean_up(app.spec, entries, pin):
+                done = _reconcile_target(services, app, head, remains, request, None)
+            elif pin.to.only_deletes:
                 done = remediation.delete(services, app, head, request, _prune_rules(services, app, target))
             else:
                 done = _reconcile_target(services, app, head, target, request, None)

@@ -107,6 +107,6 @@ def awaiting_retry(services: Services, app: App, done: ReconcileResult, pin: Pin
     """Under a remediation that has ended, says when the revision that failed is tried again."""
     settings, failed = app.spec.release, pin.avoids.release if pin.avoids else None
     entries = services.inventories.cached(app.key).inventory.history
-    if settings is None or failed is None or not pin.awaits_retry(entries):
+    if settings is None or failed is None or not pin.awaits_retry(entries) or app.spec.mode == "manual":
         return done
     return result.to_be_retried(done, pin.retry_at, is_awaited=not remediation.retries_for_ever(settings, failed))

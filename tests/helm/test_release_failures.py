@@ -128,7 +128,9 @@ def test_cleanup_on_fail_deletes_only_what_the_upgrade_created(gitops, cluster, 
     sync(gitops, "v1", upgrade={"cleanupOnFail": True}).ok()
     assert sync(gitops, "crash", upgrade={"cleanupOnFail": True})["message"].startswith("cleaned up until Git changes")
     assert (maps(cluster, namespace), tag(cluster, namespace)) == ({"facts"}, "crash")
-    assert release.history() == [(1, "deployed"), (2, "failed")]
+    cluster.delete("ConfigMap", "facts", namespace)
+    assert gitops.sync()["reason"] == "RolledBack"
+    assert (maps(cluster, namespace), release.history()) == ({"facts"}, [(1, "deployed"), (2, "failed")])
     sync(gitops, "v2", upgrade={"cleanupOnFail": True}).ok()
     assert release.history()[-1] == (3, "deployed")
 
@@ -147,7 +149,7 @@ def test_a_failing_test_fails_the_revision_and_is_remediated(gitops, cluster, na
     gitops.repo.commit(chart_of(FACTS, deployment("shop"), hook_job("smoke", "test", image=IMAGE)))
     sync(gitops, "v1", test=True).ok()
     report = sync(gitops, "crash", test=True)
-    assert report["reason"] == "HookFailed" and "Test hook" in report["message"]
+    assert report["reason"] == "HookFailed" and "test hook" in report["message"]
     assert release.history()[-1] == (2, "deployed")
     assert [record["hooks"][0]["last_run"]["phase"] for record in records_in(cluster, namespace).values()] == [
         "Succeeded",
@@ -247,3 +249,43 @@ def test_two_releases_share_the_crds_of_their_chart(gitops, namespace, policy):
     for name in ("web", "second"):
         deploy(gitops, name=name, helm={"install": {"crds": policy}})
         assert gitops.sync(name).ok().actions[f"Widget/{name}"] == "created"
+
+
+def test_a_rollback_brings_back_the_password_that_the_failed_upgrade_dropped(gitops, cluster, namespace):
+    login = objects.manifest("v1", "Secret", "login", stringData={"password": "{{ randAlphaNum 20 }}"})
+    gitops.repo.commit(failing_after("post-upgrade") | {"app/templates/login.yaml": when('eq .Values.tag "v1"', login)})
+    settings = {"remediation": {"remediateLastFailure": True}}
+    sync(gitops, "v1", upgrade=settings).ok()
+    password, before = value_of(cluster, "login", namespace), uids(cluster, "Secret", namespace)["login"]
+    assert sync(gitops, "crash", upgrade=settings)["reason"] == "RolledBack"
+    assert uids(cluster, "Secret", namespace)["login"] != before and value_of(cluster, "login", namespace) == password
+
+
+def test_a_rollback_with_helm_ends_the_rollout_that_is_under_way(gitops, cluster, namespace, release):
+    files = {"values.yaml": "tag: v1"}
+    deploy(
+        gitops, chart_of(deployment("shop", image=IMAGE), hook_job("announce", "post-upgrade"), files=files), wait=True
+    )
+    daemon = gitops.daemon()
+    daemon.ready()
+    gitops.repo.commit({"app/values.yaml": "tag: hang"})
+    daemon.request("POST", "/api/v1/sync")
+    eventually(lambda: "waiting for health" in daemon.app()["message"])
+    release.run("rollback", "web", "1")
+    eventually(lambda: daemon.app()["failed"])
+    assert daemon.sync()["reason"] == "Contested" and not uids(cluster, "Job", namespace)
+    assert daemon.request("GET", f"{daemon.path_of()}/history")[1]["history"][0]["result"] == "Failed"
+
+    gitops.repo.commit({"app/values.yaml": "tag: v2"})
+    daemon.sync().ok()
+    assert release.history()[-2:] == [(2, "superseded"), (3, "deployed")]
+
+
+def test_a_manual_app_shows_its_failure_until_a_trigger_tries_again(gitops, release):
+    gitops.repo.commit(failing_after("post-upgrade"))
+    for version in ("v1", "crash"):
+        deploy(gitops, helm={"values": {"tag": version}, "upgrade": {"remediation": {"retries": 1}}}, mode="manual")
+        report = gitops.sync("web")
+    assert report["reason"] == "RolledBack" and "post-upgrade hook" in report["message"]
+    eventually(lambda: "until Git changes" in gitops.sync("web")["message"])
+    assert release.history()[-1] == (5, "deployed")

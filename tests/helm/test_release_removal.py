@@ -41,7 +41,7 @@ def test_the_uninstall_goes_on_after_a_restart_and_can_keep_the_history(gitops, 
 def test_a_failing_delete_hook_deletes_nothing_and_can_be_turned_off(gitops, cluster, namespace, release):
     daemon = start(gitops, values={"tag": "crash"})
     gitops.remove("web")
-    eventually(lambda: "PreDelete hook" in daemon.removed()["web"]["message"])
+    eventually(lambda: "pre-delete hook" in daemon.removed()["web"]["message"])
     first = eventually(lambda: uids(cluster, "Job", namespace)["before"])
     eventually(lambda: uids(cluster, "Job", namespace)["before"] != first)
     assert cluster.get("ConfigMap", "facts", namespace) is not None and release.history() == [(1, "deployed")]
@@ -65,6 +65,15 @@ def test_no_hook_starts_while_a_deletion_is_held_and_the_app_can_return_as_it_le
     daemon.ready()
     assert (uids(cluster, "ConfigMap", namespace), uids(cluster, "Job", namespace)) == (before, {})
     assert release.history() == [(1, "deployed")]
+
+
+def test_a_delete_hook_that_is_still_running_goes_when_the_app_returns(gitops, cluster, namespace):
+    daemon = start(gitops, values={"tag": "hang"})
+    gitops.remove("web")
+    eventually(lambda: uids(cluster, "Job", namespace))
+    deploy(gitops, helm={"values": {"tag": "hang"}})
+    daemon.ready()
+    assert not uids(cluster, "Job", namespace) and cluster.get("ConfigMap", "facts", namespace)
 
 
 def test_hooks_that_someone_put_in_the_record_are_not_run(gitops, cluster, namespace, release):

@@ -59,7 +59,7 @@ def pin_warning(where: str, app: str) -> Line:
 def pin_lines(app: Reply) -> list[Line]:
     if not app.get("pinned"):
         return []
-    return [[("  ", ""), *pin_warning("an earlier revision", app_name(app))]]
+    return [[("  ", ""), *pin_warning("an earlier state", app_name(app))]]
 
 
 def listing(apps: Sequence[Reply], *, planned: bool, failed: int = 0) -> list[Line]:

@@ -13,6 +13,7 @@ from gitopsd.core.inventory import history
 from gitopsd.core.inventory.history import Pin, Revision, Suspension
 from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.digest import ContentDigest
+from gitopsd.core.objects.helm import Operation
 from gitopsd.core.release import sync_windows
 from gitopsd.core.release.dependencies import Blocker
 from gitopsd.core.release.digests import RevisionDigests
@@ -154,6 +155,7 @@ def select_target(
     if pin is not None and pin.avoids is not None:
         is_wanted = spec.release is not None if pin.is_remediation else spec.auto_rollback
         is_retried = pin.awaits_retry(inventory.history) and now >= pin.retry_at
+        is_retried &= spec.mode != "manual" or request.manual
         ends_pin = not is_wanted or is_retried or head_differs(pin.avoids) is True
     if pin is not None and not ends_pin:
         return Selection(_at_pin(spec, request, pin), pin=pin)
@@ -189,6 +191,17 @@ def select_fallback(spec: AppSpec, entries: Sequence[Revision], attempted: Revis
     if standing is history.deployed(entries):
         return TargetRevision(standing, _decisions(spec, manual=False))
     return None
+
+
+def select_after_clean_up(spec: AppSpec, entries: Sequence[Revision], pin: Pin) -> TargetRevision | None:
+    """What is left of a failed upgrade of a Helm release is repaired from that revision, and no more of it is made."""
+    latest = history.deployed(entries)
+    is_clean = (
+        latest is not None and latest.finished and latest.release and latest.release.operation is Operation.CLEAN_UP
+    )
+    if not (is_clean and spec.mode == "sync" and spec.self_heal):
+        return None
+    return TargetRevision(pin.avoids, dict.fromkeys(RevisionState, Decision(Mode.REPAIR)))
 
 
 def select_rollback(entries: Sequence[Revision], head: ContentDigest, now: float) -> Pin | None:

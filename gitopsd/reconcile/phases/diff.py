@@ -109,6 +109,7 @@ class Differ:
         self._schedule = Schedule()
         self._hooks = HookPlan()
         self._release: HelmRevision | None = None
+        self._is_overtaken = False
         self._notes: tuple[str, ...] = ()
         self._wake_at: float | None = None
 
@@ -134,6 +135,7 @@ class Differ:
             only_repairs=self._is_applied,
             guarded=self._guarded,
             release=self._release,
+            is_overtaken=self._is_overtaken,
         )
 
     def mark_stale_objects(self) -> None:
@@ -151,8 +153,9 @@ class Differ:
                 self._records[object_id] = replace(without_hold(record), left_at=now, left_after=commit)
 
     def follow_release(self, keeper: ReleaseKeeper) -> None:
+        keeper.call_off_uninstall()
         if note := keeper.yields_to_helm(self._begun):
-            self._notes += (note,)
+            self._notes, self._is_overtaken = (*self._notes, note), True
         else:
             keeper.inherit()
 

@@ -24,6 +24,9 @@ def record_release(
         return rollout
     if changes.is_stopped(task.build.app.spec) and not changes.has_begun_writing:
         return rollout
+    if changes.plan.is_overtaken:
+        history.note_release(is_recorded=False)  # Or the next reconcile would not look, and the note would go.
+        return rollout
     objects = changes.entries()
     # Once a revision is rolled out, what goes wrong with its objects is drift.
     failure = "" if entry.finished or entry.release.is_takeover else _failure(rollout)
@@ -39,7 +42,7 @@ def record_release(
     if any(one.contested for one in objects):
         return rollout  # The other tool's record is the true one.
     records = task.state.txn.records
-    held = {one.id for one in objects if records[one.id].held or records[one.id].declined}
+    held = {one.id for one in objects if records[one.id].held or records[one.id].declined} - changes.written
     held |= {
         found for found, plan in changes.plans.items() if plan.desired.renewal and plan.entry.action is Action.SKIPPED
     }

@@ -72,6 +72,9 @@ class _Rollout:
 
     def run(self) -> RolloutResult:
         changes, progress, error = self._changes, Progress(), self._plan.error
+        if self._plan.is_overtaken and not self._history.begun.finished:
+            halt = Halt(Reason.CONTESTED, "someone ran helm during the rollout, which ends here", "failed")
+            progress = Progress(frozenset({rollout.Begin()}), halt)
         try:
             while error is None and not isinstance(step := rollout.next_step(progress, self._facts()), rollout.Done):
                 progress = progress.after(step, self._take(step))

@@ -11,7 +11,7 @@ from dataclasses import replace
 from gitopsd.core.errors import ClusterError
 from gitopsd.core.helm import numbering, recording
 from gitopsd.core.helm.record import DEPLOYED, FAILED, SUPERSEDED, UNINSTALLED, UNINSTALLING
-from gitopsd.core.inventory.history import HelmRevision, Revision
+from gitopsd.core.inventory.history import HelmRevision, Revision, deployed
 from gitopsd.core.inventory.inventory import Record
 from gitopsd.core.masking import Mask
 from gitopsd.core.objects import helm, kinds
@@ -47,13 +47,24 @@ class ReleaseKeeper:
         self._storage = HelmStorage(destination.client, self._release.storage_namespace, self._release.name)
 
     def yields_to_helm(self, current: Revision | None) -> str:
-        """Returns a note if someone has run helm since the revision was rolled out. Only a person overrules that."""
+        """Returns a note if someone has run helm since the revision began. Only a person overrules that."""
         records = self._storage.summaries()
-        is_settled = current is not None and current.finished and not self._is_manual
-        if not (is_settled and records) or numbering.is_known(records[-1], self._txn.stored.history):
+        if self._is_manual or current is None or current.release is None or not records:
+            return ""
+        is_newer = current.finished or records[-1].number >= current.release.number
+        if not is_newer or self._txn.stored.moved or numbering.is_known(records[-1], self._txn.stored.history):
             return ""
         advice = "to go back to Git's, trigger the App by name"
         return f"someone has made revision {records[-1].number} of the Helm release; {advice}"
+
+    def call_off_uninstall(self) -> None:
+        """Has the delete hooks pruned that are still running, now that the App is back."""
+        latest = deployed(self._txn.stored.history)
+        runs = latest.hooks if latest is not None and latest.only_deletes else {}
+        running = {name.partition(" ")[2] for name, run in runs.items() if run.state in ("starting", "started")}
+        for object_id, record in self._txn.records.items():
+            if record.hook in running:
+                self._txn.records[object_id] = replace(record, left_at=time.time(), approved=True)
 
     def inherit(self) -> None:
         """Records as stale the objects that others' records list and the build lacks, so that they are pruned."""
@@ -94,7 +105,8 @@ class ReleaseKeeper:
         stored, release = self._txn.stored, self._release
         ours = numbering.release_of(begun(stored.history, digests), release.name, release.namespace)
         if ours is not None and ours.position == release.position and not stored.moved:
-            return ours
+            overruled = (one for one in self._storage.summaries()[-1:] if not numbering.is_known(one, stored.history))
+            return ours.but(number=max([ours.number, *(one.number + 1 for one in overruled if self._is_manual)]))
         # What an uninstall leaves behind is no sign of a running release.
         has_objects = any(
             plans[object_id].live if object_id in plans else self._txn.records[object_id].uid
@@ -125,8 +137,6 @@ class ReleaseKeeper:
         if not any(entry.id == history.begun.id and entry.began for entry in self._txn.stored.history):
             self._txn.save(history=history.entries, render_key="")  # Or a crash would make the record another's.
         history.note_release(is_recorded=False)
-        if self.yields_to_helm(history.begun):
-            return
         self._move_here(history)
         entry, records, digest = history.begun, self._storage.summaries(), self._destination.digest
         release, last = history.release, records[-1] if records else None

@@ -91,7 +91,8 @@ def _only_marks(plan: ObjectPlan) -> bool:
 
 
 def due_runs(plan: HookPlan, desired: DesiredSet) -> list[tuple[Desired, RunHooks]]:
-    return [(hook, group) for group in plan.due for hook in _members(desired, group, plan.operation)]
+    groups = sorted(plan.due, key=lambda group: (list(HookPhase).index(group.phase), group.wave))
+    return [(hook, group) for group in groups for hook in _members(desired, group, plan.operation)]
 
 
 def refusal_of_hook(context: DiffContext, hook: Desired) -> ObjectPlan | None:
@@ -172,7 +173,9 @@ class HookRunner:
                 except _NotStartedError as problem:
                     self._changes.was_hook_refused = True
                     self._report(hook, phase, Action.FAILED, message=str(problem))
-                    return Halt(Reason.HOOK_FAILED, f"the {phase} hook {instance}: {problem}", "failed")
+                    return Halt(
+                        Reason.HOOK_FAILED, f"the {self._event(phase, hook)} hook {instance}: {problem}", "failed"
+                    )
                 self._store(phase, hook, run)
             if run.state == "failed" and (halt := self._failure(phase, hook, run)):
                 return halt
@@ -180,7 +183,7 @@ class HookRunner:
                 unfinished[Check(hook.api_version, instance)] = hook
         if self._changes.is_outdated:
             self._waiter.wake_in(0)
-            return Halt(Reason.PROGRESSING, f"a {phase} hook has the name of another object, which is judged again")
+            return Halt(Reason.PROGRESSING, "a hook has the name of another object, which is judged again")
         return self._await(phase, unfinished) if unfinished else None
 
     def tidy(self, phase: HookPhase) -> None:
@@ -210,6 +213,14 @@ class HookRunner:
                 raise ClusterError(f"the hook {hook.id}: {_masked(hook, self._desired, error)}") from None
             # If this is not stored, the next reconcile finds the object labelled and records it then.
             self._txn.records[hook.id] = Record(hook.api_version, old["metadata"]["uid"], hook=str(hook.id))
+
+    def _event(self, phase: HookPhase, hook: Desired) -> str:
+        """Names a phase as the hook's author did."""
+        if not hook.outlives:
+            return phase
+        if phase is HookPhase.TEST:
+            return "test"
+        return f"{'pre' if phase in (HookPhase.PRE_SYNC, HookPhase.PRE_DELETE) else 'post'}-{self._operation}"
 
     def _run_of(self, phase: HookPhase, hook: Desired) -> HookRun:
         return self._history.begun.hooks[_name(phase, hook)]
@@ -315,10 +326,9 @@ class HookRunner:
         for check, now in found.items():
             if check.id not in self._changes.hook_entries:
                 self._report(unfinished[check], phase, Action.UNCHANGED, now.health, now.message)
-        left = self._waiter.seconds_left()
+        left, (check, hook) = self._waiter.seconds_left(), next(iter(unfinished.items()))
         if left is None or left > 0 or phase is HookPhase.SYNC_FAIL:
-            return self._waiter.halt_unless_healthy(found, f"the {phase} hook", Reason.HOOK_FAILED)
-        check, hook = next(iter(unfinished.items()))
+            return self._waiter.halt_unless_healthy(found, f"the {self._event(phase, hook)} hook", Reason.HOOK_FAILED)
         message = "it did not end within the App's timeout"
         if found[check].message:
             message += f" ({found[check].message})"
@@ -337,7 +347,7 @@ class HookRunner:
         self._report(hook, phase, Action.FAILED, Health.FAILED, run.message)
         if hook.outlives:
             self.tidy(phase)
-        failed = f"the {phase} hook {_instance(hook, run.id)} failed: {run.message}"
+        failed = f"the {self._event(phase, hook)} hook {_instance(hook, run.id)} failed: {run.message}"
         is_deleting = self._operation is Operation.UNINSTALL
         return Halt(Reason.HOOK_FAILED, failed if is_deleting else f"{failed}; {RETRY_ADVICE}", "failed")
 

@@ -109,16 +109,15 @@ class HelmHistory:
                 return record.values
         return None
 
-    def recorded(self, object_id: ObjectId) -> Json | None:
-        """Returns an object as the release's last record has it."""
-        found = record.find(object_id) if (record := self._last_record()) else None
-        return found.body if found else None
-
-    def _last_record(self) -> ReleaseRecord | None:
+    def recorded(self, object_id: ObjectId, *, if_dropped: bool) -> Json | None:
+        """Returns an object as the last record has it. For a rollback or with `if_dropped`, earlier ones count."""
         records = self._storage.summaries()
         if not records or (records[-1].status == UNINSTALLED and not self._standing()):
             return None
-        return self._storage.read(records[-1].number)
+        for summary in reversed(records[-history.KEPT :] if if_dropped or self._past else records[-1:]):
+            if (record := self._storage.read(summary.number)) and (found := record.find(object_id)):
+                return found.body
+        return None
 
     def _standing(self) -> list[tuple[Revision, Position]]:
         """Returns the revisions that the build may turn out to be, each with its position."""

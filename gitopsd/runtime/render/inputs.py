@@ -360,8 +360,8 @@ class InputRecorder:
             self.input_digests.update(self._build_request.recorded_inputs)
         return values
 
-    def recorded_object(self, object_id: ObjectId) -> Json | None:
-        return self.release.recorded(object_id) if self.release else None
+    def recorded_object(self, object_id: ObjectId, *, if_dropped: bool = False) -> Json | None:
+        return self.release.recorded(object_id, if_dropped=if_dropped) if self.release else None
 
     def schema(self, api_version: str, kind: str) -> Json | None:
         if not self.has_cluster:

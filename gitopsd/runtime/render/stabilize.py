@@ -83,7 +83,7 @@ class Stabilizer:
             # With a change that is held, the old value would only be held again, and the object stay lost.
             is_held = (record := records.get(object_id)) is not None and (record.held or record.declined)
             if not is_held and _has_lost_data(built.objects[object_id], live[object_id]):
-                recorded = self.inputs.recorded_object(object_id)
+                recorded = self.inputs.recorded_object(object_id, if_dropped=True)
                 live[object_id] = completed(live[object_id], recorded) if recorded else live[object_id]
         return RandomValueKeeper(built, found, live, records, self.digest).result(time.monotonic())
 
