@@ -52,8 +52,8 @@ def rewriting_for_ever():
     def rewrite(services):
         while not time.sleep(0.2):
             with contextlib.suppress(GitopsdError):
-                app = min(services.configuration.apps)
-                InventoryTransaction.read(services, app).save(notes=(str(time.time()),))
+                if app := min(services.configuration.apps, default=None):  # The second shard may have none.
+                    InventoryTransaction.read(services, app).save(notes=(str(time.time()),))
 
     def start_and_rewrite(self):
         start(self)

@@ -14,7 +14,7 @@ VERDICTS = {
     "pruning_what_moved": "wrongly deleted: .* no sound commit has dropped",
     "never_pruning": "leaked",
     "ignoring_the_guard": "wrongly deleted: .* too many others",
-    "missing_deletions": "unlike Git|wrong status",
+    "missing_deletions": r"unlike Git|wrong status|wrong release: .* lacks \['",
     "rewriting_for_ever": "still writing",
     "renewing_every_value_with_a_lost_one": "secret changed unasked",
     "overlooking_a_narrowing": "foreign data lost",
