@@ -75,7 +75,9 @@ class _Side:
             if request.method == "POST" and "protobuf" in request.headers["Content-Type"]:
                 continue  # That is how helm sends its records.
             path = unquote(request.path).split("/")
-            plural, name = (path[-1], request.json()["metadata"]["name"]) if request.method == "POST" else path[-2:]
+            plural, name = path[-2:]
+            if request.method == "POST":
+                plural, name = path[-1], request.json()["metadata"].get("name")
             is_apply = request.method == "POST" or "apply" in request.headers.get("Content-Type", "")
             if request.status >= 300 or not (is_apply or request.method == "DELETE"):
                 continue
