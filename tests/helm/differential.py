@@ -4,6 +4,7 @@ Each side has a namespace and a proxy of its own. A `Snapshot` leaves out the na
 """
 
 import json
+import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -26,6 +27,8 @@ _NOISE = {
     ),
     *("controller-uid", "batch.kubernetes.io/controller-uid", "deployment.kubernetes.io/revision"),
 }
+# Each side words the cause of a failure in its own way.
+_CAUSE = re.compile(r'failed: (?:[^"\\]|\\.)*')
 
 
 class Snapshot(NamedTuple):
@@ -51,7 +54,7 @@ class _Side:
         printed = self._printed() if records else {}
         found = Snapshot(self._live(), self._order_of(writes), {n: _timeless(r) for n, r in records.items()}, printed)
         self.proxy.clear()
-        return Snapshot(*json.loads(json.dumps(found).replace(self.namespace, "NAMESPACE")))
+        return Snapshot(*json.loads(_CAUSE.sub("failed", json.dumps(found)).replace(self.namespace, "NAMESPACE")))
 
     def _printed(self):
         row, status = self.helm.listed().get(self.helm.name, {}), self.helm.json("status")
@@ -89,9 +92,12 @@ class _Side:
 
 
 class WithHelm(_Side):
-    def deploy(self, path, values, *flags):
+    def deploy(self, path, values, *flags, succeeds=True):
         (path.parent / "values.json").write_text(json.dumps(values))
-        self.helm.upgrade(path, "--reset-values", f"--values={path.parent / 'values.json'}", *flags)
+        finished = self.helm.upgrade(
+            path, "--reset-values", f"--values={path.parent / 'values.json'}", *flags, check=False
+        )
+        assert (finished.returncode == 0) == succeeds, finished.stderr
 
     def roll_back(self):
         self.helm.run("rollback", self.helm.name)
@@ -109,7 +115,7 @@ class WithGitopsd(_Side):
         """The chart must be committed to `app`, unless `helm` names another."""
         place = {} if "chart" in helm else {"path": "app"}
         self._gitops.app("web", helm={"lifecycle": "release", **helm}, deletionPolicy="Delete", **place, **spec)
-        return self._gitops.sync().ok()
+        return self._gitops.sync()
 
     def roll_back(self):
         self._daemon = self._gitops.daemon(removal_grace=0)

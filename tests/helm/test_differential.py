@@ -73,35 +73,89 @@ def awkward(version):
     )
 
 
-def _runs_once():
-    return pod("any")["spec"] | {"restartPolicy": "Never"}
+def _runs_once(image="app:1"):
+    return pod("any", image=image)["spec"] | {"restartPolicy": "Never"}
+
+
+@pytest.fixture
+def ours(cluster, proxy, proxied, helm, home):
+    return WithGitopsd(proxied, cluster, proxy, proxied.namespace, helm, home)
+
+
+@pytest.fixture
+def theirs(cluster, helm, home):
+    with FaultProxy(cluster) as proxy:
+        yield WithHelm(cluster, proxy, cluster.new_namespace(), helm, home)
+
+
+@pytest.fixture
+def compare(theirs, ours):
+    def compare(step):
+        expected, found = theirs.snapshot(), ours.snapshot()
+        assert not (differing := differences(expected, found)), "\n".join([f"after the {step}:", *differing])
+        return found
+
+    return compare
 
 
 @pytest.mark.parametrize("chart_at", [plain, with_hooks, awkward])
-def test_a_release_has_the_objects_hooks_and_records_that_helm_gives_it(chart_at, cluster, proxy, proxied, helm, home):
-    repo, ours = proxied.repo, WithGitopsd(proxied, cluster, proxy, proxied.namespace, helm, home)
-    with FaultProxy(cluster) as other_proxy:
-        theirs = WithHelm(cluster, other_proxy, cluster.new_namespace(), helm, home)
+def test_a_release_has_the_objects_hooks_and_records_that_helm_gives_it(chart_at, repo, theirs, ours, compare):
+    for step, version, values in (
+        ("install", "1.0.0", {}),
+        ("change of values", "1.0.0", {"colour": "blue"}),
+        ("upgrade", "2.0.0", {"colour": "blue"}),
+    ):
+        repo.commit(chart_at(version))
+        theirs.deploy(repo.path / "app", values)
+        ours.deploy({"values": values}).ok()
+        assert "objects" in compare(step).hooks
 
-        def compare(step):
-            expected, found = theirs.snapshot(), ours.snapshot()
-            assert not (differing := differences(expected, found)), "\n".join([f"after the {step}:", *differing])
-            return found
+    theirs.roll_back()
+    ours.roll_back()
+    assert compare("rollback").printed["status"] == [4, "deployed", "Rollback to 2"]
 
-        for step, version, values in (
-            ("install", "1.0.0", {}),
-            ("change of values", "1.0.0", {"colour": "blue"}),
-            ("upgrade", "2.0.0", {"colour": "blue"}),
-        ):
-            repo.commit(chart_at(version))
-            theirs.deploy(repo.path / "app", values)
-            ours.deploy({"values": values})
-            assert "objects" in compare(step).hooks
+    theirs.remove()
+    ours.remove()
+    assert "ConfigMap/facts" not in compare("removal").objects
 
-        theirs.roll_back()
-        ours.roll_back()
-        assert compare("rollback").printed["status"] == [4, "deployed", "Rollback to 2"]
 
-        theirs.remove()
-        ours.remove()
-        assert "ConfigMap/facts" not in compare("removal").objects
+def failing(event):
+    """With the tag `crash`, a hook fails after one that succeeded, and the chart has one more object."""
+    check = pod("check", **hook(event, 1)) | {"spec": _runs_once("app:{{ .Values.tag }}")}
+    return chart_of(
+        config_map("facts", {"tag": "{{ .Values.tag }}"}),
+        config_map("prepare", **hook(f"{event},pre-rollback,pre-delete", 0, "hook-succeeded")),
+        check,
+        files={"templates/more.yaml": when('eq .Values.tag "crash"', config_map("more"))},
+    )
+
+
+LAST = {"remediation": {"remediateLastFailure": True}}
+
+
+@pytest.mark.parametrize(
+    ("tags", "flag", "settings", "statuses"),
+    [
+        (["crash"], "--history-max=5", {}, ["failed"]),
+        (["crash"], "--rollback-on-failure", {"install": LAST}, []),
+        (["v1", "crash"], "--rollback-on-failure", {"upgrade": LAST}, ["superseded", "failed", "deployed"]),
+        (["v1", "crash"], "--cleanup-on-fail", {"upgrade": {"cleanupOnFail": True}}, ["deployed", "failed"]),
+        (["v1", "v2", "crash"], "--history-max=2", {"maxHistory": 2}, ["deployed", "failed"]),
+    ],
+    ids=["left", "uninstalled", "rolled back", "cleaned up", "trimmed"],
+)
+def test_a_failure_leaves_what_it_leaves_with_helm(repo, theirs, ours, compare, tags, flag, settings, statuses):
+    repo.commit(failing("post-install" if tags == ["crash"] else "post-upgrade"))
+    for tag in tags:
+        theirs.deploy(repo.path / "app", {"tag": tag}, flag, succeeds=tag != "crash")
+        assert ours.deploy({"values": {"tag": tag}, **settings})["ready"] == (tag != "crash")
+        found = compare(f"tag {tag}")
+    assert [record["info"]["status"] for record in found.records.values()] == statuses
+
+
+def test_a_failing_test_is_recorded_as_helm_records_it(repo, theirs, ours, compare):
+    repo.commit(failing("test"))
+    theirs.deploy(repo.path / "app", {"tag": "crash"})
+    assert theirs.helm.run("test", "web", check=False).returncode != 0
+    assert ours.deploy({"values": {"tag": "crash"}, "test": True})["failed"]
+    assert compare("test").printed["status"][1] == "deployed"
