@@ -15,7 +15,7 @@ from gitopsd.core.objects.identity import Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.release import sync_windows
 from gitopsd.core.release.dependencies import Blocker
-from gitopsd.core.release.rollout import RETRY_ADVICE
+from gitopsd.core.release.rollout import RETRY_ADVICE, Halt
 from gitopsd.core.release.target import TargetRevision
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import WRITES, Action, AppStatus, ChangeSetEntry, failed_with
@@ -117,6 +117,11 @@ def seconds_until(moment: float | None) -> float | None:
 def failed(app: Key, error: GitopsdError, revision: str = "") -> ReconcileResult:
     events = (Event.STOPPED_SHORT,) if error.reason.is_invalid_revision else ()
     return ReconcileResult(failed_with(AppStatus(app, revision), error), Requeue(with_backoff=True), events)
+
+
+def halted(status: AppStatus, halt: Halt) -> AppStatus:
+    status = replace(status, ready=False, reason=halt.reason, message=halt.message)
+    return replace(status, failed=halt.state == "failed", progressing=halt.state == "waiting")
 
 
 def suspended(app: App, revision: str = "", by: Suspension | None = None, *, pinned: bool = False) -> ReconcileResult:

@@ -49,6 +49,9 @@ def render_release(command: TemplateCommand, settings: Helm, view: ClusterView) 
         raise BuildError(f"{chart.label}: helm did not print the release as JSON") from None
     hooks = printed.get("hooks") or []
     text = printed.get("manifest", "") + "".join(f"---\n# Source: {one['path']}\n{one['manifest']}\n" for one in hooks)
+    output = Output([*crds, *split_by_source(text.encode())], warnings)
+    if rendering.release is not None:
+        return output, rendering.release  # A rerender is only compared with the first, and needs no record of its own.
     templates = sorted((path, data) for path, data in chart.files() if _TEMPLATE.match(path))
     source = hashlib.sha256(repr(templates).encode())
     decisive = [printed["chart"].get("metadata"), printed["chart"].get("values"), printed.get("config")]
@@ -65,7 +68,7 @@ def render_release(command: TemplateCommand, settings: Helm, view: ClusterView) 
         frozenset((manifest.body["kind"], manifest.body["metadata"]["name"]) for manifest in in_crds),
         tuple(dict.fromkeys(one.get("kind", "") for one in hooks)),
     )
-    return Output([*crds, *split_by_source(text.encode())], warnings), release
+    return output, release
 
 
 def _crds(command: TemplateCommand, view: ClusterView, position: Position) -> list[RenderedFile]:

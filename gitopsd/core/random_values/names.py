@@ -16,6 +16,7 @@ from gitopsd.core.objects.identity import Json, ObjectId, id_of
 from gitopsd.core.random_values.fields import decoded
 from gitopsd.core.random_values.renders import aligned, parts_in
 from gitopsd.core.random_values.words import SEPARATORS, Word, word_of
+from gitopsd.core.render.desired import RUN_TO_AN_END
 from gitopsd.core.render.manifest import Build
 
 _Part = tuple[str, ...]
@@ -41,7 +42,7 @@ class _RandomName:
     def is_for_one_revision(self) -> bool:
         """Such an object has a random name because it cannot be updated, or is to run again."""
         body = self.bodies[0]
-        return body["kind"] in ("Job", "Pod") or body.get("immutable") is True or is_hook(body)
+        return body["kind"] in RUN_TO_AN_END or body.get("immutable") is True or is_hook(body)
 
     @property
     def content(self) -> list[str]:

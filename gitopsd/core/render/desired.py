@@ -189,7 +189,7 @@ def prepare(build: Build, owner: Owner, default_namespace: str, catalogue: Catal
     # A release's record lists every hook, whether or not it is to run.
     hooks = {key: item for key, item in objects.items() if item.hook and (item.hook.runs or item.hook.of_release)}
     if release is not None:
-        hooks |= in_helms_order(hooks, release.hook_kinds)
+        hooks |= _in_helms_order(hooks, release.hook_kinds)
     objects = {key: item for key, item in objects.items() if item.hook is None}
     refused = tuple(rejected), tuple(unresolved)
     return DesiredSet(objects, *refused, frozenset(scaled), build.notes, build.secrets, hooks, release=release)
@@ -203,7 +203,7 @@ def _under_another_id(hook: Desired, first: Desired, taken: Container[ObjectId])
     return replace(hook, id=next(found for found in ids if found not in taken), alias_of=hook.id)
 
 
-def in_helms_order(hooks: Mapping[ObjectId, Desired], kind_order: Sequence[str]) -> dict[ObjectId, Desired]:
+def _in_helms_order(hooks: Mapping[ObjectId, Desired], kind_order: Sequence[str]) -> dict[ObjectId, Desired]:
     """Gives each of a release's hooks a wave of its own, by weight, then name, and then kind."""
 
     def place(item: Desired) -> tuple[int, str, int]:

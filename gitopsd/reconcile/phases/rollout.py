@@ -138,7 +138,9 @@ class _Rollout:
                 own = checks_of(changes.entries()) if of_everything else []
                 found = self._waiter.assess([*own, *destination.cluster.health.named_by(self._app, destination.client)])
                 halt = self._waiter.halt_unless_healthy(found, "health", Reason.HEALTH_CHECK_FAILED)
-                return self._naming_waiting_hooks(halt) if halt and before is HookPhase.POST_SYNC else halt
+                if halt is not None and halt.state == "failed" and before is HookPhase.POST_SYNC:
+                    return self._naming_waiting_hooks(halt)
+                return halt
             case rollout.Prune():
                 is_syncing = self._mode is Mode.SYNC and not self._request.dry_run
                 if desired and is_syncing and not self._history.begun.finished:
@@ -154,7 +156,7 @@ class _Rollout:
         desired = self._plan.rendered.desired
         runs = due_runs(self._plan.hooks, desired) if desired else []
         waiting = [hook.id for hook, group in runs if group.phase is HookPhase.POST_SYNC and is_helm_hook(hook.body())]
-        if not waiting or halt.state != "failed":
+        if not waiting:
             return halt
         advice = "Helm would not wait, and neither does `helm.lifecycle: release`"
         return halt._replace(message=f"{halt.message}; the hook {listed(sorted(waiting))} waits for that; {advice}")

@@ -22,7 +22,7 @@ from gitopsd.core.text import listed, shorten
 from gitopsd.reconcile.changes import ChangeSet
 from gitopsd.reconcile.phases.load import Task
 from gitopsd.reconcile.phases.rollout import RolloutResult
-from gitopsd.reconcile.result import Event, ReconcileResult, Requeue, earliest, seconds_until
+from gitopsd.reconcile.result import Event, ReconcileResult, Requeue, earliest, halted, seconds_until
 from gitopsd.reconcile.state.history import HistoryRecorder
 from gitopsd.reconcile.steps.outcomes import known_outcome
 from gitopsd.reconcile.steps.prune import PruneResult
@@ -109,8 +109,7 @@ def _unmasked_status(task: Task, rollout: RolloutResult, health: HealthReport) -
     # An object whose creation is held cannot become healthy, and only the hold's message names the ways out.
     lacks_held = any(one.action is Action.HELD and one.health is Health.NOT_FOUND for one in health.entries)
     if halt is not None and not failures and not (lacks_held and halt.state == "unhealthy"):
-        status = replace(status, ready=False, reason=halt.reason, message=halt.message)
-        return replace(status, failed=halt.state == "failed", progressing=halt.state == "waiting")
+        return halted(status, halt)
     if not status.message and (sick := next((one for one in health.entries if one.health is Health.FAILED), None)):
         return replace(status, message=shorten(f"{sick.id}: {sick.message or 'it has failed'}"))
     return status

@@ -102,11 +102,12 @@ class ReleaseKeeper:
         self, digests: RevisionDigests, plans: Mapping[ObjectId, ObjectPlan], restored: Revision | None
     ) -> HelmRevision:
         """Says what the revision is to Helm. One that has begun keeps what was decided then."""
-        stored, release = self._txn.stored, self._release
+        stored, release, records = self._txn.stored, self._release, self._storage.summaries()
         ours = numbering.release_of(begun(stored.history, digests), release.name, release.namespace)
         if ours is not None and ours.position == release.position and not stored.moved:
-            overruled = (one for one in self._storage.summaries()[-1:] if not numbering.is_known(one, stored.history))
-            return ours.but(number=max([ours.number, *(one.number + 1 for one in overruled if self._is_manual)]))
+            if self._is_manual and records and not numbering.is_known(records[-1], stored.history):
+                return ours.but(number=max(ours.number, records[-1].number + 1))  # It overrules that revision.
+            return ours
         # What an uninstall leaves behind is no sign of a running release.
         has_objects = any(
             plans[object_id].live if object_id in plans else self._txn.records[object_id].uid
@@ -114,7 +115,7 @@ class ReleaseKeeper:
             if not (item.outlives or item.markers.prune == "disabled" or object_id.kind == "PersistentVolumeClaim")
             if kinds.stage_of(object_id) != kinds.DEFINITIONS
         )
-        entries, records = () if stored.moved else stored.history, self._storage.summaries()
+        entries = () if stored.moved else stored.history
         return numbering.new_revision(
             release, records, entries, digests.deployment, restored=restored, has_objects=has_objects
         )

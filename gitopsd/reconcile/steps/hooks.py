@@ -155,7 +155,7 @@ class HookRunner:
 
     def yet_to_start(self, group: RunHooks) -> list[Desired]:
         members = _members(self._desired, group, self._operation)
-        return [hook for hook in members if _name(group.phase, hook) not in self._history.begun.hooks]
+        return [hook for hook in members if run_name(group.phase, hook.id) not in self._history.begun.hooks]
 
     def run(self, group: RunHooks) -> Halt | None:
         """Starts the hooks of one phase and wave together, and halts until all of them have succeeded."""
@@ -189,7 +189,7 @@ class HookRunner:
     def tidy(self, phase: HookPhase) -> None:
         """Deletes the hooks of a phase that are to go once they have succeeded."""
         for hook in sorted(self._desired.hooks.values(), key=lambda hook: hook.wave or 0, reverse=True):
-            run = self._history.begun.hooks.get(_name(phase, hook))
+            run = self._history.begun.hooks.get(run_name(phase, hook.id))
             if run is not None and run.state == "succeeded" and hook.hook is not None and hook.hook.delete_on_success:
                 self._remove(phase, hook, run)
 
@@ -223,14 +223,16 @@ class HookRunner:
         return f"{'pre' if phase in (HookPhase.PRE_SYNC, HookPhase.PRE_DELETE) else 'post'}-{self._operation}"
 
     def _run_of(self, phase: HookPhase, hook: Desired) -> HookRun:
-        return self._history.begun.hooks[_name(phase, hook)]
+        return self._history.begun.hooks[run_name(phase, hook.id)]
 
     def _record_starts(self, phase: HookPhase, members: list[Desired]) -> None:
         current, records = self._history.begun, self._txn.records
-        new = [hook for hook in members if _name(phase, hook) not in current.hooks]
+        new = [hook for hook in members if run_name(phase, hook.id) not in current.hooks]
         for hook in new:
-            run = HookRun(id=self._destination.digest([current.digest, current.waiting_since, _name(phase, hook)])[:7])
-            self._history.note_hook(_name(phase, hook), run.but(started_at=time.time()) if hook.outlives else run)
+            run = HookRun(
+                id=self._destination.digest([current.digest, current.waiting_since, run_name(phase, hook.id)])[:7]
+            )
+            self._history.note_hook(run_name(phase, hook.id), run.but(started_at=time.time()) if hook.outlives else run)
             if self._namesake(hook) is not None:
                 continue
             instance = _instance(hook, run.id)
@@ -361,13 +363,13 @@ class HookRunner:
             obj = client.reader.get(resource, instance.namespace, instance.name)
             if obj is not None and _is_of(obj, run) and not self._must_stay(hook, obj):
                 self._delete(resource, instance, obj["metadata"]["uid"])
-        self._history.note_hook(_name(phase, hook), run.but(tidied=True))
+        self._history.note_hook(run_name(phase, hook.id), run.but(tidied=True))
 
     def _must_stay(self, hook: Desired, obj: Json) -> bool:
         if hook.id.kind in (*PROTECTED_KINDS, *self._app.spec.prune_guard.protected_kinds):
             return True
         # A Job cannot run again in place, and charts mark theirs `keep` only to have them survive an uninstall.
-        return hook.id.kind not in ("Job", "Pod") and markers_of(obj).prune in ("disabled", "confirm")
+        return hook.id.kind not in RUN_TO_AN_END and markers_of(obj).prune in ("disabled", "confirm")
 
     def _delete(self, resource: Resource, object_id: ObjectId, uid: str) -> bool:
         """Returns whether the name is free now."""
@@ -382,7 +384,7 @@ class HookRunner:
             if hook.outlives and run.state in ("succeeded", "failed"):
                 run = run.but(ended_at=time.time())
                 self._history.restart_clock()
-            self._history.note_hook(_name(phase, hook), run)
+            self._history.note_hook(run_name(phase, hook.id), run)
             self._txn.save(history=self._history.entries, render_key="")
 
     def _resource(self, hook: Desired) -> Resource:
@@ -420,10 +422,6 @@ def _members(desired: DesiredSet, group: RunHooks, operation: Operation) -> list
     in_wave = (hook for hook in desired.hooks.values() if (hook.wave or 0) == group.wave)
     members = [hook for hook in in_wave if group.phase in _phases(hook, operation)]
     return sorted(members, key=lambda hook: (hook.stage, hook.id))
-
-
-def _name(phase: HookPhase, hook: Desired) -> str:
-    return run_name(phase, hook.id)
 
 
 def _instance(hook: Desired, run: str) -> ObjectId:

@@ -30,7 +30,7 @@ from gitopsd.core.status import Action, AppStatus, ChangeSetEntry, Circumstances
 from gitopsd.reconcile.changes import ChangePlan, ChangeSet, Rendered
 from gitopsd.reconcile.claims import Claims
 from gitopsd.reconcile.destination import Destination
-from gitopsd.reconcile.result import Event, ReconcileResult, Requeue, earliest, seconds_until
+from gitopsd.reconcile.result import Event, ReconcileResult, Requeue, earliest, halted, seconds_until
 from gitopsd.reconcile.state.history import RevisionLog
 from gitopsd.reconcile.state.inventory import InventoryTransaction
 from gitopsd.reconcile.steps.hooks import HookRunner, hooks_due
@@ -67,8 +67,7 @@ class Outcome:
         status = replace(status, objects=(*self.hooks, *pruned.sorted_entries()), notes=self.notes)
         status = conclude(status, Circumstances(blocked=pruned.blocked, ways_out=ways_out))
         if halt is not None:
-            status = replace(status, ready=False, reason=halt.reason, message=halt.message)
-            status = replace(status, failed=halt.state == "failed", progressing=halt.state == "waiting")
+            status = halted(status, halt)
         after = seconds_until(earliest(pruned.wake_at, self.wake_at))
         requeue = Requeue(after, with_backoff=pruned.retry, on_any_event=pruned.waiting)
         return ReconcileResult(status, requeue, (Event.PRUNE_HELD,) if pruned.newly_held else ())
@@ -122,8 +121,8 @@ class Uninstaller:
         if outcome.is_done and hooks is not None and (halt := hooks.run(HookPhase.POST_DELETE)):
             if halt.state == "waiting":
                 # Only from here on would the App's return be an install.
-                for last in (one for one in self._storage.summaries()[-1:] if one.status != UNINSTALLING):
-                    self._storage.amend(last, status=UNINSTALLING)
+                if (records := self._storage.summaries()) and records[-1].status != UNINSTALLING:
+                    self._storage.amend(records[-1], status=UNINSTALLING)
                 return Outcome(outcome.pruned, halt, hooks.entries, notes, hooks.wake_at)
             outcome.notes += (halt.message,)  # As for Helm, the release ends all the same.
         if outcome.is_done:
