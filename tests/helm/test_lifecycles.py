@@ -68,6 +68,25 @@ def test_an_unchanged_object_gets_its_manifest_back_after_a_hook_of_its_name(git
     assert settings["data"] == {"for": "pods"} and "helm.sh/hook" not in json.dumps(settings["metadata"])
 
 
+def test_a_release_starts_no_hook_until_the_one_before_has_ended(gitops, cluster, namespace):
+    equals = hook_job("a-first", "pre-install", image="app:hang"), hook_job("b-second", "pre-install")
+    report = sync(gitops, chart_of(config_map("facts"), *equals), "release", timeout="3s")
+    assert report["reason"] == "HookFailed" and uids(cluster, "Job", namespace).keys() == {"a-first"}
+
+
+@pytest.mark.parametrize(("disabled", "expected"), [("install", "upgrade"), ("upgrade", "install")])
+def test_hooks_can_be_turned_off_for_one_operation(gitops, cluster, namespace, disabled, expected):
+    gitops.repo.commit(
+        chart_of(service_account("shop"), *(config_map(name, **hook(f"pre-{name}")) for name in (disabled, expected)))
+    )
+    for size in (1, 2):
+        gitops.app(
+            path="app", helm={"lifecycle": "release", "values": {"size": size}, disabled: {"disableHooks": True}}
+        )
+        gitops.sync().ok()
+    assert uids(cluster, "ConfigMap", namespace).keys() & {disabled, expected} == {expected}
+
+
 NEEDS_ITS_HOOK = chart_of(deployment("shop", image="app:hang"), hook_job("seed", "post-install"))
 
 
