@@ -88,9 +88,10 @@ def test_no_proxy_does_not_override_the_kubeconfigs_proxy(configured, gateway, m
 
 def test_the_proxy_variable_needs_no_scheme_and_heeds_no_proxy(monkeypatch):
     monkeypatch.setenv("HTTPS_PROXY", "proxy.example.com:3128")
-    monkeypatch.setenv("NO_PROXY", "192.0.2.0/24")
+    monkeypatch.setenv("NO_PROXY", "192.0.2.0/24,*.corp.example,api.example:443")
     assert proxy_for("https://cluster.example.com", None).url == "http://proxy.example.com:3128"
-    assert proxy_for("https://192.0.2.1:443", None) is None
+    for exempt in ("192.0.2.1:443", "cluster.corp.example", "api.example"):
+        assert proxy_for(f"https://{exempt}", None) is None
 
 
 def test_the_trusted_certificate_need_not_be_a_root(configured, cluster):

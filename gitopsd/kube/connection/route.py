@@ -1,18 +1,18 @@
 """Builds the connection pool with kubectl's rules for proxies and TLS, where those of the kubernetes package differ."""
 
 import contextlib
-import ipaddress
+import os
 import ssl
 from typing import Any
 from urllib.parse import unquote
-from urllib.request import getproxies_environment
 
 import urllib3
-from kubernetes.client.rest import RESTClientObject, should_bypass_proxies
+from kubernetes.client.rest import RESTClientObject
 from urllib3.connection import HTTPSConnection
 from urllib3.util import Url, create_urllib3_context, make_headers, parse_url, resolve_cert_reqs
 
 from gitopsd.core.errors import ConfigError
+from gitopsd.core.syntax import proxy_variables
 
 
 def pool_for(configuration: Any, named_proxy: str | None) -> urllib3.HTTPConnectionPool:
@@ -31,7 +31,7 @@ def pool_for(configuration: Any, named_proxy: str | None) -> urllib3.HTTPConnect
 
 def proxy_for(server: str, named: str | None) -> Url | None:
     """`named` is the kubeconfig's `proxy-url`, which no environment variable overrides."""
-    if not (text := named or _from_environment(server)):
+    if not (text := named or proxy_variables.proxy_for(server, os.environ)):
         return None
     with contextlib.suppress(ValueError):
         proxy = parse_url(text if "://" in text else f"http://{text}")
@@ -39,20 +39,6 @@ def proxy_for(server: str, named: str | None) -> Url | None:
             return proxy
     # The proxy's URL is not quoted, as it may hold a password.
     raise ConfigError(f"the proxy for {server} must be an http:// or https:// URL")
-
-
-def _from_environment(server: str) -> str | None:
-    address, proxies = parse_url(server), getproxies_environment()
-    if _is_loopback(address.host or "") or should_bypass_proxies(server, proxies.get("no", "")):
-        return None
-    return proxies.get(address.scheme or "")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class _Connection(HTTPSConnection):
