@@ -18,6 +18,7 @@ from gitopsd.core.objects.api_status import ApiStatus
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.reason import Reason
 from gitopsd.core.text import shorten
+from gitopsd.kube.capped_reply import ReplyTooLargeError, get_capped
 from gitopsd.kube.connection import Connection
 from gitopsd.kube.connection.exchange import Reply
 from gitopsd.kube.context import Context
@@ -55,6 +56,8 @@ class ApiRequest:
     body: Any = None
     headers: Mapping[str, str] = field(default_factory=dict)
     attempts: int = _ATTEMPTS
+    max_bytes: int | None = None
+    """For a GET. A larger reply is not read to its end, and raises ReplyTooLargeError."""
 
     @property
     def target(self) -> str:
@@ -105,11 +108,16 @@ class Transport:
         body = None if request.body is None else encode(request.body)
         headers = {**request.headers, **self._identity}
         send = partial(self._connection.send, request.method, request.target, body, headers)
-        return self._send_with_retries(request, ctx, send, _REPLY_TIMEOUT)
+        if request.max_bytes is not None:
+            send = partial(get_capped, self._connection, request.target, headers, request.max_bytes)
+        reply = self._send_with_retries(request, ctx, send, _REPLY_TIMEOUT)
+        if request.max_bytes is not None and len(reply.data) > request.max_bytes:
+            raise ReplyTooLargeError(request.path, request.max_bytes, reply.data)
+        return reply
 
     def stream(self, request: ApiRequest, ctx: Context, watch_timeout: float) -> urllib3.BaseHTTPResponse:
         """Opens a watch. A read from it fails after `watch_timeout` seconds of silence."""
-        send = partial(self._connection.stream, request.target, self._identity)
+        send = partial(self._connection.stream, request.target, {**request.headers, **self._identity})
         return self._send_with_retries(request, ctx, send, watch_timeout)
 
     def _send_with_retries(self, request: ApiRequest, ctx: Context, send: Callable[[float], R], seconds: float) -> R:
