@@ -11,11 +11,11 @@ import gzip
 import io
 import logging
 import math
+import os
 import ssl
 import sys
 import threading
 import time
-import urllib.request
 import zlib
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
@@ -23,6 +23,7 @@ from typing import NamedTuple, Self, TypeVar
 from urllib.parse import urlsplit
 
 from gitopsd import __version__
+from gitopsd.core.syntax import proxy_variables
 
 # httpx would load its own command line, and with it rich and pygments: 60 ms and 5 MiB. It does without when that
 # import fails. If a release renames the module, this line has no effect and only the saving is lost.
@@ -67,6 +68,8 @@ class TransferError(Exception):
         self.kind = "ProtocolError" if is_protocol_error else type(error).__name__
         self.os_error = cause if isinstance(cause, OSError) else None
         self.strerror = cause.strerror if isinstance(cause, OSError) else None
+        if isinstance(error, UnusableProxyError):
+            self.strerror = str(error)
         self.is_garbled = is_protocol_error and isinstance(cause, Exception)
         """The server sent something, but it is not valid HTTP."""
         if is_protocol_error and not self.is_garbled:
@@ -75,6 +78,10 @@ class TransferError(Exception):
             super().__init__(f"Tunnel connection failed: {error}")
         else:
             super().__init__(str(error))
+
+
+class UnusableProxyError(ValueError):
+    """The message does not quote the proxy's URL, which may hold a password."""
 
 
 class DecodeError(Exception):
@@ -109,29 +116,41 @@ def shown_url(url: str) -> str:
     return f"{urlsplit(url).scheme}://{_authority(url)}{path}"
 
 
-def environment_proxy(url: str) -> str | None:
-    """The proxy that `https_proxy` or `http_proxy` names for a URL, unless `no_proxy` exempts its host."""
-    if urllib.request.proxy_bypass(_authority(url)):
-        return None
-    return urllib.request.getproxies().get(urlsplit(url).scheme)
+def proxy_for(url: str, *, or_all_proxy: bool = False) -> str | None:
+    """The proxy that the environment names for a URL. Raises UnusableProxyError."""
+    proxy = proxy_variables.proxy_for(url, os.environ, or_all_proxy=or_all_proxy)
+    try:
+        if proxy:
+            origin_of(proxy)
+    except ValueError:
+        raise UnusableProxyError("its proxy must be an http:// or https:// URL") from None
+    return proxy
+
+
+def choose_proxies_for_requests() -> None:
+    """Makes the requests package follow our rule for proxies. Apprise sends with it, and has no setting for them."""
+    import requests.sessions
+
+    def proxies(url: str, no_proxy: str | None = None) -> dict[str, str]:
+        proxy = proxy_variables.proxy_for(url, os.environ, or_all_proxy=True)
+        return {"all": proxy} if proxy else {}
+
+    vars(requests.sessions)["get_environ_proxies"] = proxies
 
 
 class Client:
     """Sends requests over one pool of connections for each origin. It never retries, and it keeps no cookies.
 
     All of its requests together get `seconds`, after which they raise TimeoutError. A client without that deadline must
-    give each request a `timeout`. `proxy_for` and `tls_for` are given the first URL of each origin. Where they give
-    None, the connection is direct and trusts the system's certificate authorities.
+    give each request a `timeout`. `tls_for` is given the first URL of each origin. Where it gives None, the connection
+    trusts the system's certificate authorities.
     """
 
     def __init__(
-        self,
-        seconds: float = math.inf,
-        proxy_for: Callable[[str], str | None] = lambda _: None,
-        tls_for: Callable[[str], ssl.SSLContext | None] = lambda _: None,
+        self, seconds: float = math.inf, tls_for: Callable[[str], ssl.SSLContext | None] = lambda _: None
     ) -> None:
         self._deadline = time.monotonic() + seconds
-        self._proxy_for, self._tls_for = proxy_for, tls_for
+        self._tls_for = tls_for
         self._pools: dict[Origin, httpx.HTTPTransport] = {}
 
     def __enter__(self) -> Self:
@@ -233,8 +252,7 @@ class Client:
         origin = origin_of(url)
         if origin not in self._pools:
             proxy = None
-            if address := self._proxy_for(url):
-                address = address if "://" in address else f"http://{address}"
+            if address := proxy_for(url):
                 proxy = httpx.Proxy(address, ssl_context=_system_trust() if origin_of(address)[0] == "https" else None)
             # Loading the authorities takes milliseconds, which plain HTTP is spared.
             verify = (self._tls_for(url) or _system_trust()) if origin.scheme == "https" else False

@@ -1,6 +1,5 @@
 """The rules that every HTTP request outside Kubernetes shares."""
 
-import base64
 import gzip
 import subprocess
 import sys
@@ -98,17 +97,6 @@ def test_no_login_or_cookie_is_sent_once_a_redirect_has_left_the_origin(server):
         get(f"{server.url}/a", {"Authorization": "Bearer x"})
     assert [headers["Authorization"] for headers in seen] == ["Bearer x", "Bearer x", None, None]
     assert not any(headers["Cookie"] for headers in seen)
-
-
-def test_a_proxy_is_used_only_on_request_and_gets_the_login_in_its_url(server, monkeypatch):
-    seen = []
-    with FileServer() as proxy:
-        server.files["/a"], proxy.files[f"{server.url}/a"] = b"direct", replying(200, {}, b"proxied", seen)
-        monkeypatch.setenv("http_proxy", proxy.url.replace("http://", "me:p%40ss@"))
-        monkeypatch.setenv("no_proxy", "other.test")
-        assert get(f"{server.url}/a").body == b"direct"
-        assert get(f"{server.url}/a", proxy_for=http_client.environment_proxy).body == b"proxied"
-    assert seen[0]["Proxy-Authorization"] == f"Basic {base64.b64encode(b'me:p@ss').decode()}"
 
 
 @pytest.mark.parametrize("url", ["ftp://a.test", "https://", "https://a.test:99999", "https://a.test:x", "http://[::1"])

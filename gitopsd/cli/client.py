@@ -15,6 +15,7 @@ from gitopsd import http_client
 from gitopsd.core.errors import ConfigError, GitopsdError, NotFoundError
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.reason import Reason
+from gitopsd.core.syntax import proxy_variables
 from gitopsd.core.syntax.duration import format_duration
 
 _CONNECT_SECONDS = 10
@@ -72,7 +73,7 @@ class PlanChanged(GitopsdError):
 
 
 class Client:
-    """Calls the daemon directly, whatever proxy the environment names.
+    """Calls the daemon's HTTP API.
 
     Only `sync` ever repeats a request, since an approval must not be given twice. No redirect is followed, since the
     token would go along. A daemon refuses a parameter that it does not know, so an older one never ignores a `plan`.
@@ -178,6 +179,8 @@ class Client:
         except http_client.TransferError as error:
             cause = error.strerror or error
             problem = f"no answer from the daemon at {self._server}: {cause}; is it running, and --server right?"
+            if proxy_variables.proxy_for(self._server, os.environ):
+                problem += " To go around the proxy, add it to NO_PROXY"
             raise GitopsdError(problem, reason=Reason.UNREACHABLE) from None
         try:
             reply = orjson.loads(response.body)

@@ -39,7 +39,7 @@ def download(url: str, timeout: float, allowed: Sequence[str]) -> bytes:
         address = urljoin(origin, location)
         return checked(address, f"it redirects to {displayed(address)}, which")
 
-    client = http_client.Client(timeout, http_client.environment_proxy)
+    client = http_client.Client(timeout)
     checked(url, "it")
     try:
         response = client.run("download", lambda: client.get(url, {}, redirect, limit=MAX_FILE_BYTES, decode=True))
@@ -94,9 +94,7 @@ class RepositoryClient:
         home = origin_of(repository.replace("oci://", "https://", 1))
         self.tls = tls
         self._timeout = timeout
-        self._client = http_client.Client(
-            timeout, _repository_proxy, lambda url: tls.home if origin_of(url) == home else tls.elsewhere
-        )
+        self._client = http_client.Client(timeout, lambda url: tls.home if origin_of(url) == home else tls.elsewhere)
 
     def run(self, work: Callable[[], T]) -> T:
         """Runs `work` until the deadline at most, and then closes the connections."""
@@ -163,15 +161,6 @@ def _redirect(url: str, location: str) -> str:
     if (origin_of(url).scheme, origin_of(target).scheme) == ("https", "http"):
         raise SourceError(f"{shown_url(url)} redirects to plain HTTP")
     return target
-
-
-def _repository_proxy(url: str) -> str | None:
-    """Unlike a download, a repository on this machine is never proxied, and `no_proxy` is matched without the port."""
-    scheme, host, _ = origin_of(url)
-    proxy = None if is_loopback(host) else http_client.environment_proxy(f"{scheme}://{host}")
-    if proxy and "://" in proxy:
-        origin_of(proxy)  # Raises for a proxy that is not HTTP.
-    return proxy
 
 
 @contextlib.contextmanager

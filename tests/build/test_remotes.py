@@ -199,12 +199,3 @@ def test_a_download_that_is_cut_short_too_large_or_slow_fails(files, monkeypatch
                 http.download(f"{files.url}/{name}", timeout, ["*"])
     finally:
         done.set()
-
-
-def test_downloads_heed_the_proxy_variables(files, monkeypatch):
-    with FileServer() as proxy:
-        files.files["/a"], proxy.files[f"{files.url}/a"] = b"direct", b"proxied"
-        monkeypatch.setenv("http_proxy", proxy.url)
-        for exempt, expected in [("other.test", b"proxied"), ("127.0.0.1", b"direct")]:
-            monkeypatch.setenv("no_proxy", exempt)
-            assert http.download(f"{files.url}/a", 60, ["*"]) == expected

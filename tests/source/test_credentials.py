@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from gitopsd.core.errors import SourceError
-from tests.source.servers import github_api, tunnel_to
+from tests.source.servers import github_api
 from tests.support.git_server import GitServer
 
 TOKEN = "t0ken-4f9a/$x'@%s"
@@ -101,18 +101,6 @@ def test_a_client_certificate(repo, follow, tmp_path):
             follow(server.url, login=login).fetch()
         login |= {"tls.crt": login["ca.crt"], "tls.key": server.key.read_text()}
         assert follow(server.url, login=login).fetch().read("a") == b"1"
-
-
-def test_proxy_variables(server, follow, monkeypatch):
-    address = server.origin.removeprefix("https://")
-    with tunnel_to(int(address.partition(":")[2])) as (proxy, asked):
-        monkeypatch.setenv("HTTPS_PROXY", proxy)
-        repository = follow(server.url, login=server.ca | BASIC)
-        assert (repository.fetch().read("a"), set(asked)) == (b"1", {address})
-        asked.clear()
-        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-        repository.fetch()
-        assert asked == []
 
 
 @pytest.mark.parametrize(

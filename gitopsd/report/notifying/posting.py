@@ -38,15 +38,15 @@ def encoded(payload: object) -> bytes:
 def post(url: str, body: bytes, headers: Mapping[str, str], *, harmless: bytes = b"") -> None:
     """Raises DeliveryError unless the receiver accepts. A 400 whose text contains `harmless` counts as accepted.
 
-    This uses httpx's own client, so the proxy variables include ALL_PROXY and a login in the URL is sent as basic
-    authentication.
+    This uses httpx's own client, so a login in the URL is sent as basic authentication.
     """
-    from gitopsd.http_client import USER_AGENT, httpx
+    from gitopsd.http_client import USER_AGENT, UnusableProxyError, httpx, proxy_for
 
     headers = {"Content-Type": "application/json", "User-Agent": USER_AGENT, **headers}
     try:
+        proxy = proxy_for(url, or_all_proxy=True)
         with (
-            httpx.Client(verify=_trust(), timeout=TIMEOUT, follow_redirects=False) as client,
+            httpx.Client(verify=_trust(), timeout=TIMEOUT, proxy=proxy, trust_env=False) as client,
             client.stream("POST", url, content=body, headers=headers) as reply,
         ):
             status = reply.status_code
@@ -55,6 +55,8 @@ def post(url: str, body: bytes, headers: Mapping[str, str], *, harmless: bytes =
     except httpx.HTTPError as error:
         cause = ": its certificate is not trusted" if "CERTIFICATE_VERIFY_FAILED" in str(error) else ""
         raise DeliveryError(f"no answer from the receiver ({type(error).__name__}){cause}") from None
+    except UnusableProxyError as error:
+        raise DeliveryError(f"cannot reach the receiver: {error}") from None
     except (httpx.InvalidURL, UnicodeError):
         raise DeliveryError("the address or the token has a character that HTTP does not allow") from None
     retry_after = reply.headers.get("Retry-After", "")

@@ -121,7 +121,7 @@ class Cache:
 
     def fetch(self, remote: Remote, refspecs: Sequence[str], deadline: Deadline) -> None:
         with self._writing():
-            git_program.run(self.path, [*_FETCH, "--", remote.url, *refspecs], deadline, remote.access, _SETTINGS)
+            remote.run_git(self.path, [*_FETCH, "--", remote.url, *refspecs], deadline, _SETTINGS)
 
     def point(self, ref: str, commit: str, deadline: Deadline) -> None:
         """Points a ref at a commit."""

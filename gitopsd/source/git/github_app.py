@@ -50,7 +50,7 @@ def new_token(secret: Mapping[str, bytes], deadline: Deadline) -> Token:
         raise ValueError("githubAppBaseURL must be a URL like https://github.example.com/api/v3")
     api = (api or _DEFAULT_API).rstrip("/")
     jwt, tls = _jwt(app, secret), _tls(secret.get("ca.crt", b""))
-    client = http_client.Client(deadline.left(api), http_client.environment_proxy, lambda _: tls)
+    client = http_client.Client(deadline.left(api), lambda _: tls)
     try:
         with client:
             if not installation:

@@ -3,11 +3,13 @@
 import difflib
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.spec.source import Ref
+from gitopsd.core.syntax import proxy_variables
 from gitopsd.core.syntax.git_url import is_local, local_path, without_credentials
 from gitopsd.core.syntax.semver import highest_tags
 from gitopsd.source.git import git_program
@@ -38,12 +40,17 @@ class Remote:
     """The URL holds no credentials; those are in `access`."""
     access: RemoteAccess
 
+    def run_git(
+        self, git_dir: Path | None, arguments: Sequence[str], deadline: Deadline, settings: Sequence[tuple[str, str]]
+    ) -> bytes:
+        """Runs a command that talks to this remote."""
+        access = _with_variables(self.access, proxy_variables.for_git(self.url, os.environ))
+        return git_program.run(git_dir, arguments, deadline, access, settings)
+
     def list_refs(self, deadline: Deadline) -> Refs:
         """Asks the remote for its refs. This needs no cache and writes nothing."""
         # The original protocol lists the refs in its first reply; version 2 takes a second request.
-        output = git_program.run(
-            None, ["ls-remote", "--", self.url], deadline, self.access, [("protocol.version", "0")]
-        )
+        output = self.run_git(None, ["ls-remote", "--", self.url], deadline, [("protocol.version", "0")])
         refs = Refs({}, {})
         for line in os.fsdecode(output).split("\n"):
             digest, tab, name = line.partition("\t")
@@ -52,6 +59,11 @@ class Remote:
                 if name.startswith("refs/tags/") and not name.endswith("^{}"):
                     refs.tags[name] = digest
         return refs
+
+
+def _with_variables(access: RemoteAccess, variables: Mapping[str, str]) -> RemoteAccess:
+    redirected = _with_variables(access.when_redirected, variables) if access.when_redirected else None
+    return replace(access, environment={**access.environment, **variables}, when_redirected=redirected)
 
 
 def followed_target(

@@ -20,6 +20,9 @@ def send(receiver: Receiver, notice: Notice) -> None:
         _silence_libraries()
         import apprise
 
+        from gitopsd import http_client
+
+        http_client.choose_proxies_for_requests()
         asset = apprise.AppriseAsset(app_id="gitopsd", app_desc="gitopsd", http_redirects=False, async_mode=False)
         service = apprise.Apprise.instantiate(receiver.address, asset=asset)
     if service is None:
