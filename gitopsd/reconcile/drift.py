@@ -1,6 +1,6 @@
-"""A shortcut for large Apps: undoes edits to a few objects without going over the others.
+"""A shortcut for large Apps: undoes edits and deletions of a few objects without going over the others.
 
-It takes only plain updates of an App that is at rest, and leaves everything else to a whole reconcile.
+It takes only plain writes of an App that is at rest, and leaves everything else to a whole reconcile.
 """
 
 import time
@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gitopsd.core.inventory.strip_log import logged
-from gitopsd.core.objects.identity import ObjectId
+from gitopsd.core.objects.identity import CRD, JOB, NAMESPACE, POD, ObjectId
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.plan.object_plan import ObjectPlan, Write
 from gitopsd.core.random_values.keeper import is_outdated
@@ -30,6 +30,8 @@ from gitopsd.runtime.render.cache import RenderCache
 
 FEWEST_OBJECTS = 200
 """Below this, a whole reconcile takes hardly longer than its requests."""
+_NOT_SIMPLY_RESTORED = (NAMESPACE, CRD, JOB, POD)
+"""The first two take other objects with them. Whether the others may run again depends on how they ended."""
 
 
 class Drift(NamedTuple):
@@ -63,13 +65,13 @@ def repair_objects(
         return None
     if is_outdated(desired, txn.records, lambda _: None):
         return None
-    if not all(_was_only_edited(task, desired, object_id) for object_id in drift.objects):
+    if not all(_stands_alone(task, desired, object_id) for object_id in drift.objects):
         return None
     differ = Differ(task, Rendered(digests, (), desired), decision, claims)
     with timer("observe"):
         differ.diff_objects(list(drift.objects))
     changes = ChangeSet(differ.plan())
-    if not all(map(_is_plain, changes.plans.values())):
+    if changes.plan.new_namespaces or not all(map(_is_plain, changes.plans.values())):
         return None
 
     record_intent(txn, changes, build.artifact.revision.id)
@@ -89,20 +91,23 @@ def repair_objects(
     return replace(drift.last, status=status, requeue=requeue, events=(), timings=timer.seconds)
 
 
-def _was_only_edited(task: Task, desired: DesiredSet, object_id: ObjectId) -> bool:
-    """Whether it is still the object that we applied from this manifest, and still ours."""
+def _stands_alone(task: Task, desired: DesiredSet, object_id: ObjectId) -> bool:
+    """Whether it was applied from this manifest, and is either still ours or gone without further consequence."""
     destination = task.destination
     item, record = desired.objects.get(object_id), task.state.txn.records.get(object_id)
     if item is None or record is None or record.manifest != item.digest or record.stale:
         return False
     live = destination.live(item.api_version, object_id)
+    if live is None:
+        is_rendered_from_live = object_id in desired.objects_with_random_values
+        return bool(record.uid) and not is_rendered_from_live and object_id.group_kind not in _NOT_SIMPLY_RESTORED
     is_ours = isinstance(live, LiveObject) and live.uid == record.uid and destination.owner.owns(live.owner)
     return is_ours and not restart_marker_changed(desired, destination, object_id)
 
 
 def _is_plain(plan: ObjectPlan) -> bool:
-    is_update = plan.write is Write.UPDATE and not plan.awaits_turn
-    return not plan.warning and (is_update or plan.entry.action is Action.UNCHANGED)
+    is_due = plan.write in (Write.CREATE, Write.UPDATE) and not plan.awaits_turn
+    return not plan.warning and (is_due or plan.entry.action is Action.UNCHANGED)
 
 
 def _amended(last: AppStatus, repaired: list[ChangeSetEntry]) -> AppStatus:

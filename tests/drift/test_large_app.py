@@ -39,13 +39,40 @@ def test_an_edit_is_repaired_and_reported_without_a_whole_reconcile(whole_reconc
     assert not whole_reconciles
 
 
-def test_a_deletion_takes_a_whole_reconcile(whole_reconciles, gitops, repo, cluster, namespace):
-    repo.commit({"all.yaml": [objects.config_map("a", {"level": "info"})]})
-    gitops.daemon().sync().ok()
+def test_a_deleted_object_is_restored_alone_and_can_still_be_pruned(whole_reconciles, gitops, repo, cluster, namespace):
+    repo.commit({f"{name}.yaml": [objects.config_map(name, {"level": "info"})] for name in "abc"})
+    api = gitops.daemon()
+    api.sync().ok()
     whole_reconciles.clear()
+
     cluster.delete("ConfigMap", "a", namespace)
-    eventually(lambda: data_of(cluster, namespace, "a") == {"level": "info"})
-    assert whole_reconciles
+    eventually(lambda: api.app().row("a")["message"] == "it was deleted outside Git")
+    assert data_of(cluster, namespace, "a") == {"level": "info"}
+    assert api.app().ok().actions == {"ConfigMap/a": "created", "ConfigMap/b": "unchanged", "ConfigMap/c": "unchanged"}
+    assert not whole_reconciles
+
+    repo.commit({"a.yaml": None})
+    assert api.sync().ok().row("a")["action"] == "pruned"
+
+
+@pytest.mark.usefixtures("whole_reconciles")
+def test_the_apps_health_follows_a_workload_that_is_restored(gitops, repo, cluster, namespace):
+    repo.commit({"all.yaml": [objects.deployment("web")]})
+    api = gitops.daemon()
+    eventually(lambda: api.app().ok()["health"] == "Current")
+    uid = cluster.get("Deployment", "web", namespace)["metadata"]["uid"]
+    cluster.delete("Deployment", "web", namespace)
+    eventually(lambda: cluster.get("Deployment", "web", namespace)["metadata"]["uid"] != uid)
+    eventually(lambda: api.app().ok()["health"] == "Current")
+
+
+def test_a_deleted_job_takes_a_whole_reconcile(whole_reconciles, gitops, repo, cluster, namespace):
+    repo.commit({"all.yaml": [objects.job("once")]})
+    api = gitops.daemon()
+    eventually(lambda: api.app().ok()["health"] == "Current")
+    whole_reconciles.clear()
+    cluster.delete("Job", "once", namespace)
+    eventually(lambda: whole_reconciles)
 
 
 @pytest.mark.usefixtures("whole_reconciles")

@@ -7,9 +7,8 @@ from typing import NamedTuple
 from gitopsd.core.health.pods import is_meant_to_end, pod_health
 from gitopsd.core.health.rules import job_health
 from gitopsd.core.health.status import Health, HealthStatus, is_met, with_reason
-from gitopsd.core.objects.identity import JOB, Json, group_kind_of
+from gitopsd.core.objects.identity import JOB, POD, Json, group_kind_of
 
-POD = ("", "Pod")
 # The Job controller gives its last Event the reason of the Job's condition Failed.
 _FAILURES = (
     "BackoffLimitExceeded",

@@ -65,6 +65,7 @@ CONFIG_MAP = ("", "ConfigMap")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 HPA = ("autoscaling", "HorizontalPodAutoscaler")
 JOB = ("batch", "Job")
+POD = ("", "Pod")
 VOLUMES = (("", "PersistentVolumeClaim"), ("", "PersistentVolume"))
 APP_KINDS = (("gitopsd.dev", "App"), ("gitopsd.dev", "AppSet"))
 

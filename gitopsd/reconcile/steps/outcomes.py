@@ -6,11 +6,11 @@ The watch sees an end however soon the object is removed. For an end that no wat
 from collections.abc import Mapping, MutableMapping
 from dataclasses import replace
 
-from gitopsd.core.health.outcome import POD, Outcome, Result, outcome_in_events, outcome_of
+from gitopsd.core.health.outcome import Outcome, Result, outcome_in_events, outcome_of
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.history import deployed
 from gitopsd.core.inventory.inventory import Record
-from gitopsd.core.objects.identity import JOB, ObjectId
+from gitopsd.core.objects.identity import JOB, POD, ObjectId
 from gitopsd.core.objects.resource import EVENTS
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.release.request import Request
