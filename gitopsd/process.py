@@ -4,14 +4,17 @@
 """
 
 import contextlib
+import math
 import os
+import resource
 import selectors
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -24,6 +27,7 @@ from gitopsd.core.syntax.duration import format_duration
 Child = subprocess.Popen[bytes]
 
 _STDERR_KEPT = 64 * 1024
+_MEASURE_EVERY = 0.05
 # The system closes our end of the child's stdin however we die, and a watcher in the child's group then kills the
 # group. Linux's parent-death signal would not do: it fires when the starting thread ends, and spares grandchildren.
 _WITH_LIFELINE = 'exec 3<&0; (trap "" TERM INT HUP; read _ <&3; kill -s KILL 0) & exec "$@" </dev/null 3<&-'
@@ -44,6 +48,16 @@ class Finished:
     status: int
     stdout: bytes
     stderr: str
+
+
+@dataclass(frozen=True)
+class MemoryCap:
+    """Bounds a program's memory without a cgroup, and so without any privilege. It works only on Linux."""
+
+    check: Callable[[int], None]
+    """Is told every 50 ms how many bytes the program's process group uses. It ends the program by raising."""
+    most_mapped: int
+    """The kernel refuses each process more writable memory than this, which covers the time between two checks."""
 
 
 def find_program(name: str, how_to_get: str, timeout: float = _VERSION_TIMEOUT, oldest: Version | None = None) -> str:
@@ -83,6 +97,7 @@ def run(
     max_output: int,
     cwd: Path | None = None,
     stdin: bytes = b"",
+    memory: MemoryCap | None = None,
 ) -> Finished:
     """Runs a program to its end. Only `env` is passed on, never our own environment."""
     name = Path(argv[0]).name
@@ -98,19 +113,21 @@ def run(
         )
     except OSError as error:
         raise ProgramError(f"cannot start {name}: {error.strerror}") from None
-    return finish(child, name, timeout=timeout, max_output=max_output, stdin=stdin)
+    return finish(child, name, timeout=timeout, max_output=max_output, stdin=stdin, memory=memory)
 
 
-def finish(child: Child, name: str, *, timeout: float, max_output: int, stdin: bytes = b"") -> Finished:
+def finish(
+    child: Child, name: str, *, timeout: float, max_output: int, stdin: bytes = b"", memory: MemoryCap | None = None
+) -> Finished:
     """Collects the output of a child that leads its own process group, and leaves nothing of that group behind."""
-    deadline = time.monotonic() + timeout
     with supervised(child):
+        watch = _Watch(child, timeout, memory)
         try:
-            stdout, stderr = _communicate(child, stdin, deadline, max_output)
+            stdout, stderr = _communicate(child, stdin, watch, max_output)
             if len(stdout) > max_output:
                 message = f"{name} printed more than the limit of {max_output:,} bytes"
                 raise ProgramError(message, reason=Reason.LIMIT_EXCEEDED)
-            status = child.wait(max(deadline - time.monotonic(), 0.001))
+            status = _wait(child, watch)
         except subprocess.TimeoutExpired:
             message = f"{name} did not finish within {format_duration(timeout)}"
             raise ProgramError(message, reason=Reason.TIMEOUT) from None
@@ -177,7 +194,56 @@ def stop(child: Child, grace: float = 0) -> int:
     return child.wait()
 
 
-def _communicate(child: Child, stdin: bytes, deadline: float, max_output: int) -> tuple[bytearray, bytearray]:
+class _Watch:
+    """Keeps a running child to its deadline and its cap on memory."""
+
+    def __init__(self, child: Child, timeout: float, memory: MemoryCap | None) -> None:
+        self._child, self._memory = child, memory
+        self._deadline, self._next_measurement = time.monotonic() + timeout, math.inf
+        if memory is not None and sys.platform == "linux":
+            self._next_measurement = time.monotonic() + _MEASURE_EVERY
+            # Not RLIMIT_AS, as Go reserves far more addresses than it uses. A lower limit of our own is inherited.
+            own, _ = resource.getrlimit(resource.RLIMIT_DATA)
+            if own == resource.RLIM_INFINITY or own > memory.most_mapped:
+                with contextlib.suppress(OSError):  # It has ended already, or a sandbox lacks the call.
+                    resource.prlimit(child.pid, resource.RLIMIT_DATA, (memory.most_mapped, memory.most_mapped))
+
+    def check(self) -> float:
+        """Raises if the child must end. Returns the seconds until the next check."""
+        if self._memory is not None and time.monotonic() >= self._next_measurement:
+            self._memory.check(_memory_of_group(self._child.pid))
+            self._next_measurement = time.monotonic() + _MEASURE_EVERY
+        now = time.monotonic()
+        if now >= self._deadline:
+            raise subprocess.TimeoutExpired(self._child.args, 0)
+        return max(min(self._deadline, self._next_measurement) - now, 0)
+
+
+def _memory_of_group(group: int) -> int:
+    """Returns the resident bytes of a process group, less those of files, which are shared and can be dropped."""
+    pages = 0
+    with contextlib.suppress(OSError):
+        for name in filter(str.isdigit, os.listdir("/proc")):
+            try:
+                if os.getpgid(int(name)) == group:
+                    with open(f"/proc/{name}/statm", "rb", buffering=0) as file:
+                        _, resident, shared, *_ = file.read(256).split()
+                    pages += int(resident) - int(shared)
+            except OSError:
+                continue  # It has just ended.
+    return pages * resource.getpagesize()
+
+
+def _wait(child: Child, watch: _Watch) -> int:
+    """Waits for a child that has closed its outputs, and may still be running."""
+    while (status := child.poll()) is None:
+        seconds = watch.check()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.wait(seconds)
+    return status
+
+
+def _communicate(child: Child, stdin: bytes, watch: _Watch, max_output: int) -> tuple[bytearray, bytearray]:
     """Feeds stdin and reads both outputs, until they close or stdout is over the limit."""
     stdout, stderr, unsent = bytearray(), bytearray(), memoryview(stdin)
     with selectors.DefaultSelector() as selector:
@@ -188,10 +254,7 @@ def _communicate(child: Child, stdin: bytes, deadline: float, max_output: int) -
             os.set_blocking(child.stdin.fileno(), False)
             selector.register(child.stdin, selectors.EVENT_WRITE)
         while selector.get_map() and len(stdout) <= max_output:
-            left = deadline - time.monotonic()
-            if left <= 0:
-                raise subprocess.TimeoutExpired(child.args, 0)
-            for key, _ in selector.select(left):
+            for key, _ in selector.select(watch.check()):
                 if key.data is None:
                     assert child.stdin is not None
                     unsent = _send(child.stdin, unsent)

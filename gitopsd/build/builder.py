@@ -12,6 +12,7 @@ from gitopsd.build.helm import clock
 from gitopsd.build.helm import render as helm
 from gitopsd.build.kustomize import overlay
 from gitopsd.build.kustomize import render as kustomize
+from gitopsd.build.memory import Reservation
 from gitopsd.build.plain import Walk
 from gitopsd.build.recipe import Budget, Recipes, Rendering, Variation
 from gitopsd.build.substitution.objects import substitute
@@ -53,14 +54,22 @@ def _in_key(entry: TreeEntry | None) -> tuple[str, str] | None:
     return entry.kind, "" if entry.kind == "directory" else entry.digest
 
 
-def build(app: App, artifact: Artifact, inputs: BuildInputs, *, timeout: float, with_rerenders: bool = False) -> Build:
+def build(
+    app: App,
+    artifact: Artifact,
+    inputs: BuildInputs,
+    memory: Reservation | None = None,
+    *,
+    timeout: float,
+    with_rerenders: bool = False,
+) -> Build:
     """Returns all of the App's manifests or raises BuildError. An unreadable artifact raises its own SourceError.
 
-    With `with_rerenders`, a build that may hold random values or timestamps is rendered again, so that the caller can
-    find those fields by comparing the renders.
+    `memory` comes from `BuildMemory.run`. With `with_rerenders`, a build that may hold random values or timestamps is
+    rendered again, so that the caller can find those fields by comparing the renders.
     """
     recipes = _scan(app, Tree(artifact))
-    first = Rendering(app, inputs, Budget(timeout))
+    first = Rendering(app, inputs, Budget(timeout, memory))
     built = replace(substitute(_render(recipes, first), first), release=first.release)
     if not (with_rerenders and first.varies_by & (Variation.CHANCE | Variation.CLOCK)):
         return built

@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
+from gitopsd.build.memory import Reservation
 from gitopsd.build.tree import Found, Tree, limit_exceeded, shown
 from gitopsd.core.errors import BuildError, ProgramError
 from gitopsd.core.limits import MAX_BUILD_BYTES, MAX_BUILD_OBJECTS, format_size
@@ -25,23 +26,27 @@ from gitopsd.core.syntax.yaml.tally import Tally
 T = TypeVar("T")
 
 _MOST_DUPLICATES_NOTED = 20
+_MEMORY_FOR_A_VALUE = 100
+_MEMORY_FOR_A_BYTE = 2
+"""Text is held as strings, and again as the JSON that is sent."""
 
 
 class Budget:
     """Counts the time, bytes, values and objects that one render uses, and raises BuildError past a limit.
 
-    Each method takes the path to name in that error.
+    Each method takes the path to name in that error. The memory that all this takes is charged to `memory`.
     """
 
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, timeout: float, memory: Reservation | None = None) -> None:
         self._timeout = timeout
         self._deadline = time.monotonic() + timeout
-        self._bytes = self._printed = self._objects = 0
-        self.values = Tally()
+        self.bytes_read = self._printed = self._objects = 0
+        self.memory = memory or Reservation.unshared()
+        self._values = Tally()
 
     def refilled(self) -> "Budget":
-        """Returns a budget for another render, with fresh counts and the same deadline."""
-        budget = Budget(self._timeout)
+        """Returns a budget for another render, with fresh counts and the same deadline and memory."""
+        budget = Budget(self._timeout, self.memory)
         budget._deadline = self._deadline
         return budget
 
@@ -55,13 +60,22 @@ class Budget:
     def spend(self, path: str, *, size: int = 0, printed: int = 0, objects: int = 0) -> None:
         """Counts bytes that were read (`size`), bytes that a program printed, and objects."""
         self.seconds_left(path)
-        self._bytes += size
+        before = max(self.bytes_read, self._printed)
+        self.bytes_read += size
         self._printed += printed
         self._objects += objects
-        if max(self._bytes, self._printed) > MAX_BUILD_BYTES:
+        after = max(self.bytes_read, self._printed)
+        if after > MAX_BUILD_BYTES:
             raise limit_exceeded(f"{shown(path)}: the build is larger than the limit of {format_size(MAX_BUILD_BYTES)}")
         if self._objects > MAX_BUILD_OBJECTS:
             raise limit_exceeded(f"{shown(path)}: the build has more than the limit of {MAX_BUILD_OBJECTS:,} objects")
+        self.memory.hold((after - before) * _MEMORY_FOR_A_BYTE, f"{shown(path)}: the build")
+
+    def values(self, path: str) -> Tally:
+        """Returns the count of keys and values, for reading this path."""
+        memory, user = self.memory, f"{shown(path)}: the build"
+        self._values.make_room = lambda values: memory.hold(values * _MEMORY_FOR_A_VALUE, user)
+        return self._values
 
 
 class Variation(Flag):
@@ -156,7 +170,7 @@ def read_input(tree: Tree, file: Found, budget: Budget) -> bytes:
 def parse(path: str, data: bytes, budget: Budget | None = None) -> list[Document]:
     """Reads YAML or JSON documents. Raises BuildError with the file and the line."""
     try:
-        documents = read_documents(data, tally=None if budget is None else budget.values)
+        documents = read_documents(data, tally=None if budget is None else budget.values(path))
     except YamlError as error:
         raise unreadable(path, error) from None
     if budget is not None:

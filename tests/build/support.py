@@ -1,9 +1,11 @@
 import contextlib
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from gitopsd.build import builder
+from gitopsd.build.memory import BuildMemory
 from gitopsd.core.errors import BuildError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.spec.app import App
@@ -25,10 +27,11 @@ def fetch(repo, cache):
     return Repository(Source.model_validate({**_HEAD, "kind": "Source", "spec": {"url": repo.url}}), cache).fetch()
 
 
-def build(built, snapshot, timeout=60):
+def build(built, snapshot, timeout=60, memory=None):
     """With no cluster, as `gitopsd build` does it. The cache is in the test's home directory."""
     with contextlib.closing(Offline(Settings("test", Path.home() / "cache"), Configuration({}, {}))) as offline:
-        return builder.build(built, snapshot, offline.inputs_for(built, snapshot), timeout=timeout)
+        attempt = partial(builder.build, built, snapshot, offline.inputs_for(built, snapshot), timeout=timeout)
+        return BuildMemory.of_this_process(memory).run(built.key, attempt, lambda: timeout)
 
 
 def config_map(name, value="1"):

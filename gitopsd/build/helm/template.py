@@ -13,6 +13,7 @@ from gitopsd import process
 from gitopsd.build.helm.chart import LoadedChart
 from gitopsd.build.helm.cluster_view import ClusterView, serving
 from gitopsd.build.manifests import manifests_in
+from gitopsd.build.programs import run_program
 from gitopsd.build.recipe import Budget, Rendering, build_directory, duplicate_notes, isolated_environment
 from gitopsd.build.sops.decrypt import refuse_ciphertext
 from gitopsd.build.tree import limit_exceeded
@@ -71,7 +72,7 @@ def build_of(
         origin = f"{label}/{piece.path}".removeprefix("./")
         budget.spend(origin, printed=len(piece.text))
         try:
-            documents = read_documents(piece.text, max_bytes=MAX_BUILD_BYTES, tally=budget.values)
+            documents = read_documents(piece.text, max_bytes=MAX_BUILD_BYTES, tally=budget.values(origin))
         except YamlError as error:
             raise BuildError(f"{origin}: line {error.line} of what it renders: {error.message}") from None
         notes += duplicate_notes(origin, documents)
@@ -151,8 +152,8 @@ class TemplateCommand:
         argv += [f"--namespace={self.rendering.app.spec.namespace}", *flags, "--values=-"]
         if self.chart.traits.foreign_schema:
             argv.append("--skip-schema-validation")
-        env, timeout = isolated_environment(home) | (env or {}), self.rendering.budget.seconds_left(self.chart.label)
-        return process.run(argv, env=env, cwd=home, stdin=self.values, timeout=timeout, max_output=MAX_BUILD_BYTES)
+        env = isolated_environment(home) | (env or {})
+        return run_program(argv, self.chart.label, self.rendering.budget, env=env, cwd=home, stdin=self.values)
 
     def check(
         self, finished: process.Finished, home: Path, view: ClusterView | None = None, server: str = ""

@@ -98,7 +98,7 @@ class _Overlay:
             workspace.add_secrets(part.secrets)
         for manifest in manifests:
             workspace.origins.add_object(manifest.body, manifest.origin)
-            workspace.redactor.documents.append(manifest.body)
+            workspace.redactor.add_document(manifest.body)
         workspace.put(root / "objects.yaml", [manifest.body for manifest in manifests])
         workspace.write(self.scan, workspace.repository)
         bases = [os.path.relpath(workspace.repository / base, root) for base in self.bases]
@@ -112,7 +112,7 @@ class _Overlay:
         ]
         merged = _merged(kustomization, spec, [os.path.relpath(place, path.parent) for place in places])
         workspace.origins.affixes.insert(0, (spec.name_prefix, spec.name_suffix))
-        workspace.redactor.documents.append(merged)
+        workspace.redactor.add_document(merged)
         workspace.put(path, [merged])
 
 

@@ -25,19 +25,22 @@ _SHORTEST_WORD = 6
 
 
 class Redactor:
-    """Collects a build's documents and secret files, and searches them only when there is a message to clean."""
+    """Collects the secret values of a build's documents and files. It keeps no document, as they can be large."""
 
     def __init__(self) -> None:
-        self.documents: list[Any] = []
-        self.files: list[bytes] = []
+        self._secrets: set[str] = set()
+
+    def add_document(self, document: Any) -> None:
+        self._secrets.update(_secrets_in(document))
+
+    def add_file(self, data: bytes) -> None:
+        self._secrets.add(data.decode(errors="replace"))
 
     def clean(self, message: str) -> str:
-        secrets = {secret for document in self.documents for secret in _secrets_in(document)}
-        secrets.update(data.decode(errors="replace") for data in self.files)
-        if not secrets:
+        if not self._secrets:
             return message
         message = _QUOTED_DATA.sub(MASK, _QUOTED_PIECES.sub(MASK, message))
-        forms = {form for secret in secrets for form in _forms(secret) if form and form in message}
+        forms = {form for secret in self._secrets for form in _forms(secret) if form and form in message}
         for form in sorted(forms, key=len, reverse=True):
             if len(form) >= _SHORTEST_WORD:
                 message = message.replace(form, MASK)

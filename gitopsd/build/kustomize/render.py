@@ -10,6 +10,7 @@ from gitopsd.build.helm.template import runs_in_rollouts
 from gitopsd.build.kustomize.scan import KUSTOMIZATION_FILES, KustomizeScan
 from gitopsd.build.kustomize.workspace import Workspace
 from gitopsd.build.manifests import manifests_in
+from gitopsd.build.programs import run_program
 from gitopsd.build.recipe import Builder, Recipe, Rendering, build_directory, isolated_environment
 from gitopsd.build.sops.decrypt import refuse_ciphertext
 from gitopsd.build.tree import Tree, shown
@@ -60,7 +61,7 @@ def build_in_workspace(name: str, rendering: Rendering, prepare: Callable[[Works
     notes = (*workspace.notes, *(f"{name}: {_shortened(line.lstrip('# '))}" for line in warnings if line))
     rendering.budget.spend(name, printed=len(finished.stdout))
     try:
-        documents = read_documents(finished.stdout, max_bytes=MAX_BUILD_BYTES, tally=rendering.budget.values)
+        documents = read_documents(finished.stdout, max_bytes=MAX_BUILD_BYTES, tally=rendering.budget.values(name))
     except YamlError as error:
         raise BuildError(f"{name}: line {error.line} of kustomize's output: {error.message}") from None
     bodies = (document.value for document in documents)
@@ -108,8 +109,7 @@ def _run(name: str, directory: Path, workspace: Workspace, rendering: Rendering)
     if workspace.has_charts:
         argv += ["--enable-helm", f"--helm-command={Path(_helm_for(program, timeout)).absolute()}"]
         env["HELM_NAMESPACE"] = rendering.app.spec.namespace
-    timeout = rendering.budget.seconds_left(name)
-    return process.run(argv, env=env, cwd=directory, timeout=timeout, max_output=MAX_BUILD_BYTES)
+    return run_program(argv, name, rendering.budget, env=env, cwd=directory)
 
 
 def _helm_for(kustomize: str, timeout: float) -> str:

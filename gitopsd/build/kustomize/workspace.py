@@ -45,6 +45,8 @@ _SCANNED_USAGES = {Usage.KUSTOMIZATION, Usage.PLUGIN}
 
 _PLUGIN_FIELDS = ("generators", "transformers", "validators")
 _PATH_KEYS = ("path", "files", "envs", "env", "valuesfile", "additionalvaluesfiles")
+_MEMORY_FOR_A_BYTE = 30
+"""About what a build of CRDs takes for each byte of YAML, most of it in kustomize."""
 
 
 def _write_links(scan: KustomizeScan, root: Path) -> None:
@@ -91,6 +93,8 @@ class Workspace:
 
     def write(self, scan: KustomizeScan, root: Path) -> None:
         """Copies a scan's files to `root`, and fetches the remotes and charts that they name."""
+        size = sum(item.file.entry.size for item in scan.files.values())
+        self._rendering.budget.memory.expect(size * _MEMORY_FOR_A_BYTE)
         root.mkdir(exist_ok=True)
         for path, item in scan.files.items():
             data = read_input(scan.tree, item.file, self._rendering.budget)
@@ -111,7 +115,7 @@ class Workspace:
     def add_secrets(self, secrets: Iterable[str]) -> None:
         for secret in secrets:
             self.secrets.add(secret)
-            self.redactor.files.append(secret.encode())
+            self.redactor.add_file(secret.encode())
 
     def _checked(self, path: str, data: bytes, usages: set[Usage], *, secret: bool) -> bytes:
         """Checks and decrypts one file, and returns what kustomize gets of it."""
@@ -133,7 +137,7 @@ class Workspace:
             self._note_variation(variation_of(data))
             data = at_moment(data, self._rendering.moment)
         if secret:
-            self.redactor.files.append(data)
+            self.redactor.add_file(data)
         return data
 
     def _inspect(self, path: str, usages: set[Usage], documents: list[Document]) -> None:
@@ -142,7 +146,7 @@ class Workspace:
         for document in documents:
             origin = f"{shown(path)}:{document.line}"
             refuse_ciphertext(origin, document.value)
-            self.redactor.documents.append(document.value)
+            self.redactor.add_document(document.value)
             if Usage.KUSTOMIZATION in usages:
                 self.origins.add_kustomization(document.value, shown(path))
             elif Usage.RESOURCE in usages and document.value != {}:

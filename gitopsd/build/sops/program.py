@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from gitopsd import process
+from gitopsd.build.programs import run_program
 from gitopsd.build.recipe import Rendering
 from gitopsd.core.errors import BuildError, ProgramError
 from gitopsd.core.limits import MAX_FILE_BYTES
@@ -56,11 +57,12 @@ def run_sops(title: str, ciphertext: bytes, form: str, rendering: Rendering) -> 
             env = _secret_environment(secret, rendering, Path(home)) if secret else _own_environment()
             if not secret and b"BEGIN PGP MESSAGE" in ciphertext:
                 stack.enter_context(_leaving_no_agent(env))
-            finished = process.run(
+            finished = run_program(
                 [program, "--config", os.devnull, "decrypt", "--input-type", form, "--output-type", form, "/dev/stdin"],
+                title,
+                rendering.budget,
                 env=env | {"TMPDIR": home},
                 stdin=ciphertext,
-                timeout=rendering.budget.seconds_left("sops"),
                 max_output=MAX_FILE_BYTES,
             )
     except (BuildError, ProgramError) as error:

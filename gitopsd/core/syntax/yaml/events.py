@@ -71,8 +71,8 @@ class ValueBuilder:
         tally.count += 1
         if kind is ScalarEvent and not event.value.isascii():
             tally.count += extra_weight(event.value)
-        if tally.count > tally.limit:
-            raise tally.limit_error(_line(event))
+        if tally.count > tally.room:
+            tally.check(_line(event))
         if kind is ScalarEvent:
             if event.anchor is not None:
                 self._anchor(event.anchor, event)
@@ -157,6 +157,7 @@ class ValueBuilder:
         if self._tally.is_exceeded:
             limit = f"{self._tally.limit:,} keys and values"
             raise YamlLimitError(f"with its aliases, what is read has more than the limit of {limit}", _line(alias))
+        self._tally.check(_line(alias))
         return orjson.loads(target.json)
 
     def _follow(self, alias: Event) -> _Anchored | Event:

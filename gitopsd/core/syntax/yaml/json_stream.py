@@ -7,7 +7,7 @@ from typing import Any
 from gitopsd.core.limits import MAX_NESTING
 from gitopsd.core.syntax.yaml.document import Document, Duplicate, YamlError, nested_too_deeply
 from gitopsd.core.syntax.yaml.scalars import as_value
-from gitopsd.core.syntax.yaml.tally import Tally, extra_weight, json_has_more_than
+from gitopsd.core.syntax.yaml.tally import Tally, count_json, extra_weight
 
 _OBJECT_START = re.compile(r"\s*\{")
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -22,9 +22,9 @@ def read_json_stream(text: str, tally: Tally) -> list[Document] | None:
     """Returns the documents, or None if the text is not JSON that starts with an object. Raises YamlError."""
     if not _OBJECT_START.match(text):
         return None
-    if json_has_more_than(text, max(tally.limit - tally.count, 0)):
-        tally.count = tally.limit + 1
-        raise tally.limit_error(1)
+    # The parser cannot be stopped midway, so a text that may be too much is counted first.
+    if tally.count + len(text) > (tally.room if tally.make_room else tally.limit):
+        tally.check(1, count_json(text, max(tally.limit - tally.count, 0) + 1))
     documents = []
     normalizer = _Normalizer()
     decoder = json.JSONDecoder(object_pairs_hook=normalizer.mapping, parse_int=_integer)
@@ -44,8 +44,7 @@ def read_json_stream(text: str, tally: Tally) -> list[Document] | None:
             documents.append(Document(value, line, tuple(Duplicate(key, line) for key in normalizer.duplicates)))
         normalizer.duplicates.clear()
     tally.count += normalizer.values
-    if tally.is_exceeded:
-        raise tally.limit_error(line)
+    tally.check(line)
     return documents
 
 
