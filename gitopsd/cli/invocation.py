@@ -29,7 +29,7 @@ class Invocation:
     context: str | None
     state_namespace: str | None
     cache_dir: str | None
-    concurrency: int
+    concurrency: int | None
     output: str
     url: str | None = None
     path: str | None = None

@@ -42,9 +42,8 @@ def common_options(more_forms: Sequence[str] = ()) -> list[click.Option]:
         flag(
             "--concurrency",
             type=click.IntRange(1, 256),
-            default=16,
             metavar="N",
-            help="The most requests to the cluster at once. Default: 16.",
+            help="The most requests to a cluster at once. Default: 16, and up to 64 if it is far away.",
         ),
         flag("--log-level", type=_choice("debug", "info", "warning", "error"), help="The least that is logged."),
         flag("--log-format", type=_choice("json", "console"), help="Default: console on a terminal, else json."),

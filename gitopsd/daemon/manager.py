@@ -102,8 +102,7 @@ class Manager:
 
     def __init__(self, settings: Settings, store: ConfigStore, home: ClusterClient, metrics: Metrics) -> None:
         self._settings, self.store, self._home, self._metrics = settings, store, home, metrics
-        self._app_workers = max(settings.concurrency // 2, 1)
-        self.queues = Queues(self._app_workers)
+        self.queues = Queues(settings.app_workers)
         self.waits: WorkQueue[Wait, PlainItem] = WorkQueue("wait", 1)
         self.absences = Absences(self.queues)
         self.status_cache = StatusCache()
@@ -225,7 +224,7 @@ class Manager:
             store.lock.wait_for(lambda: not store.unread or store.unread.reason is not Reason.STARTING, STATE_TIMEOUT)
         if (unread := store.unread) is not None:
             raise ClusterError(unread.message, reason=unread.reason)
-        role = Role(self._settings.concurrency - self._app_workers, is_daemon=True)
+        role = Role(self._settings.daemon_helpers, is_daemon=True)
         return Services(self._settings, store, self._home, role)
 
     def _reconfigure(self, change: ConfigChange) -> None:

@@ -39,6 +39,8 @@ class Context:
     fence: Fence = field(default_factory=Fence)
     lapses: int | None = None
     """The fence's count when the work began. Work stops if it has changed, even though the fence is open again."""
+    is_urgent: bool = False
+    """Its requests go before all others. It is for the renewal of the Lease."""
 
     def with_timeout(self, seconds: float) -> "Context":
         """Returns a Context that is cancelled together with this one. Its deadline replaces ours, and may be later."""

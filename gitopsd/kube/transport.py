@@ -1,11 +1,11 @@
-"""Sends one request to the API server: its deadline, its retries, and the warnings in the reply."""
+"""Sends one request to the API server: its turn, its deadline, its retries, and the warnings in the reply."""
 
 import random
 import re
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -23,6 +23,7 @@ from gitopsd.kube.connection import Connection
 from gitopsd.kube.connection.exchange import Reply
 from gitopsd.kube.context import Context
 from gitopsd.kube.errors import ApiError, UnreachableError, is_status, status_from
+from gitopsd.kube.limiter import Limiter, Outcome
 
 log = structlog.get_logger()
 
@@ -32,6 +33,7 @@ _REPLY_TIMEOUT = 65.0  # The server gives up on a request after 60 s, and its ow
 _ATTEMPTS = 6
 _ATTEMPTS_WHEN_THROTTLED = 12
 _LONGEST_PAUSE = 30.0
+_LONGEST_URGENT_PAUSE = 0.5
 _WARNINGS_REMEMBERED = 2000
 _WARNING = re.compile(r'\d{3} \S+ "((?:[^"\\]|\\.)*)"')
 # Apply bodies are read as YAML, which refuses these characters or takes them for line breaks.
@@ -61,16 +63,29 @@ class ApiRequest:
 
     @property
     def target(self) -> str:
-        return f"{self.path}?{urlencode(self.query)}" if self.query else self.path
+        return f"{self.path}?{_query_string(*self.query.items())}" if self.query else self.path
+
+
+@lru_cache(maxsize=32)
+def _query_string(*parameters: tuple[str, str]) -> str:
+    """Nearly all requests have one of a few queries."""
+    return urlencode(parameters)
 
 
 class Transport:
     """Sends requests over a Connection as one identity. `count` is told the verb and status of every attempt."""
 
-    def __init__(self, connection: Connection, count: Callable[[str, int], None] = lambda *_: None) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        count: Callable[[str, int], None] = lambda *_: None,
+        limiter: Limiter | None = None,
+    ) -> None:
         self._connection = connection
         self._count = count
-        self._identity: dict[str, str] = {}
+        self._limiter = limiter or Limiter()
+        self._identity = self._limiter.new_identity()
+        self._impersonation: dict[str, str] = {}
         self._warned: set[str] = set()
         self._lock = threading.Lock()
 
@@ -78,14 +93,20 @@ class Transport:
     def host(self) -> str:
         return self._connection.host
 
+    @property
+    def limit(self) -> int:
+        """How many requests this identity may have in flight at the moment."""
+        return self._identity.limit.value
+
     def impersonating(self, user: str) -> "Transport":
-        other = Transport(self._connection, self._count)
-        other._identity = {"Impersonate-User": user}
+        other = Transport(self._connection, self._count, self._limiter)
+        other._impersonation = {"Impersonate-User": user}
         return other
 
     def elsewhere(self, kubeconfig: bytes, where: str) -> "Transport":
         """Returns a Transport to the cluster of a kubeconfig from a Secret."""
-        return Transport(self._connection.elsewhere(kubeconfig, where), self._count)
+        connection = self._connection.elsewhere(kubeconfig, where)
+        return Transport(connection, self._count, self._limiter.for_another_cluster())
 
     def call(self, request: ApiRequest, ctx: Context, redact: Callable[[str, Json], str]) -> Json:
         """Returns the parsed reply and logs its warnings.
@@ -106,8 +127,9 @@ class Transport:
     def fetch(self, request: ApiRequest, ctx: Context) -> Reply:
         """Returns a successful reply unparsed. Writes are retried too: a repeat is either refused or harmless."""
         body = None if request.body is None else encode(request.body)
-        headers = {**request.headers, **self._identity}
+        headers = {**request.headers, **self._impersonation}
         send = partial(self._connection.send, request.method, request.target, body, headers)
+<<<<<<< Updated upstream
         if request.max_bytes is not None:
             send = partial(get_capped, self._connection, request.target, headers, request.max_bytes)
         reply = self._send_with_retries(request, ctx, send, _REPLY_TIMEOUT)
@@ -119,14 +141,37 @@ class Transport:
         """Opens a watch. A read from it fails after `watch_timeout` seconds of silence."""
         send = partial(self._connection.stream, request.target, {**request.headers, **self._identity})
         return self._send_with_retries(request, ctx, send, watch_timeout)
+=======
+        return self._send_with_retries(request, ctx, partial(self._send_in_turn, send, ctx))
 
-    def _send_with_retries(self, request: ApiRequest, ctx: Context, send: Callable[[float], R], seconds: float) -> R:
+    def stream(self, request: ApiRequest, ctx: Context, watch_timeout: float) -> urllib3.BaseHTTPResponse:
+        """Opens a watch. A read from it fails after `watch_timeout` seconds of silence.
+>>>>>>> Stashed changes
+
+        It does not wait for the Limiter, since an open watch takes no seat on the server.
+        """
+        send = partial(self._connection.stream, request.target, self._impersonation)
+        return self._send_with_retries(request, ctx, lambda: send(min(watch_timeout, ctx.remaining())))
+
+    def _send_in_turn(self, send: Callable[[float], Reply], ctx: Context) -> Reply:
+        seat, outcome = self._limiter.acquire(self._identity, ctx), Outcome.FAILED
+        try:
+            # The fence may have closed while the request waited.
+            response = send(min(_REPLY_TIMEOUT, ctx.remaining()))
+            if response.status == 429 and status_from(429, response.data).is_overload:
+                outcome = Outcome.REFUSED
+            elif response.status < 500:
+                outcome = Outcome.SERVED
+            return response
+        finally:
+            self._limiter.release(seat, outcome)
+
+    def _send_with_retries(self, request: ApiRequest, ctx: Context, send: Callable[[], R]) -> R:
         reloaded, attempt = False, 0
         while True:
             attempt += 1
-            timeout = min(seconds, ctx.remaining())
             try:
-                response = send(timeout)
+                response = send()
                 failure = None if 200 <= response.status < 300 else response.data
             except (HTTPError, OSError) as error:
                 self._count(request.verb, 0)
@@ -159,7 +204,9 @@ class Transport:
             if not api_status.is_transient or attempt >= allowed or api_status.by_silent_webhook:
                 raise ApiError(api_status, was_resent=attempt > 1)
             asked = response.headers.get("retry-after", "")
-            ctx.pause(min(int(asked) if asked.isdecimal() else 0, _LONGEST_PAUSE) + _back_off(attempt))
+            pause = min(int(asked) if asked.isdecimal() else 0, _LONGEST_PAUSE) + _back_off(attempt)
+            # Retry-After grows with all that a priority level refuses, and can be longer than the Lease lasts.
+            ctx.pause(min(pause, _LONGEST_URGENT_PAUSE) if ctx.is_urgent else pause)
 
     def _raise_unless_retried(self, error: Exception, request: ApiRequest, attempt: int) -> None:
         """Decides about an attempt that got no reply, and returns only if it should be repeated."""

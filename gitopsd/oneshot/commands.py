@@ -115,7 +115,7 @@ def _open(settings: Settings, configuration: Configuration, apps: Sequence[App],
     selector = APP_LABEL
     if len(apps) == 1 and not apps[0].spec.depends_on:
         selector = f"{APP_LABEL}={apps[0].key.name},{APP_NAMESPACE_LABEL}={apps[0].key.namespace}"
-    role = Role(settings.concurrency - 1, writes=writes, selector=selector)
+    role = Role(settings.most_concurrency - 1, writes=writes, selector=selector)
     home = connect(settings)
     if writes:
         for shard in sorted({shard_of(app) for app in apps}):

@@ -32,7 +32,7 @@ def owners(
     if live is None:
         raise NotFoundError(f"there is no {resource.kind} {name!r}" + (f" in {namespace!r}" if namespace else ""))
     apps = configuration or Configuration({}, {})
-    role = Role(settings.concurrency - 1, writes=False)
+    role = Role(settings.most_concurrency - 1, writes=False)
     with contextlib.closing(Services(settings, CurrentConfiguration(apps), home, role)) as services:
         try:
             return _judged(services, live)

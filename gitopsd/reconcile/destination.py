@@ -102,7 +102,7 @@ class Destination:
                 self.progress(f"{label} {self.owner.app.name}", next(counter), len(ids))
 
         if len(ids) > _NOT_WORTH_SHARING:
-            self.pool.each(with_progress, ids)
+            self.pool.each_within(lambda: self.client.transport.limit, with_progress, ids)
         else:
             for object_id in ids:
                 with_progress(object_id)

@@ -1,6 +1,7 @@
-"""A thread pool that bounds the concurrency of all reconciles together, and is fair between them."""
+"""A thread pool that all reconciles share for their objects' requests."""
 
 import contextvars
+import math
 import queue
 import threading
 from collections.abc import Callable, Sequence
@@ -13,24 +14,32 @@ T = TypeVar("T")
 class Pool:
     """Work runs on its caller's thread and on whichever shared helpers are free.
 
-    So a huge App can take every helper and still stop nobody, and nested use cannot deadlock. The helpers are daemon
-    threads: an executor's are joined at exit, where one hung request would hold up a shutdown.
+    So helpers that hang stop nobody else, and nested use cannot deadlock. The helpers are daemon threads: an
+    executor's are joined at exit, where one hung request would hold up a shutdown.
     """
 
-    def __init__(self, helpers: int) -> None:
-        self._free = self._unstarted = helpers
+    def __init__(self, helpers: int, usual_width: int = 16) -> None:
+        self._helpers = self._free = self._unstarted = helpers
+        self._usual_width = usual_width
+        self._sharing = 0
+        """The number of calls of `each_within` that are under way."""
         self._lock = threading.Lock()
         self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._is_closed = False
 
     def each(self, work: Callable[[T], object], items: Sequence[T]) -> None:
         """Calls `work` with each item. The first exception stops new calls, and is raised once the others end."""
-        batch = _Batch(work, items)
-        while batch.has_more:
-            while batch.could_use_help and self._lend_to(batch):
-                pass
-            batch.do_one()
-        batch.finish()
+        self._run(_Batch(work, items, lambda: self._usual_width))
+
+    def each_within(self, limit: Callable[[], int], work: Callable[[T], object], items: Sequence[T]) -> None:
+        """Is like `each`, on up to `limit()` threads. The limit may change, and such calls share the helpers evenly."""
+        with self._lock:
+            self._sharing += 1
+        try:
+            self._run(_Batch(work, items, lambda: min(limit(), 1 + math.ceil(self._helpers / self._sharing))))
+        finally:
+            with self._lock:
+                self._sharing -= 1
 
     def close(self) -> None:
         """Ends the helpers. Work that is under way goes on without them."""
@@ -38,6 +47,13 @@ class Pool:
             self._free = 0
             self._is_closed = True
             self._jobs.put(None)
+
+    def _run(self, batch: "_Batch[T]") -> None:
+        while batch.has_more:
+            while batch.could_use_help and self._lend_to(batch):
+                pass
+            batch.do_one()
+        batch.finish()
 
     def _lend_to(self, batch: "_Batch[T]") -> bool:
         with self._lock:
@@ -61,10 +77,10 @@ class Pool:
 
 
 class _Batch(Generic[T]):
-    """One call of `Pool.each`, whose items the caller and its helpers take in turn."""
+    """One call of `Pool.each`, whose items the caller and its helpers take in turn, on up to `width()` threads."""
 
-    def __init__(self, work: Callable[[T], object], items: Sequence[T]) -> None:
-        self._work, self._items = work, items
+    def __init__(self, work: Callable[[T], object], items: Sequence[T], width: Callable[[], int]) -> None:
+        self._work, self._items, self._width = work, items, width
         self._next = self._helping = 0
         self._error: BaseException | None = None
         self._changed = threading.Condition()
@@ -75,18 +91,20 @@ class _Batch(Generic[T]):
 
     @property
     def could_use_help(self) -> bool:
-        return len(self._items) - self._next > self._helping + 1
+        return min(len(self._items) - self._next, self._width()) > self._helping + 1
 
     def join(self) -> None:
         with self._changed:
             self._helping += 1
 
     def help(self) -> None:
-        while self.has_more:
+        while True:
+            with self._changed:
+                if not self.has_more or self._helping >= self._width():
+                    self._helping -= 1
+                    self._changed.notify()
+                    return
             self.do_one()
-        with self._changed:
-            self._helping -= 1
-            self._changed.notify()
 
     def do_one(self) -> None:
         with self._changed:

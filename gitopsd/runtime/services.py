@@ -22,6 +22,7 @@ from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.connection import Connection
 from gitopsd.kube.context import Context
 from gitopsd.kube.discovery import Discovery
+from gitopsd.kube.limiter import Limiter
 from gitopsd.kube.transport import Transport
 from gitopsd.runtime.app_cache import AppCache
 from gitopsd.runtime.clusters.registry import ClusterRegistry, WatchOptions
@@ -65,10 +66,11 @@ def connect(
     settings: Settings, count: Callable[[str, int], None] = lambda *_: None, *, lazily: bool = False
 ) -> ClusterClient:
     """Sends nothing. Reads the kubeconfig now, or `lazily` at the first request."""
-    connection = Connection(settings.kubeconfig, settings.context, settings.concurrency + _SPARE_CONNECTIONS)
+    connection = Connection(settings.kubeconfig, settings.context, settings.most_concurrency + _SPARE_CONNECTIONS)
     if not lazily:
         connection.reload()
-    return ClusterClient(Transport(connection, count), Discovery(), Context())
+    limiter = Limiter(settings.usual_concurrency, settings.most_concurrency)
+    return ClusterClient(Transport(connection, count, limiter), Discovery(), Context())
 
 
 class Services:
@@ -98,7 +100,7 @@ class Services:
         self.inputs = InputResolver(
             settings.cache_dir, self.sources, self.clusters, lambda: self.configuration, self._holds
         )
-        self.pool = Pool(role.helpers)
+        self.pool = Pool(role.helpers, settings.usual_concurrency)
         self.app_caches: defaultdict[Key, AppCache] = defaultdict(AppCache)
         self.renders = RenderCache(
             self.installation.id, self.digest, self._renders_of, self.inputs, self.inventories, self.pool, self._holds

@@ -15,7 +15,7 @@ def test_an_app_whose_requests_hang_holds_up_no_other(proxied, proxy, cluster, n
     daemon = proxied.daemon(concurrency=4)
     try:
         daemon.ready()
-        eventually(lambda: sum("/huge-" in request.path for request in proxy.requests) == 3)
+        eventually(lambda: sum("/huge-" in request.path for request in proxy.requests) == 2)
         edit(cluster, namespace)
         eventually(lambda: value_of(cluster, namespace) == "value")
         assert daemon.app("huge")["reason"] == "Pending"

@@ -113,6 +113,11 @@ class ApiStatus:
         return self.status == 500 and not self.is_invalid and bool(_OLD_VERSION.search(self.message))
 
     @property
+    def is_overload(self) -> bool:
+        """Whether the server has too many requests. It also answers 429 while it fills its cache of a new kind."""
+        return self.status == 429 and "storage is (re)initializing" not in self.message
+
+    @property
     def is_transient(self) -> bool:
         """Whether the same request may succeed later."""
         may_pass = self.status in (0, 408, 429, 500, 502, 503, 504)

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+_USUAL_CONCURRENCY = 16
+_MOST_CONCURRENCY = 64
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -12,7 +15,7 @@ class Settings:
     """One file, or several joined as in KUBECONFIG. None tries KUBECONFIG, the home directory's, then the Pod's."""
     context: str | None = None
     concurrency: int = 16
-    """The most requests that reconciles have in flight at once."""
+    """The most requests in flight to one cluster, if the user has set a bound."""
     watch_timeout: float = 90.0
     """Seconds without an event or a bookmark after which a watch counts as dead."""
     removal_grace: float = 10.0
@@ -25,3 +28,22 @@ class Settings:
     """Globs for the namespaces whose custom resources are no tenant's, like those of the state namespace."""
     shard: str = ""
     """The daemon takes the Apps that are labelled with this shard. If it is empty, it takes those with no label."""
+
+    @property
+    def usual_concurrency(self) -> int:
+        """The requests in flight to a cluster that is near and has room for them."""
+        return self.concurrency or _USUAL_CONCURRENCY
+
+    @property
+    def most_concurrency(self) -> int:
+        """The requests in flight to a cluster that is far away."""
+        return self.concurrency or _MOST_CONCURRENCY
+
+    @property
+    def app_workers(self) -> int:
+        return max(self.usual_concurrency // 2, 1)
+
+    @property
+    def daemon_helpers(self) -> int:
+        """With every worker and helper waiting for a reply, an eighth of the requests is left for the spare workers."""
+        return self.most_concurrency - self.app_workers - (self.app_workers + 2) // 4

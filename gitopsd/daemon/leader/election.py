@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import structlog
 
@@ -102,7 +102,8 @@ class Election:
                 log.warning("cannot hand the Lease over", reason=error.reason, message=error.message)
 
     def _leases(self, timeout: float) -> Leases:
-        return Leases(self._home.with_timeout(timeout), self._settings.state_namespace, self._settings.shard)
+        ctx = replace(self._home.ctx.with_timeout(timeout), is_urgent=self._fence is not None)
+        return Leases(replace(self._home, ctx=ctx), self._settings.state_namespace, self._settings.shard)
 
     def _leave(self, leases: Leases, lease: Lease) -> None:
         if lease.holder == self.identity:

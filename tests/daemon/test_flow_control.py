@@ -1,0 +1,86 @@
+"""The daemon under the real API server's priority and fairness."""
+
+import time
+
+import pytest
+
+from gitopsd.sandbox.tools import kubernetes_version
+from tests.drift.support import value_of
+from tests.support import objects
+from tests.support.admission import mutating_webhook
+from tests.support.proxy import Response
+from tests.support.waiting import eventually
+
+_FLOW_CONTROL = f"flowcontrol.apiserver.k8s.io/{'v1' if kubernetes_version() >= (1, 29) else 'v1beta3'}"
+_QUEUE = {"type": "Queue", "queuing": {"queues": 1, "handSize": 1, "queueLengthLimit": 50}}
+
+
+def seats_of(cluster, level):
+    metrics = cluster.request("GET", "/metrics", headers={"Accept": "text/plain"})
+    prefix = f'apiserver_flowcontrol_current_limit_seats{{priority_level="{level}"}} '
+    return next((float(line.removeprefix(prefix)) for line in metrics.splitlines() if line.startswith(prefix)), None)
+
+
+@pytest.fixture
+def three_seats(cluster, namespace):
+    """Takes what the server does with a fourth request, and returns the kubeconfig of an account that may do all."""
+    subject = {"name": "daemon", "namespace": namespace}
+    anything = {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"], "clusterScope": True}
+    schema = {
+        "priorityLevelConfiguration": {"name": namespace},
+        "matchingPrecedence": 500,
+        "rules": [{"subjects": [{"kind": "ServiceAccount", "serviceAccount": subject}], "resourceRules": [anything]}],
+    }
+    binding = {
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"kind": "ServiceAccount", **subject}],
+    }
+
+    def make(response):
+        # The server's 600 seats are divided among 245 other shares.
+        limited = {"nominalConcurrencyShares": 1, "borrowingLimitPercent": 0, "limitResponse": response}
+        level = {"type": "Limited", "limited": limited}
+        cluster.create(objects.manifest("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", namespace, **binding))
+        cluster.create(objects.manifest(_FLOW_CONTROL, "PriorityLevelConfiguration", namespace, spec=level))
+        cluster.create(objects.manifest(_FLOW_CONTROL, "FlowSchema", namespace, spec=schema))
+        eventually(lambda: seats_of(cluster, namespace) == 3)
+        eventually(lambda: cluster.get("FlowSchema", namespace)["status"]["conditions"][0]["status"] == "False")
+        return cluster.kubeconfig_for(namespace, "daemon")
+
+    yield make
+    for kind in ("FlowSchema", "PriorityLevelConfiguration", "ClusterRoleBinding"):
+        cluster.delete(kind, namespace)
+
+
+@pytest.mark.parametrize("response", [{"type": "Reject"}, _QUEUE], ids=["refusing", "queueing"])
+def test_with_three_seats_the_lease_is_kept_and_the_sync_ends(
+    cluster, namespace, repo, three_seats, make_installation, response
+):
+    gitops = make_installation(three_seats(response), repo, namespace)
+    gitops.app(onError="continue")
+    repo.commit({"all.yaml": [objects.config_map(f"map-{number}") for number in range(48)]})
+    # A policy engine that takes its time keeps each seat taken.
+    with mutating_webhook(cluster, namespace, lambda _: time.sleep(0.5) or []):
+        daemon = gitops.daemon(leader_election=True, lease_duration=9, concurrency=64)
+        daemon.ready()
+    assert len(cluster.list("ConfigMap", namespace, "gitopsd.dev/app")) == 48
+    # A Lease that is renewed too late ends the reconcile, and another would have had to follow.
+    assert daemon.metric("gitopsd_reconcile_total", result="failure") == 0
+    refusals = daemon.metric("gitopsd_api_requests_total", code="429") or 0
+    assert (0 < refusals < 48) if response["type"] == "Reject" else refusals == 0
+
+
+def test_the_lease_does_not_wait_for_a_retry_after_that_outlasts_it(proxied, proxy, cluster, namespace):
+    proxied.repo.commit({"a.yaml": objects.config_map("settings")})
+    daemon = proxied.daemon(leader_election=True)
+    daemon.ready()
+    refusals = [Response(429, headers={"Retry-After": "30"})] * 2
+    proxy.clear()
+    proxy.before = lambda request: refusals.pop() if "/leases/" in request.path and refusals else None
+    eventually(lambda: any(request.status == 200 for request in proxy.writes() if not refusals))
+    # After a round that ran out of time, the Lease would have been read again.
+    renewals = [(request.method, request.status) for request in proxy.requests if "/leases/" in request.path]
+    assert renewals[renewals.index(("PATCH", 429)) :][:3] == [("PATCH", 429), ("PATCH", 429), ("PATCH", 200)]
+    proxied.repo.commit({"a.yaml": objects.config_map("settings", {"key": "new"})})
+    daemon.sync().ok()
+    assert value_of(cluster, namespace) == "new"
