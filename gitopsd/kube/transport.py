@@ -129,28 +129,19 @@ class Transport:
         body = None if request.body is None else encode(request.body)
         headers = {**request.headers, **self._impersonation}
         send = partial(self._connection.send, request.method, request.target, body, headers)
-<<<<<<< Updated upstream
         if request.max_bytes is not None:
             send = partial(get_capped, self._connection, request.target, headers, request.max_bytes)
-        reply = self._send_with_retries(request, ctx, send, _REPLY_TIMEOUT)
+        reply = self._send_with_retries(request, ctx, partial(self._send_in_turn, send, ctx))
         if request.max_bytes is not None and len(reply.data) > request.max_bytes:
             raise ReplyTooLargeError(request.path, request.max_bytes, reply.data)
         return reply
 
     def stream(self, request: ApiRequest, ctx: Context, watch_timeout: float) -> urllib3.BaseHTTPResponse:
-        """Opens a watch. A read from it fails after `watch_timeout` seconds of silence."""
-        send = partial(self._connection.stream, request.target, {**request.headers, **self._identity})
-        return self._send_with_retries(request, ctx, send, watch_timeout)
-=======
-        return self._send_with_retries(request, ctx, partial(self._send_in_turn, send, ctx))
-
-    def stream(self, request: ApiRequest, ctx: Context, watch_timeout: float) -> urllib3.BaseHTTPResponse:
         """Opens a watch. A read from it fails after `watch_timeout` seconds of silence.
->>>>>>> Stashed changes
 
         It does not wait for the Limiter, since an open watch takes no seat on the server.
         """
-        send = partial(self._connection.stream, request.target, self._impersonation)
+        send = partial(self._connection.stream, request.target, {**request.headers, **self._impersonation})
         return self._send_with_retries(request, ctx, lambda: send(min(watch_timeout, ctx.remaining())))
 
     def _send_in_turn(self, send: Callable[[float], Reply], ctx: Context) -> Reply:

@@ -14,7 +14,7 @@ class Settings:
     kubeconfig: str | None = None
     """One file, or several joined as in KUBECONFIG. None tries KUBECONFIG, the home directory's, then the Pod's."""
     context: str | None = None
-    concurrency: int = 16
+    concurrency: int | None = None
     """The most requests in flight to one cluster, if the user has set a bound."""
     watch_timeout: float = 90.0
     """Seconds without an event or a bookmark after which a watch counts as dead."""
