@@ -21,19 +21,23 @@ _CONFIGURATION = {
     (RBAC, "Role"),
     (RBAC, "ClusterRole"),
 }
+# A test compares these groups and kinds with the kubernetes package, and with a server that has every API turned on.
 _K8S_IO_GROUPS = """
-    admissionregistration apiextensions apiregistration certificates coordination discovery events
-    flowcontrol.apiserver networking node rbac.authorization resource scheduling storage
+    admissionregistration apiextensions apiregistration authentication authorization certificates coordination
+    discovery events flowcontrol.apiserver internal.apiserver lifecycle networking node rbac.authorization resource
+    scheduling storage storagemigration
 """
 _BUILT_IN_GROUPS = {"", "apps", "batch", "autoscaling", "policy", "extensions"} | {
     f"{name}.k8s.io" for name in _K8S_IO_GROUPS.split()
 }
 _CLUSTER_SCOPED_KINDS = """
     APIService CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding ClusterTrustBundle
-    CustomResourceDefinition DeviceClass FlowSchema IPAddress IngressClass MutatingAdmissionPolicy
-    MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace Node PersistentVolume PriorityClass
-    PriorityLevelConfiguration ResourceSlice RuntimeClass ServiceCIDR StorageClass ValidatingAdmissionPolicy
-    ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment VolumeAttributesClass
+    ComponentStatus CustomResourceDefinition DeviceClass DeviceTaintRule FlowSchema IPAddress IngressClass
+    MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace Node
+    PersistentVolume PriorityClass PriorityLevelConfiguration ResourcePoolStatusRequest ResourceSlice RuntimeClass
+    SelfSubjectAccessReview SelfSubjectReview SelfSubjectRulesReview ServiceCIDR StorageClass StorageVersion
+    StorageVersionMigration SubjectAccessReview TokenReview ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding
+    ValidatingWebhookConfiguration VolumeAttachment VolumeAttributesClass
 """
 _CLUSTER_SCOPED = frozenset(_CLUSTER_SCOPED_KINDS.split())
 
