@@ -2,9 +2,12 @@
 
 import asyncio
 import contextlib
+import socket
 import threading
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 import uvicorn
 
@@ -13,10 +16,19 @@ from gitopsd.web.application import create_application
 from gitopsd.web.auth.authentication import Tokens
 from gitopsd.web.auth.credentials import SecretFile
 from gitopsd.web.backend import Backend
+from gitopsd.web.connections import ACCEPTED_AT_ONCE, Connection, Connections
 from gitopsd.web.listener import bind, parse_listen, reachable_at
 from gitopsd.web.prefix import PathPrefix, parse_prefix
 
 _GRACE_SECONDS = 1
+
+
+class _Server(uvicorn.Server):
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        # asyncio takes `backlog` both as the number to accept at once and as the length of the system's queue.
+        for listener in sockets or ():
+            listener.listen(socket.SOMAXCONN)
 
 
 class WebServer:
@@ -44,14 +56,15 @@ class WebServer:
             log_config=None,
             access_log=False,
             lifespan="off",
-            http="h11",
+            http=cast(type[asyncio.Protocol], partial(Connection, Connections())),
+            backlog=ACCEPTED_AT_ONCE,
             ws="none",
             proxy_headers=False,
             server_header=False,
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
         config.load()
-        self._server = uvicorn.Server(config)
+        self._server = _Server(config)
         self._listener = bind(wanted)
         bound = replace(wanted, port=self._listener.getsockname()[1])
         self.address, self.advertised = str(bound), reachable_at(bound)
