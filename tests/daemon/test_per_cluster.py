@@ -18,7 +18,7 @@ def test_a_clusters_workers_run_what_waits_and_end_with_its_last_app():
     before = set(threading.enumerate())
     apps.start(lambda key, _: ran.put(key))
     assert ran.get(timeout=20) == APP
-    eventually(lambda: len(set(threading.enumerate()) - before) == 4)
+    eventually(lambda: len(set(threading.enumerate()) - before) == 6)
     apps.close()
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from gitopsd.daemon.queue import workqueue
+from gitopsd.daemon.queue import scheduler
 from gitopsd.daemon.queue.timers import back_off
 from gitopsd.daemon.queue.workqueue import Priority, WorkQueue
 from tests.support.waiting import eventually
@@ -100,7 +100,7 @@ def test_the_most_urgent_goes_first_and_a_waiting_key_can_be_promoted(make_bench
 
 
 def test_a_stream_of_urgent_work_starves_nobody(make_bench, monkeypatch):
-    monkeypatch.setattr(workqueue, "_PATIENCE", -1)
+    monkeypatch.setattr(scheduler, "_PATIENCE", -1)
     bench = make_bench(1)
     bench.queue.put("patient", Ticket(Priority.BACKGROUND))
     bench.queue.put_all((number, Ticket(Priority.DRIFT)) for number in range(5))

@@ -19,7 +19,7 @@ class PerClusterQueue:
 
     def __init__(self, workers: int) -> None:
         self._workers = workers
-        self._queues: dict[Hashable, WorkQueue[Key, AppItem]] = {None: WorkQueue("app", workers)}
+        self._queues: dict[Hashable, WorkQueue[Key, AppItem]] = {None: _new_queue(workers)}
         """By cluster, where None is the home cluster."""
         self._draining: list[WorkQueue[Key, AppItem]] = []
         self._cluster_of: dict[Key, Hashable] = {}
@@ -44,7 +44,7 @@ class PerClusterQueue:
                 self._cluster_of[key] = cluster
                 self._apps_on[cluster] += 1
             if cluster not in self._queues:
-                self._queues[cluster] = WorkQueue("app", min(self._workers, _WORKERS_ELSEWHERE))
+                self._queues[cluster] = _new_queue(min(self._workers, _WORKERS_ELSEWHERE))
                 if self._run is not None:
                     self._queues[cluster].start(self._run)
             if before is not None:
@@ -93,6 +93,10 @@ class PerClusterQueue:
         retired = self._queues.pop(cluster)
         retired.drain()
         self._draining = [queue for queue in (*self._draining, retired) if not queue.is_empty]
+
+
+def _new_queue(workers: int) -> WorkQueue[Key, AppItem]:
+    return WorkQueue("app", workers, tenant_of=lambda app: app.namespace)
 
 
 def _run_alone(locks: KeyedLocks, run: Callable[[Key, AppItem], None], key: Key, item: AppItem) -> None:

@@ -2,24 +2,16 @@
 
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Generic, Protocol, Self, TypeVar
 
 import structlog
 
+from gitopsd.daemon.queue.scheduler import Priority as Priority
+from gitopsd.daemon.queue.scheduler import Scheduler
+
 log = structlog.get_logger()
-
-
-class Priority(IntEnum):
-    """The lowest goes first."""
-
-    DRIFT = 0
-    NAMED = 1
-    COMMIT = 2
-    BACKGROUND = 3
 
 
 class QueueItem(Protocol):
@@ -42,28 +34,27 @@ class PlainItem:
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T", bound=QueueItem)
 
-_PATIENCE = 30.0
-"""An item that has waited this long takes every other turn, so that a stream of urgent ones starves nobody."""
-
 
 class WorkQueue(Generic[K, T]):
-    """Takes items from the moment it is made, and runs them once it is started."""
+    """Takes items from the moment it is made, and runs them once it is started.
 
-    def __init__(self, name: str, workers: int) -> None:
-        self._name, self._workers = name, workers
+    With `tenant_of`, the workers are shared fairly between the keys' tenants, and have half as many spares.
+    """
+
+    def __init__(self, name: str, workers: int, tenant_of: Callable[[K], Hashable] | None = None) -> None:
+        spares = workers // 2 if tenant_of else 0
+        self._name, self._threads = name, workers + spares
+        self._scheduler = Scheduler(workers, spares, tenant_of or (lambda _: None))
         self._items: dict[K, T] = {}
-        self._lines: dict[Priority, OrderedDict[K, float]] = {priority: OrderedDict() for priority in Priority}
-        """The keys that wait for a worker, with the time since when."""
-        self._running: dict[K, tuple[Priority, float]] = {}
+        self._running = self._scheduler.running
         self._changed = threading.Condition()
-        self._turns = 0
         self._is_closed = self._is_draining = False
 
     def __len__(self) -> int:
         return len(self._items)
 
     def start(self, run: Callable[[K, T], None]) -> None:
-        for _ in range(self._workers):
+        for _ in range(self._threads):
             threading.Thread(target=self._work, args=(run,), name=self._name, daemon=True).start()
 
     def put(self, key: K, item: T) -> None:
@@ -72,21 +63,24 @@ class WorkQueue(Generic[K, T]):
     def put_all(self, items: Iterable[tuple[K, T]]) -> None:
         """No worker sees one of them before all are in."""
         with self._changed:
+            now = time.monotonic()
             for key, item in items:
+                if item.priority is Priority.DRIFT and self._scheduler.note_drift(key, now):
+                    self._changed.notify()
                 if (waiting := self._items.setdefault(key, item)) is not item:
                     before = waiting.priority
                     waiting.merge(item)
                     if waiting.priority == before:
                         continue
-                    self._lines[before].pop(key, None)
+                    self._scheduler.remove(key, before)
                 if key not in self._running:
-                    self._lines[waiting.priority][key] = time.monotonic()
+                    self._scheduler.add(key, waiting.priority, now)
                     self._changed.notify()
 
     def running(self) -> dict[K, float]:
         """Returns for how many seconds each running key has run."""
         now = time.monotonic()
-        return {key: now - began for key, (_, began) in self._running.copy().items()}
+        return {key: now - run.began for key, run in self._running.copy().items()}
 
     @property
     def is_empty(self) -> bool:
@@ -119,7 +113,7 @@ class WorkQueue(Generic[K, T]):
             with self._changed:
                 del self._running[key]
                 if again := self._items.get(key):
-                    self._lines[again.priority][key] = time.monotonic()
+                    self._scheduler.add(key, again.priority, time.monotonic())
                 if self._is_closed or self._is_draining:
                     self._changed.notify_all()
                 else:
@@ -128,25 +122,7 @@ class WorkQueue(Generic[K, T]):
     def _take(self) -> tuple[K, T] | None:
         with self._changed:
             while not self._is_closed and (self._items or not self._is_draining):
-                if (priority := self._next_line()) is not None:
-                    key, _ = self._lines[priority].popitem(last=False)
-                    self._running[key] = (priority, time.monotonic())
-                    self._turns += 1
+                if (key := self._scheduler.start_next(time.monotonic())) is not None:
                     return key, self._items.pop(key)
                 self._changed.wait()
         return None
-
-    def _next_line(self) -> Priority | None:
-        """Picks the priority to run next. Less urgent work never takes the last free workers."""
-        busy = [priority for priority, _ in self._running.values()]
-        limits = {Priority.COMMIT: max(self._workers - 1, 1), Priority.BACKGROUND: max(self._workers // 2, 1)}
-        ready = [
-            priority
-            for priority, line in self._lines.items()
-            if line and (priority not in limits or sum(other >= priority for other in busy) < limits[priority])
-        ]
-        if len(ready) > 1 and self._turns % 2:
-            since, oldest = min((next(iter(self._lines[priority].values())), priority) for priority in ready)
-            if time.monotonic() - since > _PATIENCE:
-                return oldest
-        return ready[0] if ready else None
