@@ -72,10 +72,10 @@ def test_a_remote_cluster_leaves_no_thread_and_no_connection(gitops, cluster, pr
     gitops.app("far", path="far", deletionPolicy="Delete", kubeConfig={"secretRef": {"name": "there"}})
     daemon = gitops.daemon(concurrency=8, removal_grace=0.1)
     daemon.ready("far")
-    assert threads("app") == 8
+    assert threads("app") == 12
     assert proxy._connections
     gitops.remove("far")
-    eventually(lambda: threads("app") == 4)
+    eventually(lambda: threads("app") == 6)
     eventually(lambda: not threads("watch-serviceaccounts") and threads("watch-secrets") == OF_THE_STATE)
     eventually(lambda: not proxy._connections)
 
