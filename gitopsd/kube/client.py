@@ -1,20 +1,27 @@
 """The verbs of the Kubernetes API, split into a Reader and a Writer so that code which must not write cannot."""
 
+import re
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import orjson
 
+from gitopsd.core.limits import MAX_BUILD_BYTES, MIB
 from gitopsd.core.masking import Mask
+from gitopsd.core.objects.api_status import ApiStatus
 from gitopsd.core.objects.identity import FIELD_MANAGER, Json
 from gitopsd.core.objects.resource import Resource
 from gitopsd.core.syntax.pointer import escape
+from gitopsd.kube.capped_reply import ReplyTooLargeError
 from gitopsd.kube.context import Context
 from gitopsd.kube.errors import ApiError
 from gitopsd.kube.transport import ApiRequest, Transport
 
 _PAGE_SIZE = 500
+_PAGE_BYTES = 2 * MIB
+"""The size that pages are meant to have. Parsed, one takes about six times as much."""
+_MAX_PAGE_BYTES = 2 * _PAGE_BYTES
 _APPLY = {"Content-Type": "application/apply-patch+yaml"}
 _JSON = {"Content-Type": "application/json"}
 _JSON_PATCH = {"Content-Type": "application/json-patch+json"}
@@ -58,6 +65,13 @@ def _path(resource: Resource, body: Json) -> str:
     return resource.path(body["metadata"].get("namespace", ""), body["metadata"]["name"])
 
 
+def _next_limit(items: list[Json], limit: int) -> int:
+    """Returns how many items like these fill a page."""
+    if not items:
+        return limit
+    return min(max(_PAGE_BYTES * len(items) // len(orjson.dumps(items)), 1), _PAGE_SIZE)
+
+
 @dataclass(frozen=True)
 class _Client:
     transport: Transport
@@ -96,9 +110,13 @@ class Reader(_Client):
         return self._found(ApiRequest("get", "GET", resource.path(namespace, name)), absent=(403, 404))
 
     def raw(self, path: str, query: Mapping[str, str], accept: str) -> tuple[int, bytes]:
-        """Sends any GET and returns the status and the unparsed body. A refusal comes back as a Status object."""
+        """Sends any GET and returns the status and the unparsed body. A refusal comes back as a Status object.
+
+        The body is for a build, and raises ReplyTooLargeError if it is more than a build may read.
+        """
         try:
-            request = ApiRequest("get", "GET", path, query, headers={"Accept": accept}, attempts=3)
+            headers = {"Accept": accept}
+            request = ApiRequest("get", "GET", path, query, headers=headers, attempts=3, max_bytes=MAX_BUILD_BYTES)
             response = self.transport.fetch(request, self.ctx)
         except ApiError as error:
             if not error.status:
@@ -127,27 +145,48 @@ class Reader(_Client):
     ) -> Iterator[Json]:
         """Yields a list page by page, and fills in each item's apiVersion and kind.
 
+        The server limits a page only by its number of items. So that number follows from the size of the items seen
+        so far, and a page that turns out too large is abandoned and asked for again with fewer.
+
         etcd may be compacted between two pages. A `consistent` list then fails; any other goes on from newer data.
         """
-        query = {"limit": str(_PAGE_SIZE)} | ({"labelSelector": selector} if selector else {})
-        if fields:
-            query["fieldSelector"] = fields
+        query = {key: value for key, value in (("labelSelector", selector), ("fieldSelector", fields)) if value}
+        path, headers, limit = resource.path(namespace), _METADATA_ONLY if metadata_only else {}, _PAGE_SIZE
         while True:
-            headers = _METADATA_ONLY if metadata_only else {}
+            # A single object is read whatever its size, and so is the list of a server that ignores limits.
+            max_bytes = _MAX_PAGE_BYTES if limit > 1 else MAX_BUILD_BYTES
+            limited = {"limit": str(limit), **query}
             try:
-                page = self._call(ApiRequest("list", "GET", resource.path(namespace), query, headers=headers))
+                page = self._call(ApiRequest("list", "GET", path, limited, headers=headers, max_bytes=max_bytes))
+            except ReplyTooLargeError as error:
+                if limit == 1:
+                    raise ApiError(ApiStatus(413, error.message)) from None
+                limit = max(min(error.objects_begun, limit) // 2, 1)
+                continue
             except ApiError as error:
                 if consistent or error.api_status.continue_token in ("", query.get("continue")):
                     raise
-                query = {**query, "continue": error.api_status.continue_token}
+                query["continue"] = error.api_status.continue_token
                 continue
-            page["items"] = page.get("items") or []
-            for item in page["items"]:
+            items = page["items"] = page.get("items") or []
+            for item in items:
                 item["apiVersion"], item["kind"] = resource.api_version, resource.kind
+            if token := page.get("metadata", {}).get("continue"):
+                query["continue"] = token
+                limit = _next_limit(items, limit)
             yield page
-            if not (token := page.get("metadata", {}).get("continue")):
+            if not token:
                 return
-            query = {**query, "continue": token}
+
+    def list_one(self, resource: Resource, namespace: str, name: str) -> Json | None:
+        """Like `get`, but needs the right to list instead."""
+        selector = "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)
+        items = (item for page in self.pages(resource, namespace, fields=selector) for item in page["items"])
+        return next((item for item in items if item["metadata"]["name"] == name), None)
+
+    def list_version(self, resource: Resource, namespace: str) -> Json:
+        """Returns a list's first page, which is cut short. A watch from its resourceVersion sees all later changes."""
+        return self._call(ApiRequest("list", "GET", resource.path(namespace), {"limit": "1"}, headers=_METADATA_ONLY))
 
     def items(
         self, resource: Resource, namespace: str = "", selector: str = "", *, metadata_only: bool = False

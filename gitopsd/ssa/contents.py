@@ -6,6 +6,7 @@ A search lists many kinds, so it is only for rare events: a prune of a Namespace
 from collections.abc import Iterator
 from functools import cache
 
+from gitopsd.core.fields.markers import is_marker
 from gitopsd.core.objects.api_status import ApiStatus
 from gitopsd.core.objects.identity import APP_LABEL, APP_NAMESPACE_LABEL, Json, Key, ObjectId, dig, id_of
 from gitopsd.core.objects.kinds import is_built_in, resources_defined_by
@@ -20,20 +21,28 @@ _CLAIMS = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", name
 
 
 def in_namespace(reader: Reader, discovery: Discovery, namespace: str) -> Iterator[Json]:
-    """Yields the metadata of every object in the namespace. Raises ApiError if any kind cannot be listed."""
+    """Yields an outline of every object in the namespace. Raises ApiError if any kind cannot be listed."""
     for versions in discovery.groups(reader):
         for resource in discovery.kinds_of(reader, versions):
             if resource.namespaced and {"list", "delete"} <= resource.verbs and resource.kind not in _NOT_CONTENT:
-                yield from reader.items(resource, namespace, metadata_only=True)
+                yield from map(_outline, reader.items(resource, namespace, metadata_only=True))
 
 
 def defined_by(reader: Reader, definition: Json) -> Iterator[Json]:
-    """Yields the metadata of every custom resource of this CRD. Raises ApiError if they cannot be listed."""
+    """Yields an outline of every custom resource of this CRD. Raises ApiError if they cannot be listed."""
     served = resources_defined_by(definition)
     if definition and not served:
         raise ApiError(ApiStatus(404, "it serves no version"))
     for resource in served[:1]:
-        yield from reader.items(resource, metadata_only=True)
+        yield from map(_outline, reader.items(resource, metadata_only=True))
+
+
+def _outline(obj: Json) -> Json:
+    """Drops the bulk of an object's metadata, which may hold a copy of the whole object in an annotation."""
+    metadata = obj["metadata"]
+    annotations = {key: value for key, value in (metadata.get("annotations") or {}).items() if is_marker(key)}
+    managers = [{"manager": entry.get("manager")} for entry in metadata.get("managedFields") or ()]
+    return {**obj, "metadata": {**metadata, "annotations": annotations, "managedFields": managers}}
 
 
 def may_own_volumes(object_id: ObjectId) -> bool:
@@ -54,7 +63,8 @@ def volumes_by_owner(reader: Reader, discovery: Discovery, namespace: str) -> di
         return list(found["metadata"].get("ownerReferences") or ()) if found else []
 
     try:
-        claims = list(reader.items(_CLAIMS, namespace, metadata_only=True))
+        listed = reader.items(_CLAIMS, namespace, metadata_only=True)
+        claims = [_outline(claim) for claim in listed if claim["metadata"].get("ownerReferences")]
     except ApiError as error:
         if error.status != 403:
             raise
@@ -75,12 +85,12 @@ def is_defined(reader: Reader, group: str, kind: str) -> bool:
     """Whether a CRD defines this kind, even if it serves no version. False if RBAC forbids reading CRDs."""
     try:
         names = [found["metadata"]["name"] for found in reader.items(CRDS, metadata_only=True)]
-        definitions = [reader.get(CRDS, "", name) for name in names if name.partition(".")[2] == group]
+        definitions = (reader.get(CRDS, "", name) for name in names if name.partition(".")[2] == group)
+        return any(dig(definition, "spec", "names", "kind") == kind for definition in definitions)
     except ApiError as error:
         if error.status != 403:
             raise
         return False
-    return any(dig(definition, "spec", "names", "kind") == kind for definition in definitions)
 
 
 def labelled_for(reader: Reader, discovery: Discovery, app: Key, namespaces: set[str]) -> Iterator[Json]:

@@ -1,6 +1,6 @@
 """Finds what goes with a stale object that holds others: a Namespace, a CRD, an App, or the owner of a volume."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -74,10 +74,11 @@ class Containers:
         return Contents(self._impact(container, inside, going), protected)
 
     def _inside(self, container: ObjectId) -> list[Json]:
-        """The metadata of what it holds, less what is being deleted already."""
+        """An outline of what it holds, less what is being deleted already, and a Namespace's derived objects."""
         client = self.destination.client
         if container.group_kind == NAMESPACE:
-            objects = contents.in_namespace(client.reader, client.discovery, container.name)
+            listed = contents.in_namespace(client.reader, client.discovery, container.name)
+            objects: Iterable[Json] = (obj for obj in listed if self._is_protected(obj) or not _is_derived(obj))
         elif container.group_kind == CRD:
             objects = contents.defined_by(client.reader, client.reader.get(CRDS, "", container.name) or {})
         else:
@@ -85,8 +86,7 @@ class Containers:
         return [obj for obj in objects if not obj["metadata"].get("deletionTimestamp")]
 
     def _impact(self, container: ObjectId, inside: list[Json], own: Collection[ObjectId]) -> Impact:
-        unprotected = (obj for obj in inside if not self._is_protected(obj))
-        lost = (obj for obj in unprotected if container.group_kind == CRD or not _is_derived(obj))
+        lost = (obj for obj in inside if not self._is_protected(obj))
         objects = [found for found in map(identity.id_of, lost) if found not in own]
         if container.group_kind in (*APP_KINDS, NAMESPACE) and not self.destination.cluster.id:
             objects += self.objects_of_apps().get(container, ())
