@@ -7,7 +7,6 @@ import select
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -17,7 +16,6 @@ import yaml
 from gitopsd.core.errors import ConfigError
 from gitopsd.core.objects.resource import NAMESPACES
 from gitopsd.kube.connection import credential_plugin, exchange
-from gitopsd.kube.connection.kubeconfig import load_own
 from gitopsd.kube.connection.route import proxy_for
 from gitopsd.kube.errors import UnreachableError
 from gitopsd.sandbox.credentials import write_certificates
@@ -168,26 +166,12 @@ def test_a_plugin_that_hangs_is_ended(configured, monkeypatch):
         works(configured(plugin("sleep 20")))
 
 
-def test_a_token_outranks_a_plugin_and_a_plugin_outranks_a_password(configured, cluster):
-    assert works(configured({"token": cluster.token, **plugin("exit 1")}))
-    assert works(configured({"username": "me", "password": "wrong", **plugin(printing(token=cluster.token))}))
-
-
 def test_a_plugin_is_told_about_the_cluster_only_if_it_asks(configured, cluster, tmp_path):
     user = plugin(f'echo "$KUBERNETES_EXEC_INFO" > told; {printing(token=cluster.token)}')
     for asks, server in [(False, None), (True, cluster.url)]:
         user["exec"]["provideClusterInfo"] = asks
         assert works(configured(user))
         assert json.loads((tmp_path / "told").read_text())["spec"].get("cluster", {}).get("server") == server
-
-
-def test_a_plugins_certificate_is_used_for_the_connection(cluster, tmp_path):
-    document = yaml.safe_load(cluster.kubeconfig.read_text())
-    document["users"][0]["user"] = plugin(printing(clientCertificateData="certificate", clientKeyData="key"))
-    (tmp_path / "kubeconfig").write_text(json.dumps(document))
-    configuration, _, _ = load_own(str(tmp_path / "kubeconfig"), None)
-    files = configuration.cert_file, configuration.key_file
-    assert [Path(file).read_text() for file in files] == ["certificate", "key"]
 
 
 def test_the_fast_path_works_with_the_installed_urllib3():

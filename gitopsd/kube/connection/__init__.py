@@ -1,10 +1,12 @@
 """How bytes reach an API server: its address, the credentials and the pool of TLS connections.
 
 `Connection` is the only type that is used from outside; `runtime` creates it and `Transport` sends through it.
-`kubeconfig` loads the settings with the kubernetes package, `credential_plugin` runs a kubeconfig's `exec`, `route`
-applies kubectl's rules for proxies and TLS, and `exchange` is a faster way to send one request.
+`kubeconfig` loads the settings with the kubernetes package, `credential_plugin` runs a kubeconfig's `exec`, and `oidc`
+refreshes an `auth-provider`'s tokens, which `token_store` saves. `route` applies kubectl's rules for proxies and TLS,
+and `exchange` is a faster way to send one request.
 """
 
+import math
 import socket
 import threading
 import time
@@ -18,7 +20,7 @@ from gitopsd.core.errors import ConfigError, GitopsdError
 from gitopsd.core.masking import MASK
 from gitopsd.kube.connection import exchange
 from gitopsd.kube.connection.exchange import Reply
-from gitopsd.kube.connection.kubeconfig import load_foreign, load_own
+from gitopsd.kube.connection.kubeconfig import Loaded, load_foreign, load_own
 from gitopsd.kube.connection.route import pool_for
 from gitopsd.kube.errors import UnreachableError
 
@@ -41,7 +43,9 @@ class Connection:
         self.has_sent_audit_id = False
         """Whether any reply had an Audit-Id header. The API server always sets it, but a proxy may drop it."""
         self._recheck_at = -1.0  # Negative until the credentials are first read.
-        self._plugin_failure: UnreachableError | None = None
+        self._certificate_expiry = math.inf
+        self._reloads = 0
+        self._login_failure: UnreachableError | None = None
 
     def elsewhere(self, kubeconfig: bytes, where: str) -> "Connection":
         """Connects to the cluster of a kubeconfig from a Secret, which errors call `where`. Raises ConfigError."""
@@ -52,41 +56,47 @@ class Connection:
 
     def reload(self) -> None:
         """Reads the credentials again. Raises ConfigError if the kubeconfig has come to name another server."""
-        failure_before = self._plugin_failure
+        failure_before, reloads_before = self._login_failure, self._reloads
         with self._lock:
-            # Threads that waited for the lock share the plugin's failure, or each would wait for a hung plugin in turn.
-            if (failure := self._plugin_failure) is not None and failure is not failure_before:
+            # Threads that waited for the lock share the outcome, or each would run the plugin in turn.
+            if self._reloads != reloads_before:
+                return
+            if (failure := self._login_failure) is not None and failure is not failure_before:
                 raise UnreachableError(failure.message, reason=failure.reason)
-            if self._foreign is None:
-                try:
-                    configuration, self._context, proxy = load_own(self._kubeconfig, self._context)
-                except UnreachableError as error:
-                    self._plugin_failure = error
-                    raise
-            else:
-                configuration, proxy = load_foreign(*self._foreign), None
-            host = configuration.host.rstrip("/")
-            if self.host and host != self.host:
-                raise ConfigError(f"the kubeconfig now points at {host} instead of {self.host}; restart gitopsd")
-            configuration.connection_pool_maxsize = self._pool_size
-            configuration.socket_options = _SOCKET_OPTIONS
             try:
-                address, pool = urllib3.util.parse_url(host), pool_for(configuration, proxy)
-            except ValueError:
-                raise ConfigError("the kubeconfig's server is not an http:// or https:// URL") from None
-            through_plain_proxy = pool.proxy is not None and address.scheme == "http"
-            self.host = host
-            self._authority = address.netloc or ""
-            self._prefix = host if through_plain_proxy else address.path or ""
-            self._pool, self._configuration = pool, configuration
-            self._read_credentials()
+                loaded = load_foreign(*self._foreign) if self._foreign else load_own(self._kubeconfig, self._context)
+            except UnreachableError as error:
+                self._login_failure = error
+                raise
+            self._connect(loaded)
+            self._reloads += 1
+
+    def _connect(self, loaded: Loaded) -> None:
+        """Starts a new pool. Requests and watches that are under way end on the old one."""
+        configuration = loaded.configuration
+        host = configuration.host.rstrip("/")
+        if self.host and host != self.host:
+            raise ConfigError(f"the kubeconfig now points at {host} instead of {self.host}; restart gitopsd")
+        configuration.connection_pool_maxsize = self._pool_size
+        configuration.socket_options = _SOCKET_OPTIONS
+        try:
+            address, pool = urllib3.util.parse_url(host), pool_for(configuration, loaded.proxy_url)
+        except ValueError:
+            raise ConfigError("the kubeconfig's server is not an http:// or https:// URL") from None
+        through_plain_proxy = pool.proxy is not None and address.scheme == "http"
+        self.host, self._context = host, loaded.context
+        self._authority = address.netloc or ""
+        self._prefix = host if through_plain_proxy else address.path or ""
+        self._pool, self._loaded = pool, loaded
+        self._read_credentials()
 
     def _read_credentials(self) -> None:
         headers = {"User-Agent": f"gitopsd/{__version__}", "Accept": "application/json"}
         # Like kubectl, send no token in the clear.
-        if (token := self._configuration.api_key.get("BearerToken")) and self.host.startswith("https://"):
+        if (token := self._loaded.configuration.api_key.get("BearerToken")) and self.host.startswith("https://"):
             headers["Authorization"] = token.strip()
         self._headers = headers
+        self._certificate_expiry = self._loaded.plugin.certificate_expiry if self._loaded.plugin else math.inf
         self._recheck_at = time.monotonic() + _CREDENTIALS_RECHECKED_AFTER
 
     def send(self, method: str, target: str, body: bytes | None, headers: Mapping[str, str], timeout: float) -> Reply:
@@ -111,20 +121,26 @@ class Connection:
         return reply.replace(token.encode(), MASK.encode()) if len(token) >= _SHORTEST_TOKEN else reply
 
     def _with_credentials(self, headers: Mapping[str, str]) -> dict[str, str]:
-        if self._recheck_at < 0:
+        # An expired certificate fails the handshake, so every request has to wait for the new one.
+        if self._recheck_at < 0 or time.time() >= self._certificate_expiry:
             self.reload()
         if time.monotonic() > self._recheck_at:
             self._renew()
         return {**self._headers, **headers}
 
     def _renew(self) -> None:
-        """Renews a token that is about to expire. Meanwhile, or if that fails, requests go on with the old one."""
+        """Renews credentials that are about to expire. Meanwhile, or if that fails, requests go on with the old."""
         if not self._lock.acquire(blocking=False):
             return
         try:
-            if refresh := self._configuration.refresh_api_key_hook:
-                refresh(self._configuration)
-            self._read_credentials()
+            configuration = self._loaded.configuration
+            certificate = configuration.cert_file
+            if refresh := configuration.refresh_api_key_hook:
+                refresh(configuration)
+            if configuration.cert_file == certificate:
+                self._read_credentials()
+            else:
+                self._connect(self._loaded)  # Each open connection is bound to the old certificate.
         except Exception as error:  # Each way to log in has its own errors, and they may quote a credential.
             said = error.message if isinstance(error, GitopsdError) else type(error).__name__
             log.warning("cannot renew the cluster's credentials", error=said)

@@ -4,24 +4,27 @@ The kubernetes package would wait for a plugin without end, and would go on anon
 """
 
 import json
+import math
 import os
-from datetime import UTC, datetime
+import time
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from kubernetes.config import ConfigException
 from kubernetes.config.dateutil import parse_rfc3339
 from kubernetes.config.exec_provider import ExecProvider
-from kubernetes.config.kube_config import EXPIRY_SKEW_PREVENTION_DELAY, ConfigNode, FileOrData
 
 from gitopsd import process
 from gitopsd.core.errors import ProgramError
 from gitopsd.core.objects.identity import Json, dig
 from gitopsd.core.reason import Reason
 from gitopsd.core.text import shorten
+from gitopsd.kube.connection.pem_file import PemFile
 from gitopsd.kube.errors import UnreachableError
 
 _TIMEOUT = 60.0
+_RENEWED_EARLY_BY = 300.0
+"""Or by a fifth of their life, if that is less."""
 _MAX_OUTPUT = 1 << 20
 
 
@@ -30,15 +33,9 @@ class CredentialPlugin:
 
     def __init__(self, user: Any, cluster: Any) -> None:
         self._user, self._cluster = user, cluster
-        self._expiry: datetime | None = None
-
-    @classmethod
-    def take_from(cls, user: Any, cluster: Any) -> Self:
-        """Removes `exec` from the user so that the package does not run it, and the password, which `exec` outranks."""
-        plugin = cls(ConfigNode(user.name, dict(user.value), user.path), cluster)
-        for field in ("exec", "username", "password"):
-            user.value.pop(field, None)
-        return plugin
+        self._renew_at = math.inf
+        self.certificate_expiry = math.inf
+        """The time from which the certificate that it last gave must not be used."""
 
     def log_in(self, configuration: Any) -> None:
         """Runs the plugin and puts its credentials into the Configuration. Raises UnreachableError."""
@@ -56,23 +53,33 @@ class CredentialPlugin:
             raise UnreachableError(message, reason=Reason.UNAUTHORIZED) from None
 
     def _renew(self, configuration: Any) -> None:
-        if self._expiry is not None and self._expiry - EXPIRY_SKEW_PREVENTION_DELAY <= datetime.now(UTC):
+        if time.time() >= self._renew_at:
             self.log_in(configuration)
 
     def _store(self, status: Json, configuration: Any) -> None:
-        has_certificate = status.get("clientCertificateData") and status.get("clientKeyData")
-        if not (status.get("token") or has_certificate):
+        """Changes nothing unless the whole status is valid."""
+        token, certificate, key = (status.get(name) for name in ("token", "clientCertificateData", "clientKeyData"))
+        if not (token or certificate) or bool(certificate) != bool(key):
             raise ValueError
-        if status.get("token"):
-            configuration.api_key["BearerToken"] = f"Bearer {status['token']}"
-            configuration.refresh_api_key_hook = self._renew
-        if has_certificate:
-            configuration.cert_file, configuration.key_file = (
-                FileOrData(status, None, data_key_name=name, base64_file_content=False).as_file()
-                for name in ("clientCertificateData", "clientKeyData")
-            )
-        if status.get("expirationTimestamp"):
-            self._expiry = parse_rfc3339(status["expirationTimestamp"])
+        stamp = status.get("expirationTimestamp")
+        # A plugin need not say when its certificate ends, and a server that refuses the handshake sends no 401.
+        expiry = min(parse_rfc3339(stamp).timestamp() if stamp else math.inf, _end_of(certificate))
+        if not (certificate and key):
+            configuration.cert_file = configuration.key_file = None
+        elif configuration.cert_file is None or configuration.cert_file.content != certificate.encode():
+            configuration.cert_file, configuration.key_file = PemFile(certificate.encode()), PemFile(key.encode())
+        configuration.api_key = {"BearerToken": f"Bearer {token}"} if token else {}
+        configuration.refresh_api_key_hook = self._renew
+        self.certificate_expiry = expiry if certificate else math.inf
+        self._renew_at = expiry - min(_RENEWED_EARLY_BY, max(expiry - time.time(), 0) / 5)
+
+
+def _end_of(certificate: str | None) -> float:
+    if not certificate:
+        return math.inf
+    from cryptography import x509  # It is large, and few plugins give a certificate.
+
+    return x509.load_pem_x509_certificate(certificate.encode()).not_valid_after_utc.timestamp()
 
 
 def _run_unattended(provider: Any) -> Any:

@@ -41,15 +41,20 @@ def proxy_for(server: str, named: str | None) -> Url | None:
     raise ConfigError(f"the proxy for {server} must be an http:// or https:// URL")
 
 
+def verify_as_go_does(context: ssl.SSLContext) -> None:
+    """Go trusts an intermediate CA as it stands. It also accepts the CAs of older EKS and GKE clusters, which lack
+    extensions that are demanded by default from Python 3.13 on.
+    """
+    context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+
+
 class _Connection(HTTPSConnection):
     """An HTTPS connection that verifies certificates as Go does."""
 
     def connect(self) -> None:
         # Each connection has its own context, and so reads rotated certificates from their files.
         context = create_urllib3_context(cert_reqs=resolve_cert_reqs(self.cert_reqs))
-        # Go trusts an intermediate CA as it stands. It also accepts the CAs of older EKS and GKE clusters, which lack
-        # extensions that are demanded by default from Python 3.13 on.
-        context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+        verify_as_go_does(context)
         if not self.ca_certs:
             context.load_default_certs()
         self.ssl_context = context
