@@ -72,6 +72,7 @@ class ClusterRegistry:
         """Each cache, with the digest of the Secret that it was opened from."""
         self._failures: dict[Access, tuple[float, str, GitopsdError]] = {}
         self._locks = KeyedLocks()
+        self._is_closed = False
 
     def known(self, access: Access) -> ClusterCache | None:
         """Returns the cache if it is open. Does no I/O."""
@@ -105,9 +106,12 @@ class ClusterRegistry:
             self._open[access] = (version, cluster)
         if found:
             found[1].close()
+        if self._is_closed:  # A reconcile has outlasted the shutdown, and nobody else will end its watches.
+            cluster.close()
         return cluster
 
     def close(self) -> None:
+        self._is_closed = True
         for cluster in self.all():
             cluster.close()
 
