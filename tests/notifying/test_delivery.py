@@ -77,7 +77,7 @@ def test_only_what_may_pass_is_retried(mock, status, headers, may_pass):
     mock.reply = (status, headers, b"")
     with pytest.raises(DeliveryError) as caught:
         post(mock.url, b"{}", {})
-    assert (caught.value.may_pass, caught.value.retry_after) == (may_pass, headers.get("Retry-After", 0))
+    assert caught.value.may_pass == may_pass
 
 
 def test_an_api_server_that_is_down_is_told_of_with_the_secret_as_last_read(gitops, notifier, mock, commit, proxy):

@@ -1,5 +1,6 @@
 """One receiver's queue and thread. Adding to it never waits."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -14,9 +15,10 @@ log = structlog.get_logger()
 THREAD_NAME = "notifier"
 CAPACITY = 2000
 GIVE_UP_AFTER = 1800.0
+GIVE_UP_WHEN_LIMITED = 7200.0
+"""For what has waited behind a rate limit, which can last an hour."""
 _FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 60.0
-_LONGEST_ASKED_PAUSE = 600.0
 
 Delivery = Callable[[], None]
 
@@ -33,6 +35,7 @@ class Outbox:
         self._changed, self._woken = threading.Condition(), threading.Event()
         self._is_busy = self._is_closed = self._has_dropped = False
         self._problem = ""
+        self._asked_pause, self._last_limited = 0.0, -math.inf
         threading.Thread(target=self._run, name=THREAD_NAME, daemon=True).start()
 
     def put(self, delivery: Delivery) -> None:
@@ -40,7 +43,7 @@ class Outbox:
             if len(self._waiting) >= CAPACITY:
                 self._waiting.popleft()
                 self._drop()
-            self._waiting.append((time.monotonic() + GIVE_UP_AFTER, delivery))
+            self._waiting.append((time.monotonic(), delivery))
             self._changed.notify_all()
 
     def wait_until_idle(self, seconds: float) -> bool:
@@ -71,15 +74,25 @@ class Outbox:
             self._is_busy = not self._is_closed
             return None if self._is_closed else self._waiting.popleft()
 
-    def _deliver(self, deadline: float, delivery: Delivery) -> None:
+    def _deliver(self, queued_at: float, delivery: Delivery) -> None:
         pause = _FIRST_PAUSE
-        while time.monotonic() < deadline:
+        while not self._is_too_old(queued_at):
             self._woken.clear()
-            if self._is_closed or (error := self._attempt(delivery)) is None or not error.may_pass:
+            if self._is_closed:
                 return
-            self._woken.wait(max(pause, min(error.retry_after, _LONGEST_ASKED_PAUSE)))
+            error = self._attempt(delivery)
+            self._asked_pause = error.rate_limit.pause(self._asked_pause) if error and error.rate_limit else 0.0
+            if error is None or not error.may_pass:
+                return
+            self._woken.wait(max(pause, self._asked_pause))
+            if error.rate_limit:
+                self._last_limited = time.monotonic()
             pause = min(pause * 2, _LONGEST_PAUSE)
         self._drop()
+
+    def _is_too_old(self, queued_at: float) -> bool:
+        was_held_up = self._last_limited >= queued_at
+        return time.monotonic() - queued_at >= (GIVE_UP_WHEN_LIMITED if was_held_up else GIVE_UP_AFTER)
 
     def _attempt(self, delivery: Delivery) -> DeliveryError | None:
         try:

@@ -1,10 +1,14 @@
 """Sends one notification over HTTP. No error quotes the address or the reply, as either may hold a credential."""
 
+import contextlib
 import json
 import ssl
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
+
+from gitopsd.core.syntax.rate_limit import RateLimit, rate_limit_in
 
 TIMEOUT = 10.0
 _TRANSIENT_STATUSES = (408, 409, 425, 429)
@@ -21,13 +25,11 @@ class Receiver:
 
 
 class DeliveryError(Exception):
-    """`may_pass` says that a later attempt may succeed. `retry_after` is the wait in seconds that the receiver asked
-    for.
-    """
+    """`may_pass` says that a later attempt may succeed, and `rate_limit` that the receiver asked us to wait."""
 
-    def __init__(self, problem: str, *, may_pass: bool = True, retry_after: float = 0) -> None:
+    def __init__(self, problem: str, *, may_pass: bool = True, rate_limit: RateLimit | None = None) -> None:
         super().__init__(problem)
-        self.may_pass, self.retry_after = may_pass, retry_after
+        self.may_pass, self.rate_limit = may_pass, rate_limit
 
 
 def encoded(payload: object) -> bytes:
@@ -49,9 +51,11 @@ def post(url: str, body: bytes, headers: Mapping[str, str], *, harmless: bytes =
             httpx.Client(verify=_trust(), timeout=TIMEOUT, proxy=proxy, trust_env=False) as client,
             client.stream("POST", url, content=body, headers=headers) as reply,
         ):
-            status = reply.status_code
-            if reply.is_success or (harmless and status == 400 and harmless in next(reply.iter_bytes(1024), b"")):
+            if reply.is_success:
                 return
+            status, said = reply.status_code, b""
+            with contextlib.suppress(httpx.HTTPError):  # The status and the headers count even without the text.
+                said = next(reply.iter_bytes(1024), b"")
     except httpx.HTTPError as error:
         cause = ": its certificate is not trusted" if "CERTIFICATE_VERIFY_FAILED" in str(error) else ""
         raise DeliveryError(f"no answer from the receiver ({type(error).__name__}){cause}") from None
@@ -59,10 +63,11 @@ def post(url: str, body: bytes, headers: Mapping[str, str], *, harmless: bytes =
         raise DeliveryError(f"cannot reach the receiver: {error}") from None
     except (httpx.InvalidURL, UnicodeError):
         raise DeliveryError("the address or the token has a character that HTTP does not allow") from None
-    retry_after = reply.headers.get("Retry-After", "")
-    is_rate_limited = status == 403 and bool(retry_after or reply.headers.get("X-RateLimit-Remaining") == "0")
+    if harmless and status == 400 and harmless in said:
+        return
+    if rate_limit := rate_limit_in(status, reply.headers, said, time.time()):
+        raise DeliveryError(f"the receiver answered {status}, and asks us to wait", rate_limit=rate_limit)
     raise DeliveryError(
         f"the receiver answered {status}" + ("; redirects are not followed" if 300 <= status < 400 else ""),
-        may_pass=status >= 500 or status in _TRANSIENT_STATUSES or is_rate_limited,
-        retry_after=float(retry_after) if retry_after.isdecimal() else 0,
+        may_pass=status >= 500 or status in _TRANSIENT_STATUSES,
     )
