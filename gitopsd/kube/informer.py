@@ -10,7 +10,7 @@ import threading
 import time
 import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -32,14 +32,15 @@ log = structlog.get_logger()
 T = TypeVar("T")
 Name = tuple[str, str]
 """An object's namespace and name."""
-Scope = tuple[str, str, str]
-"""The apiVersion, kind and namespace that an informer covers. An empty namespace stands for the whole cluster."""
+Scope = tuple[str, str, str, str]
+"""The apiVersion, kind, namespace and label selector of an informer. An empty namespace stands for the cluster."""
 TakeHold = Callable[[Callable[[Any], None], Any], None]
 """Reports that something is in use. It takes the function that closes the thing, and that function's argument."""
 
 _LONGEST_PAUSE = 10.0
 _LONGEST_PAUSE_WHEN_REFUSED = 300.0
 _REFUSAL_REMEMBERED = 300.0
+_MOST_NARROW_WATCHES = 8
 
 
 class ListWatch(NamedTuple):
@@ -49,7 +50,27 @@ class ListWatch(NamedTuple):
 
     @property
     def scope(self) -> Scope:
-        return self.resource.api_version, self.resource.kind, self.namespace
+        return self.resource.api_version, self.resource.kind, self.namespace, self.selector
+
+    def widenings(self) -> "list[ListWatch]":
+        """Returns itself, then its whole namespace, then the whole cluster."""
+        return list(dict.fromkeys([self, ListWatch(self.resource, self.namespace), ListWatch(self.resource)]))
+
+
+def choose_watch(wanted: ListWatch, in_use: Collection[Scope]) -> ListWatch:
+    """Returns the watch that is to serve `wanted`.
+
+    A narrow watch brings fewer of other people's objects, but each costs a thread and a connection. So a kind gets
+    only a few with a selector, and a few for a namespace. Beyond that, its users share a wider one.
+    """
+    candidates = wanted.widenings()
+    if found := next((candidate for candidate in candidates if candidate.scope in in_use), None):
+        return found
+    have_selectors = [bool(scope[3]) for scope in in_use if scope[:2] == wanted.scope[:2]]
+    for candidate in candidates[:-1]:
+        if have_selectors.count(bool(candidate.selector)) < _MOST_NARROW_WATCHES:
+            return candidate
+    return candidates[-1]
 
 
 def version_of(obj: Json) -> int:
@@ -57,7 +78,7 @@ def version_of(obj: Json) -> int:
     return int(text) if text.isdecimal() else 0
 
 
-def _name(obj: Json) -> Name:
+def name_of(obj: Json) -> Name:
     return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
 
 
@@ -65,14 +86,15 @@ class Informer(Generic[T]):
     """`list` fills the cache once, and `follow` keeps it current on a thread of its own.
 
     `changed` is called with an object's old and new projection when they differ, and `interrupted` when the watch
-    breaks. `index` gives each projection a key, by which `has_any` finds it.
+    breaks. `index` gives each projection a key, by which `has_any` finds it. Nothing is kept of an object whose
+    projection is None.
     """
 
     def __init__(
         self,
         transport: Transport,
         list_watch: ListWatch,
-        project: Callable[[Json], T],
+        project: Callable[[Json], T | None],
         changed: Callable[[Name, T | None, T | None], None],
         interrupted: Callable[[ListWatch], None] | None = None,
         index: Callable[[T], Hashable] = lambda _: None,
@@ -89,14 +111,15 @@ class Informer(Generic[T]):
         self._lock = threading.Lock()
         self._ctx = Context()
         self._response: urllib3.BaseHTTPResponse | None = None
+        self._watch_headers: Mapping[str, str] = {}
 
     def get(self, name: Name) -> T | None:
         found = self._items.get(name)
         return None if found is None else found[1]
 
-    def projection_of(self, obj: Json) -> T:
+    def projection_of(self, obj: Json) -> T | None:
         """Our own write arrives twice, as a reply and as an event, and is projected once."""
-        known = self._items.get(_name(obj))
+        known = self._items.get(name_of(obj))
         return known[1] if known is not None and known[0] == version_of(obj) > 0 else self._project(obj)
 
     def items(self) -> list[tuple[Name, T]]:
@@ -111,7 +134,7 @@ class Informer(Generic[T]):
 
     def note_write(self, obj: Json, value: T) -> None:
         """Takes in the reply to our own write, so that nobody acts on the older state while the watch catches up."""
-        name, version = _name(obj), version_of(obj)
+        name, version = name_of(obj), version_of(obj)
         with self._lock:
             if version > self._position_number and version > self._items.get(name, (0,))[0]:
                 self._store(name, version, value)
@@ -121,7 +144,9 @@ class Informer(Generic[T]):
         with self._lock:
             earlier = dict(self._items)
         for page in Reader(self._transport, ctx).pages(*self.list_watch):
-            items.update((_name(obj), (version_of(obj), self._project(obj))) for obj in page["items"])
+            for obj in page["items"]:
+                if (value := self._project(obj)) is not None:
+                    items[name_of(obj)] = version_of(obj), value
         with self._lock:
             # Our own write may have overtaken the list. An earlier one with a higher version was lost in a restore.
             written = ((name, item) for name, item in self._items.items() if item is not earlier.get(name))
@@ -185,7 +210,7 @@ class Informer(Generic[T]):
         query["timeoutSeconds"] = str(max(int(watch_timeout * random.uniform(0.7, 0.85)), 1))
         if selector:
             query["labelSelector"] = selector
-        request = ApiRequest("watch", "GET", resource.path(namespace), query, attempts=1)
+        request = ApiRequest("watch", "GET", resource.path(namespace), query, headers=self._watch_headers, attempts=1)
         response = self._response = self._transport.stream(request, self._ctx, watch_timeout)
         try:
             unfinished = bytearray()
@@ -207,8 +232,11 @@ class Informer(Generic[T]):
             with self._lock:
                 self._advance(obj)
             return
-        name, version = _name(obj), version_of(obj)
-        new = None if event["type"] == "DELETED" else self.projection_of(obj)
+        self._take_change(obj, is_deleted=event["type"] == "DELETED")
+
+    def _take_change(self, obj: Json, *, is_deleted: bool) -> None:
+        name, version = name_of(obj), version_of(obj)
+        new = None if is_deleted else self.projection_of(obj)
         with self._lock:
             known_version, old = self._items.get(name, (0, None))
             if version < known_version:
@@ -261,22 +289,23 @@ class InformerGroup:
         with self.lock:
             self.transport = None
             for factory in self.factories:
-                for informer in factory.all():
-                    factory.close(informer.list_watch.scope)
+                factory.close_all()
 
 
 @dataclass(eq=False)
 class InformerFactory(Generic[T]):
-    """Opens at most one informer for each scope. All have the same selector, projection and callbacks."""
+    """Opens at most one informer for each scope. All have the same projection and callbacks."""
 
     group: InformerGroup
     selector: str
-    project: Callable[[Json], T]
+    """Applies to every informer that is not asked for with a selector of its own."""
+    project: Callable[[Json], T | None]
     changed: Callable[[Resource, Name, T | None, T | None], None]
     interrupted: Callable[[ListWatch], None] | None = None
     index: Callable[[T], Hashable] = lambda _: None
     take_hold: TakeHold = lambda *_: None
     """Told of each scope that is asked for. Without it, informers stay open until `close` or the group's end."""
+    new_informer: Callable[..., Informer[T]] = Informer
 
     def __post_init__(self) -> None:
         self._open: dict[Scope, Informer[T]] = {}
@@ -288,25 +317,34 @@ class InformerFactory(Generic[T]):
         found = self.within(resource, "", ctx)
         return self.within(resource, namespace, ctx) if found is None and namespace else found
 
-    def within(self, resource: Resource, namespace: str, ctx: Context) -> Informer[T] | None:
+    def narrowest(self, resource: Resource, namespace: str, ctx: Context) -> Informer[T] | None:
+        """Like `covering`, but for others' objects: it is cluster-wide only once many namespaces are asked for."""
+        if choose_watch(ListWatch(resource, namespace), self._open.copy()).namespace:
+            return self.within(resource, namespace, ctx)
+        return self.covering(resource, namespace, ctx)
+
+    def within(self, resource: Resource, namespace: str, ctx: Context, selector: str = "") -> Informer[T] | None:
         """Returns the informer of exactly this scope, listing it first if need be. None if that is forbidden."""
-        scope = (resource.api_version, resource.kind, namespace)
+        scope = ListWatch(resource, namespace, selector).scope
         self.take_hold(self.close, scope)
         if found := self._open.get(scope):
             return found
         with self._locks[scope]:
             if scope not in self._open and time.monotonic() >= self._refused_until.get(scope, 0):
-                self._list(scope, ListWatch(resource, namespace, self.selector), ctx)
+                self._list(scope, ListWatch(resource, namespace, selector or self.selector), ctx)
                 self.take_hold(self.close, scope)  # The first hold may have run out during a slow list.
             return self._open.get(scope)
 
     def hold(self, api_version: str, kind: str, namespace: str) -> None:
-        """Takes a hold on whichever informer `covering` would return, without opening it."""
-        self.take_hold(self.close, (api_version, kind, ""))
-        self.take_hold(self.close, (api_version, kind, namespace))
+        """Takes a hold on whichever informer `covering` or `narrowest` would return, without opening it."""
+        self.take_hold(self.close, (api_version, kind, "", ""))
+        self.take_hold(self.close, (api_version, kind, namespace, ""))
 
     def existing(self, api_version: str, kind: str, namespace: str) -> Informer[T] | None:
-        return self._open.get((api_version, kind, "")) or self._open.get((api_version, kind, namespace))
+        return self.at((api_version, kind, "", "")) or self.at((api_version, kind, namespace, ""))
+
+    def at(self, scope: Scope) -> Informer[T] | None:
+        return self._open.get(scope)
 
     def all(self) -> list[Informer[T]]:
         return list(self._open.values())
@@ -318,11 +356,15 @@ class InformerFactory(Generic[T]):
             if until < time.monotonic():
                 self._refused_until.pop(refused, None)
 
+    def close_all(self) -> None:
+        for scope in list(self._open):
+            self.close(scope)
+
     def _list(self, scope: Scope, list_watch: ListWatch, ctx: Context) -> None:
         if (transport := self.group.transport) is None:
             return
         changed = partial(self.changed, list_watch.resource)
-        informer = Informer(transport, list_watch, self.project, changed, self.interrupted, self.index)
+        informer = self.new_informer(transport, list_watch, self.project, changed, self.interrupted, self.index)
         try:
             informer.list(ctx)
         except ApiError as error:

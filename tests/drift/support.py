@@ -1,7 +1,7 @@
 def on_objects(proxy, namespace):
-    """The requests that concern objects in the App's namespace, less Events and what health looks at."""
+    """The requests that concern objects in the App's namespace, less Events, autoscalers and what health reads."""
     inside = f"/namespaces/{namespace}/"
-    others = ("/events", "/pods", "/replicasets")
+    others = ("/events", "/pods", "/replicasets", "/horizontalpodautoscalers")
     return [request for request in proxy.requests if inside in request.path and not request.path.endswith(others)]
 
 

@@ -20,9 +20,11 @@ from urllib.parse import unquote
 
 import orjson
 
+from gitopsd.build.helm.heartbeats import Lookup, Lookups
 from gitopsd.build.helm.values import secrets_in
 from gitopsd.build.recipe import Rendering
 from gitopsd.core.masking import secret_values
+from gitopsd.core.objects.heartbeats import without_heartbeats
 from gitopsd.core.objects.helm import completed, is_marked
 from gitopsd.core.objects.identity import Json, ObjectId, dig
 from gitopsd.core.render.inputs import Capabilities
@@ -91,9 +93,10 @@ _NOT_FOUND = Reply(404, b'{"apiVersion":"v1","kind":"Status","status":"Failure",
 class ClusterView:
     """Answers helm's requests from the build's inputs, and reports each `lookup` to them."""
 
-    def __init__(self, rendering: Rendering, capabilities: Capabilities, release: str = "") -> None:
+    def __init__(self, rendering: Rendering, lookups: Lookups, capabilities: Capabilities, release: str = "") -> None:
         """`release` is the name of the Helm release, if the chart is one."""
         self._rendering, self._capabilities, self._release = rendering, capabilities, release
+        self._lookups = lookups
         self._coming: defaultdict[str, dict[str, Json]] = defaultdict(dict)
         self.secrets: set[str] = set()
         """The values of the Secrets that were looked up."""
@@ -180,8 +183,11 @@ class ClusterView:
             if reply.status == 200 and (body := orjson.loads(reply.body)) is not None:
                 items = [body] if name else body.get("items") or []
             found = [{"apiVersion": api_version, "kind": kind, **item} for item in items]
-            self._rendering.inputs.looked_up(api_version, kind, namespace, name, found)
-            if self._release and (seen := self._as_the_release_saw(found, kind, namespace, name)) != found:
+            self._lookups.add(Lookup(api_version, kind, namespace, name, found))
+            seen = self._as_the_release_saw(found, kind, namespace, name) if self._release else found
+            if self._lookups.hides_heartbeats:
+                seen = list(map(without_heartbeats, seen))
+            if seen != found:
                 found, listing = seen, {"apiVersion": api_version, "kind": f"{kind}List", "items": seen}
                 reply = Reply(200, orjson.dumps(seen[0] if name else listing)) if seen else _NOT_FOUND
             self.secrets.update(secrets_in([value for item in found for value in secret_values(item)]))

@@ -9,6 +9,7 @@ from gitopsd.build.helm import clock, loading
 from gitopsd.build.helm.chart import LoadedChart, variation_of
 from gitopsd.build.helm.cluster_view import ClusterView
 from gitopsd.build.helm.differences import notes_on_history, notes_on_hooks
+from gitopsd.build.helm.heartbeats import Lookups, run_recording_lookups
 from gitopsd.build.helm.release import render_release
 from gitopsd.build.helm.scan import ChartScan
 from gitopsd.build.helm.template import (
@@ -53,7 +54,8 @@ class _Release:
         name = settings.release_name_for(rendering.app.key.name)
         has_crds = settings.crd_policy(is_install=not is_release or rendering.inputs.position.is_install) != "Skip"
         command = TemplateCommand(chart, name, values.json, secrets, has_crds, rendering)
-        output, looked_up = _run(command, settings if is_release else None, rendering)
+        run = partial(_run, command, settings if is_release else None, rendering)
+        output, looked_up = run_recording_lookups(run, self, partial(_texts, command), rendering)
         secrets |= looked_up
         if secrets:
             rendered = b"".join(piece.text for piece in output.pieces)
@@ -92,7 +94,15 @@ class _Release:
                 raise BuildError(f"helm.valuesFiles: the App has no sourceRef, and {chart.label} has no file {name}")
 
 
-def _run(command: TemplateCommand, release: Helm | None, rendering: Rendering) -> tuple[Output, set[str]]:
+def _texts(command: TemplateCommand) -> Iterator[bytes]:
+    """Yields the values, and the chart's files except those in crds/, which are no templates."""
+    yield command.values
+    yield from (file.text for file in map(RenderedFile._make, command.chart.files()) if not file.is_in_crds)
+
+
+def _run(
+    command: TemplateCommand, release: Helm | None, rendering: Rendering, lookups: Lookups
+) -> tuple[Output, set[str]]:
     """Runs helm, with a view of the cluster if the chart is a release or may ask about it.
 
     Returns helm's output, and the values of the Secrets that the chart looked up.
@@ -108,13 +118,13 @@ def _run(command: TemplateCommand, release: Helm | None, rendering: Rendering) -
     asks = traits.asks_capabilities or b"Capabilities" in command.values or Variation.LOOKUP in variation
     if release is not None:
         capabilities = inputs.capabilities() if asks or traits.limits_version else _UNREAD
-        view = ClusterView(rendering, capabilities, command.release)
+        view = ClusterView(rendering, lookups, capabilities, command.release)
         output, rendering.release = render_release(command, release, view)
         return output, view.secrets
     if not (asks and inputs.has_cluster):
         kube_version = inputs.capabilities().kube_version if asks or traits.limits_version else ""
         return command.run(None, kube_version), set()
-    view = ClusterView(rendering, inputs.capabilities())
+    view = ClusterView(rendering, lookups, inputs.capabilities())
     if command.include_crds:
         own_crds = (RenderedFile(path, text) for path, text in command.chart.files() if path.startswith("crds/"))
         view.expect(definitions_in(own_crds))

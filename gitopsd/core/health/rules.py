@@ -167,7 +167,11 @@ def job_health(obj: Json) -> HealthStatus:
         return CURRENT
     message = f"{_count(obj, 'succeeded')} of {obj['spec'].get('completions') or 1} completions"
     template = PodTemplate(obj["metadata"].get("uid", "")) if _count(obj, "active") else None
-    return HealthStatus(Health.IN_PROGRESS, message, template)
+    return HealthStatus(Health.IN_PROGRESS, message, template, selector=_selector_of(obj))
+
+
+def _selector_of(workload: Json) -> str:
+    return ",".join(f"{key}={value}" for key, value in (dig(workload, "spec", "selector", "matchLabels") or {}).items())
 
 
 def _short_of(obj: Json, wanted: int, **counters: str) -> str:
@@ -191,7 +195,7 @@ def _replica_status(obj: Json, shortfall: str, revision: str | None) -> HealthSt
     if is_met(obj, "ReplicaFailure"):
         shortfall = with_reason(shortfall, condition(obj, "ReplicaFailure"))
     template = None if revision is None else PodTemplate(obj["metadata"].get("uid", ""), revision)
-    return HealthStatus(Health.IN_PROGRESS, shortfall, template)
+    return HealthStatus(Health.IN_PROGRESS, shortfall, template, selector=_selector_of(obj))
 
 
 _RULES: dict[tuple[str, str], Callable[[Json], HealthStatus]] = {

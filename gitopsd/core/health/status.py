@@ -57,6 +57,8 @@ class HealthStatus(NamedTuple):
     """For a PersistentVolumeClaim that nothing has begun to bind, its storage class."""
     doubt: "Doubt | None" = None
     """Is set while the object's status may still be about an earlier spec, and nothing in it can tell."""
+    selector: str = ""
+    """With `template`, the workload's matchLabels as a label selector. All of its Pods match it."""
 
 
 class Doubt(NamedTuple):

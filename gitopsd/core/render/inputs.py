@@ -21,6 +21,7 @@ class InputKind(StrEnum):
     DATA = "data"  # kind, namespace, name: of a ConfigMap or Secret that the spec names
     USED = "used"  # the same, of one that a workload reads
     LOOKUP = "lookup"  # apiVersion, kind, namespace, name or "" for a list
+    STEADY_LOOKUP = "steady-lookup"  # the same, by a chart that does not read heartbeats
     CAPABILITIES = "capabilities"
     SOURCE = "source"  # namespace, name, path
     GIT = "git"  # URL, ref
@@ -32,7 +33,7 @@ InputKey = tuple[str, ...]
 InputDigests = Mapping[InputKey, str]
 """A digest of the answer to each read that a build made."""
 
-_CLUSTER_STATE = (InputKind.USED, InputKind.LOOKUP, InputKind.CAPABILITIES)
+_CLUSTER_STATE = (InputKind.USED, InputKind.LOOKUP, InputKind.STEADY_LOOKUP, InputKind.CAPABILITIES)
 
 
 def deciding(input_digests: InputDigests) -> list[tuple[InputKey, str]]:
@@ -97,8 +98,13 @@ class BuildInputs(Protocol):
     def read_cluster(self, path: str, query: Mapping[str, str], accept: str) -> tuple[int, bytes]:
         """Makes one GET with the App's rights. It is not recorded, so report what matters to `looked_up`."""
 
-    def looked_up(self, api_version: str, kind: str, namespace: str, name: str, found: Iterable[Json]) -> None:
-        """Records a Helm `lookup`. `found` holds the object if it exists or, with no name, the items of the list."""
+    def looked_up(
+        self, api_version: str, kind: str, namespace: str, name: str, found: Iterable[Json], *, with_heartbeats: bool
+    ) -> None:
+        """Records a Helm `lookup`. `found` holds the object if it exists or, with no name, the items of the list.
+
+        Unless `with_heartbeats`, a heartbeat of what was found causes no new build.
+        """
 
     @property
     def position(self) -> Position:

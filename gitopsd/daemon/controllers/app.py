@@ -25,6 +25,7 @@ from gitopsd.daemon.controllers.predicates import Predicates
 from gitopsd.daemon.controllers.reporting import Reporter
 from gitopsd.daemon.controllers.shard_handover import ShardHandover
 from gitopsd.daemon.queue.queues import Queues
+from gitopsd.daemon.queue.rate_limit import RateLimit
 from gitopsd.daemon.queue.requests import ONLY_LIVE, AppItem, Cause
 from gitopsd.daemon.queue.timers import back_off
 from gitopsd.daemon.status_cache import LastResult, StatusCache
@@ -48,6 +49,7 @@ class AppController:
         self._handover = ShardHandover(services)
         self.finalizer = FinalizerController(services, queues, absences, self._handover)
         self._failures: Counter[Key] = Counter()
+        self._input_rate = RateLimit()
         self._unanswered: dict[Key, AppItem] = {}
         """The callers who wait for the end of an App's rollout, which takes several reconciles."""
         self._assigning = threading.Lock()
@@ -100,6 +102,8 @@ class AppController:
 
     def _process(self, key: Key, item: AppItem) -> None:
         app, began = self._services.configuration.apps.get(key), time.monotonic()
+        if Cause.INPUT in item.causes:
+            self._input_rate.count(key, began)
         if unanswered := self._unanswered.pop(key, None):
             item.waiters += unanswered.waiters
             item.bound[:0] = unanswered.bound
@@ -210,6 +214,8 @@ class AppController:
         self._handover.forget(key)
         self.finalizer.forget(key)
         self._failures.pop(key, None)
+        self._input_rate.forget(key)
+        self._timers.cancel(("input", key))
         self._timers.cancel(("wake", key))
         self._timers.cancel(("retry", key))
         if unanswered := self._unanswered.pop(key, None):
@@ -230,7 +236,10 @@ class AppController:
 
     def _reference_changed(self, object_id: ObjectId) -> None:
         for key in self._services.inputs.readers_of(object_id):
-            self._queue.add(key, Cause.INPUT)
+            if delay := self._input_rate.delay(key, time.monotonic()):
+                self._timers.within(("input", key), delay, partial(self._queue.add, key, Cause.INPUT))
+            else:
+                self._queue.add(key, Cause.INPUT)
 
     def _inventory_changed(self, key: Key) -> None:
         configuration = self._services.configuration

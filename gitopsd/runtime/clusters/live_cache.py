@@ -1,7 +1,6 @@
 """Caches of a cluster's live objects, which save a request for each object in each reconcile."""
 
 import threading
-import weakref
 from collections.abc import Callable
 from enum import Enum
 from functools import partial
@@ -14,7 +13,7 @@ from gitopsd.core.objects.workloads import scaled_by
 from gitopsd.core.plan.live_object import LiveObject, summarize
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
-from gitopsd.kube.informer import Informer, InformerFactory, InformerGroup, Name, TakeHold, version_of
+from gitopsd.kube.informer import InformerFactory, InformerGroup, Name, TakeHold, version_of
 
 
 class Unknown(Enum):
@@ -77,7 +76,7 @@ class LiveCache:
         """Takes in the reply to our own write."""
         namespace = obj["metadata"].get("namespace", "")
         informer = self._objects.existing(obj["apiVersion"], obj["kind"], namespace)
-        live = summarize(obj, self._digest) if informer is None else informer.projection_of(obj)
+        live = (informer and informer.projection_of(obj)) or summarize(obj, self._digest)
         if informer is not None and live.owner is not None:
             name = obj["metadata"]["name"]
             before = informer.get((namespace, name))
@@ -115,13 +114,14 @@ def app_of(live: LiveObject) -> Key | None:
 
 
 class Autoscalers:
-    """Knows the target of every HorizontalPodAutoscaler, whoever made it."""
+    """Knows the targets of the HorizontalPodAutoscalers beside our workloads, whoever made them."""
 
     def __init__(self, group: InformerGroup, changed: Callable[[ObjectId], None], take_hold: TakeHold) -> None:
         self._changed = changed
         self._scalable_kinds: set[str] = set()
-        self._targets: weakref.WeakKeyDictionary[Informer[ObjectId], set[ObjectId]] = weakref.WeakKeyDictionary()
-        self._autoscalers = InformerFactory(group, "", scaled_by, self._announce, take_hold=take_hold)
+        self._autoscalers = InformerFactory(
+            group, "", scaled_by, self._announce, index=lambda target: target, take_hold=take_hold
+        )
 
     def hold(self, kind: str, namespace: str) -> None:
         """Keeps the watch from being closed, if `scale` was ever asked about a workload of this kind."""
@@ -134,15 +134,9 @@ class Autoscalers:
         Raises ApiError if they cannot be listed for another reason.
         """
         self._scalable_kinds.add(workload.kind)
-        informer = self._autoscalers.covering(AUTOSCALERS, workload.namespace, client.ctx)
-        if informer is None:
-            return False
-        targets = self._targets
-        if informer not in targets:
-            targets[informer] = {scaled for _, scaled in informer.items()}
-        return workload in targets[informer]
+        informer = self._autoscalers.narrowest(AUTOSCALERS, workload.namespace, client.ctx)
+        return informer is not None and informer.has_any(workload)
 
     def _announce(self, _resource: Resource, _name: Name, old: ObjectId | None, new: ObjectId | None) -> None:
-        self._targets = weakref.WeakKeyDictionary()
         for workload in filter(None, (old, new)):
             self._changed(workload)

@@ -124,7 +124,7 @@ class InputResolver:
         """Makes `readers_of` name the App, if the input is a live object."""
         if input_key[0] in (InputKind.DATA, InputKind.USED):
             object_id = ObjectId("", *input_key[1:])
-        elif input_key[0] == InputKind.LOOKUP:
+        elif input_key[0] in (InputKind.LOOKUP, InputKind.STEADY_LOOKUP):
             object_id = ObjectId(group_of(input_key[1]), *input_key[2:])
         else:
             return
@@ -236,10 +236,11 @@ class InputResolver:
             case (InputKind.DATA | InputKind.USED, kind, namespace, name):
                 watched = watched or input_key[0] == InputKind.USED
                 return cluster.references.current(client, DATA_RESOURCES[kind], namespace, name, watched=watched).data
-            case (InputKind.LOOKUP, api_version, kind, namespace, name):
+            case (InputKind.LOOKUP | InputKind.STEADY_LOOKUP, api_version, kind, namespace, name):
                 if (resource := self.resource(build_request, api_version, kind)) is None:
                     return cluster.references.of(()).whole
-                return cluster.references.current(client, resource, namespace, name, watched=True).whole
+                is_whole = input_key[0] == InputKind.LOOKUP
+                return cluster.references.looked_up(client, resource, namespace, name, with_heartbeats=is_whole)
         return self.digest_of(build_request, input_key)
 
     def _fresh(self, build_request: BuildRequest, input_key: InputKey, ask: Callable[[], T], *rules: str) -> T:
@@ -343,13 +344,24 @@ class InputRecorder:
     def read_cluster(self, path: str, query: Mapping[str, str], accept: str) -> tuple[int, bytes]:
         return self._inputs.place(self._build_request)[1].reader.raw(path, query, accept)
 
-    def looked_up(self, api_version: str, kind: str, namespace: str, name: str, found: Iterable[Json]) -> None:
-        input_key = (InputKind.LOOKUP, api_version, kind, namespace, name)
+    def looked_up(
+        self, api_version: str, kind: str, namespace: str, name: str, found: Iterable[Json], *, with_heartbeats: bool
+    ) -> None:
+        input_key = (
+            InputKind.LOOKUP if with_heartbeats else InputKind.STEADY_LOOKUP,
+            api_version,
+            kind,
+            namespace,
+            name,
+        )
+        if input_key in self.input_digests:
+            return
         self._inputs.note(self._build_request.app.key, input_key)
         cluster, client = self._inputs.place(self._build_request)
-        self.input_digests.setdefault(input_key, cluster.references.of(found).whole)
+        digests = cluster.references.of(found)
+        seen = self.input_digests[input_key] = digests.whole if with_heartbeats else digests.steady
         if resource := self._inputs.resource(self._build_request, api_version, kind):
-            cluster.references.follow(client, resource, namespace)
+            cluster.references.follow_lookup(client, resource, namespace, name, seen, with_heartbeats=with_heartbeats)
 
     @property
     def position(self) -> Position:
@@ -386,8 +398,7 @@ class InputRecorder:
         cluster, client = self._inputs.place(self._build_request, kind)
         input_key, references = (kind, *object_id[1:]), cluster.references
         if object_id not in self._data_objects:
-            references.follow(client, DATA_RESOURCES[object_id.kind], object_id.namespace)
             self._inputs.note(self._build_request.app.key, input_key)
-            self._data_objects[object_id] = read_data_object(client, *object_id[1:])
+            self._data_objects[object_id] = read_data_object(client, *object_id[1:], references)
         self.input_digests[input_key] = references.of(filter(None, [self._data_objects[object_id]])).data
         return self._data_objects[object_id]

@@ -1,16 +1,17 @@
 """Finds the Pod that keeps a workload from rolling out."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from gitopsd.core.health.pods import template_of, trouble_of
 from gitopsd.core.health.status import HealthStatus, PodTemplate, Trouble
-from gitopsd.core.objects.identity import JOB, Json, Key
+from gitopsd.core.objects.identity import JOB, Json, Key, dig
 from gitopsd.core.objects.resource import Resource
 from gitopsd.kube.cluster_client import ClusterClient
-from gitopsd.kube.informer import InformerGroup, ListWatch
+from gitopsd.kube.informer import Informer, InformerGroup, ListWatch
 from gitopsd.runtime.clusters.health.watches import Check, HealthWatches
 
 SCHEDULING_GRACE = 15.0
@@ -21,27 +22,53 @@ _REPLICA_SETS = Resource("apps/v1", "ReplicaSet", "replicasets", namespaced=True
 
 
 class _TroubledPod(NamedTuple):
+    labels: frozenset[str]
     template: PodTemplate
     trouble: Trouble
 
 
+class _ReplicaSet(NamedTuple):
+    labels: frozenset[str]
+    made_from: PodTemplate | None
+    """The Deployment's template."""
+    own: PodTemplate
+    """What its Pods refer to."""
+
+
+K = TypeVar("K", _TroubledPod, _ReplicaSet)
+
+
 def _if_troubled(pod: Json) -> _TroubledPod | None:
-    template, trouble = template_of(pod), trouble_of(pod)
-    return _TroubledPod(template, trouble) if template and trouble else None
+    if (trouble := trouble_of(pod)) is None or (template := template_of(pod)) is None:
+        return None
+    return _TroubledPod(_labels_of(pod), template, trouble)
 
 
-def _lineage(replica_set: Json) -> tuple[PodTemplate | None, PodTemplate]:
-    """Returns the Deployment's template that the ReplicaSet was made from, and what its own Pods refer to."""
-    return template_of(replica_set), PodTemplate(replica_set["metadata"]["uid"])
+def _if_it_has_pods(replica_set: Json) -> _ReplicaSet | None:
+    if not (dig(replica_set, "spec", "replicas") or dig(replica_set, "status", "replicas")):
+        return None
+    return _ReplicaSet(_labels_of(replica_set), template_of(replica_set), PodTemplate(replica_set["metadata"]["uid"]))
+
+
+def _labels_of(obj: Json) -> frozenset[str]:
+    return frozenset(sys.intern(f"{key}={value}") for key, value in (obj["metadata"].get("labels") or {}).items())
+
+
+def _matches(found: _TroubledPod | _ReplicaSet, selector: str) -> bool:
+    return not selector or found.labels.issuperset(selector.split(","))
+
+
+def _selected(informer: Informer[K], namespace: str, selector: str) -> list[tuple[str, K]]:
+    return [(name, one) for (where, name), one in informer.items() if where == namespace and _matches(one, selector)]
 
 
 class PodTroubles:
-    """Watches the Pods of a namespace for as long as a workload in it is rolling out."""
+    """Watches a workload's Pods for as long as it is rolling out, and keeps only those that are stuck."""
 
     def __init__(self, group: InformerGroup, changed: Callable[[Key], None]) -> None:
         self._changed = changed
-        self.pods = HealthWatches(group, _if_troubled, changed)
-        self.replica_sets = HealthWatches(group, _lineage, changed)
+        self.pods = HealthWatches(group, _if_troubled, changed, _matches)
+        self.replica_sets = HealthWatches(group, _if_it_has_pods, changed, _matches)
         self._alarms: dict[Key, tuple[float, threading.Timer]] = {}
         self._lock = threading.Lock()
 
@@ -55,15 +82,16 @@ class PodTroubles:
                 self.replica_sets.drop(app, check)
             trouble = health_status.trouble
             return trouble if trouble and self._counts(app, trouble) else None
-        workload = check.id
-        pods = self.pods.open(app, check, ListWatch(_PODS, workload.namespace), client)
-        troubled = sorted((name, pod) for (_, name), pod in pods.items() if pod) if pods else []
+        workload, selector = check.id, health_status.selector
+        pods = self.pods.open(app, check, ListWatch(_PODS, workload.namespace, selector), client)
+        troubled = sorted(_selected(pods, workload.namespace, selector)) if pods else []
         templates = {health_status.template}
         if troubled and workload.kind == "Deployment":
-            sets = self.replica_sets.open(app, check, ListWatch(_REPLICA_SETS, workload.namespace), client)
+            sets = self.replica_sets.open(app, check, ListWatch(_REPLICA_SETS, workload.namespace, selector), client)
             if sets is None:
                 return None
-            templates = {own for _, (parent, own) in sets.items() if parent == health_status.template}
+            own_sets = _selected(sets, workload.namespace, selector)
+            templates = {one.own for _, one in own_sets if one.made_from == health_status.template}
         for name, pod in sorted(troubled, key=lambda found: -found[1].trouble.tried_at):
             # A Job's backoffLimit says how often it may crash.
             may_retry = pod.trouble.is_crash and workload.group_kind == JOB

@@ -125,7 +125,7 @@ class HealthTracker:
         if trouble := self._troubles.failure(app.key, check, health_status, client):
             return Assessment(Health.FAILED, trouble.message, is_watched, trouble)
         if health_status.storage_class:
-            classes = self._classes.open(app.key, check, _STORAGE_CLASSES, client)
+            classes = self._classes.open(app.key, check, _STORAGE_CLASSES, client, health_status.storage_class)
             # Such a claim is bound when a Pod uses it, which may be in a later wave, or never.
             if classes is not None and classes.get(("", health_status.storage_class)):
                 return Assessment(Health.CURRENT, is_watched=is_watched)
