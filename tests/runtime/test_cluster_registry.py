@@ -12,14 +12,14 @@ from tests.support import objects
 from tests.support.waiting import eventually
 
 
-def test_a_reconcile_that_outlasts_the_shutdown_starts_no_watch(cluster, namespace):
+def test_a_reconcile_that_outlasts_the_shutdown_starts_no_watch(cluster, namespace, tmp_path):
     cluster.apply(objects.secret("vars", {"a": "b"}, namespace=namespace))
     subject = f"system:serviceaccount:{namespace}:late"
     cluster.kubectl("-n", namespace, "create", "role", "reader", "--verb=get,list,watch", "--resource=secrets")
     cluster.kubectl("-n", namespace, "create", "rolebinding", "reader", "--role=reader", f"--user={subject}")
     may_watch = ["auth", "can-i", "-n", namespace, f"--as={subject}", "watch", "secrets"]
     eventually(lambda: cluster.kubectl(*may_watch, check=False).returncode == 0)
-    home = connect(Settings(kubeconfig=str(cluster.kubeconfig)))
+    home = connect(Settings(state_namespace=namespace, cache_dir=tmp_path, kubeconfig=str(cluster.kubeconfig)))
     registry = ClusterRegistry(home, "", Digester(), WatchOptions(watch_timeout=60))
     before = set(threading.enumerate())
     registry.close()
