@@ -9,10 +9,12 @@ from pathlib import Path
 from bench import workload
 from bench.cluster import Cluster
 from bench.errors import BenchError
+from bench.link import Link
 from bench.model import Options
 from gitopsd import process
 from gitopsd.sandbox import tools
 from gitopsd.sandbox.cluster import Sandbox
+from gitopsd.sandbox.credentials import write_kubeconfig
 
 _INHERITED = ("PYTHONPATH", "LD_LIBRARY_PATH", "TMPDIR", "LANG", "LC_ALL")
 
@@ -25,7 +27,7 @@ def opened(name: str, options: Options) -> Iterator["Workplace"]:
 
 class Workplace:
     def __init__(self, name: str, options: Options, sandbox: Sandbox, cleanup: contextlib.ExitStack) -> None:
-        self.name, self.options, self.cleanup = name, options, cleanup
+        self.name, self.options, self.sandbox, self.cleanup = name, options, sandbox, cleanup
         self.apps = workload.app_names(options.objects)
         self.patience = 60 + options.objects / 5
         self.cluster = Cluster(sandbox.client, self.apps)
@@ -44,6 +46,10 @@ class Workplace:
 
     def install(self, program: str) -> None:
         (self.home / "bin" / program).symlink_to(tools.ensure([program])[program])
+
+    def kubeconfig_through(self, link: Link) -> Path:
+        path, sandbox = self.home / "link.kubeconfig", self.sandbox
+        return write_kubeconfig(path, url=link.url, ca_file=sandbox.ca_file, token=sandbox.token)
 
     def run(self, argv: Sequence[str], *, any_status: bool = False) -> process.Finished:
         finished = process.run(argv, env=self.environment, timeout=self.patience, max_output=1 << 30)
