@@ -9,6 +9,8 @@ import math
 _QUEUED_AFTER = 1.0
 """If even the fastest reply of a round is this many seconds later than the round trip, requests wait in a queue."""
 _FEWEST_WHEN_QUEUED = 2
+_LONGEST_DISTANCE = 0.5
+"""A longer round trip is the server's doing, and not the network's."""
 _MOST_AT_FIRST = 16
 """A larger burst could fill the server's queue for longer than a Lease lasts, before any reply has warned us."""
 # The server doubles its Retry-After when it refuses three requests a second, so a lowered limit is raised slowly.
@@ -61,7 +63,7 @@ class AdaptiveLimit:
         elif may_rise and self.value < self._usual:
             self.value = min(self.value + max(self.value // 2, 1), self._usual)
             self._may_rise_at = now + _RAISED_EVERY
-        elif may_rise and mean < 2 * self._round_trip < _QUEUED_AFTER:
+        elif may_rise and mean < 2 * self._round_trip and self._round_trip < _LONGEST_DISTANCE:
             self.value = min(2 * self.value, self._most)
 
     def _lower(self, value: int, now: float) -> None:

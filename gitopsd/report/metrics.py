@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import platform
 import threading
 import time
@@ -78,7 +79,8 @@ class Metrics(Collector):
         self._fetch_seconds = Histogram(
             "gitopsd_source_fetch_duration_seconds", "Time to poll it.", _SOURCE, buckets=_SECONDS, registry=registry
         )
-        self._requests = Counter("gitopsd_api_requests", "Requests to Kubernetes.", ["verb", "code"], registry=registry)
+        requests = Counter("gitopsd_api_requests", "Requests to Kubernetes.", ["verb", "code"], registry=registry)
+        self._requests_of = functools.cache(requests.labels)
         self._notifications = Counter(
             "gitopsd_notifications", "Deliveries.", ["notifier_namespace", "notifier", "result"], registry=registry
         )
@@ -92,7 +94,7 @@ class Metrics(Collector):
         return prometheus_client.generate_latest(self._registry)
 
     def count_request(self, verb: str, status: int) -> None:
-        self._requests.labels(verb, str(status)).inc()
+        self._requests_of(verb, status).inc()
 
     def count_notification(self, notifier: Key, result: str) -> None:
         self._notifications.labels(*notifier, result).inc()

@@ -1,8 +1,12 @@
 """The daemon under the real API server's priority and fairness."""
 
+import re
+import threading
 import time
+from pathlib import Path
 
 import pytest
+import yaml
 
 from gitopsd.sandbox.tools import kubernetes_version
 from tests.drift.support import value_of
@@ -68,6 +72,36 @@ def test_with_three_seats_the_lease_is_kept_and_the_sync_ends(
     assert daemon.metric("gitopsd_reconcile_total", result="failure") == 0
     refusals = daemon.metric("gitopsd_api_requests_total", code="429") or 0
     assert (0 < refusals < 48) if response["type"] == "Reject" else refusals == 0
+
+
+def test_the_manuals_flow_schema_keeps_the_lease_while_a_webhook_holds_every_seat(
+    cluster, namespace, repo, three_seats, make_installation, request
+):
+    gitops = make_installation(three_seats(_QUEUE), repo, namespace)
+    manual = (Path(__file__).parents[2] / "docs" / "fleets.md").read_text()
+    schema = yaml.safe_load(re.search(r"apiVersion: flowcontrol[^`]+", manual)[0]) | {"apiVersion": _FLOW_CONTROL}
+    [rule] = schema["spec"]["rules"]
+    rule["subjects"][0]["serviceAccount"] = {"name": "daemon", "namespace": namespace}
+    rule["resourceRules"][0]["namespaces"] = [gitops.state_namespace]
+    name = cluster.create(schema)["metadata"]["name"]
+    request.addfinalizer(lambda: cluster.delete("FlowSchema", name))
+    repo.commit({"all.yaml": [objects.config_map(f"map-{number}") for number in range(8)]})
+    held, release, renewals = [], threading.Event(), set()
+
+    def review(obj):
+        if obj["metadata"]["name"] != "probe":
+            held.append(obj)
+            release.wait(60)
+        return []
+
+    with mutating_webhook(cluster, namespace, review, timeout=30):
+        request.addfinalizer(release.set)
+        daemon = gitops.daemon(leader_election=True, lease_duration=9)
+        eventually(lambda: len(held) >= 3)
+        lease = ("Lease", "gitopsd", gitops.state_namespace)
+        eventually(lambda: renewals.add(cluster.get(*lease)["spec"]["renewTime"]) or len(renewals) == 3, timeout=20)
+        release.set()
+        daemon.ready()
 
 
 def test_the_lease_does_not_wait_for_a_retry_after_that_outlasts_it(proxied, proxy, cluster, namespace):

@@ -101,7 +101,8 @@ def exchange(
 def _send_and_receive(connection: HTTPConnection, request: bytes, seconds: float | None) -> _Reading:
     socket, reading = connection.sock, _Reading()
     deadline = time.monotonic() + (seconds or 0)
-    socket.settimeout(seconds)
+    if socket.gettimeout() != seconds:  # Setting it is a system call, at which another thread takes over.
+        socket.settimeout(seconds)
     # The server may have refused a large body early, and said why.
     with contextlib.suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
         socket.sendall(request)
