@@ -84,10 +84,9 @@ def _inherited(services: Services, app: App, head: SourceRevision, request: Requ
     is suspended, since the earlier revisions are not its own.
     """
     now, configuration = time.time(), services.configuration
-    left = (services.inventories.cached(key).inventory for key in services.inventories.apps())
     held_still = {
         inventory.app: inventory
-        for inventory in left
+        for inventory in services.inventories.overridden()
         if inventory.pin or (inventory.suspension and inventory.suspension.holds_at(now))
         if inventory.app not in configuration.every_app
     }

@@ -97,6 +97,8 @@ class Inventories:
         """How often the Lease had lapsed when each inventory was last known to be ours."""
         self._namespace, self._installation = namespace, installation
         self._known: dict[Key, Stored] = {}
+        self._overridden: set[Key] = set()
+        """The Apps whose last known inventory had a pin or a suspension."""
         self._refused: dict[str, StateError] = {}
         self._changed_by_others: dict[Key, float] = {}
         self._littered: set[str] = set()
@@ -108,7 +110,7 @@ class Inventories:
         for head in home.reader.items(CONFIG_MAPS, self._namespace, f"{ROLE_LABEL}=inventory"):
             namespace, _, name = (head.get("data") or {}).get("app", "").partition("/")
             if stored_name("app", app := Key(namespace, name)) == head["metadata"]["name"]:
-                self._known[app] = self._read(home, app, head)
+                self._remember(self._read(home, app, head))
             elif refusal := _refusal_of(head):  # A newer format need not name its App as ours does.
                 self._refused[head["metadata"]["name"]] = refusal
         parts = home.reader.items(CONFIG_MAPS, self._namespace, f"{ROLE_LABEL}=inventory-part", metadata_only=True)
@@ -117,8 +119,14 @@ class Inventories:
     def apps(self) -> list[Key]:
         return list(self._known)
 
+    def overridden(self) -> list[Inventory]:
+        """Returns the inventories that have a pin or a suspension, without a look at the others."""
+        return [stored.inventory for app in self._overridden.copy() if (stored := self._known.get(app))]
+
     def cached(self, app: Key) -> Stored:
-        return self._known.get(app) or Stored(self._empty(app), refusal=self._refused.get(stored_name("app", app)))
+        if (known := self._known.get(app)) is not None:
+            return known
+        return Stored(self._empty(app), refusal=self._refused.get(stored_name("app", app)) if self._refused else None)
 
     def changed_by_others_at(self, app: Key) -> float | None:
         """Returns when a write that is not known to be ours was last noticed, by the monotonic clock."""
@@ -153,7 +161,7 @@ class Inventories:
         """Changes the inventory in memory, unless it is no longer `base`. The next write or `flush` stores it."""
         with self._locks[base.app]:
             if (stored := self.cached(base.app)).inventory == base:
-                self._known[base.app] = replace(stored, inventory=changed, is_unsaved=True)
+                self._remember(replace(stored, inventory=changed, is_unsaved=True))
 
     def flush(self, home: ClusterClient, app: Key) -> None:
         if (stored := self.cached(app)).is_unsaved:
@@ -181,7 +189,7 @@ class Inventories:
         app = stored.inventory.app
         with self._locks[app]:
             try:
-                written = self._known[app] = self._write(home, stored, replace(stored.inventory, shard=shard))
+                written = self._remember(self._write(home, stored, replace(stored.inventory, shard=shard)))
             except ApiError as error:
                 if error.status not in (404, 409):
                     raise _unwritable(error.message) from None
@@ -212,7 +220,7 @@ class Inventories:
                 if self._shard not in (None, result.shard):
                     result = replace(result, shard=self._shard or "")
                 try:
-                    self._known[base.app] = self._write(home, stored, result)
+                    self._remember(self._write(home, stored, result))
                     return result
                 except ApiError as error:
                     if error.api_status.lacks_namespace(self._namespace):
@@ -238,6 +246,16 @@ class Inventories:
         if app not in self._known:
             self._lapses_at_read.pop(app, None)
             self._changed_by_others.pop(app, None)
+            self._overridden.discard(app)
+
+    def _remember(self, stored: Stored) -> Stored:
+        inventory = stored.inventory
+        self._known[inventory.app] = stored
+        if inventory.pin or inventory.suspension:
+            self._overridden.add(inventory.app)
+        else:
+            self._overridden.discard(inventory.app)
+        return stored
 
     def _empty(self, app: Key) -> Inventory:
         shard = self._shard_of(app) if self._shard is None else self._shard
@@ -255,7 +273,7 @@ class Inventories:
                 # Another process found no inventory and began one, with objects that we may not know.
                 inventory = replace(inventory, doubt="the inventory was missing")
             generation, loss = max(known.generation, found.generation), known.loss or loss
-            self._known[app] = Stored(inventory, found.guard, generation, is_unsaved=True, loss=loss)
+            self._remember(Stored(inventory, found.guard, generation, is_unsaved=True, loss=loss))
             if known.parts or found.parts:
                 self._littered.add(_label_for(app))
         elif head is None:
@@ -263,7 +281,7 @@ class Inventories:
             self._refused.pop(stored_name("app", app), None)
         else:
             self._changed_by_others[app] = time.monotonic()
-            self._known[app] = found
+            self._remember(found)
         return self.cached(app)
 
     def _is_kept(self, stored: Stored) -> bool:
