@@ -66,7 +66,7 @@ def sshd(programs, directory):
 @contextlib.contextmanager
 def github_api(public_key, git_server):
     """For App 12 and its installation 34 at `acme`. Each new token becomes the only one that `git_server` takes."""
-    api = SimpleNamespace(issued=0, lifetime=3600)
+    api = SimpleNamespace(issued=0, lifetime=3600, is_limiting=False, refused=0)
 
     def decode(part):
         return base64.urlsafe_b64decode(part + "==")
@@ -86,6 +86,9 @@ def github_api(public_key, git_server):
             status, reply = 404, {"message": "Not Found"}
             if not is_valid(self.headers["Authorization"].removeprefix("Bearer ")):
                 status, reply = 401, {"message": "A JSON web token could not be decoded"}
+            elif api.is_limiting:
+                api.refused += 1
+                status, reply = 403, {"message": "You have exceeded a secondary rate limit"}
             elif (self.command, self.path) == ("GET", "/api/v3/users/acme/installation"):
                 status, reply = 200, {"id": 34}
             elif (self.command, self.path) == ("POST", "/api/v3/app/installations/34/access_tokens"):

@@ -1,13 +1,16 @@
 import contextlib
 import os
 import sys
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from gitopsd.core.errors import SourceError
+from gitopsd.source.git import github_app
 from tests.source.servers import github_api
 from tests.support.git_server import GitServer
 
@@ -145,6 +148,24 @@ def test_a_github_apps_token_is_kept_until_it_is_revoked_or_about_to_expire(serv
         repository.fetch()
     assert repository.fetch() is repository.fetch()
     assert github.issued == 3
+
+
+def test_a_github_app_waits_out_a_rate_limit_with_its_old_token(server, github, follow, monkeypatch):
+    now, github.lifetime = time.time() // 1, 150
+    jwt = github_app._jwt("12", {"githubAppPrivateKey": os.fsencode(github.login["githubAppPrivateKey"])})
+    monkeypatch.setattr(github_app, "_jwt", lambda *_: jwt)  # The API's clock is not set forward.
+    repository = follow(server.url, login=github.login | {"githubAppInstallationID": "34"})
+    repository.fetch()
+    github.is_limiting = True
+    for later, refused in [(0, 1), (59, 1), (61, 2), (140, 2)]:
+        monkeypatch.setattr(github_app, "time", SimpleNamespace(time=lambda later=later: now + later))
+        assert (repository.fetch().read("a"), github.refused) == (b"1", refused)
+    github.is_limiting = False
+    monkeypatch.setattr(github_app, "time", SimpleNamespace(time=lambda: now + 179))
+    with pytest.raises(SourceError, match="secondary rate limit; it is not asked again before"):
+        repository.fetch()
+    monkeypatch.setattr(github_app, "time", SimpleNamespace(time=lambda: now + 182))
+    assert (repository.fetch().read("a"), github.issued) == (b"1", 2)
 
 
 def test_a_github_app_is_found_by_its_owner_and_a_refusal_is_explained(server, github, follow):

@@ -16,7 +16,7 @@ from gitopsd.core.syntax.git_url import Login, is_ssh, login_of, origin_of_url
 from gitopsd.source.git.git_program import NO_ACCESS, Deadline, RemoteAccess
 
 if TYPE_CHECKING:
-    from gitopsd.source.git.github_app import Token
+    from gitopsd.source.git.github_app import Tokens
 
 Secret = Mapping[str, bytes]
 ReadSecret = Callable[[str, str, float], Secret | None]
@@ -43,7 +43,7 @@ class Credentials:
         self._read_secret = read_secret
         self._name = source.spec.secret_ref.name if source.spec.secret_ref else None
         self._is_tenant = source.provenance.is_tenant
-        self._token: tuple[Secret, Token] | None = None
+        self._tokens: Tokens | None = None
         self._renewing = threading.Lock()
 
     def access(self, deadline: Deadline) -> RemoteAccess:
@@ -99,7 +99,8 @@ class Credentials:
 
     def forget_token(self) -> None:
         """Drops a GitHub App's token after a refusal, since it can be revoked before it expires."""
-        self._token = None
+        if self._tokens is not None:
+            self._tokens.forget()
 
     def _over_http(self, secret: Secret, deadline: Deadline) -> RemoteAccess:
         origin, files = str(origin_of_url(self._url)), _tls_files(secret)
@@ -126,14 +127,12 @@ class Credentials:
         return _adding(access, files, "")
 
     def _app_token(self, secret: Secret, deadline: Deadline) -> str:
-        from gitopsd.source.git.github_app import new_token
+        from gitopsd.source.git.github_app import Tokens
 
         with self._renewing:
-            known = self._token
-            if known is None or known[0] != secret or not known[1].is_fresh():
-                known = (secret, new_token(secret, deadline))
-                self._token = known
-            return known[1].value
+            if self._tokens is None or self._tokens.secret != secret:
+                self._tokens = Tokens(secret)
+            return self._tokens.current(deadline)
 
 
 def _adding(access: RemoteAccess, files: Mapping[str, bytes], when_refused: str) -> RemoteAccess:

@@ -6,7 +6,7 @@ import re
 import ssl
 import time
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
 from gitopsd import http_client
 from gitopsd.core.errors import SourceError
+from gitopsd.core.syntax.rate_limit import RateLimit, rate_limit_in
 from gitopsd.source.git.git_program import Deadline
 
 _DEFAULT_API = "https://api.github.com"
@@ -34,6 +35,41 @@ class Token(NamedTuple):
 
     def __repr__(self) -> str:
         return "Token()"
+
+
+class _RateLimitedError(SourceError):
+    def __init__(self, message: str, limit: RateLimit) -> None:
+        super().__init__(message)
+        self.limit = limit
+
+
+class Tokens:
+    """Keeps the token of one Secret, and leaves the API alone while it limits us, or GitHub may ban the App."""
+
+    def __init__(self, secret: Mapping[str, bytes]) -> None:
+        self.secret = secret
+        self._token: Token | None = None
+        self._pause, self._paused_until, self._refusal = 0.0, 0.0, ""
+
+    def current(self, deadline: Deadline) -> str:
+        """Raises as `new_token` does. During a rate limit, the old token serves until it expires."""
+        token = self._token
+        if (token is None or not token.is_fresh()) and time.time() >= self._paused_until:
+            try:
+                token = self._token = new_token(self.secret, deadline)
+            except _RateLimitedError as error:
+                self._pause = error.limit.pause(self._pause)
+                self._paused_until, self._refusal = time.time() + self._pause, error.message
+            else:
+                self._pause = 0.0
+                return token.value
+        if token is None or time.time() >= token.expires_at:
+            until = datetime.fromtimestamp(self._paused_until, UTC)
+            raise SourceError(f"{self._refusal}; it is not asked again before {until:%H:%M:%S} UTC")
+        return token.value
+
+    def forget(self) -> None:
+        self._token = None
 
 
 def new_token(secret: Mapping[str, bytes], deadline: Deadline) -> Token:
@@ -103,7 +139,9 @@ def _call(client: http_client.Client, method: str, api: str, path: str, jwt: str
         raise _failure(api, "its reply is not HTTP" if error.is_garbled else str(error)) from None
     if response.status >= 300:
         said = re.search(r'"message":\s*"([ !#-~]{1,200})', response.body.decode("latin-1").replace(jwt, "***"))
-        raise _failure(api, f"HTTP {response.status}" + (f": {said[1]}" if said else ""))
+        failure = _failure(api, f"HTTP {response.status}" + (f": {said[1]}" if said else ""))
+        limit = rate_limit_in(response.status, response.headers, response.body, time.time())
+        raise _RateLimitedError(failure.message, limit) if limit else failure
     return json.loads(response.body)
 
 
