@@ -41,6 +41,7 @@ from gitopsd.report.events import Events
 from gitopsd.report.metrics import Metrics
 from gitopsd.report.notifying import notices
 from gitopsd.report.notifying.notifications import Notifications
+from gitopsd.runtime.fetches import Fetch
 from gitopsd.runtime.services import STATE_TIMEOUT, Role, Services
 from gitopsd.state.lease import Trigger
 
@@ -155,8 +156,10 @@ class Manager:
         limit = 2 * longest_fetch + _STUCK_AFTER
         if any(since and time.monotonic() - since > limit for since in (self._opening_since, self.store.busy_since)):
             return "the loading of the state or the configuration is stuck"
-        stuck = [key for key, took in self.queues.sources.running().items() if took > limit]
-        return f"the fetch of {stuck[0]} is stuck" if stuck else self.queues.timers.problem()
+        for fetch, seconds in self.queues.sources.running().items():
+            if seconds > limit + (2 * fetch.remote.timeout if isinstance(fetch, Fetch) else 0):
+                return f"the fetch of {fetch} is stuck"
+        return self.queues.timers.problem()
 
     def status(self, app: App) -> AppStatus:
         if self.controllers is None:

@@ -12,7 +12,7 @@ from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import WRITES, Action, AppStatus, ChangeSetEntry, failed_with
-from gitopsd.reconcile.result import ReconcileResult, failed, suspended
+from gitopsd.reconcile.result import ReconcileResult, as_waiting, failed, suspended
 from gitopsd.runtime.clusters.health.tracker import Check
 from gitopsd.runtime.listeners import Signal
 from gitopsd.runtime.services import Services
@@ -31,6 +31,8 @@ class StatusCache:
         self.last_results: dict[Key, LastResult] = {}
         self.writes: dict[Key, dict[ObjectId, tuple[Action, float]]] = {}
         """The last write to each object, which the next reconcile's status no longer shows."""
+        self.waiting: dict[Key, str] = {}
+        """For each App that waits for a remote, the message that says so."""
         self.processed = Signal[[Key]]()
         """Called on a worker's thread each time an App has been through the queue, with a reconcile or without."""
 
@@ -44,6 +46,7 @@ class StatusCache:
     def forget(self, app: Key) -> None:
         self.last_results.pop(app, None)
         self.writes.pop(app, None)
+        self.waiting.pop(app, None)
 
     def status(self, app: App, services: Services) -> AppStatus:
         """Adds each object's present health to the summary. A reconcile follows only when the whole App's changes."""
@@ -68,10 +71,14 @@ class StatusCache:
         if app.spec.suspend:
             return suspended(app, result.status.revision).status
         status = _as_decided(app, result, services.inventories.cached(app.key).inventory)
-        if (error := services.sources.error_of(app.source_key)) is not None and not status.suspended:
-            # Drift is still repaired from the last commit, but nobody knows whether that is what Git has.
-            return failed_with(replace(status, progressing=False), error)
-        return status
+        if status.suspended:
+            return status
+        for source in filter(None, (app.source_key, app.chart_source_key)):
+            if (error := services.sources.error_of(source)) is not None:
+                # Drift is still repaired from the last commit, but nobody knows whether that is what Git has.
+                return failed_with(replace(status, progressing=False), error)
+        message = self.waiting.get(app.key)
+        return status if message is None or status.failed else as_waiting(status, message)
 
     def _last_result(self, app: App) -> ReconcileResult:
         if (last := self.last_results.get(app.key)) is not None:

@@ -21,8 +21,9 @@ from gitopsd.reconcile import overrides
 from gitopsd.reconcile.claims import SourceRevision
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.phases.load import read_live
-from gitopsd.reconcile.result import ReconcileResult
+from gitopsd.reconcile.result import ReconcileResult, waiting
 from gitopsd.reconcile.state.inventory import InventoryTransaction
+from gitopsd.runtime.fetches import FetchPending
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import STATE_TIMEOUT, Services
 
@@ -123,6 +124,8 @@ def follow_avoided(
     key = services.renders.key(app, head.artifact)
     try:
         desired = services.renders.desired(build, retry=False)
+    except FetchPending as pending:
+        return waiting(done, pending)
     except GitopsdError as error:
         if not services.renders.has_other_inputs(build, avoids) or done.status.failed:
             return done

@@ -47,6 +47,7 @@ from gitopsd.reconcile.steps.helm_release import ReleaseKeeper
 from gitopsd.reconcile.steps.outcomes import find_outcomes, rerun_failures
 from gitopsd.reconcile.steps.prune import Pruner
 from gitopsd.runtime.app_cache import AppCache
+from gitopsd.runtime.fetches import FetchPending
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import Services
 
@@ -56,6 +57,7 @@ def reconcile(
 ) -> ReconcileResult:
     """Selects the App's revision and reconciles it. A failure is part of the result, and is not raised.
 
+    So is the wait for a remote, in the daemon. The caller repeats the request when the answer has come.
     `drift` is given where the caller knows that only those objects have changed.
     """
     done = _select_and_reconcile(services, app, head, request, drift)
@@ -74,11 +76,19 @@ def _select_and_reconcile(
         if request.as_if_pinned is not None:
             inventory = replace(inventory, pin=request.as_if_pinned, suspension=None)
         differs = partial(overrides.head_differs, services, app, head, request.refresh_after)
-        selection = select_target(app.spec, inventory, request, time.time(), differs)
-        if request.plan_id and isinstance(selection, Selection) and selection.preview:
-            # The plan was of the head, and a freeze keeps the App from there.
-            request = replace(request, manual=False, plan_id="")
+        pending = None
+        try:
             selection = select_target(app.spec, inventory, request, time.time(), differs)
+            if request.plan_id and isinstance(selection, Selection) and selection.preview:
+                # The plan was of the head, and a freeze keeps the App from there.
+                request = replace(request, manual=False, plan_id="")
+                selection = select_target(app.spec, inventory, request, time.time(), differs)
+        except FetchPending as raised:
+            if not request.repairs_while_waiting:
+                raise
+            # Until it is known what the head would deploy, the App is kept where its pin or the freeze has it.
+            pending, request = raised, Request(Scope.DRIFT, blocked_by=request.blocked_by)
+            selection = select_target(app.spec, inventory, request, time.time(), lambda _: None)
         if isinstance(selection, Suspension):
             done = result.suspended(app, inventory.revision, selection, pinned=inventory.pin is not None)
             done = result.overridden_until(done, selection.until or math.inf)
@@ -86,9 +96,17 @@ def _select_and_reconcile(
             done = _reconcile_selection(services, app, head, selection, request, drift)
         if done.is_overridden:
             done = replace(done, render_key=services.renders.key(app, head.artifact), head=head.id)
-        return done
+        pending = pending or done.pending
+        return done if pending is None else result.waiting(done, pending)
+    except FetchPending as raised:
+        return _waiting(services, app, head, raised)
     except GitopsdError as error:
         return replace(result.failed(app.key, error, head.id), pin=services.inventories.cached(app.key).inventory.pin)
+
+
+def _waiting(services: Services, app: App, at: SourceRevision, pending: FetchPending) -> ReconcileResult:
+    pin = services.inventories.cached(app.key).inventory.pin
+    return result.waiting(ReconcileResult(AppStatus(app.key, at.id, pinned=pin is not None), pin=pin), pending)
 
 
 def _reconcile_selection(
@@ -119,6 +137,8 @@ def _reconcile_selection(
         is_first = deployed(services.inventories.cached(app.key).inventory.history) is None
         done = _reconcile_target(services, app, head, target, request, None)
         preview = _preview(services, app, head, selection.preview, request) if selection.preview else None
+        if isinstance(preview, ReconcileResult):
+            done, preview = replace(done, pending=done.pending or preview.pending), None
         done = result.frozen(done, end, preview, dry_run=request.dry_run, is_first=is_first)
     else:
         done = _reconcile_target(services, app, head, target, request, None if selection.ends_pin else drift)
@@ -138,12 +158,15 @@ def _reconcile_selection(
 def _reconcile_target(
     services: Services, app: App, at: SourceRevision, target: TargetRevision, request: Request, drift: Drift | None
 ) -> ReconcileResult:
-    """`at` is the head, which the target may replace. Raises GitopsdError only if that revision cannot be had."""
+    """`at` is the head, which the target may replace. Raises only if that revision cannot be had, or not yet."""
     if target.earlier is not None:
         app, at = overrides.as_it_was(services, app, at, target.earlier)
     with structlog.contextvars.bound_contextvars(app=str(app.key), source=str(app.source_key), revision=at.id):
         try:
             return _run_phases(services, app, at, target, request, drift)
+        except FetchPending as pending:
+            events = (Event.STOPPED_SHORT,) if request.repairs_while_waiting else ()
+            return replace(_waiting(services, app, at, pending), events=events)
         except GitopsdError as error:
             return result.failed(app.key, error, at.id)
 
@@ -266,11 +289,15 @@ def _prune_rules(services: Services, app: App, target: TargetRevision) -> PruneR
     return PruneRules(owner, spec.prune, spec.prune_guard, own_namespaces, 0, spec.timeout, target.is_rollback)
 
 
-def _preview(services: Services, app: App, head: SourceRevision, target: TargetRevision, request: Request) -> AppStatus:
+def _preview(
+    services: Services, app: App, head: SourceRevision, target: TargetRevision, request: Request
+) -> AppStatus | ReconcileResult:
     """The plan of a head that is frozen. It is kept, so that each repair of drift does not plan it again."""
     cache, key = services.app_caches[app.key], services.renders.key(app, head.artifact)
     if cache.preview is None or cache.preview[0] != key or request.scope is not Scope.DRIFT:
         plan = _reconcile_target(services, app, head, target, replace(request, dry_run=True), None)
+        if plan.pending is not None:
+            return plan
         cache.preview = key, plan.status
     return cache.preview[1]
 
@@ -284,6 +311,6 @@ def _fall_back(services: Services, app: App, head: SourceRevision, done: Reconci
         return done
     try:
         fallback = _reconcile_target(services, app, head, target, Request(Scope.DRIFT), None)
-    except GitopsdError:
+    except (GitopsdError, FetchPending):
         return done
     return result.with_fallback(done, fallback, target)

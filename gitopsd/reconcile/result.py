@@ -21,6 +21,7 @@ from gitopsd.core.spec.app import App
 from gitopsd.core.status import WRITES, Action, AppStatus, ChangeSetEntry, failed_with
 from gitopsd.core.text import counted
 from gitopsd.runtime.clusters.health.tracker import HealthVerdict
+from gitopsd.runtime.fetches import FetchPending
 from gitopsd.runtime.services import STATE_TIMEOUT, Services
 
 _LOOK_AT_THE_CLOCK_EVERY = 3600.0
@@ -87,6 +88,8 @@ class ReconcileResult:
     head: str = ""
     """For an overridden App: the Source's commit, which may be later than the one in the status."""
     pin: Pin | None = None
+    pending: FetchPending | None = None
+    """The request was not carried out, and is to be made again once a remote has answered."""
     timings: dict[str, float] = field(default_factory=dict)
 
 
@@ -117,6 +120,25 @@ def seconds_until(moment: float | None) -> float | None:
 def failed(app: Key, error: GitopsdError, revision: str = "") -> ReconcileResult:
     events = (Event.STOPPED_SHORT,) if error.reason.is_invalid_revision else ()
     return ReconcileResult(failed_with(AppStatus(app, revision), error), Requeue(with_backoff=True), events)
+
+
+def waiting(done: ReconcileResult, pending: FetchPending) -> ReconcileResult:
+    """`done` is what could be done without the remote's answer."""
+    status = as_waiting(replace(done.status, failed=False, detail=""), pending.message)
+    return replace(done, status=status, pending=pending.with_traceback(None))
+
+
+def still_failing(done: ReconcileResult, last: ReconcileResult) -> ReconcileResult:
+    """A failure stays in view while its retry waits for a remote."""
+    before = last.status
+    if not before.failed or before.revision != done.status.revision:
+        return done
+    status = replace(done.status, failed=True, progressing=False, reason=before.reason)
+    return replace(done, status=replace(status, message=before.message, detail=before.detail))
+
+
+def as_waiting(status: AppStatus, message: str) -> AppStatus:
+    return replace(status, ready=False, progressing=True, reason=Reason.PROGRESSING, message=message)
 
 
 def halted(status: AppStatus, halt: Halt) -> AppStatus:

@@ -14,7 +14,7 @@ from gitopsd.core.fleet.shards import shard_of
 from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.digest import Digester
 from gitopsd.core.objects.identity import APP_LABEL, Key, Owner
-from gitopsd.core.render.inputs import InputKind
+from gitopsd.core.render.inputs import InputDigests, InputKind
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
 from gitopsd.core.spec.source import NO_SOURCE, Source
@@ -26,6 +26,7 @@ from gitopsd.kube.limiter import Limiter
 from gitopsd.kube.transport import Transport
 from gitopsd.runtime.app_cache import AppCache
 from gitopsd.runtime.clusters.registry import ClusterRegistry, WatchOptions
+from gitopsd.runtime.fetches import Fetches
 from gitopsd.runtime.holds import Holds, Purpose
 from gitopsd.runtime.listeners import Listeners
 from gitopsd.runtime.pool import Pool
@@ -96,9 +97,15 @@ class Services:
         self.state_watch = StateWatch(home.transport, namespace, self.inventories, watch_timeout, self._state_changed)
         options = WatchOptions(role.selector, watch_timeout, self.listeners, self._holds.take)
         self.clusters = ClusterRegistry(home, self.installation.cluster, self.digest, options)
-        self.sources = Sources(settings.cache_dir, home, self._last_commit, self._store_commit)
+        self.fetches = Fetches(self._holds, has_workers=role.is_daemon)
+        self.sources = Sources(settings.cache_dir, home, self._last_commit, self._store_commit, self.fetches)
         self.inputs = InputResolver(
-            settings.cache_dir, self.sources, self.clusters, lambda: self.configuration, self._holds
+            settings.cache_dir,
+            self.sources,
+            self.clusters,
+            lambda: self.configuration,
+            self._holds,
+            self._stored_inputs,
         )
         self.pool = Pool(role.helpers, settings.usual_concurrency)
         self.app_caches: defaultdict[Key, AppCache] = defaultdict(AppCache)
@@ -131,13 +138,14 @@ class Services:
             return self.state_watch.current(self.home.with_timeout(STATE_TIMEOUT), app).inventory
         return self.inventories.cached(app).inventory
 
-    def resume_from_stored_commit(self, source: Source) -> None:
+    def resume_from_stored_commit(self, source: Source, unless_asked_after: float) -> None:
         """Moves a suspended Source to its stored commit, since another shard may have followed it further."""
         self.commits.load_all(self.home.with_timeout(STATE_TIMEOUT))
         source_state, commit = self.sources.of(source), self._last_commit(source)
-        if source_state.artifact is None or commit not in (None, source_state.artifact.revision.id):
-            source_state.artifact = None
-            self.sources.fetch(source)
+        if source_state.artifact is not None and commit not in (None, source_state.artifact.revision.id):
+            source_state.artifact, source_state.asked_at = None, 0
+        if source_state.artifact is None:
+            self.sources.require(source, unless_asked_after=unless_asked_after)
 
     def commits_of(self, source: Source) -> list[str]:
         """Returns the commits that were fetched lately, newest first."""
@@ -231,6 +239,9 @@ class Services:
 
     def _renders_of(self, key: Key) -> Renders:
         return self.app_caches[key].renders
+
+    def _stored_inputs(self, key: Key) -> InputDigests:
+        return self.inventories.cached(key).inventory.input_digests
 
     def _is_configured(self, key: Key) -> bool:
         """Also for an App whose document is invalid for now."""

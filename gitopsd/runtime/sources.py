@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from gitopsd.core.errors import ClusterError, GitopsdError, SourceError
@@ -17,6 +17,8 @@ from gitopsd.core.spec.source import Source, SourceSpec
 from gitopsd.core.syntax.git_url import without_credentials
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.runtime.clusters.references import data_of, read_data_object
+from gitopsd.runtime.fetches import Fetches, FetchPending, Remote, Server
+from gitopsd.runtime.holds import Holds
 from gitopsd.runtime.listeners import Signal
 from gitopsd.source.driver import SourceDriver, open_driver
 from gitopsd.source.git import cache
@@ -45,7 +47,7 @@ def view_of(source: Source) -> object:
     return origin_of(source), tenant, spec.ignore, spec.recurse_submodules, trust
 
 
-@dataclass
+@dataclass(eq=False)
 class SourceState:
     source: Source
     driver: SourceDriver
@@ -61,6 +63,12 @@ class SourceState:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
+def _remote(source_state: SourceState, commit: str) -> Remote:
+    source = source_state.source
+    what = f"commit {commit[:12]} of the Source {source.key}" if commit else f"the Source {source.key}"
+    return Remote((source_state, commit), what, Server.at(source.key.namespace, source.spec.url), source.spec.timeout)
+
+
 class Sources:
     def __init__(
         self,
@@ -68,9 +76,11 @@ class Sources:
         home: ClusterClient,
         last_commit: Callable[[Source], str | None] = lambda _: None,
         store_commit: Callable[[SourceState], None] = lambda _: None,
+        fetches: Fetches | None = None,
     ) -> None:
         """`last_commit` and `store_commit` read and write where each Source stands, so that it outlasts a restart."""
         self._cache_dir, self._home = cache_dir, home
+        self.fetches = fetches or Fetches(Holds(closes_unheld=False))
         self._last_commit, self._store_commit = last_commit, store_commit
         self.fetched = Signal[[SourceState, bool, float]]()
         """Tells of each attempt to fetch, whether the revision moved, and how many seconds it took."""
@@ -92,8 +102,30 @@ class Sources:
         return source_state
 
     def fetch(self, source: Source, *, unless_asked_after: float | None = None) -> SourceState:
-        """Never raises: a failure is kept in the state's `error`."""
+        """Waits for the remote, so a reconcile uses `request` or `require`. A failure is kept in `error`."""
+        return self._fetch(self.of(source), unless_asked_after)
+
+    def request(self, source: Source, *, unless_asked_after: float) -> bool:
+        """Has the Source fetched, and tells whether an attempt that began after that time has ended.
+
+        In a reconcile of the daemon it never waits: on False, the App is queued again when the attempt has ended.
+        """
+        return self._request(self.of(source), unless_asked_after) is None
+
+    def require(self, source: Source, *, unless_asked_after: float) -> SourceState:
+        """Is like `request`, for a caller that cannot go on without the attempt. Raises FetchPending."""
         source_state = self.of(source)
+        if pending := self._request(source_state, unless_asked_after):
+            raise pending
+        return source_state
+
+    def _request(self, source_state: SourceState, after: float) -> FetchPending | None:
+        if source_state.asked_at > after:
+            return None
+        return self.fetches.request(_remote(source_state, ""), partial(self._fetch, source_state, after))
+
+    def _fetch(self, source_state: SourceState, unless_asked_after: float | None) -> SourceState:
+        source = source_state.source
         with source_state.lock:
             if unless_asked_after is not None and source_state.asked_at > unless_asked_after:
                 return source_state
@@ -104,27 +136,32 @@ class Sources:
                 source_state.error = None
             except GitopsdError as error:
                 artifact, source_state.error = self._last_good(source_state), error
+            except Exception:
+                source_state.asked_at = began  # Otherwise whoever waits would ask again at once, for ever.
+                raise
             moved = artifact is not None and (before is None or before.revision.id != artifact.revision.id)
             if moved and artifact is not None:
                 source_state.moved_at = time.monotonic()
                 source_state.recent = (artifact.revision, *source_state.recent)[:_RECENT_COMMITS]
             source_state.artifact, source_state.asked_at = artifact, began
-            self.fetched(source_state, moved, time.monotonic() - began)
-            self._store_commit(source_state)
+            if self._states.get(source.key) is source_state:  # It may have been changed or removed meanwhile.
+                self.fetched(source_state, moved, time.monotonic() - began)
+                self._store_commit(source_state)
         return source_state
 
     def current(self, source: Source) -> Artifact:
         """Fetches once for all callers, and raises if that failed."""
-        source_state = self.fetch(source, unless_asked_after=0)
+        source_state = self.require(source, unless_asked_after=0)
         if source_state.error is not None:
             raise source_state.error
         assert source_state.artifact is not None
         return source_state.artifact
 
     def at(self, source: Source, commit: str) -> Artifact:
-        """Returns an earlier commit, from the cache if it is there."""
-        driver = self.of(source).driver
-        return driver.cached(commit) or driver.fetch_revision(commit)
+        """Returns an earlier commit, from the cache if it is there. Raises FetchPending."""
+        source_state = self.of(source)
+        fetch = partial(source_state.driver.fetch_revision, commit)
+        return source_state.driver.cached(commit) or self.fetches.answer(_remote(source_state, commit), fetch)
 
     def known(self, source: Key) -> SourceState | None:
         return self._states.get(source)

@@ -48,7 +48,7 @@ def services_of(gitops):
 
 
 def kept_files(services):
-    return {input_key[1].rpartition("/")[2] for _, input_key in list(services.inputs._answers)}
+    return {input_key[1].rpartition("/")[2] for _, input_key in list(services.fetches._answers)}
 
 
 def use_file(gitops, files, name):

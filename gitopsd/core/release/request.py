@@ -51,6 +51,8 @@ class Request:
     """The reconcile writes nothing unless it would do just what this plan shows."""
     refresh_after: float = 0
     """Remote inputs that were last fetched before this time, on the monotonic clock, are fetched again."""
+    repairs_while_waiting: bool = False
+    """If a remote has yet to answer, the objects are kept at the revision that they have."""
     blocked_by: Blocker | None = None
     """A dependency that is not ready for the Source's head."""
     names_revision: bool = False

@@ -2,7 +2,8 @@
 
 Items come from the SourceController after a commit, from watches, from timers and from operations. A worker runs
 `_process`. In it, `_reconcile` asks the Predicates for a Request and hands that to `gitopsd.reconcile`; `_publish`
-reports the result; and `_requeue` sets the timer of the next attempt.
+reports the result; and `_requeue` sets the timer of the next attempt. A reconcile that lacks a remote's answer gives
+its worker back, and its item is postponed until the Source workers have that answer.
 """
 
 import threading
@@ -19,8 +20,9 @@ from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
-from gitopsd.core.status import PlanChangedError
+from gitopsd.core.status import AppStatus, PlanChangedError
 from gitopsd.daemon.controllers.finalizer import Absences, FinalizerController
+from gitopsd.daemon.controllers.postponed import Postponed
 from gitopsd.daemon.controllers.predicates import Predicates
 from gitopsd.daemon.controllers.reporting import Reporter
 from gitopsd.daemon.controllers.shard_handover import ShardHandover
@@ -31,7 +33,8 @@ from gitopsd.daemon.queue.timers import back_off
 from gitopsd.daemon.status_cache import LastResult, StatusCache
 from gitopsd.reconcile.claims import SourceRevision
 from gitopsd.reconcile.reconciler import reconcile
-from gitopsd.reconcile.result import Event, ReconcileResult, failed, merge_statuses
+from gitopsd.reconcile.result import Event, ReconcileResult, failed, merge_statuses, still_failing, waiting
+from gitopsd.runtime.fetches import FetchPending
 from gitopsd.runtime.services import Services
 
 log = structlog.get_logger()
@@ -52,7 +55,9 @@ class AppController:
         self._input_rate = RateLimit()
         self._unanswered: dict[Key, AppItem] = {}
         """The callers who wait for the end of an App's rollout, which takes several reconciles."""
+        self._postponed = Postponed(queues, status_cache)
         self._assigning = threading.Lock()
+        services.fetches.news.connect(partial(self._queue.add, cause=Cause.FETCHED))
         listeners = services.listeners
         listeners.object_changed.connect(self._object_changed)
         listeners.health_changed.connect(partial(self._queue.add, cause=Cause.DRIFT))
@@ -104,30 +109,44 @@ class AppController:
         app, began = self._services.configuration.apps.get(key), time.monotonic()
         if Cause.INPUT in item.causes:
             self._input_rate.count(key, began)
+        item = self._postponed.resume(key, item)
         if unanswered := self._unanswered.pop(key, None):
             item.waiters += unanswered.waiters
             item.bound[:0] = unanswered.bound
         # A trigger by name holds for as long as the App waits for its dependencies.
         manual = Cause.BY_NAME in item.causes or (unanswered is not None and Cause.BY_NAME in unanswered.causes)
+        result = None
         try:
-            try:
-                result = self._release_or_finalize(key) if app is None else self._reconcile(app, item, manual=manual)
-            except GitopsdError as error:
-                result = failed(key, error)
-            except Exception:
-                log.exception("unexpected error", app=str(key))
-                result = failed(key, GitopsdError("a bug; see the log", reason=Reason.INTERNAL_ERROR))
-            if result is not None and not self._services.home.ctx.cancelled.is_set():
+            result = self._attempt(key, app, item, manual=manual)
+            # A wait in which nothing was repaired is no reconcile to report.
+            is_news = result is not None and (result.pending is None or (app is not None and item.is_about_live))
+            if result is not None and is_news and not self._services.home.ctx.cancelled.is_set():
                 self._publish(key, app, result, item, time.monotonic() - began)
                 self._requeue(key, app, result, item)
-            is_retrying_removal = app is None and result is not None and result.requeue.with_backoff
+            is_retrying_removal = app is None and result is not None and (result.requeue.with_backoff or result.pending)
             if key not in self._services.configuration.apps and not is_retrying_removal:
                 self._forget_if_finished(key)
         finally:
-            self._answer_waiters(key, item, manual=manual)
+            if result is not None and result.pending is not None:
+                self._postponed.add(key, item, result.pending, manual=manual)
+            else:
+                self._postponed.finish(key)
+                self._answer_waiters(key, item, manual=manual)
             for dependent in self._services.configuration.dependents.get(key, ()):
                 self._queue.add(dependent, Cause.DEPENDENCY)
             self._status_cache.processed(key)
+
+    def _attempt(self, key: Key, app: App | None, item: AppItem, *, manual: bool) -> ReconcileResult | None:
+        try:
+            with self._services.fetches.deferring(key):
+                return self._release_or_finalize(key) if app is None else self._reconcile(app, item, manual=manual)
+        except FetchPending as pending:
+            return waiting(ReconcileResult(AppStatus(key)), pending)
+        except GitopsdError as error:
+            return failed(key, error)
+        except Exception:
+            log.exception("unexpected error", app=str(key))
+            return failed(key, GitopsdError("a bug; see the log", reason=Reason.INTERNAL_ERROR))
 
     def _reconcile(self, app: App, item: AppItem, *, manual: bool) -> ReconcileResult | None:
         """Returns None where there is nothing to do or to report."""
@@ -141,7 +160,7 @@ class AppController:
             return None  # The first fetch that succeeds queues the App again.
         if (needed := self._predicates.needs_reconcile(app, artifact, item, manual=manual)) is None:
             return None
-        request, drift = needed
+        request, drift = replace(needed[0], repairs_while_waiting=item.is_about_live), needed[1]
         head = SourceRevision(source, artifact)
         with services.reconciling(app.key, app):
             while item.bound:
@@ -163,6 +182,8 @@ class AppController:
     def _publish(self, key: Key, app: App | None, result: ReconcileResult, item: AppItem, seconds: float) -> None:
         last = self._status_cache.last_results.get(key)
         previous = last.result.status if last else None
+        if result.pending is not None and last is not None and last.app == app:
+            result = still_failing(result, last.result)
         if app is None:
             previous = self.finalizer.swap_status(result.status)
         elif key in self._services.configuration.apps:
@@ -185,7 +206,7 @@ class AppController:
                 self._failures[key] += 1
             pause = back_off(self._failures[key], app.spec.retry_interval if app else _RETRY_CEILING_OF_A_REMOVAL)
             self._timers.within(("retry", key), pause, partial(self._queue.add, key, Cause.RETRY))
-        elif self._failures.pop(key, None):
+        elif result.pending is None and self._failures.pop(key, 0):
             self._timers.cancel(("retry", key))
 
     def _answer_waiters(self, key: Key, item: AppItem, *, manual: bool) -> None:

@@ -12,7 +12,7 @@ from gitopsd.core.release.request import Request, Scope
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus
-from gitopsd.daemon.queue.requests import ONLY_LIVE, AppItem, Cause
+from gitopsd.daemon.queue.requests import ASKS_NO_REMOTE, ONLY_LIVE, AppItem, Cause
 from gitopsd.daemon.status_cache import LastResult, StatusCache
 from gitopsd.reconcile.drift import Drift, is_large_and_at_rest
 from gitopsd.runtime.clusters.live_cache import UNKNOWN
@@ -58,7 +58,7 @@ class Predicates:
             scope = Scope.DRIFT
         else:
             scope = Scope.CHANGES
-        refresh_after = 0 if causes in ONLY_LIVE | Cause.INPUT else item.asked_at
+        refresh_after = 0 if causes in ASKS_NO_REMOTE else item.asked_at
         drift = self._drift(last, app, artifact, item) if causes == Cause.DRIFT and not blocker else None
         return Request(scope, manual=manual, refresh_after=refresh_after, blocked_by=blocker), drift
 

@@ -104,9 +104,9 @@ class ShardHandover:
             if key is not None and (source := services.configuration.all_sources.get(key)) is not None:
                 source_state = services.sources.of(source)
                 if source.spec.suspend:
-                    services.resume_from_stored_commit(source)
-                elif source_state.error is None or source_state.asked_at <= self._taken_at[app.key]:
-                    services.sources.fetch(source, unless_asked_after=self._taken_at[app.key])
+                    services.resume_from_stored_commit(source, self._taken_at[app.key])
+                else:
+                    services.sources.require(source, unless_asked_after=self._taken_at[app.key])
                 if source_state.error is not None:
                     raise GitopsdError(source_state.error.message, reason=source_state.error.reason)
         del self._taken_at[app.key]

@@ -2,7 +2,8 @@
 
 A commit starts here. Each Source's timer calls `_poll`, which puts it on the queue. A worker runs `_process`, which
 fetches, has the AppSets expanded, and puts each App of the Source on the Apps' queue. It goes on in `app.py`.
-These workers are not the Apps', so a slow remote delays no repair.
+These workers are not the Apps', so a slow remote delays no repair. They also fetch whatever a reconcile lacks, such as
+a chart or an earlier commit: see `runtime/fetches.py`.
 """
 
 import time
@@ -20,6 +21,8 @@ from gitopsd.daemon.controllers.reporting import Reporter
 from gitopsd.daemon.queue.queues import Queues
 from gitopsd.daemon.queue.requests import AppItem, Cause, SourceItem
 from gitopsd.daemon.queue.timers import back_off
+from gitopsd.daemon.queue.workqueue import Priority
+from gitopsd.runtime.fetches import SLOW_AFTER, Fetch, Server
 from gitopsd.runtime.services import Services
 from gitopsd.runtime.sources import SourceState
 
@@ -37,9 +40,10 @@ class SourceController:
         self._failures: Counter[Key] = Counter()
         self._cleaned_at = time.monotonic()
         services.sources.fetched.connect(self._fetched)
+        services.fetches.requested.connect(self._requested)
 
     def start(self) -> None:
-        self._queues.sources.start(self._process)
+        self._queues.sources.start(self._process, self._server_of)
 
     def reconfigure(self, before: Configuration, after: Configuration) -> None:
         timers = self._queues.timers
@@ -57,7 +61,21 @@ class SourceController:
     def _poll(self, key: Key) -> None:
         self._queues.sources.put(key, SourceItem())
 
-    def _process(self, key: Key, item: SourceItem) -> None:
+    def _requested(self, fetch: Fetch) -> None:
+        self._queues.timers.within(("slow", id(fetch)), SLOW_AFTER, partial(self._services.fetches.note_slow, fetch))
+        self._queues.sources.put(fetch, SourceItem(Priority.NAMED))
+
+    def _server_of(self, key: Key | Fetch) -> Server | None:
+        if isinstance(key, Fetch):
+            return key.remote.server
+        source = self._services.configuration.all_sources.get(key)
+        return None if source is None else Server.at(key.namespace, source.spec.url)
+
+    def _process(self, key: Key | Fetch, item: SourceItem) -> None:
+        if isinstance(key, Fetch):
+            self._services.fetches.run(key)
+            self._queues.timers.cancel(("slow", id(key)))
+            return
         concerned: list[tuple[Key, AppItem]] = []
         try:
             if (source_state := self._fetch(key, item)) is not None:
@@ -102,7 +120,7 @@ class SourceController:
         self._queues.timers.within(("refetch", key), seconds, partial(self._poll, key))
 
     def _fetched(self, source_state: SourceState, moved: bool, seconds: float) -> None:
-        """Hears of every fetch, including those that a reconcile makes to learn another App's claims."""
+        """Hears of every fetch, including those that a reconcile asks for to learn another App's claims."""
         if source_state.source is NO_SOURCE:
             return
         key = source_state.source.key
@@ -111,5 +129,5 @@ class SourceController:
             self._retry(key, 1)  # No poll would ever clear the error.
         if moved and source_state.artifact is not None:
             log.info("new commit", source=str(key), revision=source_state.artifact.revision.id)
-            # If a reconcile made this fetch, nothing else would queue the Source's Apps.
+            # If a reconcile asked for this fetch, nothing else would queue the Source's Apps.
             self._queues.sources.put(key, SourceItem(fetch=False))

@@ -1,12 +1,12 @@
 """The queues and timers of one Manager."""
 
 from gitopsd.core.objects.identity import Key
+from gitopsd.daemon.queue.fetch_queue import FetchQueue
 from gitopsd.daemon.queue.per_cluster import PerClusterQueue
 from gitopsd.daemon.queue.requests import SourceItem
 from gitopsd.daemon.queue.timers import Timers
-from gitopsd.daemon.queue.workqueue import Priority, WorkQueue
-
-_SOURCE_WORKERS = 16
+from gitopsd.daemon.queue.workqueue import Priority
+from gitopsd.runtime.fetches import Fetch
 
 
 class Queues:
@@ -14,7 +14,8 @@ class Queues:
 
     def __init__(self, app_workers: int) -> None:
         self.timers = Timers()
-        self.sources: WorkQueue[Key, SourceItem] = WorkQueue("source", _SOURCE_WORKERS)
+        self.sources: FetchQueue[Key | Fetch, SourceItem] = FetchQueue()
+        """The Sources' own fetches, by their keys, and those that reconciles have asked for."""
         self.apps = PerClusterQueue(app_workers)
 
     def fetch_soon(self, source: Key) -> None:

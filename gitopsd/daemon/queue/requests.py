@@ -26,6 +26,8 @@ class Cause(Flag):
     """Its Source has a new revision."""
     INPUT = auto()
     """Something that a build consulted has changed, and the daemon has seen it."""
+    FETCHED = auto()
+    """A remote that it waits for has answered, failed, or turned out to be slow."""
     ASKED = auto()
     """A trigger, an approval, or a new spec."""
     BY_NAME = auto()
@@ -36,6 +38,8 @@ class Cause(Flag):
 
 ONLY_LIVE = Cause.DRIFT | Cause.WAKE | Cause.HEALTH | Cause.DEPENDENCY
 """None of these changes what is built."""
+ASKS_NO_REMOTE = ONLY_LIVE | Cause.INPUT | Cause.FETCHED
+"""For these, what each remote last answered is new enough."""
 
 
 class Countdown:
@@ -84,7 +88,16 @@ class AppItem:
             return Priority.DRIFT
         if self.bound or self.causes & (Cause.BY_NAME | Cause.DEPENDENCY):
             return Priority.NAMED
-        return Priority.COMMIT if self.causes & (Cause.COMMIT | Cause.INPUT | Cause.ASKED) else Priority.BACKGROUND
+        return (
+            Priority.COMMIT
+            if self.causes & (Cause.COMMIT | Cause.INPUT | Cause.FETCHED | Cause.ASKED)
+            else Priority.BACKGROUND
+        )
+
+    @property
+    def is_about_live(self) -> bool:
+        """Whether live objects may need a repair, which must not wait for a remote."""
+        return bool(self.causes & (Cause.DRIFT | Cause.WAKE | Cause.HEALTH))
 
     def merge(self, later: Self) -> None:
         self.causes |= later.causes

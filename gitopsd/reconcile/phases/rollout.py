@@ -32,6 +32,7 @@ from gitopsd.reconcile.steps.prune import Pruner, PruneResult
 from gitopsd.reconcile.steps.wait import HealthWaiter, checks_of
 from gitopsd.runtime.clusters.health.tracker import HealthVerdict
 from gitopsd.runtime.clusters.live_cache import UNKNOWN
+from gitopsd.runtime.fetches import FetchPending
 
 _SHORTEST_POLL, _LONGEST_POLL = 0.5, 15.0
 
@@ -145,8 +146,14 @@ class _Rollout:
                 is_syncing = self._mode is Mode.SYNC and not self._request.dry_run
                 if desired and is_syncing and not self._history.begun.finished:
                     HookRunner(self._app, changes, self._txn, self._history, self._waiter).adopt_idle()
-                with self._task.timer("prune"):
-                    return self._prune()
+                try:
+                    with self._task.timer("prune"):
+                        return self._prune()
+                except FetchPending as pending:
+                    if self._request.dry_run:
+                        raise
+                    # What was written before must still be saved.
+                    return Halt(Reason.PROGRESSING, shorten(f"deletions are {pending.message}"))
             case _:
                 raise AssertionError(f"this rollout cannot take the step {step}")
         return None

@@ -20,6 +20,7 @@ from gitopsd.core.render.desired import Catalogue, DesiredSet, prepare
 from gitopsd.core.render.inputs import InputDigests
 from gitopsd.core.render.secret_values import with_secret_values
 from gitopsd.core.spec.app import App
+from gitopsd.runtime.fetches import FetchPending
 from gitopsd.runtime.holds import Block, Holds, Purpose
 from gitopsd.runtime.pool import Pool
 from gitopsd.runtime.render.helm_history import HelmHistory
@@ -126,6 +127,10 @@ class RenderCache:
 
     def desired(self, build_request: BuildRequest, *, retry: bool, afresh: bool = False) -> DesiredSet:
         """`retry` builds again what failed, or used kinds that were not served. `afresh` builds in any case."""
+        work = partial(self._desired, build_request, retry=retry, afresh=afresh)
+        return self._inputs.fetches.waiting_outside(work, build_request.ctx)
+
+    def _desired(self, build_request: BuildRequest, *, retry: bool, afresh: bool) -> DesiredSet:
         app = build_request.app
         cluster, _ = self._inputs.place(build_request)
         # What was read with other rights, or on another cluster, is not reused.
@@ -139,6 +144,8 @@ class RenderCache:
                 or known.key != key
                 or afresh
                 or (retry and not _is_final(known.result))
+                # No retry is for an earlier revision, whose remote may be back by now.
+                or (build_request.past is not None and isinstance(known.result, SourceError))
                 or not self._stands(build_request, known.input_digests, succeeded=isinstance(known.result, DesiredSet))
                 or not self._fits_its_release(build_request, known.result, asks_the_cluster=retry)
             ):
@@ -149,7 +156,11 @@ class RenderCache:
 
     def _stands(self, build_request: BuildRequest, input_digests: InputDigests, *, succeeded: bool) -> bool:
         with self._holds.taking() as block:
-            stands = self._inputs.stand(build_request, input_digests)
+            try:
+                stands = self._inputs.stand(build_request, input_digests)
+            except FetchPending:
+                self._keep_inputs(block, build_request, succeeded=False)
+                raise
             if stands:
                 self._keep_inputs(block, build_request, succeeded=succeeded)
         return stands

@@ -1,36 +1,40 @@
 """Everything that a build reads besides its own artifact: other Sources, remote files, charts and live objects.
 
 A build reads through an InputRecorder, which notes a digest of each input. The InputResolver fetches and caches the
-inputs for all builds, and tells from the digests whether an earlier build still stands.
+inputs for all builds, and tells from the digests whether an earlier build still stands. In a reconcile of the daemon,
+whatever needs a remote raises FetchPending until the Source workers have the answer.
 """
 
 import contextlib
 import hashlib
 import threading
-import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from gitopsd.core.errors import BuildError, GitopsdError
+from gitopsd.core.errors import BuildError, GitopsdError, SourceError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.inventory.history import Revision
 from gitopsd.core.objects.identity import Json, Key, ObjectId, group_of
 from gitopsd.core.objects.resource import CRDS, Resource
+from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.helm_release import Position
 from gitopsd.core.render.inputs import Capabilities, Chart, ChartRequest, InputDigests, InputKey, InputKind
 from gitopsd.core.render.normalize import schema_in
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.source import Source
+from gitopsd.core.syntax.git_url import is_full_hash
+from gitopsd.core.syntax.kustomize_url import displayed
 from gitopsd.kube.capabilities import capabilities_of
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.context import Context
 from gitopsd.kube.errors import ApiError
 from gitopsd.runtime.clusters.references import DATA_RESOURCES, data_of, read_data_object
 from gitopsd.runtime.clusters.registry import ClusterCache, ClusterRegistry
+from gitopsd.runtime.fetches import FetchPending, Remote, Server
 from gitopsd.runtime.holds import Holds, Purpose
 from gitopsd.runtime.render.helm_history import HelmHistory
 from gitopsd.runtime.sources import Sources
@@ -62,15 +66,6 @@ class BuildRequest:
         return {key: digest for key, digest in self.past.fetched if key in keys} if self.past else {}
 
 
-@dataclass
-class _Answer:
-    """What a remote last gave for one input."""
-
-    value: Any = None
-    asked_at: float = -1
-    lock: threading.Lock = field(default_factory=threading.Lock)
-
-
 class InputResolver:
     def __init__(
         self,
@@ -79,12 +74,14 @@ class InputResolver:
         clusters: ClusterRegistry,
         configuration: Callable[[], Configuration],
         holds: Holds,
+        stored_inputs: Callable[[Key], InputDigests] = lambda _: {},
     ) -> None:
+        """`stored_inputs` gives what an App was last built from, by its inventory."""
         self._cache_dir, self._sources, self._configuration = cache_dir, sources, configuration
-        self._clusters, self._holds = clusters, holds
+        self._clusters, self._holds, self._stored_inputs = clusters, holds, stored_inputs
+        self.fetches = sources.fetches
         self.stand_ins: Mapping[Key, Callable[[], Artifact]] = {}
         """What a preview of an unmerged change reads in place of a chart's Source."""
-        self._answers: dict[tuple[str, InputKey], _Answer] = {}
         self._repositories: dict[tuple[str, str], Repository] = {}
         """The mirrors of remote bases, by namespace and URL."""
         self._readers: dict[ObjectId, set[Key]] = {}
@@ -94,11 +91,11 @@ class InputResolver:
     def stand(self, build_request: BuildRequest, input_digests: InputDigests) -> bool:
         """Tells whether every input is still the same. If one cannot be read, the build will report why."""
         recorded = build_request.recorded_inputs
+        asked = {input_key: known for input_key, known in input_digests.items() if not recorded.get(input_key)}
+        if any(recorded[input_key] != input_digests[input_key] for input_key in input_digests.keys() - asked.keys()):
+            return False
         try:
-            return all(
-                (recorded.get(input_key) or self._digest(build_request, input_key)) == known
-                for input_key, known in input_digests.items()
-            )
+            return not self._any_differs(build_request, asked)
         except GitopsdError:
             return False
 
@@ -106,7 +103,7 @@ class InputResolver:
         """Tells whether an input is known to differ."""
         with self._holds.taking() as block:
             try:
-                return any(self._digest(build_request, key) != known for key, known in input_digests.items())
+                return self._any_differs(build_request, input_digests)
             except GitopsdError:
                 return False
             finally:
@@ -116,7 +113,7 @@ class InputResolver:
     def chart_commit(self, build_request: BuildRequest) -> str:
         """Returns the commit of the Source that holds the App's chart, or "" if there is none or it is not fetched."""
         key = build_request.app.chart_source_key
-        with contextlib.suppress(GitopsdError):
+        with contextlib.suppress(GitopsdError, FetchPending):
             return self.source(replace(build_request, since=0), key).revision.id if key else ""
         return ""
 
@@ -151,51 +148,84 @@ class InputResolver:
             return self.stand_ins[key]()
         if build_request.past is not None and build_request.past.chart_commit:
             return self._sources.at(source, build_request.past.chart_commit)
-        source_state = self._sources.fetch(source, unless_asked_after=build_request.since)
-        if source_state.artifact is None or (source_state.error is not None and build_request.since):
+        since, source_state = build_request.since, self._sources.of(source)
+        try:
+            self._sources.require(source, unless_asked_after=since)
+        except FetchPending as pending:
+            if not (pending.is_slow and self.fetches.is_for_another(build_request.app.key)):
+                raise
+        if source_state.artifact is None or (source_state.error is not None and since):
             raise source_state.error or BuildError(f"the Source {key} has not been fetched")
         return source_state.artifact
 
     def remote_commit(self, build_request: BuildRequest, url: str, ref: str) -> Artifact:
-        ref = build_request.past_digest(InputKind.GIT, url, ref) or ref
-        self._holds.take(self._close_repository, (build_request.app.key.namespace, url))
+        app, ref = build_request.app, build_request.past_digest(InputKind.GIT, url, ref) or ref
+        self._holds.take(self._close_repository, (app.key.namespace, url))
 
         def fetch() -> Artifact:
-            repository = self._repository(build_request.app, url)
+            self._holds.take(self._close_repository, (app.key.namespace, url))
+            repository = self._repository(app, url)
             return repository.fetch_revision(ref) if ref else repository.fetch()
 
-        return self._fresh(build_request, (InputKind.GIT, url, ref), fetch)
+        def cached() -> Artifact | None:
+            with contextlib.suppress(SourceError):  # A fetch mends a damaged cache.
+                return self._repository(app, url).cached(ref.lower()) if is_full_hash(ref) else None
+            return None
+
+        remote = _remote(app, (InputKind.GIT, url, ref), f"the base {displayed(url)}")
+        return self.fetches.answer(remote, fetch, since=build_request.since, app=app.key, cached=cached)
 
     def remote_file(self, build_request: BuildRequest, url: str) -> bytes:
         from gitopsd.source.http import download
 
-        allowed, ctx = build_request.app.spec.kustomize.allow_remote, build_request.ctx
+        app, allowed = build_request.app, build_request.app.spec.kustomize.allow_remote
         # The file is not shared with an App that allows other redirects.
-        return self._fresh(
-            build_request, (InputKind.FILE, url), lambda: download(url, ctx.remaining(), allowed), *allowed
-        )
+        remote = _remote(app, (InputKind.FILE, url), f"the file {displayed(url)}", *allowed)
+        if then := build_request.past_digest(InputKind.FILE, url):
+            known: bytes | None = self.fetches.last_value(remote.key)
+            if known is not None and _digest_of_answer(known) == then:
+                return known
+        fetch = partial(download, url, app.spec.timeout, allowed)
+        return self.fetches.answer(remote, fetch, since=build_request.since, app=app.key)
 
     def chart(self, build_request: BuildRequest, request: ChartRequest) -> Chart:
-        from gitopsd.source.helm import fetch_chart
+        """A digest that is cached needs no server. An exact version is asked for again, but does without an answer."""
+        from gitopsd.source.helm import cached_chart, fetch_chart
+        from gitopsd.source.helm.versions import is_exact
 
-        if then := build_request.past_digest(InputKind.CHART, *request):
-            version, _, digest = then.partition("@")
-            request = request._replace(version=version, digest=digest)
+        app, stored_key = build_request.app, (InputKind.CHART, *request)
+        request = _pinned_to(request, build_request.past_digest(*stored_key))
+        cache = self._cache_dir / "charts" / app.key.namespace
+        what = f"the chart {request.name} from {request.repo}"
+        remote = _remote(app, (InputKind.CHART, *request), what, app.access.account)
 
         def fetch() -> Chart:
-            credentials = self._secret(build_request, request.secret)
-            certificates = self._secret(build_request, request.cert_secret)
-            cache = self._cache_dir / "charts" / build_request.app.key.namespace
-            return fetch_chart(
-                request, credentials, certificates, cache_dir=cache, timeout=build_request.ctx.remaining()
-            )
+            anew = replace(build_request, ctx=build_request.ctx.with_timeout(app.spec.timeout))
+            credentials, certificates = self._secret(anew, request.secret), self._secret(anew, request.cert_secret)
+            return fetch_chart(request, credentials, certificates, cache_dir=cache, timeout=app.spec.timeout)
 
-        chart = self._fresh(build_request, (InputKind.CHART, *request), fetch, build_request.app.access.account)
-        return chart if chart.archive.exists() else fetch()
+        is_settled = is_exact(request.version) or self.fetches.is_for_another(app.key)
+        known: Chart | None = self.fetches.last_value(remote.key)
+        if known is not None and not known.archive.exists():
+            self.fetches.forget(remote.key)
+            known = None
+        try:
+            cached = partial(cached_chart, request, cache)
+            return self.fetches.answer(remote, fetch, since=build_request.since, app=app.key, cached=cached)
+        except (FetchPending, SourceError) as trouble:
+            if request.digest or not (is_settled and _is_outage(trouble)):
+                raise
+            deployed = _pinned_to(request, self._stored_inputs(app.key).get(stored_key, ""))
+            if (chart := known or cached_chart(deployed, cache)) is None:
+                raise
+            return chart
 
     def capabilities(self, build_request: BuildRequest) -> Capabilities:
+        """The cluster is no remote, so it is asked on the caller's thread."""
         cluster, client = self.place(build_request, InputKind.CAPABILITIES)
-        return self._fresh(build_request, (InputKind.CAPABILITIES,), lambda: capabilities_of(client.reader), cluster.id)
+        remote = _remote(build_request.app, (InputKind.CAPABILITIES, ""), "the cluster", cluster.id)
+        read = partial(capabilities_of, client.reader)
+        return self.fetches.answer(remote, read, since=build_request.since, cached=read)
 
     def resource(self, build_request: BuildRequest, api_version: str, kind: str) -> Resource | None:
         _, client = self.place(build_request)
@@ -217,15 +247,27 @@ class InputResolver:
                 entry = self.source(build_request, Key(namespace, name)).entry(path)
                 return entry.digest if entry else ""
             case (InputKind.GIT, url, ref):
-                return self.remote_commit(build_request, url, ref).revision.id
+                return _digest_of_answer(self.remote_commit(build_request, url, ref))
             case (InputKind.FILE, url):
-                return hashlib.sha256(self.remote_file(build_request, url)).hexdigest()
+                return _digest_of_answer(self.remote_file(build_request, url))
             case (InputKind.CHART, *request):
-                chart = self.chart(build_request, ChartRequest(*request))
-                return f"{chart.version}@{chart.digest}"
+                return _digest_of_answer(self.chart(build_request, ChartRequest(*request)))
             case (InputKind.CAPABILITIES,):
-                return hashlib.sha256(repr(self.capabilities(build_request)).encode()).hexdigest()[:24]
+                return _digest_of_answer(self.capabilities(build_request))
         return "unknown"  # A later version of gitopsd recorded this kind of input.
+
+    def _any_differs(self, build_request: BuildRequest, input_digests: InputDigests) -> bool:
+        """Goes on past a remote that has yet to answer, so that all of them are asked side by side."""
+        pending = None
+        for input_key, known in input_digests.items():
+            try:
+                if self._digest(build_request, input_key) != known:
+                    return True
+            except FetchPending as raised:
+                pending = pending if pending is not None and pending.is_slow else raised
+        if pending is not None:
+            raise pending
+        return False
 
     def _digest(self, build_request: BuildRequest, input_key: InputKey) -> str:
         self.note(build_request.app.key, input_key)
@@ -242,19 +284,6 @@ class InputResolver:
                 is_whole = input_key[0] == InputKind.LOOKUP
                 return cluster.references.looked_up(client, resource, namespace, name, with_heartbeats=is_whole)
         return self.digest_of(build_request, input_key)
-
-    def _fresh(self, build_request: BuildRequest, input_key: InputKey, ask: Callable[[], T], *rules: str) -> T:
-        """Asks a remote unless its answer is fresh enough. Apps with the same `rules` share the answer."""
-        # Namespaces share nothing, because each has its own credentials.
-        key = " ".join((build_request.app.key.namespace, *rules)), input_key
-        self._holds.take(self._forget_answer, key)
-        answer = self._answers.setdefault(key, _Answer())
-        with answer.lock:
-            if answer.asked_at < build_request.since:
-                began = time.monotonic()
-                answer.value, answer.asked_at = ask(), began
-            value: T = answer.value
-            return value
 
     def _secret(self, build_request: BuildRequest, name: str) -> Mapping[str, bytes]:
         namespace = build_request.app.key.namespace
@@ -280,15 +309,41 @@ class InputResolver:
         if repository := self._repositories.pop(key, None):
             repository.close()
 
-    def _forget_answer(self, key: tuple[str, InputKey]) -> None:
-        self._answers.pop(key, None)
-
     def _forget_reader(self, reader: tuple[ObjectId, Key]) -> None:
         object_id, app = reader
         with self._readers_lock:
             self._readers[object_id].discard(app)
             if not self._readers[object_id]:
                 del self._readers[object_id]
+
+
+def _remote(app: App, input_key: InputKey, what: str, *rules: str) -> Remote:
+    """Apps with the same `rules` share the answer. Namespaces share nothing, because each has its own credentials."""
+    namespace, url = app.key.namespace, input_key[1]
+    return Remote(((namespace, *rules), input_key), what, Server.at(namespace, url), app.spec.timeout)
+
+
+def _digest_of_answer(answer: Artifact | bytes | Chart | Capabilities) -> str:
+    match answer:
+        case bytes():
+            return hashlib.sha256(answer).hexdigest()
+        case Chart():
+            return f"{answer.version}@{answer.digest}"
+        case Capabilities():
+            return hashlib.sha256(repr(answer).encode()).hexdigest()[:24]
+    return answer.revision.id
+
+
+def _pinned_to(request: ChartRequest, recorded: str) -> ChartRequest:
+    version, _, digest = recorded.partition("@")
+    return request._replace(version=version, digest=digest) if recorded else request
+
+
+def _is_outage(trouble: FetchPending | SourceError) -> bool:
+    """A refused login or a wrong digest is none."""
+    if isinstance(trouble, FetchPending):
+        return trouble.is_slow
+    return trouble.reason in (Reason.FETCH_FAILED, Reason.TIMEOUT)
 
 
 class InputRecorder:
@@ -305,6 +360,7 @@ class InputRecorder:
         self.release = release
         self._inputs, self._build_request, self._assumed = inputs, build_request, without_cluster
         self._data_objects: dict[ObjectId, Json | None] = {}
+        self._answers: dict[InputKey, Any] = {}
         self.input_digests: dict[InputKey, str] = {}
 
     @property
@@ -319,27 +375,25 @@ class InputRecorder:
         return self._data_object(InputKind.USED, object_id)
 
     def source(self, source: Key, paths: Iterable[str]) -> Artifact:
+        artifact = self._once((InputKind.SOURCE, *source), self._inputs.source, source)
         for path in paths:
-            self._ask(InputKind.SOURCE, *source, path)
-        return self._inputs.source(self._build_request, source)
+            entry = artifact.entry(path)
+            self.input_digests[InputKind.SOURCE, *source, path] = entry.digest if entry else ""
+        return artifact
 
     def remote_commit(self, url: str, ref: str) -> Artifact:
-        self._ask(InputKind.GIT, url, ref)
-        return self._inputs.remote_commit(self._build_request, url, ref)
+        return self._recorded((InputKind.GIT, url, ref), self._inputs.remote_commit, url, ref)
 
     def remote_file(self, url: str) -> bytes:
-        self._ask(InputKind.FILE, url)
-        return self._inputs.remote_file(self._build_request, url)
+        return self._recorded((InputKind.FILE, url), self._inputs.remote_file, url)
 
     def chart(self, request: ChartRequest) -> Chart:
-        self._ask(InputKind.CHART, *request)
-        return self._inputs.chart(self._build_request, request)
+        return self._recorded((InputKind.CHART, *request), self._inputs.chart, request)
 
     def capabilities(self) -> Capabilities:
         if self._assumed is not None:
             return self._assumed
-        self._ask(InputKind.CAPABILITIES)
-        return self._inputs.capabilities(self._build_request)
+        return self._recorded((InputKind.CAPABILITIES,), self._inputs.capabilities)
 
     def read_cluster(self, path: str, query: Mapping[str, str], accept: str) -> tuple[int, bytes]:
         return self._inputs.place(self._build_request)[1].reader.raw(path, query, accept)
@@ -390,9 +444,18 @@ class InputRecorder:
             return None
         return schema_in(definition, api_version) if definition else None
 
-    def _ask(self, *input_key: str) -> None:
+    def _once(self, input_key: InputKey, ask: Callable[..., T], *arguments: object) -> T:
+        """A Source worker may bring a newer answer at any moment, which must not enter a build that is under way."""
+        if input_key not in self._answers:
+            self._answers[input_key] = ask(self._build_request, *arguments)
+        answer: T = self._answers[input_key]
+        return answer
+
+    def _recorded(self, input_key: InputKey, ask: Callable[..., T], *arguments: object) -> T:
+        answer = self._once(input_key, ask, *arguments)
         if input_key not in self.input_digests:
-            self.input_digests[input_key] = self._inputs.digest_of(self._build_request, input_key)
+            self.input_digests[input_key] = _digest_of_answer(self._answers[input_key])
+        return answer
 
     def _data_object(self, kind: InputKind, object_id: ObjectId) -> Json | None:
         cluster, client = self._inputs.place(self._build_request, kind)

@@ -5,6 +5,7 @@ chart in one kind of repository, `listing` reads an index.yaml, `access` reads l
 `versions` chooses a version as Helm does, and `store` keeps archives on disk by digest.
 """
 
+import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -38,6 +39,19 @@ def fetch_chart(
         message = f"the chart {request.name} from {request.repo}: {error.message}"
         raise SourceError(message, reason=error.reason) from None
     return Chart(digest, version, archive)
+
+
+def cached_chart(request: ChartRequest, cache_dir: Path) -> Chart | None:
+    """Returns the chart with the request's digest, if the cache has it and its version fits. It asks no server."""
+    if not request.digest:
+        return None
+    store, is_oci = Store(cache_dir), request.repo.startswith("oci://")
+    with contextlib.suppress(SourceError):  # A fetch reports it.
+        if archive := registry.cached(request.digest, store) if is_oci else store.find(request.digest):
+            version = version_of(archive)
+            if not request.version or best([version], request.version) is not None:
+                return Chart(request.digest, version, archive)
+    return None
 
 
 def _fetch(request: ChartRequest, logins: list[Login], client: RepositoryClient, store: Store) -> tuple[str, Path]:

@@ -3,6 +3,7 @@
 The tag may also name an image index, which lists the chart's manifest among others.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 
 from gitopsd.core.errors import SourceError
@@ -24,15 +25,31 @@ def fetch(request: ChartRequest, login: Login, client: RepositoryClient, store: 
         manifest = _manifest_at(request.digest, registry, store)
     else:
         manifest = _best_manifest(registry, request.version)
-    layer = _chart_layer(manifest, registry, store)
-    return digest_of(manifest), store.obtain(layer, lambda: registry.blob(layer))
+    layer = _chart_layer(manifest, lambda digest: _manifest_at(digest, registry, store))
+    archive = store.obtain(layer, lambda: registry.blob(layer))
+    store.add(manifest)  # With it, the chart is found by its digest while the registry is down.
+    return digest_of(manifest), archive
+
+
+def cached(digest: str, store: Store) -> Path | None:
+    """Returns the archive that a manifest or an image index leads to, if the store has all of them."""
+
+    def stored(one: str) -> bytes:
+        if (path := store.find(one)) is None:
+            raise FileNotFoundError(one)
+        return path.read_bytes()
+
+    try:
+        return store.find(_chart_layer(stored(digest), stored))
+    except OSError:
+        return None
 
 
 def _manifest_at(digest: str, registry: Registry, store: Store) -> bytes:
     return store.obtain(digest, lambda: body_of(registry.manifest(digest))).read_bytes()
 
 
-def _chart_layer(root: bytes, registry: Registry, store: Store) -> str:
+def _chart_layer(root: bytes, manifest_at: Callable[[str], bytes]) -> str:
     """Returns the digest of the one chart archive in a manifest, or anywhere below an image index."""
     layers = set(layer_digests(root, _CHART_LAYERS)[:1])
     ahead = manifest_digests(root)
@@ -44,7 +61,7 @@ def _chart_layer(root: bytes, registry: Registry, store: Store) -> str:
         if len(seen) > _MAX_MANIFESTS:
             message = f"its image index lists more than the limit of {_MAX_MANIFESTS} manifests"
             raise SourceError(message, reason=Reason.LIMIT_EXCEEDED)
-        manifest = _manifest_at(digest, registry, store)
+        manifest = manifest_at(digest)
         layers.update(layer_digests(manifest, _CHART_LAYERS)[:1])
         ahead += manifest_digests(manifest)
     if not layers:
