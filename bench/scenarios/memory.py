@@ -5,4 +5,4 @@ from bench.setups import fleet
 
 _PEAK = Measure("peak memory", fleet.PLAIN, fleet.Fleet.peak_memory, "MiB")
 
-SCENARIO = Scenario(100, (Figure("the daemon's peak memory with {apps} Apps", _PEAK, target=150),))
+SCENARIO = Scenario(100, (Figure("the daemon's peak memory with {apps} Apps", _PEAK, target=130),))

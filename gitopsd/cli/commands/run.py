@@ -52,6 +52,10 @@ def run(
 
     SIGHUP reloads the configuration. Exits 0 after SIGTERM or Ctrl-C, and 2 for bad usage or configuration.
     """
+    from gitopsd.cli import footprint
+
+    footprint.tune_malloc()
+    footprint.load_kubernetes_sparingly()
     # Of all that can be waited on, only a SimpleQueue is safe to use from a signal handler.
     signals: queue.SimpleQueue[int] = queue.SimpleQueue()
     signal.signal(signal.SIGHUP, lambda number, _: signals.put(number))
