@@ -129,8 +129,9 @@ _PATH_LISTS = {
 def values(parent: Any, name: str) -> Iterator[Any]:
     """Yields a field's value, or each of its items. Like kustomize, this ignores the case of field names."""
     if isinstance(parent, dict):
+        wanted = name.casefold()
         for key, value in parent.items():
-            if key.casefold() == name.casefold():
+            if key.casefold() == wanted:
                 yield from value if isinstance(value, list) else (value,)
 
 

@@ -127,6 +127,8 @@ def _without_directories(message: str, workspace: Workspace) -> str:
     """Replaces the workspace's temporary paths in a message with names that the user knows."""
     message = _HELM_COMMAND.sub("", message)
     for root, label in workspace.labels.items():
+        if root.name not in message:
+            continue  # Each workspace needs patterns of its own, and compiling them is slow.
         place = rf"(?:{re.escape(str(root.parent))}|(?:\.\./)*\.\.)/{root.name}"
         escaped = label.replace("\\", r"\\")
         message = re.sub(rf"{place}(?![\w-])", escaped.rstrip("/") or ".", re.sub(f"{place}/", escaped, message))
