@@ -433,7 +433,8 @@ class RandomValueKeeper:
             if field.object == item.id and (live := self._live_value(field)) is not None:
                 self._put(field, live)
         item = item.with_body(self._bodies[item.id], self._digest, self._settled.get(item.id))
-        sensitive = item.sensitive or any(secret.encode() in item.encoded for secret in secrets)
+        encoded = item.encoded
+        sensitive = item.sensitive or any(secret.encode() in encoded for secret in secrets)
         generated, shape = frozenset(self._generated[item.id]), self._shapes.get(item.id, "")
         item = replace(item, sensitive=sensitive, generated=generated, shape=shape)
         if has_run and self._live.get(item.id) is None:

@@ -1,6 +1,7 @@
 """Turns a build into the desired objects: each identified, normalized, and labelled for its App."""
 
 import itertools
+import zlib
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -32,6 +33,13 @@ _NOTHING: frozenset[str] = frozenset()
 _CREATE_ONLY, _FORCE = (Markers(frozenset({setting})) for setting in (("ssa", "ifnotpresent"), ("force", "enabled")))
 RUN_TO_AN_END = ("Job", "Pod")
 _encode = partial(orjson.dumps, option=orjson.OPT_SORT_KEYS)
+_LARGEST_UNCOMPRESSED = 32 * 1024
+
+
+def _pack(encoded: bytes) -> bytes:
+    if len(encoded) > _LARGEST_UNCOMPRESSED:
+        return zlib.compress(encoded, 1)
+    return bytes(memoryview(encoded))  # orjson's own buffer keeps its spare room.
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +63,8 @@ class Desired:
     api_version: str
     origin: str
     """The file and line of its manifest, for messages."""
-    encoded: bytes
-    """The object as JSON, which takes a tenth of the memory. Most objects are never parsed again."""
+    packed: bytes
+    """The object as JSON, compressed if it is large. It is kept until the next build, and seldom parsed again."""
     digest: str
     """The digest of `encoded` and `settled`, which the inventory stores as `Record.manifest`."""
     resource: Resource | None
@@ -92,7 +100,12 @@ class Desired:
     def with_body(self, body: Json, digest: Digester, settled: Mapping[str, str] | None = None) -> "Desired":
         encoded, settled = _encode(body), settled or self.settled
         digested = encoded + _encode(settled) if settled else encoded
-        return replace(self, encoded=encoded, digest=digest.of_bytes(digested), settled=settled)
+        return replace(self, packed=_pack(encoded), digest=digest.of_bytes(digested), settled=settled)
+
+    @property
+    def encoded(self) -> bytes:
+        """The object as JSON."""
+        return self.packed if self.packed.startswith(b"{") else zlib.decompress(self.packed)
 
     @property
     def is_idle(self) -> bool:
@@ -266,7 +279,7 @@ def _desired(
         object_id,
         resource.api_version if resource else body["apiVersion"],
         manifest.origin,
-        bytes(memoryview(encoded)),  # orjson's own buffer keeps its spare room
+        _pack(encoded),
         digest.of_bytes(encoded + b"once" if outlives and markers.create_only else encoded),
         resource,
         markers,
