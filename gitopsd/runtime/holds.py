@@ -59,6 +59,8 @@ class Holds:
         self._is_counting = closes_unheld
         self._held: defaultdict[Hashable, set[_Thing]] = defaultdict(set)
         self._counts: Counter[_Thing] = Counter()
+        self._shared: dict[_Thing, _Thing] = {}
+        """The first of all equal things. Each `take` makes a new one, and the holders keep only this."""
         self._close_at: OrderedDict[_Thing, float] = OrderedDict()
         """The things that nobody holds, the longest unheld first."""
         self._closing: _Thing | None = None
@@ -114,7 +116,7 @@ class Holds:
             for thing in self._held.pop(holder, ()):
                 self._counts[thing] -= 1
                 if not self._counts[thing]:
-                    del self._counts[thing]
+                    del self._counts[thing], self._shared[thing]
                     self._close_at[thing] = time.monotonic() + LINGER
             if self._close_at and self._is_counting and not self._has_thread:
                 self._has_thread = True
@@ -126,6 +128,7 @@ class Holds:
             self._is_counting = False
             self._held.clear()
             self._counts.clear()
+            self._shared.clear()
             self._close_at.clear()
             self._changed.notify_all()
 
@@ -136,7 +139,7 @@ class Holds:
     def _add(self, holder: Hashable, things: Iterable[_Thing]) -> None:
         for thing in things:
             if thing not in self._held[holder]:
-                self._held[holder].add(thing)
+                self._held[holder].add(self._shared.setdefault(thing, thing))
                 self._counts[thing] += 1
                 self._close_at.pop(thing, None)
 
