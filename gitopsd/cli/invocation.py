@@ -30,6 +30,7 @@ class Invocation:
     state_namespace: str | None
     cache_dir: str | None
     concurrency: int | None
+    build_memory: int | None
     output: str
     url: str | None = None
     path: str | None = None
@@ -56,7 +57,8 @@ class Invocation:
         import platformdirs
 
         cache_dir = Path(self.cache_dir).expanduser() if self.cache_dir else platformdirs.user_cache_path("gitopsd")
-        return Settings(self._state_namespace(), cache_dir.absolute(), self.kubeconfig, self.context, self.concurrency)
+        where = self._state_namespace(), cache_dir.absolute(), self.kubeconfig, self.context
+        return Settings(*where, self.concurrency, self.build_memory)
 
     def loader(self, *, namespace_is_free: bool = False) -> "ConfigLoader":
         """Returns what loads --config or --url. A command that has its own use for -n sets `namespace_is_free`."""

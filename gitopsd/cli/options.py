@@ -1,5 +1,6 @@
 """The flags that commands share, and the `Command` class that turns them into an `Invocation`."""
 
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from click.core import ParameterSource
 
 from gitopsd.cli import early
 from gitopsd.cli.invocation import Invocation
+from gitopsd.core.limits import MIB
 from gitopsd.core.syntax.duration import parse_duration
 
 
@@ -28,6 +30,14 @@ def seconds_of(name: str, text: str) -> float:
     return seconds
 
 
+def _bytes_of(text: str) -> int:
+    found = re.fullmatch(r"([0-9]{1,7})(Mi|Gi)", text)
+    size = int(found[1]) * (MIB if found[2] == "Mi" else 1024 * MIB) if found else 0
+    if size < 64 * MIB:
+        raise ValueError("give a size such as 512Mi or 2Gi, of at least 64Mi")
+    return size
+
+
 def _choice(*words: str) -> click.Choice[str]:
     return click.Choice(words, case_sensitive=False)
 
@@ -44,6 +54,12 @@ def common_options(more_forms: Sequence[str] = ()) -> list[click.Option]:
             type=click.IntRange(1, 256),
             metavar="N",
             help="The most requests to a cluster at once. Default: 16, and up to 64 if it is far away.",
+        ),
+        flag(
+            "--build-memory",
+            type=_bytes_of,
+            metavar="SIZE",
+            help="The memory for all builds together, such as 512Mi. Default: half of the container's limit.",
         ),
         flag("--log-level", type=_choice("debug", "info", "warning", "error"), help="The least that is logged."),
         flag("--log-format", type=_choice("json", "console"), help="Default: console on a terminal, else json."),

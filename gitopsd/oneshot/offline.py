@@ -1,9 +1,11 @@
 """`build`: an App's desired objects, with a cluster only for the Secrets and ConfigMaps that it names."""
 
 import contextlib
+from functools import partial
 from pathlib import Path
 
 from gitopsd.build import builder
+from gitopsd.build.memory import BuildMemory
 from gitopsd.core.errors import BuildError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.masking import Mask, Secrets
@@ -69,7 +71,8 @@ def build(
         artifact = offline.sources.current(source) if local is None else working_copy(source, local)
         offline.inputs.stand_ins = SourceOverride(offline.sources, local=local).chart_stand_ins(configuration, [app])
         inputs = offline.inputs_for(app, artifact, kube_version)
-        built = builder.build(app, artifact, inputs, timeout=app.spec.timeout)
+        attempt = partial(builder.build, app, artifact, inputs, timeout=app.spec.timeout)
+        built = BuildMemory.of_this_process(settings.build_memory).run(app.key, attempt, lambda: app.spec.timeout)
     # Without a cluster the scope of a custom kind is unknown, so its manifest has the last word.
     named = {(m.body["apiVersion"], m.body["kind"]) for m in built.manifests if m.body["metadata"].get("namespace")}
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import structlog
 
+from gitopsd.build.memory import BuildMemory
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.fleet.shards import shard_of
@@ -109,8 +110,16 @@ class Services:
         )
         self.pool = Pool(role.helpers, settings.usual_concurrency)
         self.app_caches: defaultdict[Key, AppCache] = defaultdict(AppCache)
+        self.build_memory = BuildMemory.of_this_process(settings.build_memory)
         self.renders = RenderCache(
-            self.installation.id, self.digest, self._renders_of, self.inputs, self.inventories, self.pool, self._holds
+            self.installation.id,
+            self.digest,
+            self._renders_of,
+            self.inputs,
+            self.inventories,
+            self.pool,
+            self._holds,
+            self.build_memory,
         )
         try:
             if role.is_daemon:

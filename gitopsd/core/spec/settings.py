@@ -16,6 +16,8 @@ class Settings:
     context: str | None = None
     concurrency: int | None = None
     """The most requests in flight to one cluster, if the user has set a bound."""
+    build_memory: int | None = None
+    """The bytes that all builds may use together. None follows the container's limit."""
     watch_timeout: float = 90.0
     """Seconds without an event or a bookmark after which a watch counts as dead."""
     removal_grace: float = 10.0

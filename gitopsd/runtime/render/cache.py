@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gitopsd import __version__
 from gitopsd.build import builder
+from gitopsd.build.memory import BuildMemory, OverCapError, Reservation
 from gitopsd.core.errors import BuildError, ProgramError, SourceError
 from gitopsd.core.inventory.history import Revision, app_at, deployed
 from gitopsd.core.inventory.inventory import Inventory
@@ -85,6 +86,7 @@ class RenderCache:
     _inventories: Inventories
     _pool: Pool
     _holds: Holds
+    _memory: BuildMemory
 
     def key(self, app: App, artifact: Artifact) -> RenderKey:
         """Returns the render key. Equal keys give equal desired objects, as long as the inputs stay the same."""
@@ -170,7 +172,8 @@ class RenderCache:
         inputs, succeeded = InputRecorder(self._inputs, build_request, release), False
         with self._holds.taking() as block:
             try:
-                build = partial(self._build, build_request, inputs)
+                attempt = partial(self._build, build_request, inputs)
+                build = partial(self._memory.run, build_request.app.key, attempt, build_request.ctx.remaining)
                 if release is None:
                     desired = build()
                 else:
@@ -222,11 +225,11 @@ class RenderCache:
         else:
             self._holds.extend((block.app, Purpose.RUNNING), block)
 
-    def _build(self, build_request: BuildRequest, inputs: InputRecorder) -> DesiredSet:
+    def _build(self, build_request: BuildRequest, inputs: InputRecorder, memory: Reservation) -> DesiredSet:
         app = build_request.app
         cluster, client = self._inputs.place(build_request)
         timeout = min(app.spec.timeout, client.ctx.remaining())
-        build = builder.build(app, build_request.artifact, inputs, timeout=timeout, with_rerenders=True)
+        build = builder.build(app, build_request.artifact, inputs, memory, timeout=timeout, with_rerenders=True)
         output = output_digest(build, app.spec.namespace, self._digest)
         catalogue = Catalogue(
             lambda api_version, kind: client.discovery.resource(client.reader, api_version, kind),
@@ -244,4 +247,4 @@ class RenderCache:
 
 
 def _is_final(result: DesiredSet | Exception) -> bool:
-    return isinstance(result, DesiredSet) and result.is_resolved
+    return isinstance(result, OverCapError) or (isinstance(result, DesiredSet) and result.is_resolved)
