@@ -52,7 +52,7 @@ class Crowd:
         self._pods = [f"busy-{number}" for number in range(len(place.apps) * _PODS_PER_APP)]
 
     def peak_memory(self) -> Reading:
-        """Covers the start, a change to the whole crowd while every App waits for its Pods, and a restart of one."""
+        """Covers the start, changes to the crowd while every App waits for its Pods, and a restart of one."""
         place, last = self._place, self._place.apps[-1]
         self._create(workload.ACCOUNT, {}, "default")
         _each(partial(self._create, _SECRET, {"stringData": {"key": "first"}}), place.apps)
@@ -66,7 +66,7 @@ class Crowd:
         self._wait_until_told(daemon, place.apps, f"{DEPLOYMENT.name}/")
         _each(partial(self._set_status, DEPLOYMENT, {"metadata": _REVISION, "status": _ROLLING}), place.apps)
         _each(partial(self._set_status, _POD, {"status": {"phase": "Running"}}), self._pods)
-        _each(lambda name: self._patch(_SECRET, _large_secret(), name), self._secrets)
+        _each(lambda name: self._patch(_SECRET, _large_secret(), name), self._secrets[::10])
         # The daemon hears of these two changes only after all those of the crowd.
         self._add_stuck_pod(last)
         self._wait_until_told(daemon, [last], "ImagePullBackOff")

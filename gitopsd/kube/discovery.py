@@ -55,19 +55,23 @@ class Discovery:
         return [["v1"], *map(_versions, (reader.document("/apis") or {}).get("groups") or ())]
 
     def kinds_of(self, reader: Reader, versions: list[str]) -> Iterator[Resource]:
-        """Asks the server afresh, and yields each kind of one group at the first of `versions` that serves it."""
+        """Asks the server afresh, and yields each kind of one group at the first of `versions` that serves it.
+
+        This is for searches through every group, so a version that nobody had asked about is not remembered.
+        """
         seen: set[str] = set()
         for version in versions:
-            for kind, resource in self._refresh(reader, version).items():
+            for kind, resource in self._refresh(reader, version, remember=version in self._served).items():
                 if kind not in seen:
                     seen.add(kind)
                     yield resource
 
-    def _refresh(self, reader: Reader, api_version: str) -> dict[str, Resource]:
+    def _refresh(self, reader: Reader, api_version: str, *, remember: bool = True) -> dict[str, Resource]:
         entries = (reader.document(api_path(api_version)) or {}).get("resources") or ()
         names = {entry["name"] for entry in entries}
         served = {entry["kind"]: _resource(api_version, entry, names) for entry in entries if "/" not in entry["name"]}
-        self._served[api_version] = served
+        if remember:
+            self._served[api_version] = served
         return served
 
 

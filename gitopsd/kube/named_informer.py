@@ -85,12 +85,12 @@ class NamedInformer(Informer[T]):
         return obj
 
     def _refresh(self, name: Name, ctx: Context, version_before: int) -> None:
-        """An object that we may no longer read must not hold up the others. Its users find the refusal themselves."""
+        """An object that cannot be read must not hold up the others. Its users are told, and meet the error too."""
         try:
             self._read(name, ctx, version_before)
         except ApiError as error:
-            if error.status != 403:
-                raise
+            if not error.status:
+                raise  # The server is silent, and would be so for every other object.
             with self._lock:
                 old = self.get(name)
                 self._store(name, 0, None)

@@ -81,6 +81,8 @@ def test_autoscalers_of_other_namespaces_are_not_listed(proxied, proxy, namespac
 def test_the_contents_of_a_namespace_keep_their_markers_and_lose_their_bulk(cluster, namespace):
     marker = {"gitopsd.dev/prune": "disabled"}
     cluster.apply(objects.secret("large", namespace=namespace, annotations={**marker, "copy": "x" * 200_000}))
-    inside = contents.in_namespace(reader_for(cluster.kubeconfig), Discovery(), namespace)
+    discovery = Discovery()
+    inside = contents.in_namespace(reader_for(cluster.kubeconfig), discovery, namespace)
     found = next(obj["metadata"] for obj in inside if obj["kind"] == "Secret")
     assert (found["annotations"], found["managedFields"]) == (marker, [{"manager": "test"}])
+    assert not discovery._served

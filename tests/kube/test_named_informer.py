@@ -75,7 +75,7 @@ def test_a_read_that_a_change_overtakes_is_announced(informer, proxy, namespace,
     assert changes
 
 
-def test_an_object_that_may_no_longer_be_read_does_not_hold_up_the_others(informer, proxy, namespace, put):
+def test_an_object_that_cannot_be_read_does_not_hold_up_the_others(informer, proxy, namespace, put, changes):
     for name in ("hidden", "used"):
         put(name, "old")
         informer.read((namespace, name), Context())
@@ -83,4 +83,5 @@ def test_an_object_that_may_no_longer_be_read_does_not_hold_up_the_others(inform
     proxy.before = lambda request: Response(403) if "hidden" in f"{request.path} {request.query}" else None
     informer.list(Context())
     assert not informer.knows((namespace, "hidden"))
+    assert ("hidden", "old", None) in changes
     assert informer.items() == [((namespace, "used"), "new")]
