@@ -5,4 +5,4 @@ from bench.setups import fleet, kubectl
 
 _START = Measure("start to ready", fleet.PLAIN, lambda running: running.start)
 
-SCENARIO = Scenario(60, (Figure("daemon start to {apps} Apps ready", _START, kubectl.FIRST, 1.5),))
+SCENARIO = Scenario(60, (Figure("daemon start to {apps} Apps ready", _START, kubectl.FIRST, 1.25),))

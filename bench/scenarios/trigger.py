@@ -3,8 +3,8 @@
 from bench.model import Figure, Measure, Scenario
 from bench.setups import fleet, kubectl
 
-_CHANGE = Measure("trigger to applied", fleet.PLAIN, fleet.Fleet.change_one_app)
+CHANGE = Measure("trigger to applied", fleet.PLAIN, fleet.Fleet.change_one_app)
 
 SCENARIO = Scenario(
-    80, (Figure("among {apps} Apps: trigger to one changed App applied", _CHANGE, kubectl.FOUR_OBJECTS, 5),)
+    80, (Figure("among {apps} Apps: trigger to one changed App applied", CHANGE, kubectl.FOUR_OBJECTS, 1),)
 )

@@ -122,12 +122,11 @@ class Daemon:
     def apps_of_trigger(self, app: str | None, source: str | None) -> list[Key]:
         unread = self._store.unread
         try:
-            _, apps = covered_by(Trigger(app, source), self._store.configuration)
+            return covered_by(Trigger(app, source), self._store.configuration)
         except NotFoundError:
             if unread is None:
                 raise
             raise not_ready(unread) from None
-        return sorted(found.key for found in apps)
 
     def trigger(self, principal: Principal, app: str | None, source: str | None) -> tuple[list[Key], "Future[None]"]:
         return self.apps_of_trigger(app, source), self._leadership.trigger(Trigger(app, source))

@@ -15,7 +15,7 @@ from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import Action, AppStatus, LastReconcile
 from gitopsd.daemon.manager import not_ready
-from gitopsd.daemon.status_cache import StatusCache, with_unseen_objects
+from gitopsd.daemon.status_cache import LastResult, StatusCache, with_unseen_objects
 from gitopsd.reconcile.inspect import Inspection, Inspector
 from gitopsd.runtime.services import Services
 from gitopsd.runtime.sources import SourceState
@@ -67,14 +67,14 @@ class DaemonState:
         return (
             app,
             self.services or self.problem,
-            self.status_cache.last_results.get(app.key),
+            self._last(app.key),
             stored,
             is_suspended,
             *source,
         )
 
     def last_reconcile(self, app: Key) -> LastReconcile | None:
-        if (last := self.status_cache.last_results.get(app)) is None:
+        if (last := self._last(app)) is None:
             return None
         return LastReconcile(last.at, last.commit, content_of(last.result.render_key))
 
@@ -85,3 +85,8 @@ class DaemonState:
         if self.services is None:
             raise not_ready(self.problem)
         return Inspector(self.services, app, object_id).inspect()
+
+    def _last(self, key: Key) -> LastResult | None:
+        if self.services is None or (app := self.configuration.apps.get(key)) is None:
+            return self.status_cache.last_results.get(key)
+        return self.status_cache.last(app, self.services)

@@ -26,6 +26,7 @@ from gitopsd.daemon import triggers
 from gitopsd.daemon.config.store import ConfigChange, ConfigStore
 from gitopsd.daemon.controllers.app import AppController
 from gitopsd.daemon.controllers.finalizer import Absences
+from gitopsd.daemon.controllers.followers import Followers
 from gitopsd.daemon.controllers.reporting import Reporter
 from gitopsd.daemon.controllers.source import SourceController
 from gitopsd.daemon.controllers.state import StateController
@@ -65,8 +66,9 @@ class Controllers:
         queues, status_cache, events = manager.queues, manager.status_cache, manager.events
         self.services, self._notifications = services, manager.notifications
         reporter = Reporter(services, metrics, events, manager.notifications)
-        self.sources = SourceController(services, queues, reporter, manager.store.refresh)
-        self.apps = AppController(services, queues, status_cache, manager.absences, reporter)
+        followers = Followers(services, status_cache)
+        self.sources = SourceController(services, queues, reporter, followers, manager.store.refresh)
+        self.apps = AppController(services, queues, status_cache, manager.absences, reporter, followers)
         self._statuses = {
             provider: StatusController(services, provider.status_sink, status_cache, events)
             for provider in manager.store.documents

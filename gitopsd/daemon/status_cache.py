@@ -1,5 +1,6 @@
 """Remembers each App's last reconcile, and makes from it the status that the API and the metrics show."""
 
+import threading
 import time
 from dataclasses import replace
 from typing import NamedTuple
@@ -25,6 +26,16 @@ class LastResult(NamedTuple):
     """The commit that the App's Source stood at, which for a pinned App is not the deployed one."""
     at: float
 
+    def holds_for(self, render_key: str) -> bool:
+        """Whether it would be the same at any other commit that gives this key."""
+        result, app = self.result, self.app
+        is_open = result.requeue.on_any_event or result.is_overridden or result.blocker or result.pending
+        return result.render_key == render_key and not is_open and app.chart_source_key != app.source_key
+
+    def moved_to(self, commit: str, at: float) -> "LastResult":
+        result = replace(self.result, status=replace(self.result.status, revision=commit))
+        return LastResult(self.app, result, commit, max(at, self.at))
+
 
 class StatusCache:
     def __init__(self) -> None:
@@ -35,6 +46,30 @@ class StatusCache:
         """For each App that waits for a remote, the message that says so."""
         self.processed = Signal[[Key]]()
         """Called on a worker's thread each time an App has been through the queue, with a reconcile or without."""
+        self.head_moved = Signal[[Key]]()
+        """A Source has a new head, which the statuses of its Apps may follow without going through the queue."""
+        self._lock = threading.Lock()
+
+    def last(self, app: App, services: Services) -> LastResult | None:
+        """Returns the last result, moved on to the Source's head if no commit since has touched the App's files."""
+        last = self.last_results.get(app.key)
+        if last is None or (head := services.key_index.at_head(app)) is None:
+            return last
+        # The App may have been reconciled at a commit that is fetched, and has yet to be announced.
+        source_state = services.sources.known(app.source_key)
+        newest = (source_state.artifact if source_state else None) or head.artifact
+        if last.commit in (head.artifact.revision.id, newest.revision.id):
+            return last
+        if not last.holds_for(head.key) or (last.app is not app and last.app != app):
+            return last
+        with self._lock:
+            if self.last_results.get(app.key) is last:
+                self.last_results[app.key] = last.moved_to(head.artifact.revision.id, head.since)
+            return self.last_results.get(app.key)
+
+    def remember(self, last: LastResult) -> None:
+        with self._lock:
+            self.last_results[last.app.key] = last
 
     def note_writes(self, status: AppStatus, now: float) -> None:
         if written := [entry for entry in status.objects if entry.action in WRITES]:
@@ -44,7 +79,8 @@ class StatusCache:
             self.writes[status.app] = kept | {entry.id: stamps[entry.action] for entry in written}
 
     def forget(self, app: Key) -> None:
-        self.last_results.pop(app, None)
+        with self._lock:
+            self.last_results.pop(app, None)
         self.writes.pop(app, None)
         self.waiting.pop(app, None)
 
@@ -60,14 +96,14 @@ class StatusCache:
 
     def status_without_services(self, app: App, problem: GitopsdError | None) -> AppStatus:
         """Is for a daemon that cannot work: it is starting, or `problem` keeps it from the cluster."""
-        status = self._last_result(app).status
+        status = _result_of(app, self.last_results.get(app.key)).status
         if app.spec.suspend:
             return suspended(app, status.revision).status
         return status if problem is None else failed(app.key, problem).status
 
     def summary(self, app: App, services: Services) -> AppStatus:
         """Returns the last reconcile's status, amended by later operations and by the state of the Source."""
-        result = self._last_result(app)
+        result = _result_of(app, self.last(app, services))
         if app.spec.suspend:
             return suspended(app, result.status.revision).status
         status = _as_decided(app, result, services.inventories.cached(app.key).inventory)
@@ -80,10 +116,9 @@ class StatusCache:
         message = self.waiting.get(app.key)
         return status if message is None or status.failed else as_waiting(status, message)
 
-    def _last_result(self, app: App) -> ReconcileResult:
-        if (last := self.last_results.get(app.key)) is not None:
-            return last.result
-        return ReconcileResult(AppStatus(app.key, message="its first pass has not finished"))
+
+def _result_of(app: App, last: LastResult | None) -> ReconcileResult:
+    return last.result if last else ReconcileResult(AppStatus(app.key, message="its first pass has not finished"))
 
 
 def with_unseen_objects(status: AppStatus, stored: Inventory) -> AppStatus:

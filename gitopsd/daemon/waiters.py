@@ -52,6 +52,7 @@ class Waiters:
         self._waits: dict[Wait, frozenset[Key]] = {}
         self._lock = threading.Lock()
         status_cache.processed.connect(self._app_processed)
+        status_cache.head_moved.connect(self._head_moved)
 
     def start(self) -> None:
         self._queue.start(self._look)
@@ -71,6 +72,12 @@ class Waiters:
         with self._lock:
             concerned = [wait for wait, apps in self._waits.items() if app in apps]
         for wait in concerned:
+            self._look_soon(wait)
+
+    def _head_moved(self, _source: Key) -> None:
+        with self._lock:
+            waits = list(self._waits)
+        for wait in waits:
             self._look_soon(wait)
 
     def _look_soon(self, wait: Wait) -> None:
@@ -152,7 +159,7 @@ class Waiters:
     def _verdict(self, wait: Wait, app: App) -> WaitResult | None:
         services = self._services
         # In this order, the status is never older than the commit that it is taken to be about.
-        last, status = self._status_cache.last_results.get(app.key), self._status_cache.summary(app, services)
+        last, status = self._status_cache.last(app, services), self._status_cache.summary(app, services)
         pin = services.inventories.cached(app.key).inventory.pin
         is_held = status.suspended or status.reason is Reason.FROZEN or (pin is not None and pin.avoids is None)
         is_stuck = is_held or services.sources.error_of(app.source_key) is not None

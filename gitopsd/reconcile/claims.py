@@ -1,25 +1,33 @@
 """Says which other App wants an object. Moves, renames and conflicts between Apps are all decided from this."""
 
 import contextlib
+import random
 import threading
 import time
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from gitopsd.core.errors import BuildError, ClusterError, GitopsdError, ProgramError, SourceError
 from gitopsd.core.inventory.inventory import Inventory
-from gitopsd.core.objects.identity import SECRET, Key, ObjectId, Owner
+from gitopsd.core.objects.identity import SECRET, VOLUMES, Key, ObjectId, Owner
 from gitopsd.core.render.artifact import Artifact
+from gitopsd.core.render.inputs import InputDigests, InputKind
 from gitopsd.core.spec.access import Access
 from gitopsd.core.spec.app import App, AppSpec
 from gitopsd.core.spec.source import Source
 from gitopsd.kube.errors import ApiError
 from gitopsd.reconcile.destination import Destination
+from gitopsd.runtime.claim_index import Claim, ClaimIndex
+from gitopsd.runtime.fetches import FetchPending
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import Services
 from gitopsd.runtime.sources import origin_of, view_of
+from gitopsd.ssa.contents import may_own_volumes
 from gitopsd.ssa.diff.context import DiffContext
+
+_MOST_ACCOUNTS_ASKED = 3
 
 
 class SourceRevision(NamedTuple):
@@ -35,61 +43,71 @@ class SourceRevision(NamedTuple):
         return self.artifact.revision.id
 
 
-@dataclass(frozen=True)
-class Claim:
-    """The objects that one App wants."""
-
-    app: App
-    ids: Collection[ObjectId]
-    """If the App cannot be built, these are the objects that it last applied."""
-    scaled: Collection[ObjectId] = ()
-    """The targets of its autoscalers."""
-    problem: str = ""
-    """Why it cannot be built."""
-    artifact: Artifact | None = None
-
-
 class Claims:
     """The claims of the other Apps, as one reconcile sees them.
 
-    An App is built for this only if its inputs have changed since it was applied. Apps that follow the same commits as
-    ours are judged at our commit, so that a move within one commit is seen whole.
+    They are looked up in an index that all reconciles share, and an App is built for it only if its inputs have changed
+    since it was applied. Apps that follow the same commits as ours are judged at our commit, so that a move within one
+    commit is seen whole. In a daemon, a question that needs a remote raises FetchPending.
     """
 
     def __init__(
-        self, services: Services, destination: Destination, at: SourceRevision | None, fetched_after: float
+        self,
+        services: Services,
+        destination: Destination,
+        at: SourceRevision | None,
+        fetched_after: float,
+        inputs: InputDigests | None = None,
     ) -> None:
-        """`at` is None for an App that was removed. Sources not fetched since `fetched_after` are fetched again."""
-        self._services, self._configuration = services, services.configuration
+        """`at` is None for an App that was removed, and `inputs` are what our own build read.
+
+        A Source that could matter is fetched again, unless that was done since `fetched_after`.
+        """
+        self._services, self._configuration, self._index = services, services.configuration, services.claims
         self._app, self._access = destination.owner.app, destination.access
         self._cluster_id, self._ctx = destination.cluster.id, destination.client.ctx
         self._at, self._source = at, at.source if at else None
         self._fetched_after, self._began = fetched_after, time.monotonic()
-        self._on_our_cluster: list[App] | None = None
+        self._inputs = {key: digest for key, digest in (inputs or {}).items() if key[0] != InputKind.CAPABILITIES}
+        self._artifacts: dict[Key, Artifact | None] = {}
         self._claims: dict[Key, Claim] = {}
+        """Those that this reconcile has worked out itself."""
         self._rights: dict[tuple[Access, ObjectId], bool] = {}
         self._changed: dict[tuple[Key, str], bool] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def diff_context(self, destination: Destination, spec: AppSpec, secrets: frozenset[str]) -> DiffContext:
         """What the diff of an object is given. It asks here before it adopts an object or sets its replicas."""
         reader, owner, digest = destination.client.reader, destination.owner, destination.digest
         return DiffContext(reader, spec, owner, digest, secrets, self._objection_to_adopting, self._is_scaled_by_others)
 
-    def claimants(self, ids: Iterable[ObjectId]) -> dict[ObjectId, Key]:
-        """For those of these objects that another App wants, that App."""
+    def claimants(self, ids: Collection[ObjectId], staying: Iterable[ObjectId]) -> dict[ObjectId, Key]:
+        """For those of these objects that another App wants, that App. `staying` are our other objects."""
+        is_routine = self._at is not None and _is_routine_deletion(ids, staying)
+        matters = partial(self._could_gain, ids, only_if_there=is_routine and self._services.role.is_daemon)
+        self._fetch_sources(matters)
+        claims = self._look_up(ids, lambda index: index.wanting(ids), matters)
         asked = set(ids)
-        pairs = ((found, claim.app) for claim in self.of_others(asked) for found in asked.intersection(claim.ids))
+        pairs = ((found, claim.app) for claim in claims for found in asked.intersection(claim.ids))
         return {found: app.key for found, app in pairs if self._could_apply(app, found)}
+
+    def wanted_like(self, like: ObjectId, matches: Callable[[ObjectId], bool]) -> set[ObjectId]:
+        """The matching objects that are wanted by the Apps which may write an object like this one."""
+        matters = partial(self._could_gain, [like], only_if_there=False)
+        self._fetch_sources(matters)
+        claims = self._look_up([like], lambda index: index.wanting_any(matches), matters)
+        wanted = ((claim.app, list(filter(matches, claim.ids))) for claim in claims)
+        return {object_id for app, ids in wanted if ids and self._could_apply(app, like) for object_id in ids}
 
     def unbuildable_claimant(self, object_id: ObjectId, last_seen_in: str, leaving: Collection[Key]) -> Claim | None:
         """An App that cannot be built, and whose files have changed since the object was last seen in a commit.
 
-        Custom resources among `leaving` are being deleted themselves, and do not count.
+        Custom resources among `leaving` are being deleted themselves, and do not count. Ask `claimants` first.
         """
-        for claim in self.of_others([object_id]):
-            is_leaving = claim.app.key in leaving and claim.app.provenance.uid
-            if claim.problem and not is_leaving and self._may_have_gained(claim, last_seen_in):
+        for claim in (claim for claim in self._claims.values() if claim.problem):
+            if claim.app.key in leaving and claim.app.provenance.uid:
+                continue
+            if self._could_apply(claim.app, object_id) and self._may_have_gained(claim, last_seen_in):
                 # Its error may quote what this App's account cannot read.
                 return replace(claim, problem="see its status") if self._access.account else claim
         return None
@@ -97,9 +115,9 @@ class Claims:
     def namesakes_of_release(self, name: str, storage_namespace: str) -> dict[Key, str]:
         """The other Apps that are this Helm release, each with the UID of the last record that it knows."""
         found = {}
-        for key, app in self._configuration.every_app.items():
-            settings = app.spec.release
-            if settings is None or key == self._app or settings.release_name_for(key.name) != name:
+        for key in self._configuration.releases.get(name, ()):
+            app = self._configuration.every_app[key]
+            if (settings := app.spec.release) is None or key == self._app:
                 continue
             is_same_place = (settings.storage_namespace or app.spec.namespace) == storage_namespace
             if (
@@ -137,22 +155,10 @@ class Claims:
         state = services.sources.of(at.source)
         if changed_at := services.inventories.changed_by_others_at(self._app):
             if state.error is None:
-                services.sources.fetch(at.source, unless_asked_after=changed_at)
+                services.sources.require(at.source, unless_asked_after=changed_at)
             if state.error is not None:
                 return True
         return state.artifact is None or state.artifact.revision.id != at.id
-
-    def of_others(self, ids: Collection[ObjectId]) -> Iterator[Claim]:
-        """The claims of the Apps that could apply one of these objects. The rest are not built, and cause no delay."""
-        if self._on_our_cluster is None:
-            others = (app for key, app in self._configuration.every_app.items() if key != self._app)
-            self._on_our_cluster = list(filter(self._may_claim, others))
-        one_of_each_kind = {object_id._replace(name=""): object_id for object_id in ids}.values()
-        apps = [app for app in self._on_our_cluster if any(self._could_apply(app, one) for one in one_of_each_kind)]
-        if any(app.key not in self._claims for app in apps):
-            sources = {app.source_key: self._source_of(app) for app in apps}
-            self._services.pool.each(self._artifact_of, list(sources.values()))
-        return map(self._claim_of, apps)
 
     def last_commit_as_applied(self, build: BuildRequest, inventory: Inventory) -> str:
         """The newest commit that still had what the inventory lists. Other Apps' changes are looked for after it.
@@ -191,13 +197,19 @@ class Claims:
             return f"{belongs}, whose AppSet has yet to see the newest commit, {refused} for now"
         if not (self._may_claim(app) and self._could_apply(app, object_id)):
             return None
-        claim = self._claim_of(app)
+        if self._is_due(source := self._source_of(app)):
+            services.sources.require(source, unless_asked_after=self._oldest_fetch(source))
+        claim = self._claim_of(app, lambda _: True)
         if claim.problem:
             return f"{belongs}, which cannot be built and may still want it, {refused}"
         return f"{belongs}, which still wants it, {refused}" if object_id in claim.ids else None
 
     def _is_scaled_by_others(self, object_id: ObjectId) -> bool:
-        return any(object_id in claim.scaled for claim in self.of_others([object_id]))
+        """A daemon goes by the commits that it has: an ordinary write must not wait for another App's remote."""
+        if not self._services.role.is_daemon:
+            self._fetch_sources(partial(self._could_gain, [object_id], only_if_there=False))
+        claims = self._look_up([object_id], lambda index: index.scaling(object_id), lambda _: False)
+        return any(object_id in claim.scaled and self._could_apply(claim.app, object_id) for claim in claims)
 
     def _incomplete_app_set(self, app: Key) -> Key | None:
         expansions = self._configuration.expansions.items()
@@ -219,7 +231,7 @@ class Claims:
             return False
         state = sources.of(source)
         if source is not ours and state.error is None and state.asked_at <= self._fetched_after:
-            sources.fetch(source, unless_asked_after=self._fetched_after)
+            sources.require(source, unless_asked_after=self._fetched_after)
         # If its own fetch fails, ours can still tell where the same commits stand.
         is_alike = ours is not None and view_of(ours) == view_of(source) and not source.spec.suspend
         if state.error is not None and ours is not None and is_alike and not ours.spec.suspend:
@@ -238,7 +250,7 @@ class Claims:
         if stored.guard is not None and stored.inventory.access == app.access:
             return stored.inventory.target_cluster == self._cluster_id
         # A tenant's kubeconfig could lead to a server that never answers.
-        if self._is_another_tenants(app):
+        if self._is_another_tenants(app) or self._services.clusters.has_failed(app.access):
             return False
         with contextlib.suppress(ClusterError):
             return self._services.clusters.of(app.access, self._ctx).id == self._cluster_id
@@ -277,34 +289,166 @@ class Claims:
         ours = self._at.source
         return view_of(source) == view_of(ours) and (source.key == ours.key or not ours.spec.suspend)
 
+    def _could_gain(self, ids: Collection[ObjectId], app: App, *, only_if_there: bool) -> bool:
+        """Whether a commit that we have yet to fetch could give the App one of these objects.
+
+        With `only_if_there`, an App that has been deployed counts only for the namespaces that it is in already.
+        """
+        if app.key == self._app or not self._may_claim(app):
+            return False
+        if namespace := app.spec.target_namespace:
+            ids = [object_id for object_id in ids if object_id.namespace in ("", namespace)]
+        elif only_if_there and (records := self._services.stored(app.key).inventory.records):
+            namespaces = {app.spec.namespace, *(object_id.namespace for object_id in records)}
+            ids = [object_id for object_id in ids if object_id.namespace in namespaces]
+        return self._could_apply_any(app, ids)
+
+    def _could_apply_any(self, app: App, ids: Iterable[ObjectId]) -> bool:
+        return any(self._could_apply(app, object_id) for object_id in ids)
+
+    def _fetch_sources(self, matters: Callable[[App], bool]) -> None:
+        """Brings up to date the Sources of the Apps that matter, side by side."""
+        configuration, sources, due = self._configuration, self._services.sources, []
+        for key, source in configuration.all_sources.items():
+            users = (configuration.every_app[user] for user in configuration.users.get(key, ()))
+            if self._is_due(source) and any(map(matters, users)):
+                due.append(source)
+        self._services.pool.each(lambda one: sources.request(one, unless_asked_after=self._oldest_fetch(one)), due)
+        for source in due:
+            sources.require(source, unless_asked_after=self._oldest_fetch(source))
+
+    def _is_due(self, source: Source) -> bool:
+        """Whether the Source may have a commit that we do not know of."""
+        state = self._services.sources.of(source)
+        # A Source that is known to fail is left to its own retries: it could keep us waiting for its whole timeout.
+        if state.error is not None or state.asked_at > self._oldest_fetch(source) or self._shares_our_commit(source):
+            return False
+        return state.artifact is None or source.spec.ref.commit is None
+
+    def _oldest_fetch(self, source: Source) -> float:
+        if source.key in self._configuration.unpolled:
+            return max(self._fetched_after, self._began - source.spec.interval)
+        return self._fetched_after
+
     def _artifact_of(self, source: Source) -> Artifact | None:
         if self._at is not None and self._shares_our_commit(source):
             return self._at.artifact
-        state, fetched_after = self._services.sources.of(source), self._fetched_after
-        if source.key in self._configuration.unpolled:
-            fetched_after = max(fetched_after, self._began - source.spec.interval)
-        # A Source that is known to fail is left to its own retries: it could keep us waiting for its whole timeout.
-        if state.error is None and state.asked_at <= fetched_after:
-            self._services.sources.fetch(source, unless_asked_after=fetched_after)
-        return state.artifact
+        return self._services.sources.of(source).artifact
 
-    def _claim_of(self, app: App) -> Claim:
+    def _look_up(
+        self, ids: Collection[ObjectId], find: Callable[[ClaimIndex], list[Claim]], matters: Callable[[App], bool]
+    ) -> list[Claim]:
+        """Returns what `find` gives once no claim on these objects is in doubt, and the claims worked out for that.
+
+        They are all of other Apps on our cluster, which need not have the right to apply the objects.
+        """
+        configuration, index = self._configuration, self._index
         with self._lock:
-            if app.key not in self._claims:
-                self._claims[app.key] = self._find_claim(app)
-            return self._claims[app.key]
+            self._note_artifacts()
+            judged, is_first_round = {self._app}, True
+            while True:
+                with index.lock:
+                    doubted = set(index.turn_to(configuration, self._artifacts, self._inputs)) - judged
+                    if not doubted:
+                        found = [claim for claim in find(index) if claim.app.key != self._app]
+                        break
+                apps = [configuration.every_app[key] for key in doubted - self._claims.keys()]
+                judged |= doubted - self._work_out(apps, ids, matters, shares=is_first_round)
+                is_first_round = False
+            found = [claim for claim in found if claim.app.key not in self._claims and self._may_claim(claim.app)]
+            return [*self._claims.values(), *found]
 
-    def _find_claim(self, app: App) -> Claim:
-        inventory = self._services.stored(app.key).inventory
-        applied = {object_id for object_id, record in inventory.records.items() if not record.stale}
-        artifact = self._artifact_of(self._source_of(app))
+    def _note_artifacts(self) -> None:
+        """Forgets the claims that were worked out before their Sources were fetched."""
+        for key, users in self._configuration.users.items():
+            source = self._configuration.all_sources.get(key)
+            artifact = self._artifact_of(source) if source else None
+            if self._artifacts.setdefault(key, artifact) is not artifact:
+                self._artifacts[key] = artifact
+                for user in users:
+                    self._claims.pop(user, None)
+
+    def _work_out(
+        self, apps: list[App], ids: Collection[ObjectId], matters: Callable[[App], bool], *, shares: bool
+    ) -> set[Key]:
+        """With `shares`, it passes over the Apps that other reconciles have worked out meanwhile, and returns those.
+
+        An App that could not apply any of the objects is not built, and causes no delay. Asking that takes a request
+        for each account, in each reconcile. So where a commit of ours concerns many accounts, their Apps are built
+        unasked: that serves all reconciles, and theirs would build them anyway.
+        """
+        passed_over = set()
+
+        def still_needed(among: list[App]) -> Iterator[App]:
+            for app in among:
+                if shares and not self._index.is_doubted(app.key):
+                    passed_over.add(app.key)
+                else:
+                    yield app
+
+        apps = list(filter(self._may_claim, apps))
+        random.shuffle(apps)  # Reconciles that need the same claims then begin with different ones.
+        unknown = [app for app in still_needed(apps) if not self._learn_from_inventory(app)]
+        ours = {app.key: app.access for app in unknown if self._shares_our_commit(self._source_of(app))}
+        unasked = ours.keys() if len(set(ours.values())) > _MOST_ACCOUNTS_ASKED else ()
+        for app in still_needed(unknown):
+            if app.key in unasked or self._could_apply_any(app, ids):
+                self._claim_of(app, matters)
+        return passed_over
+
+    def _learn_from_inventory(self, app: App) -> bool:
+        """Returns whether the App's inventory gave its claim."""
+        began, artifact = time.monotonic(), self._artifacts[app.source_key]
+        # A command would wait for the remotes among the inputs, before it knows whether the App has any rights.
+        may_wait = not self._services.role.is_daemon and app.access != self._access
+        if artifact is None or (may_wait and self._services.stored(app.key).inventory.input_digests):
+            return False
+        with contextlib.suppress(FetchPending, SourceError):
+            if (claim := self._recorded_claim(BuildRequest(app, artifact, self._ctx))) is not None:
+                self._claims[app.key] = claim
+                self._index.put(claim, artifact, began)
+        return app.key in self._claims
+
+    def _recorded_claim(self, build: BuildRequest) -> Claim | None:
+        """Returns None unless a build would yield what the inventory lists."""
+        inventory = self._services.stored(build.app.key).inventory
+        if not inventory.render_key or self._disputes(inventory.input_digests):
+            return None
+        if not self._services.renders.is_recorded_in(inventory, build):
+            return None
+        return Claim(build.app, _applied(inventory), render_key=inventory.render_key, inputs=inventory.input_digests)
+
+    def _claim_of(self, app: App, matters: Callable[[App], bool]) -> Claim:
+        """A remote that has yet to answer is waited for only if the App matters."""
+        with self._lock:
+            if app.key in self._claims:
+                return self._claims[app.key]
+            began, artifact = time.monotonic(), self._artifact_of(self._source_of(app))
+            if self._artifacts.get(app.source_key) is not artifact:
+                self._note_artifacts()
+            try:
+                claim = self._build_claim(app, self._artifacts[app.source_key])
+            except FetchPending as pending:
+                if matters(app):
+                    raise
+                applied = _applied(self._services.stored(app.key).inventory)
+                claim = Claim(app, applied, problem=f"it is {pending.message}", artifact=artifact)
+            self._claims[app.key] = claim
+            self._index.put(claim, self._artifacts[app.source_key], began)
+            return claim
+
+    def _build_claim(self, app: App, artifact: Artifact | None) -> Claim:
+        inventory, renders = self._services.stored(app.key).inventory, self._services.renders
+        applied = _applied(inventory)
         if artifact is None:
             return Claim(app, applied, problem="its Source has not been fetched")
         try:
-            build = BuildRequest(app, artifact, self._ctx, self._fetched_after)
-            if self._services.renders.is_recorded_in(inventory, build):
-                return Claim(app, applied)
-            desired = self._services.renders.desired(build, retry=False)
+            build = BuildRequest(app, artifact, self._ctx)
+            if (claim := self._recorded_claim(build)) is not None:
+                return claim
+            desired = renders.desired(build, retry=False)
+            if self._disputes(desired.input_digests):
+                desired = renders.desired(build, retry=False, afresh=True)
         except (BuildError, ProgramError, SourceError, ClusterError) as error:
             if isinstance(error, ClusterError) and app.access == self._access:
                 raise
@@ -316,7 +460,12 @@ class Claims:
         unserved = (object_id for object_id, item in desired.objects.items() if item.resource is None)
         for found in (*unserved, *(entry.id for entry in desired.unresolved)):
             ids |= {found._replace(namespace=""), found._replace(namespace=app.spec.namespace)}
-        return Claim(app, ids, desired.scaled)
+        return Claim(app, ids, desired.scaled, render_key=renders.key(app, artifact), inputs=desired.input_digests)
+
+    def _disputes(self, inputs: InputDigests) -> bool:
+        """Whether our build got another value for a ConfigMap or a Secret. We may have been ahead of its watch."""
+        shared = inputs.keys() & self._inputs.keys()
+        return any(key[0] == InputKind.DATA and inputs[key] != self._inputs[key] for key in shared)
 
     def _may_have_gained(self, claim: Claim, commit: str) -> bool:
         if (claim.app.key, commit) not in self._changed:
@@ -330,8 +479,20 @@ class Claims:
             return True  # A removed App may live on as this one, under a new name.
         if claim.artifact is None or (self._at is not None and not is_shared):
             return False
-        driver, renders = self._services.sources.of(source).driver, self._services.renders
+        sources, renders = self._services.sources, self._services.renders
         with contextlib.suppress(GitopsdError):
-            before = driver.cached(commit) or (driver.fetch_revision(commit) if is_shared else None)
+            before = sources.at(source, commit) if is_shared else sources.of(source).driver.cached(commit)
             return before is not None and renders.key_at(claim.app, before) != renders.key(claim.app, claim.artifact)
         return True
+
+
+def _applied(inventory: Inventory) -> set[ObjectId]:
+    return {object_id for object_id, record in inventory.records.items() if not record.stale}
+
+
+def _is_routine_deletion(ids: Collection[ObjectId], staying: Iterable[ObjectId]) -> bool:
+    """Whether Git can bring the objects back whole, and the App stays in each of their namespaces."""
+    namespaces = {object_id.namespace for object_id in ids}
+    if "" in namespaces or any(one.group_kind in (SECRET, *VOLUMES) or may_own_volumes(one) for one in ids):
+        return False
+    return namespaces <= {object_id.namespace for object_id in staying}

@@ -26,7 +26,7 @@ from gitopsd.core.release.target import (
 )
 from gitopsd.core.render.inputs import InputKind
 from gitopsd.core.spec.app import App
-from gitopsd.core.status import AppStatus, WaysOut
+from gitopsd.core.status import WRITES, AppStatus, WaysOut
 from gitopsd.reconcile import continuity, overrides, remediation, result
 from gitopsd.reconcile.changes import Rendered
 from gitopsd.reconcile.claims import Claims, SourceRevision
@@ -61,6 +61,12 @@ def reconcile(
     `drift` is given where the caller knows that only those objects have changed.
     """
     done = _select_and_reconcile(services, app, head, request, drift)
+    if not request.dry_run:
+        services.claims.doubt([app.key])
+        # A daemon's watches tell of this too, but a command has none.
+        for entry in () if services.role.is_daemon else done.status.objects:
+            if entry.action in WRITES:
+                services.doubt_claims_of_readers(entry.id)
     if request.dry_run and not done.status.plan_id:
         # Even a plan that stops short has an id. An action that names it is refused once there is more to do.
         plan_id = plan_id_of(services.digest, done.status, done.status.reason, {})
@@ -180,9 +186,10 @@ def _run_phases(
     # 1. Load what is known of the App.
     task, digests = _load(services, app, at, target, request)
     txn = task.state.txn
-    claims = _claims(services, task, at)
-    if drift is not None and (repaired := repair_objects(task, drift, target, renders, digests, claims)):
-        return repaired
+    if drift is not None:
+        claims = _claims(services, task, at, digests)
+        if repaired := repair_objects(task, drift, target, renders, digests, claims):
+            return repaired
     if blocker and target.is_held_before_build(txn.stored.history, digests.content):
         return result.blocked(app.key, at.id, digests.render_key, blocker)
     find_outcomes(app, task.destination, txn)
@@ -191,7 +198,7 @@ def _run_phases(
     rendered = render(task, renders, digests)
     if request.plan_id and (other := _other_plan(services, app, at, target, request, rendered)):
         return ReconcileResult(other, events=(Event.PLAN_CHANGED,))
-    return _carry_out(services, task, target, rendered, claims)
+    return _carry_out(services, task, at, target, rendered)
 
 
 def _other_plan(
@@ -202,12 +209,12 @@ def _other_plan(
     arrive(task, rendered)
     if target.decisions[RevisionState.of(task.state.txn.stored, rendered.digests)].mode is Mode.HOLD:
         return None  # Nothing is written yet, and the plan is checked when the revision is let through.
-    plan = _carry_out(services, task, target, rendered, _claims(services, task, at)).status
+    plan = _carry_out(services, task, at, target, rendered).status
     return None if plan.plan_id == request.plan_id else plan
 
 
 def _carry_out(
-    services: Services, task: Task, target: TargetRevision, rendered: Rendered, claims: Claims
+    services: Services, task: Task, at: SourceRevision, target: TargetRevision, rendered: Rendered
 ) -> ReconcileResult:
     """Runs the phases that follow the build."""
     app, request, txn, digests = task.build.app, task.request, task.state.txn, rendered.digests
@@ -217,7 +224,7 @@ def _carry_out(
     rerun_failures(request, task.destination, txn, rendered, decision.mode)
 
     # 3. Diff it against the cluster.
-    desired = rendered.desired
+    desired, claims = rendered.desired, _claims(services, task, at, digests)
     keeper = None
     if desired is not None and desired.release is not None:
         keeper = ReleaseKeeper(desired, task.destination, txn, claims, is_manual=request.manual)
@@ -276,9 +283,9 @@ def _load(
     return Task(build, request, destination, state, ways_out, target.is_rollback), digests
 
 
-def _claims(services: Services, task: Task, at: SourceRevision) -> Claims:
+def _claims(services: Services, task: Task, at: SourceRevision, digests: RevisionDigests) -> Claims:
     fetched_after = services.sources.of(at.source).moved_at if services.role.is_daemon else 0
-    return Claims(services, task.destination, at, fetched_after)
+    return Claims(services, task.destination, at, fetched_after, digests.inputs)
 
 
 def _prune_rules(services: Services, app: App, target: TargetRevision) -> PruneRules:

@@ -29,9 +29,10 @@ from gitopsd.core.spec.source import Source
 from gitopsd.core.status import Action, AppStatus, ChangeSetEntry, Impact
 from gitopsd.kube.errors import ApiError
 from gitopsd.reconcile import finalize
-from gitopsd.reconcile.claims import Claim, Claims
+from gitopsd.reconcile.claims import Claims
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.state.inventory import REMOVAL_HELD, InventoryTransaction
+from gitopsd.runtime.claim_index import Claim, ClaimIndex
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import STATE_TIMEOUT, Services
 from gitopsd.runtime.sources import view_of
@@ -270,12 +271,16 @@ class _ForeseenClaims(Claims):
     ) -> None:
         super().__init__(services, destination, None, 0)
         self._configuration, self._foreseen_artifact = configuration, artifact_of
+        self._index = ClaimIndex(services.key_index)
 
     def unbuildable_claimant(self, object_id: ObjectId, last_seen_in: str, leaving: Collection[Key]) -> Claim | None:
         return None
 
     def failing_app_set(self) -> Key | None:
         return None
+
+    def _is_due(self, source: Source) -> bool:
+        return False
 
     def _artifact_of(self, source: Source) -> Artifact | None:
         with contextlib.suppress(GitopsdError):

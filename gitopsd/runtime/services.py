@@ -14,7 +14,7 @@ from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.fleet.shards import shard_of
 from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.digest import Digester
-from gitopsd.core.objects.identity import APP_LABEL, Key, Owner
+from gitopsd.core.objects.identity import APP_LABEL, Key, ObjectId, Owner
 from gitopsd.core.render.inputs import InputDigests, InputKind
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
@@ -26,6 +26,7 @@ from gitopsd.kube.discovery import Discovery
 from gitopsd.kube.limiter import Limiter
 from gitopsd.kube.transport import Transport
 from gitopsd.runtime.app_cache import AppCache
+from gitopsd.runtime.claim_index import ClaimIndex
 from gitopsd.runtime.clusters.registry import ClusterRegistry, WatchOptions
 from gitopsd.runtime.fetches import Fetches
 from gitopsd.runtime.holds import Holds, Purpose
@@ -33,6 +34,7 @@ from gitopsd.runtime.listeners import Listeners
 from gitopsd.runtime.pool import Pool
 from gitopsd.runtime.render.cache import RenderCache, Renders
 from gitopsd.runtime.render.inputs import InputResolver
+from gitopsd.runtime.render.key_index import KeyIndex
 from gitopsd.runtime.sources import Sources, SourceState, origin_of
 from gitopsd.state.commits import Commits, Fetched
 from gitopsd.state.installation import open_installation
@@ -111,6 +113,9 @@ class Services:
         self.pool = Pool(role.helpers, settings.usual_concurrency)
         self.app_caches: defaultdict[Key, AppCache] = defaultdict(AppCache)
         self.build_memory = BuildMemory.of_this_process(settings.build_memory)
+        self.key_index = KeyIndex(lambda key: self.configuration.every_app.get(key))
+        self.claims = ClaimIndex(self.key_index)
+        self.listeners.reference_changed.connect(self.doubt_claims_of_readers)
         self.renders = RenderCache(
             self.installation.id,
             self.digest,
@@ -120,6 +125,7 @@ class Services:
             self.pool,
             self._holds,
             self.build_memory,
+            self.key_index,
         )
         try:
             if role.is_daemon:
@@ -165,7 +171,7 @@ class Services:
     def reconfigure(self, configuration: Configuration) -> None:
         """Replaces the configuration of a one-shot command. The daemon's is replaced by its ConfigStore."""
         before = self.configuration
-        self._current.configuration = configuration
+        self._current.configuration, self.claims = configuration, ClaimIndex(self.key_index)
         self.drop_unconfigured(before)
 
     def drop_unconfigured(self, before: Configuration) -> None:
@@ -195,6 +201,9 @@ class Services:
             self._renew_holds(key, None)
         else:
             self._holds.release((key, Purpose.RECONCILE))
+
+    def doubt_claims_of_readers(self, changed: ObjectId) -> None:
+        self.claims.doubt(self.inputs.readers_of(changed))
 
     def follow_health(self) -> None:
         """Starts watches in a one-shot command that turns out to have something to wait for."""
@@ -240,6 +249,7 @@ class Services:
     def _forget(self, key: Key, app: App | None) -> None:
         """Drops all that is kept for an App which is not configured here. `app` is its last spec, if that is known."""
         self.app_caches.pop(key, None)
+        self.key_index.forget(key)
         self.inventories.forget(key)
         if app is not None and (cluster := self.clusters.known(app.access)) is not None:
             cluster.health.forget(key)
@@ -259,6 +269,8 @@ class Services:
     def _state_changed(self, role: str, key: Key) -> None:
         self.listeners.state_changed(role, key)
         if role == "inventory":
+            if key in self.configuration.other_shards:
+                self.claims.doubt([key])
             self.listeners.inventory_changed(key)
 
     def _shard_of(self, key: Key) -> str:

@@ -33,11 +33,17 @@ class SourceDriver(Protocol):
 
 @runtime_checkable
 class HasHistory(Protocol):
-    """A driver whose revisions descend from each other, as commits do. Neither method asks the remote."""
+    """A driver whose revisions descend from each other, as commits do. No method asks the remote."""
 
     def is_ancestor(self, old: str, new: str) -> bool: ...
 
     def log(self, head: str, limit: int) -> list[RevisionInfo]: ...
+
+    def changed_paths(self, old: Artifact, new: Artifact) -> set[str] | None:
+        """Returns the paths at which two of its artifacts may differ, or None if that is unknown.
+
+        A directory is named if it came or went, and not for what changed inside it.
+        """
 
 
 # The scheme "" stands for local paths and for `user@host:path`.

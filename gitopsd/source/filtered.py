@@ -108,6 +108,17 @@ class FilteredArtifact:
         return self._digests[directory]
 
 
+def visible_changes(old: Artifact, new: Artifact, changed: set[str]) -> set[str] | None:
+    """Given the paths that differ before filtering, returns those that may differ after it, or None if any may.
+
+    A directory comes or goes with the last file in it that is not hidden.
+    """
+    if any(path.rpartition("/")[2] == _FILE_NAME for path in changed):
+        return None
+    above = {path[:at] for path in changed for at, character in enumerate(path) if character == "/"}
+    return changed | {path for path in above if (old.entry(path) is None) != (new.entry(path) is None)}
+
+
 def _below(directory: str, name: str) -> str:
     return f"{directory}/{name}" if directory else name
 

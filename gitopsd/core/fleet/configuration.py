@@ -1,8 +1,9 @@
 """The Sources, Apps, AppSets and Notifiers that are in force at one moment."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
 from gitopsd.core.errors import NotFoundError
 from gitopsd.core.objects.identity import SHARD_LABEL, Key, shard_title
@@ -12,6 +13,8 @@ from gitopsd.core.spec.app_set import AppSet
 from gitopsd.core.spec.notifier import Notifier
 from gitopsd.core.spec.source import NO_SOURCE, Source
 from gitopsd.core.status import AppStatus
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -78,11 +81,32 @@ class Configuration:
     @cached_property
     def dependents(self) -> Mapping[Key, list[Key]]:
         """For each App, this shard's Apps that name it in `dependsOn`."""
-        found: dict[Key, list[Key]] = {}
-        for app in self.apps.values():
-            for needed in app.dependency_keys:
-                found.setdefault(needed, []).append(app.key)
-        return found
+        return _grouped((needed, key) for key, app in self.apps.items() for needed in app.dependency_keys)
+
+    @cached_property
+    def followers(self) -> Mapping[Key, list[Key]]:
+        """For each Source, this shard's Apps that name it in `sourceRef`."""
+        return _grouped((app.source_key, key) for key, app in self.apps.items())
+
+    @cached_property
+    def chart_users(self) -> Mapping[Key, list[Key]]:
+        """For each Source, this shard's Apps that take their chart from it, and nothing else."""
+        charts = ((app.chart_source_key, key, app) for key, app in self.apps.items() if app.spec.helm)
+        return _grouped((source, key) for source, key, app in charts if source and source != app.source_key)
+
+    @cached_property
+    def users(self) -> Mapping[Key, list[Key]]:
+        """For each Source, the Apps of all shards that take their files or their chart from it."""
+        apps = self.every_app.items()
+        return _grouped(
+            (source, key) for key, app in apps for source in {app.source_key, app.chart_source_key} if source
+        )
+
+    @cached_property
+    def releases(self) -> Mapping[str, list[Key]]:
+        """The Apps of all shards that are Helm releases, by the release's name."""
+        settings = ((key, app.spec.release) for key, app in self.every_app.items())
+        return _grouped((release.release_name_for(key.name), key) for key, release in settings if release)
 
     def app(self, key: Key) -> App:
         """Returns one of this shard's Apps. Raises NotFoundError."""
@@ -93,8 +117,13 @@ class Configuration:
 
     def app_named(self, name: str) -> App:
         """Finds one of this shard's Apps by NAME or NAMESPACE/NAME. Raises NotFoundError."""
-        is_ours = any(name in (key.name, str(key)) for key in self.apps)
-        return self.app(_find(name, self.apps if is_ours else self.other_shards, "App"))
+        namesakes = self._apps_by_name.get(name.rpartition("/")[2], [])
+        is_ours = any(name in (key.name, str(key)) for key in namesakes)
+        return self.app(_find(name, namesakes if is_ours else self.other_shards, "App"))
+
+    @cached_property
+    def _apps_by_name(self) -> Mapping[str, list[Key]]:
+        return _grouped((key.name, key) for key in self.apps)
 
     def refuse_if_elsewhere(self, key: Key) -> None:
         if (app := self.other_shards.get(key)) is not None:
@@ -108,7 +137,14 @@ class Configuration:
 EMPTY = Configuration({}, {})
 
 
-def _find(name: str, documents: Mapping[Key, object], kind: str) -> Key:
+def _grouped(pairs: Iterable[tuple[T, Key]]) -> dict[T, list[Key]]:
+    groups: dict[T, list[Key]] = {}
+    for group, key in pairs:
+        groups.setdefault(group, []).append(key)
+    return groups
+
+
+def _find(name: str, documents: Iterable[Key], kind: str) -> Key:
     found = [key for key in documents if name in (key.name, str(key))]
     if not found:
         raise NotFoundError(f"no {kind} named {name!r} is configured")

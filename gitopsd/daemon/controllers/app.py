@@ -23,6 +23,7 @@ from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus, PlanChangedError
 from gitopsd.daemon.controllers.finalizer import Absences, FinalizerController
+from gitopsd.daemon.controllers.followers import Followers
 from gitopsd.daemon.controllers.postponed import Postponed
 from gitopsd.daemon.controllers.predicates import Predicates
 from gitopsd.daemon.controllers.reporting import Reporter
@@ -45,11 +46,17 @@ _RETRY_CEILING_OF_A_REMOVAL = 60.0
 
 class AppController:
     def __init__(
-        self, services: Services, queues: Queues, status_cache: StatusCache, absences: Absences, reporter: Reporter
+        self,
+        services: Services,
+        queues: Queues,
+        status_cache: StatusCache,
+        absences: Absences,
+        reporter: Reporter,
+        followers: Followers,
     ) -> None:
         self._services, self._status_cache, self._reporter = services, status_cache, reporter
         self._queue, self._timers = queues.apps, queues.timers
-        self._predicates = Predicates(services, status_cache)
+        self._followers, self._predicates = followers, Predicates(services, status_cache, followers)
         self._handover = ShardHandover(services)
         self.finalizer = FinalizerController(services, queues, absences, self._handover)
         self._failures: Counter[Key] = Counter()
@@ -110,6 +117,8 @@ class AppController:
         app, began = self._services.configuration.apps.get(key), time.monotonic()
         if Cause.INPUT in item.causes:
             self._input_rate.count(key, began)
+        if app is not None:
+            self._followers.stir(app)
         item = self._postponed.resume(key, item)
         if unanswered := self._unanswered.pop(key, None):
             item.waiters += unanswered.waiters
@@ -138,6 +147,8 @@ class AppController:
             else:
                 self._postponed.finish(key)
                 self._answer_waiters(key, item, manual=manual)
+            if app is not None:
+                self._followers.settle(app)
             for dependent in self._services.configuration.dependents.get(key, ()):
                 self._queue.add(dependent, Cause.DEPENDENCY)
             self._status_cache.processed(key)
@@ -202,7 +213,7 @@ class AppController:
             if previous is not None and (previous.progressing or item.causes == Cause.HEALTH):
                 shown = replace(result, status=merge_statuses(previous, result.status))
             self._status_cache.note_writes(result.status, now)
-            self._status_cache.last_results[key] = LastResult(app, shown, result.head or result.status.revision, now)
+            self._status_cache.remember(LastResult(app, shown, result.head or result.status.revision, now))
         self._reporter.reconciled(app, result, previous, seconds, is_at_home=self._queue.is_at_home(key))
 
     def _requeue(self, key: Key, app: App | None, result: ReconcileResult, item: AppItem) -> None:

@@ -1,7 +1,6 @@
 """Decides from an App's last result what an item calls for: nothing, the repair of some objects, or a reconcile."""
 
 import time
-from dataclasses import replace
 from functools import partial
 
 from gitopsd.core.fleet import shards
@@ -12,6 +11,7 @@ from gitopsd.core.release.request import Request, Scope
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus
+from gitopsd.daemon.controllers.followers import Followers
 from gitopsd.daemon.queue.requests import ASKS_NO_REMOTE, ONLY_LIVE, AppItem, Cause
 from gitopsd.daemon.status_cache import LastResult, StatusCache
 from gitopsd.reconcile.drift import Drift, is_large_and_at_rest
@@ -23,8 +23,8 @@ _MAY_BE_NOTHING = Cause.DRIFT | Cause.COMMIT | Cause.DEPENDENCY
 
 
 class Predicates:
-    def __init__(self, services: Services, status_cache: StatusCache) -> None:
-        self._services, self._status_cache = services, status_cache
+    def __init__(self, services: Services, status_cache: StatusCache, followers: Followers) -> None:
+        self._services, self._status_cache, self._followers = services, status_cache, followers
 
     def is_affected_by_reconfiguration(self, old: App | None, app: App) -> bool:
         """An App that waits or has failed counts too, since the App in its way may be the one that has changed."""
@@ -42,7 +42,7 @@ class Predicates:
         services = self._services
         status_of = partial(self._status_of_dependency, app, artifact)
         blocker = dependencies.blocker(app, artifact.revision.id, services.configuration.every_app, status_of)
-        causes, last = item.causes, self._status_cache.last_results.get(app.key)
+        causes, last = item.causes, self._status_cache.last(app, services)
         if item.bound:
             causes |= Cause.ASKED
         if causes in _MAY_BE_NOTHING and last is not None and self._still_stands(last, app, artifact, item.objects):
@@ -73,14 +73,19 @@ class Predicates:
 
     def _settled_status(self, key: Key) -> AppStatus | None:
         """Returns None while a reconcile is due that may change the status. Its end queues the dependents again."""
-        app, last = self._services.configuration.apps[key], self._status_cache.last_results.get(key)
-        source_state = self._services.sources.of(self._services.configuration.all_sources[app.source_key])
-        if not (app.spec.suspend or source_state.error):
-            if last is None or last.app != app or source_state.artifact is None:
-                return None
-            if last.commit != source_state.artifact.revision.id:
+        app = self._services.configuration.apps[key]
+        if not self._is_current(app):
+            self._followers.stir(app)  # If its Source's commit has yet to be announced, that must queue it.
+            if not self._is_current(app):
                 return None
         return self._status_cache.summary(app, self._services)
+
+    def _is_current(self, app: App) -> bool:
+        source_state = self._services.sources.of(self._services.configuration.all_sources[app.source_key])
+        if app.spec.suspend or source_state.error:
+            return True
+        last, artifact = self._status_cache.last(app, self._services), source_state.artifact
+        return last is not None and last.app == app and artifact is not None and last.commit == artifact.revision.id
 
     def _still_stands(self, last: LastResult, app: App, artifact: Artifact, objects: set[ObjectId]) -> bool:
         """Tells whether the last result holds at this commit, with these objects as they are now.
@@ -90,15 +95,13 @@ class Predicates:
         result, commit = last.result, artifact.revision.id
         if last.app != app or result.requeue.on_any_event:
             return False
-        if result.render_key != self._services.renders.key(app, artifact):
-            return False
-        if commit != last.commit and (result.is_overridden or result.blocker or app.chart_source_key == app.source_key):
+        key = self._services.renders.key(app, artifact)
+        if result.render_key != key or (commit != last.commit and not last.holds_for(key)):
             return False
         if not (result.status.suspended or all(self._is_as_last_seen(app, found) for found in objects)):
             return False
         if commit != last.commit:
-            moved_on = replace(result, status=replace(result.status, revision=commit))
-            self._status_cache.last_results[app.key] = LastResult(app, moved_on, commit, time.time())
+            self._status_cache.remember(last.moved_to(commit, time.time()))
         return True
 
     def _drift(self, last: LastResult | None, app: App, artifact: Artifact, item: AppItem) -> Drift | None:

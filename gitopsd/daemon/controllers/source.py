@@ -1,7 +1,7 @@
 """Polls the Sources, and queues the Apps that a new commit concerns.
 
 A commit starts here. Each Source's timer calls `_poll`, which puts it on the queue. A worker runs `_process`, which
-fetches, has the AppSets expanded, and puts each App of the Source on the Apps' queue. It goes on in `app.py`.
+fetches, has the AppSets expanded, and puts the Apps that it concerns on the Apps' queue. It goes on in `app.py`.
 These workers are not the Apps', so a slow remote delays no repair. They also fetch whatever a reconcile lacks, such as
 a chart or an earlier commit: see `runtime/fetches.py`.
 """
@@ -17,9 +17,10 @@ from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec.source import NO_SOURCE
+from gitopsd.daemon.controllers.followers import Followers
 from gitopsd.daemon.controllers.reporting import Reporter
 from gitopsd.daemon.queue.queues import Queues
-from gitopsd.daemon.queue.requests import AppItem, Cause, SourceItem
+from gitopsd.daemon.queue.requests import AppItem, Cause, Countdown, SourceItem, Sweep
 from gitopsd.daemon.queue.timers import back_off
 from gitopsd.daemon.queue.workqueue import Priority
 from gitopsd.runtime.fetches import SLOW_AFTER, Fetch, Server
@@ -29,12 +30,19 @@ from gitopsd.runtime.sources import SourceState
 log = structlog.get_logger()
 
 _CLEAN_THE_CACHE_EVERY = 3600.0
+_HEAD_START = 1.0
+"""A trigger for all Apps lets those that a commit concerns go first, for at most so many seconds."""
+_FEW_APPS = 50
+"""So few others would hardly be in their way."""
 
 
 class SourceController:
-    def __init__(self, services: Services, queues: Queues, reporter: Reporter, expand: Callable[[], None]) -> None:
+    def __init__(
+        self, services: Services, queues: Queues, reporter: Reporter, followers: Followers, expand: Callable[[], None]
+    ) -> None:
         """`expand` returns once the AppSets have been expanded at the commits that their Sources stand at."""
         self._services, self._queues, self._reporter, self._expand = services, queues, reporter, expand
+        self._followers = followers
         self._announced: dict[Key, Artifact | None] = {}
         """The artifact that each Source's Apps were last queued for."""
         self._failures: Counter[Key] = Counter()
@@ -52,6 +60,7 @@ class SourceController:
             timers.cancel(("refetch", key))
             self._reporter.forget_source(key)
             self._announced.pop(key, None)
+            self._followers.forget(key)
             self._failures.pop(key, None)
         for key, source in after.polled.items():
             if before.polled.get(key) != source:
@@ -82,11 +91,15 @@ class SourceController:
                 # A commit's generated Apps must exist before any reconcile hears of it.
                 if any(key in expansion.commits for expansion in self._services.configuration.expansions.values()):
                     self._expand()
-                concerned = self._apps_to_tell(key, source_state.artifact)
+                concerned = self._apps_to_tell(key, source_state)
         finally:
             # The triggered Apps are queued together with those that the commit concerns. Each then gets one reconcile,
             # and that is the one which its caller waits for.
-            self._queues.apps.put_all([*item.then.items(), *concerned])
+            first = [*item.then.items(), *concerned]
+            if item.sweeps:
+                self._sweep(key, item.sweeps, first)
+            else:
+                self._queues.apps.put_all(first)
             for call in item.afterwards:
                 call()
         if time.monotonic() - self._cleaned_at > _CLEAN_THE_CACHE_EVERY:
@@ -107,14 +120,38 @@ class SourceController:
             self._retry(key, back_off(self._failures[key], source.spec.interval))
         return source_state
 
-    def _apps_to_tell(self, key: Key, artifact: Artifact | None) -> list[tuple[Key, AppItem]]:
+    def _apps_to_tell(self, key: Key, source_state: SourceState) -> list[tuple[Key, AppItem]]:
+        artifact = source_state.artifact
         if key in self._announced and self._announced[key] is artifact:
             return []
         self._announced[key] = artifact
-        apps = self._services.configuration.apps.values()
-        followers = [(app.key, AppItem(Cause.COMMIT)) for app in apps if app.source_key == key]
-        chart_users = [(app.key, AppItem(Cause.INPUT)) for app in apps if app.chart_source_key == key != app.source_key]
-        return followers + chart_users
+        concerned = self._followers.announce(key, source_state.driver, artifact)
+        chart_users = self._services.configuration.chart_users.get(key, ())
+        items = [(app, AppItem(Cause.COMMIT)) for app in concerned]
+        return items + [(app, AppItem(Cause.INPUT)) for app in chart_users]
+
+    def _sweep(self, key: Key, sweeps: list[Sweep], first: list[tuple[Key, AppItem]]) -> None:
+        """Queues `first`, and every App of the Source. A worker on each of the others would slow those down."""
+        queue, timers = self._queues.apps, self._queues.timers
+        apps, ahead = self._services.configuration.followers.get(key, []), {app for app, _ in first}
+        for sweep in sweeps:
+            sweep.waiter.expect(len(apps))
+            sweep.waiter.count()
+
+        def asked(*, is_ahead: bool) -> list[tuple[Key, AppItem]]:
+            waiters, asked_at = [sweep.waiter for sweep in sweeps], sweeps[-1].asked_at
+            chosen = [app for app in apps if (app in ahead) is is_ahead]
+            return [(app, AppItem(Cause.ASKED, waiters=waiters.copy(), asked_at=asked_at)) for app in chosen]
+
+        if not first or len(apps) - len(ahead) <= _FEW_APPS:
+            queue.put_all([*first, *asked(is_ahead=True), *asked(is_ahead=False)])
+            return
+        head_start = Countdown(len(first))
+        for _, item in first:
+            item.waiters.append(head_start)
+        head_start.future.add_done_callback(lambda _: queue.put_all(asked(is_ahead=False)))
+        timers.within(("sweep", id(head_start)), _HEAD_START, head_start.future.cancel)
+        queue.put_all([*first, *asked(is_ahead=True)])
 
     def _retry(self, key: Key, seconds: float) -> None:
         self._queues.timers.within(("refetch", key), seconds, partial(self._poll, key))

@@ -50,6 +50,7 @@ class StatusController:
         """For each Source, the one shard among those that fetch it which writes its status."""
         self._has_warned = False
         status_cache.processed.connect(lambda key: self._look_at([("App", key)]))
+        status_cache.head_moved.connect(self._look_at_followers)
         services.sources.fetched.connect(self._fetched)
 
     def start(self) -> None:
@@ -76,8 +77,13 @@ class StatusController:
             before = self._fetches.get(source.key)
             self._fetches[source.key] = (source, ready)
         if before != (source, ready):
-            users = [("App", key) for key, app in self._composed[0].apps.items() if app.source_key == source.key]
-            self._look_at([("Source", source.key), *users])
+            self._look_at([("Source", source.key)])
+            self._look_at_followers(source.key)
+
+    def _look_at_followers(self, source: Key) -> None:
+        configuration, listing = self._composed
+        if listing.entries:
+            self._look_at(("App", key) for key in configuration.followers.get(source, ()))
 
     def _look_at(self, names: Iterable[Name]) -> None:
         with self._lock:

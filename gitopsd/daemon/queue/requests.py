@@ -108,6 +108,13 @@ class AppItem:
             self.waiters = [waiter for waiter in (*self.waiters, *later.waiters) if not waiter.future.cancelled()]
 
 
+class Sweep(NamedTuple):
+    """A trigger for every App of a Source. Its `waiter` counts the Source once, and then each of those Apps."""
+
+    waiter: Countdown
+    asked_at: float
+
+
 @dataclass(slots=True)
 class SourceItem:
     priority: Priority = Priority.COMMIT
@@ -115,12 +122,14 @@ class SourceItem:
     """It is false where someone else has fetched, and only the Apps remain to be told."""
     then: dict[Key, AppItem] = field(default_factory=dict)
     """Put on the Apps' queue after the fetch."""
+    sweeps: list[Sweep] = field(default_factory=list)
     afterwards: list[Callable[[], None]] = field(default_factory=list)
     """Called once the AppSets that read the Source have been expanded."""
 
     def merge(self, later: Self) -> None:
         self.priority = min(self.priority, later.priority)
         self.fetch |= later.fetch
+        self.sweeps += later.sweeps
         self.afterwards += later.afterwards
         for app, item in later.then.items():
             if self.then.setdefault(app, item) is not item:

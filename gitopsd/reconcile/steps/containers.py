@@ -61,12 +61,12 @@ class Containers:
     def contents_of(self, container: ObjectId, staying: Collection[ObjectId], going: Collection[ObjectId]) -> Contents:
         """Takes a Namespace or a CRD, and the App's own objects. Raises ApiError if the contents cannot be listed."""
         if container.group_kind == NAMESPACE:
-            wanted = self._wanted(ObjectId(*identity.CONFIG_MAP, container.name, ""), staying)
-            blockers = [object_id for object_id in wanted if object_id.namespace == container.name]
+            like = ObjectId(*identity.CONFIG_MAP, container.name, "")
+            blockers = self._wanted(like, staying, lambda object_id: object_id.namespace == container.name)
         else:
             spec = dig(self.destination.client.reader.get(CRDS, "", container.name), "spec")
             kind = (dig(spec, "group"), dig(spec, "names", "kind"))
-            blockers = [object_id for object_id in self._wanted(container, staying) if object_id.group_kind == kind]
+            blockers = self._wanted(container, staying, lambda object_id: object_id.group_kind == kind)
         if blockers:
             return Contents(Impact(), blockers)
         inside = self._inside(container)
@@ -92,9 +92,11 @@ class Containers:
             objects += self.objects_of_apps().get(container, ())
         return Impact(objects=tuple(dict.fromkeys(objects)))
 
-    def _wanted(self, like: ObjectId, staying: Collection[ObjectId]) -> list[ObjectId]:
-        """This App's objects that stay, and all those of the Apps that may write an object like this one."""
-        return sorted({*staying, *(object_id for claim in self.claims.of_others([like]) for object_id in claim.ids)})
+    def _wanted(
+        self, like: ObjectId, staying: Collection[ObjectId], matches: Callable[[ObjectId], bool]
+    ) -> list[ObjectId]:
+        """The matching objects of this App that stay, and those of the Apps that may write an object like this one."""
+        return sorted({*filter(matches, staying), *self.claims.wanted_like(like, matches)})
 
     def _is_protected(self, obj: Json) -> bool:
         """Whether it is marked, is some installation's state, or was applied for an App that we may not know."""

@@ -183,7 +183,8 @@ class Pruner:
         if not (doomed := self._doomed()):
             return
         claims, result = self._claims, self._result
-        claimants, app_set = claims.claimants(doomed), claims.failing_app_set()
+        staying = (object_id for object_id, record in self._records.items() if not record.stale)
+        claimants, app_set = claims.claimants(doomed, staying), claims.failing_app_set()
         # A child App whose directory goes with it cannot be built, and would block its own removal.
         leaving = {Key(found.namespace, found.name) for found in doomed if found.group_kind == APP_KINDS[0]}
         for object_id in doomed:

@@ -79,6 +79,10 @@ class ClusterRegistry:
         found = self._open.get(access)
         return found[1] if found else None
 
+    def has_failed(self, access: Access) -> bool:
+        """Whether opening the cache has failed, and never succeeded."""
+        return access in self._failures and access not in self._open
+
     def all(self) -> list[ClusterCache]:
         return [cluster for _, cluster in list(self._open.values())]
 

@@ -26,6 +26,7 @@ from gitopsd.runtime.holds import Block, Holds, Purpose
 from gitopsd.runtime.pool import Pool
 from gitopsd.runtime.render.helm_history import HelmHistory
 from gitopsd.runtime.render.inputs import BuildRequest, InputRecorder, InputResolver
+from gitopsd.runtime.render.key_index import KeyIndex, RecordingArtifact
 from gitopsd.runtime.render.stabilize import Stabilizer, prepared
 from gitopsd.state.inventories import Inventories
 
@@ -36,6 +37,7 @@ class _Keyed(NamedTuple):
     app: App
     artifact: Artifact
     key: RenderKey
+    reads: tuple[str, ...]
 
 
 class _Built(NamedTuple):
@@ -87,16 +89,22 @@ class RenderCache:
     _pool: Pool
     _holds: Holds
     _memory: BuildMemory
+    _index: KeyIndex
 
     def key(self, app: App, artifact: Artifact) -> RenderKey:
         """Returns the render key. Equal keys give equal desired objects, as long as the inputs stay the same."""
+        if (head := self._index.at_head(app)) is not None and head.artifact is artifact:
+            return head.key
         renders = self._renders_of(app.key)
         slot = renders.slot_of(app)
         known = slot.keyed
         if known is None or known.app is not app or known.artifact is not artifact:
-            known = slot.keyed = _Keyed(app, artifact, self.key_at(app, artifact))
+            recording = RecordingArtifact(artifact)
+            known = _Keyed(app, artifact, self.key_at(app, recording), recording.reads)
             if slot is renders.latest:
                 renders.earlier = None  # It holds an artifact, and may never be needed again.
+        # With the key in the index, the App holds no artifact that its Source has moved on from.
+        slot.keyed = None if self._index.add(*known) else known
         return known.key
 
     def earlier(self, app: App, revision: Revision) -> App:

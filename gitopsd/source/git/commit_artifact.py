@@ -112,6 +112,24 @@ class CommitArtifact:
         except SourceError as error:
             raise SourceError(f"cannot read {path!r}: {error.message}", reason=error.reason) from None
 
+    def differences(self, other: "CommitArtifact", limit: int) -> set[str] | None:
+        """Returns the paths that differ, or None if that takes more than `limit` steps.
+
+        A directory that only one of the two has is named without its contents.
+        """
+        paths, ahead = set[str](), [("", self._root, other._root)]
+        for steps, (prefix, ours, theirs) in enumerate(ahead):
+            if steps + len(paths) > limit:
+                return None
+            before, after = self._load(ours).items, other._load(theirs).items
+            for name in {name for name, _ in before.items() ^ after.items()}:
+                old, new = before.get(name), after.get(name)
+                if old and new and old[0] == new[0] == "directory":
+                    ahead.append((f"{prefix}{name}/", old[1], new[1]))
+                else:
+                    paths.add(prefix + name)
+        return paths
+
     def _parent(self, path: str) -> tuple[_Tree | None, str]:
         directory, _, name = path.rpartition("/")
         tree = None if path.startswith("/") else self._tree(directory)

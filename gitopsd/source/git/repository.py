@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gitopsd.core.errors import SourceError
+from gitopsd.core.limits import MAX_BUILD_FILES
 from gitopsd.core.render.artifact import Artifact, RevisionInfo
 from gitopsd.core.spec.source import Source
 from gitopsd.core.syntax.git_url import is_full_hash, is_hash, validate_ref, without_credentials
-from gitopsd.source.filtered import FilteredArtifact
+from gitopsd.source.filtered import FilteredArtifact, visible_changes
 from gitopsd.source.git.credentials import Credentials, ReadSecret, no_secrets
 from gitopsd.source.git.git_program import Deadline, GitFailedError
 from gitopsd.source.git.mirror import Mirror, short_digest
@@ -152,6 +153,14 @@ class Repository:
         with self._explained("read"):
             found = self._cached_commit(head)
             return self._mirror.log(found.digest, limit, Deadline(self._spec.timeout)) if found else []
+
+    def changed_paths(self, old: Artifact, new: Artifact) -> set[str] | None:
+        with self._explained("read"):
+            first, second = self._cached_commit(old.revision.id), self._cached_commit(new.revision.id)
+            if first is None or second is None:
+                return None
+            changed = self._mirror.artifact(first).differences(self._mirror.artifact(second), MAX_BUILD_FILES)
+            return None if changed is None or ".gitmodules" in changed else visible_changes(old, new, changed)
 
     def close(self) -> None:
         """Ends the processes that read the cache. An artifact still in use starts one again, which ends when idle."""

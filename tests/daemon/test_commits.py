@@ -1,0 +1,88 @@
+import pytest
+
+from gitopsd.daemon.controllers import source
+from gitopsd.daemon.controllers.app import AppController
+from tests.drift.support import value_of
+from tests.pruning.support import split
+from tests.support.objects import config_map
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def visits(monkeypatch):
+    """The name of each App that comes off the queue for anything but an event of its objects."""
+    names, process = [], AppController._process
+
+    def noting(self, key, item):
+        is_echo = item.causes is source.Cause.DRIFT
+        process(self, key, item)
+        if not is_echo:
+            names.append(key.name)
+
+    monkeypatch.setattr(AppController, "_process", noting)
+    return names
+
+
+def files(*names, value="1"):
+    return {f"{name}/all.yaml": config_map(name, {"key": value}) for name in names}
+
+
+def started(gitops, visits):
+    api = gitops.daemon()
+    api.sync()
+    for name in gitops.apps:
+        api.ready(name)
+    visits.clear()
+    return api
+
+
+def test_a_commit_wakes_only_the_apps_whose_files_it_touched(gitops, repo, cluster, namespace, visits):
+    split(gitops, "a", "b", "c")
+    gitops.source(interval="100ms")
+    repo.commit(files("a", "b", "c"))
+    api = started(gitops, visits)
+
+    for changes in (files("a", value="2"), {"README.md": "unrelated"}, {"b/more.yaml": config_map("more")}):
+        commit = repo.commit(changes)
+        for name in "abc":
+            api.ready(name, commit)
+
+    assert value_of(cluster, namespace, "a") == "2" and cluster.get("ConfigMap", "more", namespace)
+    eventually(lambda: set(visits) == {"a", "b"})
+
+
+def test_an_app_follows_past_a_dependency_that_the_commit_left_alone(gitops, repo, cluster, namespace, visits):
+    split(gitops, "a")
+    gitops.app("b", path="b", dependsOn=[{"name": "a"}])
+    gitops.source(interval="100ms")
+    repo.commit(files("a", "b"))
+    api = started(gitops, visits)
+    api.ready("b", repo.commit(files("b", value="2")))
+    assert value_of(cluster, namespace, "b") == "2"
+
+
+def test_a_wait_for_a_commit_ends_though_it_touches_no_app(gitops, repo):
+    repo.commit(files("a"))
+    api = gitops.daemon()
+    api.ready()
+    commit = repo.commit({"README.md": "unrelated"})
+    status, body = api.request("POST", f"/api/v1/sync?revision={commit}&timeout=1m")
+    assert (status, body["apps"][0]["revision"]) == (200, commit)
+
+
+def test_a_trigger_reaches_every_app_and_the_changed_one_first(gitops, repo, visits, monkeypatch):
+    monkeypatch.setattr(source, "_FEW_APPS", 0)
+    monkeypatch.setattr(source, "_HEAD_START", 600)
+    split(gitops, "a", "b", "c")
+    repo.commit(files("a", "b", "c"))
+    api = started(gitops, visits)
+    reconciles = api.metric("gitopsd_reconcile_total", name="a")
+
+    commit = repo.commit(files("c", value="2"))
+    reports = api.sync()
+    assert {name: (report["revision"], *report.actions.values()) for name, report in reports.items()} == {
+        "a": (commit, "unchanged"),
+        "b": (commit, "unchanged"),
+        "c": (commit, "configured"),
+    }
+    assert api.metric("gitopsd_reconcile_total", name="a") > reconciles
