@@ -1,5 +1,6 @@
 """The daemon: leads when it is elected, and answers the HTTP API either way."""
 
+import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
@@ -22,6 +23,7 @@ from gitopsd.daemon.config.provider import Provider
 from gitopsd.daemon.config.store import ConfigStore
 from gitopsd.daemon.fleet_state import DaemonState
 from gitopsd.daemon.leader.leadership import Leadership
+from gitopsd.daemon.leader.standby import keep_warm
 from gitopsd.daemon.manager import Manager, not_ready
 from gitopsd.daemon.queue.debounce import PushPacer
 from gitopsd.daemon.status_cache import StatusCache
@@ -36,7 +38,7 @@ class Daemon:
 
     def __init__(self, settings: Settings, loader: ConfigLoader) -> None:
         """Raises ConfigError."""
-        self._files = FileProvider(loader)
+        self._settings, self._files = settings, FileProvider(loader)
         self._metrics = metrics = Metrics(self._own_statuses, self._queue_length)
         metrics.config_valid.set_function(lambda: not self._store.documents[self._files].invalid)
         metrics.leader.set_function(lambda: self._leadership.fence.is_open and self.readiness_problem() is None)
@@ -58,6 +60,9 @@ class Daemon:
         self._store.start()
         self._pushes.start()
         self._leadership.start(address)
+        if self._settings.leader_election:
+            arguments = self._settings, self._store, self._home, self._is_standby
+            threading.Thread(target=keep_warm, args=arguments, name="standby", daemon=True).start()
 
     def reload(self) -> None:
         self._files.reload_soon()
@@ -182,6 +187,9 @@ class Daemon:
 
     def roll_back(self, principal: Principal, app: Key, to: int | None, plan_id: str | None) -> Revision:
         return self._leadership.leading().operations.roll_back(principal, app, to, plan_id)
+
+    def _is_standby(self) -> bool:
+        return self._leadership.manager is None and self._election.other_leader is not None
 
     def _leader_of(self, app: Key) -> Manager:
         """Raises NotFoundError for an unknown App, even while the Manager is starting."""

@@ -112,6 +112,8 @@ class StatusCache:
         for source in filter(None, (app.source_key, app.chart_source_key)):
             if (error := services.sources.error_of(source)) is not None:
                 # Drift is still repaired from the last commit, but nobody knows whether that is what Git has.
+                if result.limitation:
+                    error = GitopsdError(f"{result.limitation}: {error.message}", reason=error.reason)
                 return failed_with(replace(status, progressing=False), error)
         message = self.waiting.get(app.key)
         return status if message is None or status.failed else as_waiting(status, message)

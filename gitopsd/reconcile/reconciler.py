@@ -1,5 +1,6 @@
 """One reconcile of one App, from top to bottom. The daemon, `sync` and `plan` all come through here."""
 
+import contextlib
 import math
 import time
 from dataclasses import replace
@@ -8,10 +9,11 @@ from functools import partial
 import structlog
 
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.inventory.history import Suspension, deployed
+from gitopsd.core.inventory.history import Suspension, deployed, last_to_write
 from gitopsd.core.inventory.prune import PruneRules
 from gitopsd.core.objects.digest import content_of
 from gitopsd.core.plan.plan_id import plan_id_of
+from gitopsd.core.reason import Reason
 from gitopsd.core.release.digests import RevisionDigests
 from gitopsd.core.release.request import Request, Scope
 from gitopsd.core.release.target import (
@@ -26,12 +28,14 @@ from gitopsd.core.release.target import (
 )
 from gitopsd.core.render.inputs import InputKind
 from gitopsd.core.spec.app import App
-from gitopsd.core.status import WRITES, AppStatus, WaysOut
+from gitopsd.core.status import WRITES, Action, AppStatus, WaysOut
+from gitopsd.core.text import counted
 from gitopsd.reconcile import continuity, overrides, remediation, result
 from gitopsd.reconcile.changes import Rendered
 from gitopsd.reconcile.claims import Claims, SourceRevision
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.drift import Drift, repair_objects
+from gitopsd.reconcile.last_known import last_known_status
 from gitopsd.reconcile.phases.arrival import arrive
 from gitopsd.reconcile.phases.diff import diff
 from gitopsd.reconcile.phases.load import Task, load_state
@@ -41,7 +45,7 @@ from gitopsd.reconcile.phases.rollout import roll_out
 from gitopsd.reconcile.phases.save import save_state
 from gitopsd.reconcile.phases.status import app_status, assess_health, result_of
 from gitopsd.reconcile.removal import objects_going_with
-from gitopsd.reconcile.result import Event, ReconcileResult
+from gitopsd.reconcile.result import Event, ReconcileResult, Requeue
 from gitopsd.reconcile.state.history import HistoryRecorder
 from gitopsd.reconcile.steps.helm_release import ReleaseKeeper
 from gitopsd.reconcile.steps.outcomes import find_outcomes, rerun_failures
@@ -50,6 +54,7 @@ from gitopsd.runtime.app_cache import AppCache
 from gitopsd.runtime.fetches import FetchPending
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import Services
+from gitopsd.runtime.sources import SourceState
 
 
 def reconcile(
@@ -72,6 +77,58 @@ def reconcile(
         plan_id = plan_id_of(services.digest, done.status, done.status.reason, {})
         return replace(done, status=replace(done.status, plan_id=plan_id))
     return done
+
+
+def reconcile_without_head(services: Services, app: App, source_state: SourceState) -> ReconcileResult | None:
+    """Is for a daemon that has no commit of the App's Source. Returns None if the App has deployed nothing.
+
+    Drift is repaired if the cache has the deployed revision, and is otherwise only reported.
+    """
+    inventory = services.inventories.cached(app.key).inventory
+    if (revision := last_to_write(inventory.history)) is None:
+        return None
+    commit, suspension = revision.built_from, inventory.suspension
+    if suspension is not None and suspension.holds_at(time.time()):
+        done = result.suspended(app, commit, suspension, pinned=inventory.pin is not None)
+        return replace(result.overridden_until(done, suspension.until or math.inf), pin=inventory.pin)
+    try:
+        if (repaired := _repair_from_cache(services, app, source_state)) is not None:
+            status, requeue = repaired.status, Requeue(repaired.requeue.after, repaired.requeue.with_backoff)
+            limitation = "drift is repaired from the last revision"
+        else:
+            ctx = services.home.ctx.with_timeout(app.spec.timeout)
+            destination = Destination.open(services, app.key, app.access, ctx, Request())
+            status = last_known_status(destination, inventory, services.installation.key_id)
+            requeue, drifted = Requeue(with_backoff=bool(destination.unwatched)), status.counts()[Action.SKIPPED]
+            limitation = "drift cannot be repaired" + (f" (found in {counted(drifted, 'object')})" if drifted else "")
+    except GitopsdError as error:
+        return replace(result.failed(app.key, error, commit), pin=inventory.pin)
+    latest = inventory.history[0]
+    note = f"when it was last reconciled, revision {latest.id} ({latest.commit[:12]}) was {latest.result}"
+    status = replace(status, revision=commit, pinned=inventory.pin is not None, notes=(note, *status.notes))
+    # The Source reports its own failure.
+    status = replace(status, ready=False, failed=False, progressing=False, reason=Reason.PENDING, message=limitation)
+    if source_state.error is None:
+        status = result.as_waiting(status, f"waiting for the Source {app.source_key}; {limitation}")
+    return ReconcileResult(status, requeue, pin=inventory.pin, limitation=limitation)
+
+
+def _repair_from_cache(services: Services, app: App, source_state: SourceState) -> ReconcileResult | None:
+    """Returns None if the App is not one to be repaired, or its deployed revision cannot be built."""
+    inventory = services.inventories.cached(app.key).inventory
+    target = select_fallback(app.spec, inventory.history, None)
+    if target is None or target.earlier is None or not target.only_repairs:
+        return None
+    if app.spec.mode != "sync" or not app.spec.self_heal or inventory.doubt:
+        return None
+    if source_state.error is not None and source_state.error.reason is Reason.VERIFICATION_FAILED:
+        return None
+    with contextlib.suppress(GitopsdError, FetchPending):
+        if artifact := source_state.driver.cached(target.earlier.built_from):
+            at = SourceRevision(source_state.source, artifact, is_past=True)
+            done = _reconcile_target(services, app, at, target, Request(Scope.DRIFT), None)
+            return done if done.status.objects else None
+    return None
 
 
 def _select_and_reconcile(

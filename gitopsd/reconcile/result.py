@@ -88,6 +88,8 @@ class ReconcileResult:
     head: str = ""
     """For an overridden App: the Source's commit, which may be later than the one in the status."""
     pin: Pin | None = None
+    limitation: str = ""
+    """For an App whose Source has no head: what is done about drift meanwhile."""
     pending: FetchPending | None = None
     """The request was not carried out, and is to be made again once a remote has answered."""
     timings: dict[str, float] = field(default_factory=dict)

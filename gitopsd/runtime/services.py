@@ -90,7 +90,8 @@ class Services:
         self.digest = Digester(self.installation.key)
         shard = settings.shard if role.is_daemon else None
         self.listeners = Listeners()
-        keeping = Keeping(self._is_configured, self.listeners.state_restored) if role.is_daemon else None
+        is_leader = role.is_daemon and role.writes
+        keeping = Keeping(self._is_configured, self.listeners.state_restored) if is_leader else None
         self.inventories = Inventories(namespace, self.installation, shard, self._shard_of, keeping)
         self.inventories.load_all(opening)
         self.commits = Commits(namespace, self.listeners.state_restored)

@@ -56,6 +56,8 @@ class SourceState:
     error: GitopsdError | None = None
     asked_at: float = 0
     """When the latest finished fetch began."""
+    is_overdue: bool = False
+    """The first fetch has been awaited for so long that the Apps do what they can without it."""
     moved_at: float = 0
     """When the fetch ended that brought `artifact`."""
     recent: tuple[RevisionInfo, ...] = ()

@@ -43,6 +43,12 @@ class Commits:
         found = home.reader.items(CONFIG_MAPS, self._namespace, f"{ROLE_LABEL}=source")
         self._stored |= {stored["metadata"]["name"]: stored for stored in found}
 
+    def reload(self, home: ClusterClient, source: Key) -> None:
+        """Is for a process that does not store commits itself."""
+        name = stored_name("source", source)
+        if (stored := home.reader.get(CONFIG_MAPS, self._namespace, name)) is not None:
+            self._stored[name] = stored
+
     def of(self, source: Key) -> list[Fetched]:
         """Returns the newest first. Raises StateError for a newer format; damage only loses the history."""
         return _commits_in(self._stored.get(stored_name("source", source)))

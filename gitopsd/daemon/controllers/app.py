@@ -34,7 +34,7 @@ from gitopsd.daemon.queue.requests import ONLY_LIVE, AppItem, Cause
 from gitopsd.daemon.queue.timers import back_off
 from gitopsd.daemon.status_cache import LastResult, StatusCache
 from gitopsd.reconcile.claims import SourceRevision
-from gitopsd.reconcile.reconciler import reconcile
+from gitopsd.reconcile.reconciler import reconcile, reconcile_without_head
 from gitopsd.reconcile.result import Event, ReconcileResult, failed, merge_statuses, still_failing, waiting
 from gitopsd.runtime.fetches import FetchPending
 from gitopsd.runtime.services import Services
@@ -178,8 +178,13 @@ class AppController:
         source = services.configuration.all_sources.get(app.source_key)
         if app.spec.suspend or source is None:
             return None
-        if (artifact := services.sources.of(source).artifact) is None:
-            return None  # The first fetch that succeeds queues the App again.
+        source_state = services.sources.of(source)
+        if (artifact := source_state.artifact) is None:
+            # The first fetch that succeeds queues the App again.
+            if source_state.error is None and not source_state.is_overdue:
+                return None
+            with services.reconciling(app.key, app):
+                return reconcile_without_head(services, app, source_state)
         if (needed := self._predicates.needs_reconcile(app, artifact, item, manual=manual)) is None:
             return None
         request, drift = replace(needed[0], repairs_while_waiting=item.is_about_live), needed[1]

@@ -34,6 +34,7 @@ _HEAD_START = 1.0
 """A trigger for all Apps lets those that a commit concerns go first, for at most so many seconds."""
 _FEW_APPS = 50
 """So few others would hardly be in their way."""
+FIRST_FETCH_IS_OVERDUE_AFTER = 5.0
 
 
 class SourceController:
@@ -62,10 +63,23 @@ class SourceController:
             self._announced.pop(key, None)
             self._followers.forget(key)
             self._failures.pop(key, None)
+        new = []
         for key, source in after.polled.items():
             if before.polled.get(key) != source:
                 timers.every(("poll", key), source.spec.interval, partial(self._poll, key))
                 self._poll(key)
+                new.append(key)
+        if new:
+            timers.within(("overdue", time.monotonic()), FIRST_FETCH_IS_OVERDUE_AFTER, partial(self._note_overdue, new))
+
+    def _note_overdue(self, sources: list[Key]) -> None:
+        """Queues the Apps of each of these Sources that has yet to answer for the first time."""
+        configuration = self._services.configuration
+        for key in configuration.polled.keys() & sources:
+            source_state = self._services.sources.of(configuration.polled[key])
+            if source_state.artifact is None and not source_state.asked_at:
+                source_state.is_overdue = True
+                self._queues.apps.put_all((app, AppItem(Cause.RETRY)) for app in configuration.followers.get(key, ()))
 
     def _poll(self, key: Key) -> None:
         self._queues.sources.put(key, SourceItem())
