@@ -8,8 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gitopsd.daemon.queue.fetch_queue import PLACES
 from tests.helm.charts import chart
 from tests.helm.servers import Index
+from tests.rollouts.test_freezes import frozen_for
 from tests.support import objects
 from tests.support.file_server import FileServer
 from tests.support.git_server import GitServer
@@ -243,6 +245,34 @@ def test_a_trigger_sees_a_version_that_is_published_during_an_earlier_fetch(gito
     second = callers.submit(lambda: api.sync().ok() and shop.version)
     gate.open()
     assert first.result().ok() and second.result() == "1.1.0"
+
+
+def test_a_frozen_app_is_repaired_while_it_waits_to_learn_what_is_held_back(gitops, index, gate, shop, callers):
+    index.publish("1.0.0")
+    use_chart(gitops, index, version="1.x")
+    gitops.sync().ok()
+    gitops.apps["web"]["windows"] = frozen_for(3600)
+    gitops.save()
+    api = start(gitops)
+    api.ready()
+    index.publish("1.1.0")
+    gate.shut()
+    triggered = callers.submit(api.sync)
+    eventually(lambda: waits(api, "the chart shop"))
+    assert shop.is_repaired() and not triggered.done()
+    gate.open()
+    assert triggered.result()["reason"] == "Frozen" and shop.version == "1.0.0"
+
+
+def test_more_sources_hang_than_there_are_places_and_a_healthy_one_is_still_followed(gitops, git_server, gate, shop):
+    server = git_server(gitops.repo)
+    gitops.sources = {f"hanging-{n}": {"url": f"{server.origin}/{n}.git", "timeout": "5m"} for n in range(PLACES + 4)}
+    gitops.source()
+    gate.shut()
+    api = start(gitops)
+    eventually(lambda: len(server.requests) == PLACES)
+    gitops.repo.commit({"shop.yaml": shop_at("1")})
+    assert api.sync("web").ok() and shop.version == "1"
 
 
 def test_a_plan_that_waits_for_a_repository_delays_no_repair(gitops, index, gate, shop, callers):
