@@ -4,7 +4,6 @@ import contextlib
 import json
 import ssl
 import threading
-from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from bench.workplace import Workplace
@@ -19,8 +18,7 @@ class SilentServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.is_silent = False
-        self.unanswered: Counter[str] = Counter()
-        """By the first part of the request's path."""
+        self.unanswered = 0
         self.ending = threading.Event()
         if tls:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -35,7 +33,7 @@ class _Handler(BaseHTTPRequestHandler):
     server: SilentServer
 
     def do_GET(self) -> None:
-        self.server.unanswered[self.path.split("/")[1].partition("?")[0]] += 1
+        self.server.unanswered += 1
         self.server.ending.wait()
 
     def do_POST(self) -> None:

@@ -26,36 +26,39 @@ _WORKERS = 8
 _AFTER_THE_BURST = 2.0
 
 
-def _files(remotes: str | None) -> workload.Files:
-    """With the URL of the remotes, it is the second commit."""
+Servers = dict[str, SilentServer]
+"""For charts, git, notices and admission."""
+
+
+def _files(servers: Servers, *, is_second: bool) -> workload.Files:
     files = {}
     for group, apps in _GROUPS.items():
         for app in apps:
-            value = "new" if remotes and group == "far" else "old"
+            value = "new" if is_second and group == "far" else "old"
             metadata = {"name": app, "namespace": workload.NAMESPACE, "labels": {"group": group}}
             manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"key": value}}
             files[f"{app}/{'templates/' * (group == 'chart')}map.yaml"] = to_yaml([manifest])
     for app in _GROUPS["chart"]:
-        needs = [{"name": "db", "version": "1.0.0", "repository": f"{remotes}/charts/{app}"}] if remotes else []
-        chart = {"apiVersion": "v2", "name": app, "version": "1.0.0", "dependencies": needs}
+        needed = {"name": "db", "version": "1.0.0", "repository": f"{servers['charts'].url}/{app}"}
+        chart = {"apiVersion": "v2", "name": app, "version": "1.0.0", "dependencies": [needed] if is_second else []}
         files[f"{app}/Chart.yaml"] = to_yaml([chart])
     for app in _GROUPS["base"]:
-        bases = [f"{remotes}/git/{app}.git//base?ref=main"] if remotes else []
+        bases = [f"{servers['git'].url}/team/{app}.git//base?ref=main"] if is_second else []
         files[f"{app}/kustomization.yaml"] = to_yaml([{"resources": ["map.yaml", *bases]}])
     return files
 
 
-def _configure(place: Workplace, remotes: str) -> list[str]:
+def _configure(place: Workplace, servers: Servers) -> list[str]:
     specs: dict[str, Json] = {
-        "chart": {"helm": {"repositories": [{"url": f"{remotes}/charts"}]}},
-        "base": {"kustomize": {"allowRemote": [f"{remotes}/git/*"]}},
+        "chart": {"helm": {"repositories": [{"url": servers["charts"].url}]}},
+        "base": {"kustomize": {"allowRemote": [f"{servers['git'].url}/*"]}},
         "admitted": {},
         "far": {"kubeConfig": {"secretRef": {"name": "far"}}},
     }
     apps = {app: {"path": app, **specs[group]} for group, names in _GROUPS.items() for app in names}
     apps |= {app: {"path": f"{workload.ROOT}/{app}"} for app in place.apps}
     product.configure(place, apps)
-    spec = {"type": "webhook", "address": f"{remotes}/notify"}
+    spec = {"type": "webhook", "address": servers["notices"].url}
     notifier = {"apiVersion": "gitopsd.dev/v1", "kind": "Notifier", "metadata": {"name": "hook"}, "spec": spec}
     with (place.home / "gitopsd.yaml").open("a") as file:
         file.write(f"---\n{to_yaml([notifier])}")
@@ -70,7 +73,7 @@ def _prepare_cluster(place: Workplace, link: Link, admission: str) -> None:
     authority = base64.b64encode(place.sandbox.ca_file.read_bytes()).decode()
     webhook = {
         "name": "policy.example.com",
-        "clientConfig": {"url": f"{admission}/admit", "caBundle": authority},
+        "clientConfig": {"url": admission, "caBundle": authority},
         "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["UPDATE"]}],
         "objectSelector": {"matchLabels": {"group": "admitted"}},
         "matchConditions": [{"name": "lets-the-edit-pass", "expression": "object.data.key != 'edited'"}],
@@ -93,27 +96,28 @@ def _repair_twice(place: Workplace) -> tuple[Reading, Reading]:
     for program in ("helm", "kustomize"):
         place.install(program)
     link = place.cleanup.enter_context(Link(place.sandbox.url, 0).opened())
-    remotes, admission = SilentServer(place), SilentServer(place, tls=True)
-    _prepare_cluster(place, link, admission.url)
-    place.commit({**workload.files_of(place.apps), **_files(None)})
-    apps = _configure(place, remotes.url)
+    servers = {name: SilentServer(place, tls=name == "admission") for name in ("charts", "git", "notices", "admission")}
+    _prepare_cluster(place, link, servers["admission"].url)
+    place.commit({**workload.files_of(place.apps), **_files(servers, is_second=False)})
+    apps = _configure(place, servers)
     fleet = Fleet(place, workload.plain, Daemon(place), Reading(0))
     fleet.daemon.wait_until_ready(apps)
     time.sleep(_AFTER_THE_BURST)
     undisturbed = repair(fleet)
 
-    link.is_down = remotes.is_silent = admission.is_silent = True
-    revision = place.commit(_files(remotes.url))
+    link.is_down = servers["notices"].is_silent = servers["admission"].is_silent = True
+    revision = place.commit(_files(servers, is_second=True))
     fleet.daemon.trigger()
-    _await(place, "the remotes", lambda: remotes.unanswered["charts"] and remotes.unanswered["git"] and link.bytes_lost)
+    _await(place, "the remotes", lambda: min(servers["charts"].unanswered, servers["git"].unanswered) >= _WORKERS)
+    _await(place, "the other cluster", lambda: link.bytes_lost)
     for app in _GROUPS["admitted"]:
         path, edit = f"/api/v1/namespaces/{workload.NAMESPACE}/configmaps/{app}", {"data": {"key": "edited"}}
         place.cluster.client.request("PATCH", path, edit, content_type="application/merge-patch+json")
-    _await(place, "every worker", lambda: admission.unanswered["admit"] >= _WORKERS)
+    _await(place, "every worker", lambda: servers["admission"].unanswered >= _WORKERS)
     time.sleep(_AFTER_THE_BURST)
     disturbed = repair(fleet)
 
-    require(remotes.unanswered["notify"], "no notification hung")
+    require(servers["notices"].unanswered, "no notification hung")
     stuck = {app for group in ("chart", "base", "far") for app in _GROUPS[group]}
     for app in fleet.daemon.report()["apps"]:
         has_moved_on = app["name"] in stuck and app["ready"] and app["revision"] == revision

@@ -19,10 +19,10 @@ _FLOW_CONTROL = f"flowcontrol.apiserver.k8s.io/{'v1' if kubernetes_version() >= 
 _QUEUE = {"type": "Queue", "queuing": {"queues": 1, "handSize": 1, "queueLengthLimit": 50}}
 
 
-def server_metric(cluster, name, level, bucket=""):
-    lines = cluster.request("GET", "/metrics", headers={"Accept": "text/plain"}).splitlines()
-    lines = [line for line in lines if line.startswith(f"apiserver_flowcontrol_{name}{{") and bucket in line]
-    return sum(float(line.split()[-1]) for line in lines if f'priority_level="{level}"' in line)
+def seats_of(cluster, level):
+    metrics = cluster.request("GET", "/metrics", headers={"Accept": "text/plain"})
+    prefix = f'apiserver_flowcontrol_current_limit_seats{{priority_level="{level}"}} '
+    return next((float(line.removeprefix(prefix)) for line in metrics.splitlines() if line.startswith(prefix)), None)
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def three_seats(cluster, namespace):
         cluster.create(objects.manifest("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", namespace, **binding))
         cluster.create(objects.manifest(_FLOW_CONTROL, "PriorityLevelConfiguration", namespace, spec=level))
         cluster.create(objects.manifest(_FLOW_CONTROL, "FlowSchema", namespace, spec=schema))
-        eventually(lambda: server_metric(cluster, "current_limit_seats", namespace) == 3)
+        eventually(lambda: seats_of(cluster, namespace) == 3)
         eventually(lambda: cluster.get("FlowSchema", namespace)["status"]["conditions"][0]["status"] == "False")
         return cluster.kubeconfig_for(namespace, "daemon")
 
@@ -56,27 +56,24 @@ def three_seats(cluster, namespace):
         cluster.delete(kind, namespace)
 
 
-@pytest.mark.parametrize("response", [{"type": "Reject"}, _QUEUE], ids=["refusing", "queueing"])
+@pytest.mark.parametrize(("response", "count"), [({"type": "Reject"}, 30), (_QUEUE, 54)], ids=["refusing", "queueing"])
 def test_with_three_seats_the_lease_is_kept_and_the_sync_ends(
-    cluster, namespace, repo, three_seats, make_installation, response
+    cluster, namespace, repo, three_seats, make_installation, response, count
 ):
     gitops = make_installation(three_seats(response), repo, namespace)
     gitops.app(onError="continue")
-    repo.commit({"all.yaml": [objects.config_map(f"map-{number}") for number in range(36)]})
+    repo.commit({"all.yaml": [objects.config_map(f"map-{number}") for number in range(count)]})
     # A policy engine that takes its time keeps each seat taken.
     with mutating_webhook(cluster, namespace, lambda _: time.sleep(0.5) or []):
-        daemon = gitops.daemon(leader_election=True, lease_duration=9, concurrency=64)
-        daemon.ready()
-    assert len(cluster.list("ConfigMap", namespace, "gitopsd.dev/app")) == 36
-    # A Lease that is renewed too late ends the reconcile, and another would have had to follow.
+        daemon = gitops.daemon(leader_election=True, lease_duration=9, concurrency=128)
+        eventually(lambda: daemon.metric("gitopsd_leader"))
+        leading = set()
+        eventually(lambda: leading.add(daemon.metric("gitopsd_leader")) or daemon.app()["ready"], timeout=120)
+    assert leading == {1}
+    assert len(cluster.list("ConfigMap", namespace, "gitopsd.dev/app")) == count
     assert daemon.metric("gitopsd_reconcile_total", result="failure") == 0
     refusals = daemon.metric("gitopsd_api_requests_total", code="429") or 0
-    if response["type"] == "Reject":
-        assert 0 < refusals < 48
-    else:
-        lengths = "request_queue_length_after_enqueue"
-        short = server_metric(cluster, f"{lengths}_bucket", namespace, 'le="25"')
-        assert 0 < short == server_metric(cluster, f"{lengths}_count", namespace)
+    assert (0 < refusals < 48) if response["type"] == "Reject" else refusals == 0
 
 
 def test_the_manuals_flow_schema_keeps_the_lease_while_a_webhook_holds_every_seat(
