@@ -25,7 +25,7 @@ class Workers:
         return self.put(priority, *(f"{tenant}{priority.name}{number}" for number in range(300)))
 
     def finish(self, key):
-        del self.scheduler.running[key]
+        self.scheduler.finish(key, self.now)
         return self._start()
 
     def _start(self):
@@ -73,6 +73,16 @@ def test_drift_that_comes_alone_passes_a_burst_of_its_own_tenant_that_hangs():
     assert queue.put(Priority.DRIFT, "a") == ["a"]
     assert queue.finish("a") == []
     assert queue.put(Priority.DRIFT, "again") == ["again"]
+
+
+def test_an_app_that_hung_gets_no_spare_for_the_events_of_its_own_writes():
+    queue = Workers()
+    hung = queue.flood("a", Priority.NAMED)[0]
+    queue.scheduler.note_drift(hung, queue.now)
+    queue.now += 10
+    queue.finish(hung)
+    queue.scheduler.add(hung, Priority.DRIFT, queue.now)
+    assert queue.put(Priority.NAMED, "another") == []
 
 
 def test_one_tenants_drift_takes_only_half_of_the_spares():

@@ -71,8 +71,6 @@ class Scheduler(Generic[K]):
 
     def note_drift(self, key: K, now: float) -> bool:
         """Says whether this drift came alone, so that a spare may take the key."""
-        if not self._spares or (key in self.running and now > self.running[key].began + _BURST):
-            return False  # A key whose own run is slow is among those that the spares are kept from.
         tenant = self._tenant_of(key)
         waiting = reversed(self._lines[Priority.DRIFT].get(tenant, {}).items())
         times = [next((since for other, since in waiting if other != key), now - _BURST)]
@@ -100,6 +98,12 @@ class Scheduler(Generic[K]):
             if not head.tenants_runs and (head.priority is Priority.DRIFT or not is_last):
                 return self._start_first(head, now, is_spare=True)
         return None
+
+    def finish(self, key: K, now: float) -> None:
+        """Drift that came during a slow run is mostly that run's own writes, and the next would be as slow."""
+        run = self.running.pop(key)
+        if self._lone_drift.get(run.tenant) == key and now > run.began + _BURST:
+            del self._lone_drift[run.tenant]
 
     def _heads(self, runs: Counter[Hashable]) -> Iterator[_Head]:
         """Yields the best tenant's head for each priority. It looks at no more tenants than are running."""

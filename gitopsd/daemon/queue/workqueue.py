@@ -111,9 +111,10 @@ class WorkQueue(Generic[K, T]):
             except Exception:
                 log.exception("unexpected error", worker=self._name, key=str(key))
             with self._changed:
-                del self._running[key]
+                now = time.monotonic()
+                self._scheduler.finish(key, now)
                 if again := self._items.get(key):
-                    self._scheduler.add(key, again.priority, time.monotonic())
+                    self._scheduler.add(key, again.priority, now)
                 if self._is_closed or self._is_draining:
                     self._changed.notify_all()
                 else:
