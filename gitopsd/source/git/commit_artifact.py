@@ -6,6 +6,7 @@ import stat
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Literal
 
 from gitopsd.core.errors import SourceError
@@ -23,22 +24,32 @@ _KINDS: dict[int, _Kind] = {
 
 
 class _Tree:
-    """A parsed tree object. `items` maps each name to its kind and digest; `sizes` is filled in on demand."""
+    """A parsed tree object. `sizes` is filled in on demand.
+
+    Each commit has a new tree for a directory of ten thousand Apps, so nothing here loops over the entries in Python.
+    """
 
     def __init__(self, found: GitObject) -> None:
-        self.items: dict[str, tuple[_Kind, str]] = {}
+        pattern = re.compile(rb"([0-7]+) ([^\0/]+)\0(.{%d})" % (len(found.digest) // 2), re.DOTALL)
+        entries = pattern.findall(found.content) if found.type == "tree" else []
+        modes, names, digests = zip(*entries, strict=True) if entries else ((), (), ())
+        kinds = {mode: _KINDS.get(int(mode, 8) & 0o170000) for mode in set(modes)}
+        decoded = os.fsdecode(b"/".join(names)).split("/") if names else []
+        self.kinds = dict(zip(decoded, map(kinds.__getitem__, modes), strict=True))
+        self.digests: dict[str, bytes] = dict(zip(decoded, digests, strict=True))
         self.sizes: dict[str, int] = {}
-        item = re.compile(rb"([0-7]+) ([^\0/]+)\0(.{%d})" % (len(found.digest) // 2), re.DOTALL)
-        position = 0
-        while found.type == "tree" and (match := item.match(found.content, position)):
-            kind, name = _KINDS.get(int(match[1], 8) & 0o170000), os.fsdecode(match[2])
-            if kind is None or name in (".", "..") or name in self.items:
-                break
-            self.items[name] = (kind, match[3].hex())
-            position = match.end()
-        if found.type != "tree" or position != len(found.content):
+        length = sum(map(len, (*modes, *names, *digests))) + 2 * len(entries)
+        is_whole = found.type == "tree" and length == len(found.content) and len(self.kinds) == len(entries)
+        if not is_whole or None in kinds.values() or "." in self.kinds or ".." in self.kinds:
             raise SourceError(f"tree {found.digest} is malformed, or has a repeated or forbidden name")
-        self.names = tuple(sorted(self.items))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(sorted(self.kinds))
+
+    def item(self, name: str) -> tuple[_Kind | None, str]:
+        """Returns the entry's kind and digest. The kind is None if there is no such entry."""
+        return self.kinds.get(name), self.digests.get(name, b"").hex()
 
 
 class ObjectStore:
@@ -89,9 +100,9 @@ class CommitArtifact:
         if not path:
             return TreeEntry("directory", self._root, 0)
         tree, name = self._parent(path)
-        if tree is None or name not in tree.items:
+        kind, digest = tree.item(name) if tree else (None, "")
+        if tree is None or kind is None:
             return None
-        kind, digest = tree.items[name]
         if kind in ("file", "link") and name not in tree.sizes:
             tree.sizes[name] = self._store.size(digest)
         return TreeEntry(kind, digest, tree.sizes.get(name, 0))
@@ -104,11 +115,11 @@ class CommitArtifact:
 
     def read(self, path: str) -> bytes:
         tree, name = self._parent(path)
-        item = tree.items.get(name) if tree else None
-        if item is None or item[0] not in ("file", "link"):
+        kind, digest = tree.item(name) if tree else (None, "")
+        if kind not in ("file", "link"):
             raise SourceError(f"commit {self.revision.id[:12]} has no file {path!r}")
         try:
-            return self._store.content(item[1])
+            return self._store.content(digest)
         except SourceError as error:
             raise SourceError(f"cannot read {path!r}: {error.message}", reason=error.reason) from None
 
@@ -121,11 +132,16 @@ class CommitArtifact:
         for steps, (prefix, ours, theirs) in enumerate(ahead):
             if steps + len(paths) > limit:
                 return None
-            before, after = self._load(ours).items, other._load(theirs).items
-            for name in {name for name, _ in before.items() ^ after.items()}:
-                old, new = before.get(name), after.get(name)
-                if old and new and old[0] == new[0] == "directory":
-                    ahead.append((f"{prefix}{name}/", old[1], new[1]))
+            before, after = self._load(ours), other._load(theirs)
+            # A file and a link may have one digest.
+            differing = (
+                *(before.digests.items() ^ after.digests.items()),
+                *(before.kinds.items() ^ after.kinds.items()),
+            )
+            for name in {name for name, _ in differing}:
+                (old_kind, old), (new_kind, new) = before.item(name), after.item(name)
+                if old_kind == new_kind == "directory":
+                    ahead.append((f"{prefix}{name}/", old, new))
                 else:
                     paths.add(prefix + name)
         return paths
@@ -139,7 +155,7 @@ class CommitArtifact:
         tree = self._load(self._root)
         names = directory.split("/") if directory else []
         for depth, name in enumerate(names, 1):
-            kind, digest = tree.items.get(name, (None, ""))
+            kind, digest = tree.item(name)
             if kind == "submodule":
                 raise SourceError(
                     f"{'/'.join(names[:depth])!r} is a submodule, and was not fetched; see recurseSubmodules"
