@@ -117,7 +117,9 @@ def _git(run: _Run, spec: specs.GitGenerator, outer: Json) -> Iterator[Json]:
     for segments, excludes in patterns:
         fixed = next((index for index, segment in enumerate(segments) if _is_glob(segment)), len(segments))
         root = "/".join(segments[:fixed])
-        artifact = run.inputs.source(run.app_set.key_of(spec.source_ref), root)
+        # Most commits change files only, and `apps/*` need not run again for those.
+        is_flat = not spec.files and len(segments) - fixed <= 1 and "**" not in segments
+        artifact = run.inputs.source(run.app_set.key_of(spec.source_ref), root, only_subdirectories=is_flat)
         paths = excluded if excludes else included
         paths.update(_matches(run, artifact, root, segments[fixed:], kind))
     for path in sorted(included - excluded):

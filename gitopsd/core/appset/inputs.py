@@ -1,5 +1,6 @@
 """What an AppSet's generators may consult. Each answer is recorded, so that they run again only if one changes."""
 
+import hashlib
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ class SourcePath(NamedTuple):
 
     source: Key
     path: str
+    only_subdirectories: bool = False
+    """Only the names of the directories directly inside it count."""
 
 
 GeneratorDigests = dict[SourcePath, str | None]
@@ -28,10 +31,11 @@ class GeneratorInputs:
         self._artifact_of = artifact_of
         self.digests: GeneratorDigests = {}
 
-    def source(self, source: Key, path: str) -> Artifact:
-        """Returns the Source's artifact. The caller may read only at or below `path`, which is recorded."""
-        key = SourcePath(source, path)
-        self.digests[key] = self._digest(key)
+    def source(self, source: Key, path: str, *, only_subdirectories: bool = False) -> Artifact:
+        """Returns the Source's artifact. The caller may rely only on what this `SourcePath` stands for."""
+        key = SourcePath(source, path, only_subdirectories)
+        if key not in self.digests:
+            self.digests[key] = self._digest(key)
         return self._artifact_of(source)
 
     def are_unchanged(self, earlier: GeneratorDigests) -> bool:
@@ -39,5 +43,11 @@ class GeneratorInputs:
         return all(self._digest(key) == digest for key, digest in earlier.items())
 
     def _digest(self, key: SourcePath) -> str | None:
-        entry = self._artifact_of(key.source).entry(key.path)
-        return None if entry is None else f"{entry.kind} {entry.digest}"
+        artifact = self._artifact_of(key.source)
+        if (entry := artifact.entry(key.path)) is None:
+            return None
+        if not key.only_subdirectories or entry.kind != "directory":
+            return f"{entry.kind} {entry.digest}"
+        inside = (f"{key.path}/{name}".removeprefix("/") for name in artifact.children(key.path))
+        directories = [path for path in inside if (found := artifact.entry(path)) and found.kind == "directory"]
+        return hashlib.sha256(ascii(directories).encode()).hexdigest()

@@ -1,5 +1,6 @@
 """The Sources, Apps, AppSets and Notifiers that are in force at one moment."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -107,6 +108,12 @@ class Configuration:
         """The Apps of all shards that are Helm releases, by the release's name."""
         settings = ((key, app.spec.release) for key, app in self.every_app.items())
         return _grouped((release.release_name_for(key.name), key) for key, release in settings if release)
+
+    def with_expansions(self, expansions: Mapping[Key, Expansion]) -> "Configuration":
+        """Unlike `replace`, this keeps the cached look-ups, none of which rests on the expansions."""
+        other = copy.copy(self)
+        object.__setattr__(other, "expansions", expansions)
+        return other
 
     def app(self, key: Key) -> App:
         """Returns one of this shard's Apps. Raises NotFoundError."""

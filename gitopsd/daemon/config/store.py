@@ -118,9 +118,10 @@ class ConfigStore(CurrentConfiguration):
             self._merged = self._merge(documents)
         before, after = self.configuration, shards.split(self._expand(self._merged), self._shard)
         if after == before:
-            if after.expansions == before.expansions:
-                after = before  # Caches know an App by its identity.
-            before = after
+            # Caches know an App by its identity.
+            before = after = (
+                before if after.expansions == before.expansions else before.with_expansions(after.expansions)
+            )
         self.configuration = after
         self.documents = documents
         if self._subscription is not None:

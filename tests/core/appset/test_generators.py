@@ -24,4 +24,7 @@ def test_only_a_change_to_what_was_read_calls_for_another_run(repo, tmp_path):
     git = {"sourceRef": {"name": "test"}, "directories": [{"path": "apps/*"}, {"path": "later/*"}]}
     assert [found["path"]["path"] for found in generate_parameters(app_set({"git": git}), first)] == ["apps/web"]
     assert after({"README.md": "text"}).are_unchanged(first.digests)
+    assert after({"apps/web/a.yaml": "a: c", "apps/web/more/b.yaml": "a: b"}).are_unchanged(first.digests)
+    assert not after({"apps/db/a.yaml": "a: b"}).are_unchanged(first.digests)
+    assert after({"apps/db": None}).are_unchanged(first.digests)
     assert not after({"later/db/a.yaml": "a: b"}).are_unchanged(first.digests)
