@@ -49,7 +49,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 100m, memory: 256Mi}
-            # Also covers the builders, the bodies of webhooks and what is in /tmp.
+            # Builds get half of it; see --build-memory. It also covers the bodies of webhooks and what is in /tmp.
             limits: {memory: 1Gi}
           securityContext:
             allowPrivilegeEscalation: false

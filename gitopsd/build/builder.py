@@ -58,7 +58,7 @@ def build(
     app: App,
     artifact: Artifact,
     inputs: BuildInputs,
-    memory: Reservation | None = None,
+    memory: Reservation,
     *,
     timeout: float,
     with_rerenders: bool = False,
@@ -77,8 +77,11 @@ def build(
 
     def again(lookups: bool, moment: str) -> Build:
         if Variation.CHANCE in first.varies_by or (lookups, moment) not in done:
-            rendering = replace(first, budget=first.budget.refilled(), lookups=lookups, moment=moment)
-            done[lookups, moment] = replace(substitute(_render(recipes, rendering), rendering), release=first.release)
+            with first.budget.aside() as budget:
+                rendering = replace(first, budget=budget, lookups=lookups, moment=moment)
+                rendered = substitute(_render(recipes, rendering), rendering)
+            first.budget.keep(app.spec.path, rendered)
+            done[lookups, moment] = replace(rendered, release=first.release)
             if moment:
                 clock.restore_calls(done[lookups, moment], moment)
         return done[lookups, moment]

@@ -58,7 +58,7 @@ class Reservation:
 
     @classmethod
     def unshared(cls) -> "Reservation":
-        """Returns one that belongs to no budget, and is never outgrown."""
+        """Returns one that belongs to no budget, for work that runs no program."""
         return cls(container.UNLIMITED, container.UNLIMITED, lambda _: True)
 
     def hold(self, more: int, user: str) -> None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 from gitopsd.build.memory import Reservation
 from gitopsd.build.tree import Found, Tree, limit_exceeded, shown
 from gitopsd.core.errors import BuildError, ProgramError
-from gitopsd.core.limits import MAX_BUILD_BYTES, MAX_BUILD_OBJECTS, format_size
+from gitopsd.core.limits import MAX_BUILD_BYTES, MAX_BUILD_OBJECTS, MAX_OBJECT_VALUES, format_size
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.helm_release import RenderedRelease
 from gitopsd.core.render.inputs import BuildInputs
@@ -21,7 +21,7 @@ from gitopsd.core.render.manifest import Build
 from gitopsd.core.spec.app import App, AppSpec
 from gitopsd.core.syntax.duration import format_duration
 from gitopsd.core.syntax.yaml.reader import Document, YamlError, read_documents
-from gitopsd.core.syntax.yaml.tally import Tally
+from gitopsd.core.syntax.yaml.tally import Tally, size_of
 
 T = TypeVar("T")
 
@@ -49,6 +49,20 @@ class Budget:
         budget = Budget(self._timeout, self.memory)
         budget._deadline = self._deadline
         return budget
+
+    @contextlib.contextmanager
+    def aside(self) -> Iterator["Budget"]:
+        """Yields a refilled budget for what is read and then dropped. Its memory is free again afterwards."""
+        held = self.memory.held
+        try:
+            yield self.refilled()
+        finally:
+            self.memory.held = held
+
+    def keep(self, path: str, build: Build) -> None:
+        """Counts the memory of the manifests that are left of a render aside."""
+        values, characters = size_of([manifest.body for manifest in build.manifests])
+        self.memory.hold(values * _MEMORY_FOR_A_VALUE + characters, f"{shown(path)}: the build")
 
     def seconds_left(self, path: str) -> float:
         left = self._deadline - time.monotonic()
@@ -168,9 +182,12 @@ def read_input(tree: Tree, file: Found, budget: Budget) -> bytes:
 
 
 def parse(path: str, data: bytes, budget: Budget | None = None) -> list[Document]:
-    """Reads YAML or JSON documents. Raises BuildError with the file and the line."""
+    """Reads YAML or JSON documents. Raises BuildError with the file and the line.
+
+    A scan has no budget, and reads only settings such as a kustomization. They may be as large as one object.
+    """
     try:
-        documents = read_documents(data, tally=None if budget is None else budget.values(path))
+        documents = read_documents(data, tally=budget.values(path) if budget else Tally(MAX_OBJECT_VALUES))
     except YamlError as error:
         raise unreadable(path, error) from None
     if budget is not None:

@@ -16,6 +16,7 @@ from gitopsd.core.reason import Reason
 from gitopsd.source.local import LocalArtifact
 from tests.build.support import app, build, config_map
 from tests.support.repo import write_files
+from tests.support.sops import AgeKey
 from tests.support.waiting import eventually
 
 PATIENCE = 60
@@ -170,9 +171,9 @@ def test_the_cap_follows_the_operator_or_the_container_or_the_machine(monkeypatc
     assert BuildMemory.of_this_process(budget and budget * MIB).cap == cap * MIB
 
 
-def over_the_cap(checkout, mebibytes=64):
+def over_the_cap(checkout, mebibytes=64, **spec):
     with pytest.raises(OverCapError) as caught:
-        build(app(), LocalArtifact(checkout.path), memory=mebibytes * MIB)
+        build(app(**spec), LocalArtifact(checkout.path), memory=mebibytes * MIB)
     assert caught.value.reason is Reason.LIMIT_EXCEEDED
     return caught.value.message
 
@@ -228,3 +229,16 @@ def test_an_estimate_above_the_cap_fails_nothing(checkout, tools):
     comments = f"# {'x' * 100}\n" * 40_000
     checkout.write({"app/kustomization.yaml": "resources: [a.yaml]", "app/a.yaml": config_map("a") + comments})
     assert len(build(app(), LocalArtifact(checkout.path), memory=140 * MIB).manifests) == 1
+
+
+def test_sops_is_capped(checkout, tools, tmp_path, monkeypatch):
+    key = AgeKey(tools, tmp_path)
+    monkeypatch.setenv("SOPS_AGE_KEY", key.private)
+    checkout.write({"app/a.yaml": key.encrypt("a.yaml", config_map("a", "x" * 2_000_000))})
+    message = over_the_cap(checkout, 20, decryption={"provider": "sops"})
+    assert message.startswith("app/a.yaml:1: ") and "sops needs more memory" in message
+
+
+def test_a_scan_reads_no_more_than_one_object_may_hold(checkout):
+    aliases = f"{{a: &a [{'1,' * 1000}], b: [{'*a,' * 600}]}}"
+    assert "limit of 500,000 keys" in checkout.write({"app/kustomization.yaml": aliases}).error()

@@ -36,7 +36,7 @@ _TEMPLATE = re.compile(r"(?:charts/[^/]+/)*templates/")
 def render_release(command: TemplateCommand, settings: Helm, view: ClusterView) -> tuple[Output, RenderedRelease]:
     rendering, chart, position = command.rendering, command.chart, command.rendering.inputs.position
     crds = rendering.once((render_release, "crds"), lambda: _crds(command, view, position))
-    view.expect(definitions_in(crds))
+    view.expect(definitions_in(crds, rendering.budget))
     with build_directory(chart.label) as home, serving(view.answer) as server:
         flags = [*view_flags(home, server), "--install", "--reset-values", "--output=json"]
         history = _history(home, command, position)
@@ -56,7 +56,8 @@ def render_release(command: TemplateCommand, settings: Helm, view: ClusterView) 
     source = hashlib.sha256(repr(templates).encode())
     decisive = [printed["chart"].get("metadata"), printed["chart"].get("values"), printed.get("config")]
     source.update(orjson.dumps(decisive, option=orjson.OPT_SORT_KEYS))
-    in_crds = build_of(crds, chart.label, rendering.budget.refilled(), rendering.app.spec.namespace).manifests
+    with rendering.budget.aside() as budget:
+        in_crds = build_of(crds, chart.label, budget, rendering.app.spec.namespace).manifests
     release = RenderedRelease(
         command.release,
         rendering.app.spec.namespace,
@@ -79,7 +80,7 @@ def _crds(command: TemplateCommand, view: ClusterView, position: Position) -> li
     own = sorted(piece for piece in files if re.fullmatch(r"crds/.*\.(?:yaml|yml|json)", piece.path, re.IGNORECASE))
     if all(piece.path.startswith("crds/") for piece in files):
         return own
-    view.expect(definitions_in(files))
+    view.expect(definitions_in(files, command.rendering.budget))
     output = replace(command, is_upgrade=not position.is_install).run(view)
     view.expect_none()
     return [piece for piece in output.pieces if piece.is_in_crds]

@@ -127,10 +127,11 @@ def _run(
     view = ClusterView(rendering, lookups, inputs.capabilities())
     if command.include_crds:
         own_crds = (RenderedFile(path, text) for path, text in command.chart.files() if path.startswith("crds/"))
-        view.expect(definitions_in(own_crds))
+        view.expect(definitions_in(own_crds, rendering.budget))
     output = command.run(view)
     # Only a render tells which subcharts are enabled.
-    if view.expect(definitions_in(piece for piece in output.pieces if piece.path.startswith("charts/"))):
+    of_subcharts = (piece for piece in output.pieces if piece.path.startswith("charts/"))
+    if view.expect(definitions_in(of_subcharts, rendering.budget)):
         output = command.run(view)
     return output, view.secrets
 

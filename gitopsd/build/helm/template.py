@@ -97,11 +97,12 @@ def runs_in_rollouts(hook: Json) -> bool:
     return not _ROLLOUT_EVENTS.isdisjoint(events_of(hook))
 
 
-def definitions_in(pieces: Iterable[RenderedFile]) -> Iterator[Json]:
+def definitions_in(pieces: Iterable[RenderedFile], budget: Budget) -> Iterator[Json]:
     """Yields the specs of the CRDs in crds/. Faults are skipped here, and reported once they become manifests."""
     for piece in pieces:
         try:
-            documents = read_documents(piece.text) if piece.is_in_crds else []
+            with budget.aside() as aside:
+                documents = read_documents(piece.text, tally=aside.values(piece.path)) if piece.is_in_crds else []
         except YamlError:
             continue
         for body in (document.value for document in documents):

@@ -10,10 +10,12 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from gitopsd.build.manifests import is_list
+from gitopsd.core.limits import MAX_OBJECT_VALUES
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.render.inputs import Capabilities
 from gitopsd.core.syntax.yaml.document import YamlLimitError
 from gitopsd.core.syntax.yaml.reader import Document, YamlError, read_documents
+from gitopsd.core.syntax.yaml.tally import Tally
 
 GENERATOR = "HelmChartInflationGenerator"
 _PLACE = ("name", "version", "repo", "digest", "chartHome")
@@ -236,7 +238,7 @@ def _of_chart(field: str, entry: Any, home: Any) -> Iterator[Reference]:
 
 def _of_inline_plugins(field: str, text: str) -> Iterator[Reference]:
     try:
-        yield from of_plugins(read_documents(text.encode()))
+        yield from of_plugins(read_documents(text.encode(), tally=Tally(MAX_OBJECT_VALUES)))
     except YamlError as error:
         yield _refused(field, f"line {error.line} of an inline configuration: {error.message}")
 
@@ -253,7 +255,7 @@ def _beyond_limits(field: str, text: str) -> Iterator[Reference]:
     Other faults are left for kustomize to name.
     """
     try:
-        read_documents(text.encode())
+        read_documents(text.encode(), tally=Tally(MAX_OBJECT_VALUES))
     except YamlLimitError as error:
         yield _refused(field, f"line {error.line} of an inline patch: {error.message}")
     except YamlError:

@@ -48,7 +48,7 @@ def decrypted_documents(path: str, data: bytes, rendering: Rendering) -> tuple[b
     """Decrypts and parses a YAML or JSON file. The documents keep the lines that they have in the repository."""
     plain, secrets = decrypted(path, data, rendering)
     documents = parse(path, plain, rendering.budget)
-    if plain != data and len(as_written := parse(path, data)) == len(documents):
+    if plain != data and len(as_written := _parse_aside(path, data, rendering)) == len(documents):
         documents = [replace(new, line=old.line) for new, old in zip(documents, as_written, strict=True)]
     return plain, documents, secrets
 
@@ -58,6 +58,11 @@ def refuse_ciphertext(where: str, value: Any) -> None:
     if _is_encrypted(value):
         cause = "only whole files of manifests, patches, values or generator data, with their sops block, are decrypted"
         raise BuildError(f"{where}: {_title(value)} is encrypted with SOPS, but {cause}")
+
+
+def _parse_aside(path: str, data: bytes, rendering: Rendering) -> list[Document]:
+    with rendering.budget.aside() as budget:
+        return parse(path, data, budget)
 
 
 def _decrypt(path: str, data: bytes, rendering: Rendering) -> Decrypted:
@@ -71,7 +76,7 @@ def _decrypt(path: str, data: bytes, rendering: Rendering) -> Decrypted:
         if marker.search(text):
             return _decrypt_flat(path, text, form, rendering)
     try:
-        documents = parse(path, data)
+        documents = _parse_aside(path, data, rendering)
     except BuildError as error:
         if _ENCRYPTED_LINE.search(text):
             raise BuildError(f"{error.message} (the file is encrypted with SOPS)", reason=error.reason) from None
@@ -127,7 +132,7 @@ def _decrypt_json(path: str, documents: list[Document], rendering: Rendering) ->
         if form == "binary":
             secrets.update(_secrets_in_file(plain.decode(errors="replace")))
         else:
-            secrets.update(_secrets(path, [document], plain))
+            secrets.update(_secrets(path, [document], plain, rendering))
     return b"\n".join(parts), frozenset(secrets)
 
 
@@ -154,7 +159,7 @@ def _decrypt_yaml(path: str, text: str, documents: list[Document], rendering: Re
                 if any(member.duplicates or member.value != value for member, value in zip(members, kept, strict=True)):
                     part = write_documents(kept).encode()
             part = run_sops(_place(path, members[0]), part, "yaml", rendering)
-            secrets.update(_secrets(path, list(members), part))
+            secrets.update(_secrets(path, list(members), part, rendering))
         parts.append(b"---\n" + part if parts and not part.startswith(b"---") else part)
     return b"".join(parts), frozenset(secrets)
 
@@ -169,9 +174,9 @@ def _with_texts(text: str, documents: list[Document]) -> Iterator[tuple[Document
             piece = ""
 
 
-def _secrets(path: str, encrypted: list[Document], plain: bytes) -> Iterator[str]:
+def _secrets(path: str, encrypted: list[Document], plain: bytes, rendering: Rendering) -> Iterator[str]:
     """Yields the values to mask, found by comparing the documents before and after decryption."""
-    documents = parse(path, plain)
+    documents = _parse_aside(path, plain, rendering)
     if len(documents) != len(encrypted):
         raise BuildError(f"{_place(path, encrypted[0])} is encrypted with SOPS together with an empty document")
     for before, after in zip(encrypted, documents, strict=True):

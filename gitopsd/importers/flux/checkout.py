@@ -14,6 +14,7 @@ from typing import NamedTuple, cast
 
 from gitopsd.build import builder
 from gitopsd.build.helm.scan import ChartScan
+from gitopsd.build.memory import BuildMemory, Reservation
 from gitopsd.build.recipe import Budget, Rendering
 from gitopsd.build.substitution.objects import substitute
 from gitopsd.build.tree import Tree, join
@@ -165,8 +166,12 @@ class _Checkout:
 
     def _unsubstituted(self, app: App, ignore: str) -> _BuiltPath:
         built = _BuiltPath()
+
+        def attempt(memory: Reservation) -> Build:
+            return builder.unsubstituted(FilteredArtifact(self._artifact, ignore), _rendering(app, built, memory))
+
         try:
-            build = builder.unsubstituted(FilteredArtifact(self._artifact, ignore), _rendering(app, built))
+            build = BuildMemory.of_this_process(None).run(app.key, attempt, lambda: _SECONDS)
         except GitopsdError as error:
             return replace(built, problem=error.message)
         return replace(built, objects=[_Applied(manifest) for manifest in build.manifests if _matters(manifest.body)])
@@ -176,8 +181,8 @@ def _matters(body: Json) -> bool:
     return is_flux_object(body) or is_part_of_flux(body) or body["kind"] == "ConfigMap"
 
 
-def _rendering(app: App, built: _BuiltPath) -> Rendering:
-    return Rendering(app, cast(BuildInputs, _OfflineInputs(built.remotes)), Budget(_SECONDS), lookups=False)
+def _rendering(app: App, built: _BuiltPath, memory: Reservation | None = None) -> Rendering:
+    return Rendering(app, cast(BuildInputs, _OfflineInputs(built.remotes)), Budget(_SECONDS, memory), lookups=False)
 
 
 def _substituted(built: _BuiltPath, app: App, namespace: str, config_maps: ConfigMaps) -> _BuiltPath:
