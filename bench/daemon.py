@@ -5,8 +5,10 @@ import json
 import os
 import re
 import signal
+import threading
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -69,6 +71,26 @@ class Daemon:
             raise BenchError("cannot read the daemon's VmHWM; that needs Linux's /proc")
         return int(peak[1]) / 1024
 
+    @contextlib.contextmanager
+    def sampling_memory(self) -> Iterator[list[float]]:
+        """Yields a list that gains, every 50 ms, the resident MiB of the daemon and all its descendants together."""
+        samples: list[float] = []
+        ended, pid = threading.Event(), self._pid()
+        if pid is None:
+            raise BenchError("cannot find the daemon's process; that needs Linux's /proc")
+
+        def sample() -> None:
+            while not ended.wait(_POLL_SECONDS):
+                samples.append(_resident_with_descendants(pid) / 2**20)
+
+        thread = threading.Thread(target=sample)
+        thread.start()
+        try:
+            yield samples
+        finally:
+            ended.set()
+            thread.join()
+
     def _wait_for_app(self, name: str) -> None:
         path = f"/api/v1/apps/{product.STATE_NAMESPACE}/{name}"
         self._wait_for(f"App {name} to be ready", lambda: self._ask("GET", path, may_be_unknown=True).get("ready"))
@@ -108,12 +130,10 @@ class Daemon:
     def _pid(self) -> int | None:
         """Our child, or under a wrapper its nearest descendant that is gitopsd."""
         program = b"\0".join(map(os.fsencode, product.PROGRAM))
-        family = [self._child.pid] if self._child.poll() is None else []
-        for pid in family:
+        for pid in _family(self._child.pid) if self._child.poll() is None else ():
             with contextlib.suppress(OSError):
                 if Path(f"/proc/{pid}/cmdline").read_bytes().startswith(program):
                     return pid
-            family.extend(_children_of(pid))
         return None
 
     def _stop(self) -> None:
@@ -126,10 +146,23 @@ class Daemon:
         process.stop(self._child)
 
 
-def _children_of(parent: int) -> list[int]:
-    children = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
+def _family(root: int) -> list[int]:
+    """Returns a process and its descendants, the nearest first."""
+    children = defaultdict(list)
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError), open(f"/proc/{name}/stat", "rb") as stat:
+            children[int(stat.read().rpartition(b")")[2].split()[1])].append(int(name))
+    family = [root]
+    for pid in family:
+        family.extend(children[pid])
+    return family
+
+
+def _resident_with_descendants(root: int) -> int:
+    """In bytes. Until a new child has started its program, it shows its parent's memory, and is left out."""
+    pages = 0
+    for pid in _family(root):
         with contextlib.suppress(OSError):
-            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == parent:
-                children.append(int(stat.parent.name))
-    return children
+            if pid == root or os.readlink(f"/proc/{pid}/exe") != os.readlink(f"/proc/{root}/exe"):
+                pages += int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE")

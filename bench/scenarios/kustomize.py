@@ -20,8 +20,8 @@ _PEAK = Measure("peak memory", _OVERLAYS, fleet.Fleet.peak_memory, "MiB")
 SCENARIO = Scenario(
     110,
     (
-        Figure("{apps} kustomize Apps on a shared base: daemon start to ready", _START, kubectl.FIRST),
-        Figure("{apps} kustomize Apps: trigger to one changed App applied", _CHANGE, kubectl.FOUR_OBJECTS),
+        Figure("{apps} kustomize Apps on a shared base: daemon start to ready", _START, kubectl.FIRST, 1.8),
+        Figure("{apps} kustomize Apps: trigger to one changed App applied", _CHANGE, kubectl.FOUR_OBJECTS, 1.5),
         Figure("{apps} kustomize Apps: the daemon's peak memory", _PEAK),
     ),
 )
