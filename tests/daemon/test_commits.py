@@ -86,3 +86,18 @@ def test_a_trigger_reaches_every_app_and_the_changed_one_first(gitops, repo, vis
         "c": (commit, "configured"),
     }
     assert api.metric("gitopsd_reconcile_total", name="a") > reconciles
+
+
+def test_a_commit_wakes_only_the_apps_whose_chart_it_touched(tools, gitops, repo, cluster, namespace, visits):
+    tools.need("helm")
+    gitops.remove("web")
+    for name in "ab":
+        gitops.app(name, sourceRef=None, helm={"chart": {"sourceRef": {"name": "fleet"}, "path": name}})
+        repo.commit({f"{name}/Chart.yaml": {"apiVersion": "v2", "name": name, "version": "1.0.0"}})
+        repo.commit({f"{name}/templates/all.yaml": config_map(name, {"key": "1"})})
+    gitops.source(interval="100ms")
+    started(gitops, visits)
+    for value in "23":
+        repo.commit({"a/templates/all.yaml": config_map("a", {"key": value})})
+        eventually(lambda value=value: value_of(cluster, namespace, "a") == value)
+    eventually(lambda: set(visits) == {"a"})

@@ -8,12 +8,15 @@ every commit.
 import contextlib
 import threading
 from collections import defaultdict
+from functools import cache
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.render.artifact import Artifact
+from gitopsd.core.render.inputs import InputKind
 from gitopsd.core.spec.app import App
 from gitopsd.daemon.status_cache import StatusCache
+from gitopsd.runtime.render.inputs import digest_of_path
 from gitopsd.runtime.services import Services
 from gitopsd.source.driver import HasHistory, SourceDriver
 
@@ -57,6 +60,27 @@ class Followers:
                 concerned = sorted(restless | {key for key in touched if key in configuration.apps})
         self._status_cache.head_moved(source)
         return concerned
+
+    def chart_users(self, source: Key, artifact: Artifact | None) -> list[Key]:
+        """Returns the Apps that take only their chart from this Source, unless it is known to be as they applied it."""
+
+        @cache
+        def digest_at(path: str) -> str | None:
+            with contextlib.suppress(GitopsdError):
+                if artifact is not None:
+                    return digest_of_path(artifact, path)
+            return None
+
+        def is_unchanged(app: App) -> bool:
+            if app.key in self._restless.get(app.source_key, ()):
+                return False
+            last = self._status_cache.last_results.get(app.key)
+            inputs = self._services.inventories.cached(app.key).inventory.input_digests
+            read = [(key[3], digest) for key, digest in inputs.items() if key[:3] == (InputKind.SOURCE, *source)]
+            return bool(last and last.result.status.ready and read) and all(digest_at(at) == was for at, was in read)
+
+        configuration = self._services.configuration
+        return [key for key in configuration.chart_users.get(source, ()) if not is_unchanged(configuration.apps[key])]
 
     def forget(self, source: Key) -> None:
         self._services.key_index.advance(source, None, None)

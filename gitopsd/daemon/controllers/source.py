@@ -140,7 +140,7 @@ class SourceController:
             return []
         self._announced[key] = artifact
         concerned = self._followers.announce(key, source_state.driver, artifact)
-        chart_users = self._services.configuration.chart_users.get(key, ())
+        chart_users = self._followers.chart_users(key, artifact)
         items = [(app, AppItem(Cause.COMMIT)) for app in concerned]
         return items + [(app, AppItem(Cause.INPUT)) for app in chart_users]
 

@@ -66,6 +66,11 @@ class BuildRequest:
         return {key: digest for key, digest in self.past.fetched if key in keys} if self.past else {}
 
 
+def digest_of_path(artifact: Artifact, path: str) -> str:
+    entry = artifact.entry(path)
+    return entry.digest if entry else ""
+
+
 class InputResolver:
     def __init__(
         self,
@@ -244,8 +249,7 @@ class InputResolver:
         """Digests an input that is not a live object."""
         match input_key:
             case (InputKind.SOURCE, namespace, name, path):
-                entry = self.source(build_request, Key(namespace, name)).entry(path)
-                return entry.digest if entry else ""
+                return digest_of_path(self.source(build_request, Key(namespace, name)), path)
             case (InputKind.GIT, url, ref):
                 return _digest_of_answer(self.remote_commit(build_request, url, ref))
             case (InputKind.FILE, url):
