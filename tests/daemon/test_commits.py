@@ -2,6 +2,7 @@ import pytest
 
 from gitopsd.daemon.controllers import source
 from gitopsd.daemon.controllers.app import AppController
+from gitopsd.daemon.queue.requests import Cause
 from tests.drift.support import value_of
 from tests.pruning.support import split
 from tests.support.objects import config_map
@@ -14,10 +15,9 @@ def visits(monkeypatch):
     names, process = [], AppController._process
 
     def noting(self, key, item):
-        is_echo = item.causes is source.Cause.DRIFT
-        process(self, key, item)
-        if not is_echo:
+        if item.causes is not Cause.DRIFT:
             names.append(key.name)
+        process(self, key, item)
 
     monkeypatch.setattr(AppController, "_process", noting)
     return names
@@ -27,12 +27,11 @@ def files(*names, value="1"):
     return {f"{name}/all.yaml": config_map(name, {"key": value}) for name in names}
 
 
-def started(gitops, visits):
+def started(gitops):
     api = gitops.daemon()
-    api.sync()
     for name in gitops.apps:
         api.ready(name)
-    visits.clear()
+    api.sync()
     return api
 
 
@@ -40,23 +39,27 @@ def test_a_commit_wakes_only_the_apps_whose_files_it_touched(gitops, repo, clust
     split(gitops, "a", "b", "c")
     gitops.source(interval="100ms")
     repo.commit(files("a", "b", "c"))
-    api = started(gitops, visits)
+    api = started(gitops)
 
-    for changes in (files("a", value="2"), {"README.md": "unrelated"}, {"b/more.yaml": config_map("more")}):
-        commit = repo.commit(changes)
+    def commit(changes):
+        revision = repo.commit(changes)
         for name in "abc":
-            api.ready(name, commit)
+            api.ready(name, revision)
 
+    commit(files("a", value="2"))  # An App that is still being reconciled hears of any commit.
+    visits.clear()
+    commit({"README.md": "unrelated"})
+    commit({"b/more.yaml": config_map("more")})
     assert value_of(cluster, namespace, "a") == "2" and cluster.get("ConfigMap", "more", namespace)
-    eventually(lambda: set(visits) == {"a", "b"})
+    assert set(visits) - {"a"} == {"b"}
 
 
-def test_an_app_follows_past_a_dependency_that_the_commit_left_alone(gitops, repo, cluster, namespace, visits):
+def test_an_app_follows_past_a_dependency_that_the_commit_left_alone(gitops, repo, cluster, namespace):
     split(gitops, "a")
     gitops.app("b", path="b", dependsOn=[{"name": "a"}])
     gitops.source(interval="100ms")
     repo.commit(files("a", "b"))
-    api = started(gitops, visits)
+    api = started(gitops)
     api.ready("b", repo.commit(files("b", value="2")))
     assert value_of(cluster, namespace, "b") == "2"
 
@@ -75,8 +78,10 @@ def test_a_trigger_reaches_every_app_and_the_changed_one_first(gitops, repo, vis
     monkeypatch.setattr(source, "_HEAD_START", 600)
     split(gitops, "a", "b", "c")
     repo.commit(files("a", "b", "c"))
-    api = started(gitops, visits)
+    api = started(gitops)
+    api.sync("c")  # By its end, the others have come to rest.
     reconciles = api.metric("gitopsd_reconcile_total", name="a")
+    visits.clear()
 
     commit = repo.commit(files("c", value="2"))
     reports = api.sync()
@@ -86,6 +91,7 @@ def test_a_trigger_reaches_every_app_and_the_changed_one_first(gitops, repo, vis
         "c": (commit, "configured"),
     }
     assert api.metric("gitopsd_reconcile_total", name="a") > reconciles
+    assert visits[0] == "c"
 
 
 def test_a_commit_wakes_only_the_apps_whose_chart_it_touched(tools, gitops, repo, cluster, namespace, visits):
@@ -96,8 +102,9 @@ def test_a_commit_wakes_only_the_apps_whose_chart_it_touched(tools, gitops, repo
         repo.commit({f"{name}/Chart.yaml": {"apiVersion": "v2", "name": name, "version": "1.0.0"}})
         repo.commit({f"{name}/templates/all.yaml": config_map(name, {"key": "1"})})
     gitops.source(interval="100ms")
-    started(gitops, visits)
+    started(gitops)
     for value in "23":
+        visits.clear()
         repo.commit({"a/templates/all.yaml": config_map("a", {"key": value})})
         eventually(lambda value=value: value_of(cluster, namespace, "a") == value)
-    eventually(lambda: set(visits) == {"a"})
+    assert set(visits) == {"a"}
