@@ -162,8 +162,12 @@ class Sources:
     def at(self, source: Source, commit: str) -> Artifact:
         """Returns an earlier commit, from the cache if it is there. Raises FetchPending."""
         source_state = self.of(source)
-        fetch = partial(source_state.driver.fetch_revision, commit)
-        return source_state.driver.cached(commit) or self.fetches.answer(_remote(source_state, commit), fetch)
+        if artifact := source_state.driver.cached(commit):
+            return artifact
+        remote = _remote(source_state, commit)
+        if self.fetches.last_value(remote.key) is not None:
+            self.fetches.forget(remote.key)  # It was fetched before, and the cache has lost it.
+        return self.fetches.answer(remote, partial(source_state.driver.fetch_revision, commit))
 
     def known(self, source: Key) -> SourceState | None:
         return self._states.get(source)

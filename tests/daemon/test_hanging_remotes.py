@@ -201,9 +201,15 @@ def test_a_pinned_chart_that_is_cached_needs_no_server_after_a_restart(gitops, i
     assert gate.held == (pinned_by == "version")
 
 
-def test_a_base_at_a_commit_that_is_cached_needs_no_server_after_a_restart(gitops, make_repo, git_server, gate, tools):
+def test_a_base_at_a_commit_that_is_cached_needs_no_server_after_a_restart(
+    gitops, make_repo, git_server, gate, tools, monkeypatch
+):
+    monkeypatch.setattr(
+        "gitopsd.source.git.objects._IDLE_SECONDS", 0.01
+    )  # An open process would still read a deleted cache.
     tools.need("kustomize")
     base = make_repo()
+    base.commit({"other/kustomization.yaml": {"resources": ["a.yaml"]}, "other/a.yaml": objects.config_map("other")})
     commit = base.commit({"base/kustomization.yaml": {"resources": ["shop.yaml"]}, "base/shop.yaml": shop_at("1")})
     resources = [f"{git_server(base).url}//base?ref={commit}"]
     gitops.repo.commit({"kustomization.yaml": {"resources": resources}})
@@ -211,7 +217,14 @@ def test_a_base_at_a_commit_that_is_cached_needs_no_server_after_a_restart(gitop
     gitops.sync().ok()
     gate.shut()
     gitops.repo.commit({"kustomization.yaml": {"resources": resources, "namePrefix": "my-"}})
-    assert start(gitops).ready().actions["ConfigMap/my-shop"] and not gate.held
+    api = start(gitops)
+    assert api.ready().actions["ConfigMap/my-shop"] and not gate.held
+
+    gate.open()
+    shutil.rmtree(gitops.directory / "cache")
+    more = [resource.replace("//base", "//other") for resource in resources]
+    gitops.repo.commit({"kustomization.yaml": {"resources": [*resources, *more], "namePrefix": "my-"}})
+    assert api.sync().ok().actions["ConfigMap/my-other"] == "created", "a cache that is lost is filled again"
 
 
 def test_after_a_restart_a_release_is_repaired_while_it_waits_and_gets_no_revision_for_that(

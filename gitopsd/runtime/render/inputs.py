@@ -173,8 +173,9 @@ class InputResolver:
             return repository.fetch_revision(ref) if ref else repository.fetch()
 
         def cached() -> Artifact | None:
+            repository = self._repository(app, url)
             with contextlib.suppress(SourceError):  # A fetch mends a damaged cache.
-                return self._repository(app, url).cached(ref.lower()) if is_full_hash(ref) else None
+                return repository.cached(ref.lower()) if is_full_hash(ref) and repository.is_intact() else None
             return None
 
         remote = _remote(app, (InputKind.GIT, url, ref), f"the base {displayed(url)}")

@@ -140,6 +140,10 @@ class Repository:
             except KeyError:
                 return None
 
+    def is_intact(self) -> bool:
+        """Whether the cache is as its last writer left it. If it is not, a fetch checks and mends it."""
+        return self._mirror.cache.seal() is not None
+
     def is_ancestor(self, old: str, new: str) -> bool:
         """Whether `new` is `old` or descends from it. False if the cache lacks either. Uses no network."""
         with self._explained("read"):
