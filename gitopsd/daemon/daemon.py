@@ -100,7 +100,7 @@ class Daemon:
     def leader_address(self) -> str | None:
         return self._leadership.leader_address()
 
-    def statuses(self, apps: Sequence[Key] | None = None) -> list[AppStatus]:
+    def statuses(self, apps: Sequence[Key] | None = None, *, show_waits: bool = True) -> list[AppStatus]:
         manager, configuration = self._leadership.manager, self._store.configuration
         configured = configuration.apps
         if manager is None and self._election.other_leader:
@@ -110,7 +110,7 @@ class Daemon:
             return [StatusCache().status_without_services(configured[key], self._election.problem) for key in keys]
         unusable = unusable_apps(configuration)
         wanted = sorted(unusable) if apps is None else [key for key in apps if key in unusable]
-        known = [manager.status(configured[key]) for key in keys]
+        known = [manager.status(configured[key], show_waits=show_waits) for key in keys]
         if lapse := self._election.lapse():
             known = [one if one.suspended else failed_with(replace(one, progressing=False), lapse) for one in known]
         return [*known, *(unusable[key] for key in wanted)]

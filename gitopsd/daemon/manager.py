@@ -163,10 +163,10 @@ class Manager:
                 return f"the fetch of {fetch} is stuck"
         return self.queues.timers.problem()
 
-    def status(self, app: App) -> AppStatus:
+    def status(self, app: App, *, show_waits: bool = True) -> AppStatus:
         if self.controllers is None:
             return self.status_cache.status_without_services(app, self.problem)
-        return self.status_cache.status(app, self.controllers.services)
+        return self.status_cache.status(app, self.controllers.services, show_waits=show_waits)
 
     def trigger(self, trigger: Trigger) -> "Future[None]":
         reconciled = triggers.enqueue(trigger, self.store, self.queues)

@@ -84,9 +84,9 @@ class StatusCache:
         self.writes.pop(app, None)
         self.waiting.pop(app, None)
 
-    def status(self, app: App, services: Services) -> AppStatus:
+    def status(self, app: App, services: Services, *, show_waits: bool = True) -> AppStatus:
         """Adds each object's present health to the summary. A reconcile follows only when the whole App's changes."""
-        status = self.summary(app, services)
+        status = self.summary(app, services, show_waits=show_waits)
         stored = services.inventories.cached(app.key).inventory
         return self.with_health_of_now(with_unseen_objects(status, stored), app, services)
 
@@ -101,7 +101,7 @@ class StatusCache:
             return suspended(app, status.revision).status
         return status if problem is None else failed(app.key, problem).status
 
-    def summary(self, app: App, services: Services) -> AppStatus:
+    def summary(self, app: App, services: Services, *, show_waits: bool = True) -> AppStatus:
         """Returns the last reconcile's status, amended by later operations and by the state of the Source."""
         result = _result_of(app, self.last(app, services))
         if app.spec.suspend:
@@ -115,7 +115,7 @@ class StatusCache:
                 if result.limitation:
                     error = GitopsdError(f"{result.limitation}: {error.message}", reason=error.reason)
                 return failed_with(replace(status, progressing=False), error)
-        message = self.waiting.get(app.key)
+        message = self.waiting.get(app.key) if show_waits else None
         return status if message is None or status.failed else as_waiting(status, message)
 
 

@@ -96,8 +96,11 @@ class Backend(Protocol):
     def metrics(self) -> bytes:
         """Returns the Prometheus text format."""
 
-    def statuses(self, apps: Sequence[Key] | None = None) -> list[AppStatus]:
-        """Returns the status of these Apps, or of all."""
+    def statuses(self, apps: Sequence[Key] | None = None, *, show_waits: bool = True) -> list[AppStatus]:
+        """Returns the status of these Apps, or of all.
+
+        Without `show_waits`, an App that has since begun to wait for a remote shows as its last reconcile left it.
+        """
 
     def removed_apps(self) -> list[RemovedApp]: ...
 

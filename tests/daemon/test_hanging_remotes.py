@@ -245,19 +245,32 @@ def test_after_a_restart_a_release_is_repaired_while_it_waits_and_gets_no_revisi
     assert cluster.get("ConfigMap", "hook", namespace)["metadata"]["uid"] == ran
 
 
-def test_a_trigger_sees_a_version_that_is_published_during_an_earlier_fetch(gitops, index, gate, shop, callers):
+def test_each_trigger_is_answered_by_a_fetch_that_began_after_it(gitops, index, shop, callers, monkeypatch):
+    monkeypatch.setattr("gitopsd.daemon.controllers.source.SLOW_AFTER", 60)
     index.publish("1.0.0")
     use_chart(gitops, index, version="1.x")
     api = start(gitops)
     api.ready()
-    index.answer = lambda _method, path, *_: (index.file(path), gate())[0]
-    gate.shut()
+    listings, allowed = [], threading.Semaphore(0)
+
+    def answer_late(_method, path, *_):
+        answer = index.file(path)
+        if path.endswith("index.yaml"):
+            listings.append(answer)
+            allowed.acquire(timeout=60)
+        return answer
+
+    index.answer = answer_late
     first = callers.submit(api.sync)
-    eventually(lambda: gate.held)
+    eventually(lambda: listings)
     index.publish("1.1.0")
-    second = callers.submit(lambda: api.sync().ok() and shop.version)
-    gate.open()
-    assert first.result().ok() and second.result() == "1.1.0"
+    second = callers.submit(api.sync)
+    api.request("POST", "/api/v1/sync")
+    allowed.release()
+    assert first.result().ok() and shop.version == "1.0.0"
+    eventually(lambda: len(listings) == 2 and waits(api, "the chart shop"))
+    allowed.release(2)
+    assert second.result().ok() and shop.version == "1.1.0"
 
 
 def test_a_frozen_app_is_repaired_while_it_waits_to_learn_what_is_held_back(gitops, index, gate, shop, callers):

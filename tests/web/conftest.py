@@ -54,7 +54,7 @@ class SmallBackend:
     def leader_address(self):
         return None
 
-    def statuses(self, apps=None):
+    def statuses(self, apps=None, show_waits=True):
         known = {status.app: status for status in (self.web, self.db)}
         if set(apps or ()) - set(known):
             raise NotFoundError("no such App")

@@ -215,7 +215,9 @@ class AppController:
             previous = self.finalizer.swap_status(result.status)
         elif key in self._services.configuration.apps:
             shown, now = result, time.time()
-            if previous is not None and (previous.progressing or item.causes == Cause.HEALTH):
+            # An answer that the last reconcile could do without must not hide what that one wrote.
+            is_late_answer = Cause.FETCHED in item.causes and item.causes in ONLY_LIVE | Cause.FETCHED
+            if previous is not None and (previous.progressing or item.causes == Cause.HEALTH or is_late_answer):
                 shown = replace(result, status=merge_statuses(previous, result.status))
             self._status_cache.note_writes(result.status, now)
             self._status_cache.remember(LastResult(app, shown, result.head or result.status.revision, now))

@@ -73,8 +73,9 @@ def sync_routes(backend: Backend, stopping: asyncio.Event, reports: Lane) -> API
             reconciled.cancel()
             return json_reply(models.Queued(queued=[models.app_name(key) for key in keys]), 202)
 
-        def statuses() -> list[AppStatus]:
-            return backend.statuses(backend.apps_of_trigger(app, source) if app is None else keys)
+        def statuses(*, show_waits: bool = True) -> list[AppStatus]:
+            covered = backend.apps_of_trigger(app, source) if app is None else keys
+            return backend.statuses(covered, show_waits=show_waits)
 
         def verdict(results: Sequence[WaitResult]) -> Response:
             app_sets = [one for one in backend.expansions() if one.problem and not app and one.reads(source)]
@@ -93,7 +94,8 @@ def sync_routes(backend: Backend, stopping: asyncio.Event, reports: Lane) -> API
             if revision:
                 message += "; if no App is at that commit, check that its Source's ref leads to it"
             return await reports.answer(request, lambda: _unfinished(504, Reason.TIMEOUT, message, statuses()))
-        return await reports.answer(request, lambda: verdict(_by_readiness(statuses())))
+        # If an App waits for a remote by now, that is for a later caller.
+        return await reports.answer(request, lambda: verdict(_by_readiness(statuses(show_waits=False))))
 
     return router
 
