@@ -21,9 +21,9 @@ from gitopsd.daemon.queue.requests import AppItem, BoundSync, Cause, Countdown, 
 from gitopsd.daemon.queue.workqueue import Priority
 from gitopsd.daemon.status_cache import StatusCache
 from gitopsd.reconcile import overrides, removal, rotation
-from gitopsd.reconcile.claims import SourceRevision
 from gitopsd.reconcile.reconciler import reconcile
 from gitopsd.runtime.services import Services
+from gitopsd.runtime.sources import SourceRevision
 
 log = structlog.get_logger()
 

@@ -13,11 +13,11 @@ from gitopsd.core.spec.settings import Settings
 from gitopsd.core.status import Action, Ownership
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
-from gitopsd.reconcile.claims import SourceRevision
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.inspect import BuiltApp, secrets_of
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import STATE_TIMEOUT, CurrentConfiguration, Role, Services, connect
+from gitopsd.runtime.sources import SourceRevision
 from gitopsd.ssa.owners import explain, explain_unjudged
 
 

@@ -17,10 +17,10 @@ from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.source import Source
 from gitopsd.core.status import WRITES, AppStatus
-from gitopsd.reconcile.claims import SourceRevision
 from gitopsd.reconcile.reconciler import reconcile
 from gitopsd.reconcile.result import ReconcileResult, failed, merge_statuses, suspended
 from gitopsd.runtime.services import Services
+from gitopsd.runtime.sources import SourceRevision
 
 _LONGEST_SLEEP = 1.0  # A signal that reaches another thread does not end the wait.
 

@@ -18,7 +18,6 @@ from gitopsd.core.release.request import Request
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import failed_with
 from gitopsd.reconcile import overrides
-from gitopsd.reconcile.claims import SourceRevision
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.phases.load import read_live
 from gitopsd.reconcile.result import ReconcileResult, waiting
@@ -26,6 +25,7 @@ from gitopsd.reconcile.state.inventory import InventoryTransaction
 from gitopsd.runtime.fetches import FetchPending
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import STATE_TIMEOUT, Services
+from gitopsd.runtime.sources import SourceRevision
 
 
 def carry_over(services: Services, app: App, head: SourceRevision, request: Request) -> Inventory:

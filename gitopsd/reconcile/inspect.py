@@ -21,10 +21,11 @@ from gitopsd.core.status import Action, FieldVerdict
 from gitopsd.core.text import shorten
 from gitopsd.kube.errors import ApiError
 from gitopsd.reconcile import overrides
-from gitopsd.reconcile.claims import Claims, SourceRevision
+from gitopsd.reconcile.claims import Claims
 from gitopsd.reconcile.destination import Destination
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import Services
+from gitopsd.runtime.sources import SourceRevision
 from gitopsd.ssa.diff.context import DiffContext, DiffSubject
 from gitopsd.ssa.owners import explain, explain_absent, explain_unjudged
 

@@ -21,10 +21,10 @@ from gitopsd.core.spec.app import App
 from gitopsd.core.status import Action, AppStatus
 from gitopsd.core.text import listed
 from gitopsd.reconcile import finalize
-from gitopsd.reconcile.claims import SourceRevision
 from gitopsd.reconcile.state.inventory import REMOVAL_DELETING, REMOVAL_HELD, InventoryTransaction
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import Services
+from gitopsd.runtime.sources import SourceRevision
 
 
 def suspend(services: Services, app: Key, reason: str, seconds: float | None) -> None:

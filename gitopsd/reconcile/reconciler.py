@@ -32,7 +32,7 @@ from gitopsd.core.status import WRITES, Action, AppStatus, WaysOut
 from gitopsd.core.text import counted
 from gitopsd.reconcile import continuity, overrides, remediation, result
 from gitopsd.reconcile.changes import Rendered
-from gitopsd.reconcile.claims import Claims, SourceRevision
+from gitopsd.reconcile.claims import Claims
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.drift import Drift, repair_objects
 from gitopsd.reconcile.last_known import last_known_status
@@ -54,7 +54,7 @@ from gitopsd.runtime.app_cache import AppCache
 from gitopsd.runtime.fetches import FetchPending
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import Services
-from gitopsd.runtime.sources import SourceState
+from gitopsd.runtime.sources import SourceRevision, SourceState
 
 
 def reconcile(

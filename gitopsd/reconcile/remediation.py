@@ -14,7 +14,7 @@ from gitopsd.core.release.request import Request
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus, WaysOut
 from gitopsd.reconcile import finalize, result
-from gitopsd.reconcile.claims import Claims, SourceRevision
+from gitopsd.reconcile.claims import Claims
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.result import Event, ReconcileResult
 from gitopsd.reconcile.state.history import RevisionLog
@@ -22,6 +22,7 @@ from gitopsd.reconcile.state.inventory import InventoryTransaction
 from gitopsd.reconcile.steps.prune import Pruner
 from gitopsd.reconcile.steps.uninstall import Uninstaller
 from gitopsd.runtime.services import Services
+from gitopsd.runtime.sources import SourceRevision
 
 _POLL = 1.0
 

@@ -29,6 +29,8 @@ from gitopsd.core.spec.source import Source
 from gitopsd.core.status import Action, AppStatus, ChangeSetEntry, Impact
 from gitopsd.kube.errors import ApiError
 from gitopsd.reconcile import finalize
+from gitopsd.reconcile.claim_candidates import Candidates
+from gitopsd.reconcile.claim_finder import ClaimFinder
 from gitopsd.reconcile.claims import Claims
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.state.inventory import REMOVAL_HELD, InventoryTransaction
@@ -270,14 +272,30 @@ class _ForeseenClaims(Claims):
         self, services: Services, configuration: Configuration, artifact_of: ArtifactOf, destination: Destination
     ) -> None:
         super().__init__(services, destination, None, 0)
-        self._configuration, self._foreseen_artifact = configuration, artifact_of
-        self._index = ClaimIndex(services.key_index)
+        self._configuration = configuration
+        self._finder = _ForeseenFinder(services, destination, self._candidates, configuration, artifact_of)
 
     def unbuildable_claimant(self, object_id: ObjectId, last_seen_in: str, leaving: Collection[Key]) -> Claim | None:
         return None
 
     def failing_app_set(self) -> Key | None:
         return None
+
+
+class _ForeseenFinder(ClaimFinder):
+    """It fetches nothing itself, and shares nothing with the reconciles."""
+
+    def __init__(
+        self,
+        services: Services,
+        destination: Destination,
+        candidates: Candidates,
+        configuration: Configuration,
+        artifact_of: ArtifactOf,
+    ) -> None:
+        super().__init__(services, destination, candidates, None, 0, {})
+        self._configuration, self._foreseen_artifact = configuration, artifact_of
+        self._index = ClaimIndex(services.key_index)
 
     def _is_due(self, source: Source) -> bool:
         return False

@@ -19,10 +19,10 @@ from gitopsd.core.release.target import select_target
 from gitopsd.core.render.desired import Desired, DesiredSet
 from gitopsd.core.spec.app import App
 from gitopsd.reconcile import overrides
-from gitopsd.reconcile.claims import SourceRevision
 from gitopsd.reconcile.state.inventory import InventoryTransaction
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import Services
+from gitopsd.runtime.sources import SourceRevision
 
 
 def request(services: Services, app: App, name: str) -> ObjectId:

@@ -1,6 +1,6 @@
 """Remembers which objects each App wants, so that finding who wants one is a look-up.
 
-It builds nothing. It keeps what `reconcile.claims` has worked out, and knows which of that may be out of date.
+It builds nothing. It keeps what `reconcile.claim_finder` has worked out, and knows which of that may be out of date.
 """
 
 import threading

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from gitopsd.core.errors import ClusterError, GitopsdError, SourceError
 from gitopsd.core.objects.identity import Key
@@ -45,6 +46,19 @@ def view_of(source: Source) -> object:
     tenant = namespace if source.provenance.is_tenant else None
     trust = (namespace, spec.verify) if spec.verify else None
     return origin_of(source), tenant, spec.ignore, spec.recurse_submodules, trust
+
+
+class SourceRevision(NamedTuple):
+    """A Source at one of its revisions."""
+
+    source: Source
+    artifact: Artifact
+    is_past: bool = False
+    """The App is kept at it on purpose, while the other Apps of the Source have moved on."""
+
+    @property
+    def id(self) -> str:
+        return self.artifact.revision.id
 
 
 @dataclass(eq=False)

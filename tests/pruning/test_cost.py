@@ -128,3 +128,20 @@ def test_a_deletion_that_waits_for_a_silent_source_holds_no_worker(gitops, clust
     assert "c" in uids(cluster, namespace)
     elsewhere.stop()
     eventually(lambda: "c" not in uids(cluster, namespace), 60)
+
+
+def test_a_move_into_a_chart_of_a_twin_source_keeps_the_object(tools, gitops, cluster, namespace):
+    tools.need("helm")
+    split(gitops, "a")
+    gitops.source("twin")
+    gitops.app("b", sourceRef=None, helm={"chart": {"sourceRef": {"name": "twin"}, "path": "b"}})
+    chart = {"b/Chart.yaml": {"apiVersion": "v2", "name": "b", "version": "1.0.0"}, "b/templates/b.yaml": maps("b")}
+    gitops.repo.commit(chart | {"a/all.yaml": maps("a", "a2"), "a/moved.yaml": maps("moved")})
+    api = gitops.daemon()
+    api.sync()
+    before = uids(cluster, namespace)
+
+    gitops.repo.commit({"a/moved.yaml": None, "b/templates/moved.yaml": maps("moved")})
+    api.sync("a")
+    eventually(lambda: app_of(cluster, namespace, "moved") == "b", 60)
+    assert uids(cluster, namespace) == before

@@ -33,11 +33,11 @@ from gitopsd.daemon.queue.rate_limit import RateLimit
 from gitopsd.daemon.queue.requests import ONLY_LIVE, AppItem, Cause
 from gitopsd.daemon.queue.timers import back_off
 from gitopsd.daemon.status_cache import LastResult, StatusCache
-from gitopsd.reconcile.claims import SourceRevision
 from gitopsd.reconcile.reconciler import reconcile, reconcile_without_head
 from gitopsd.reconcile.result import Event, ReconcileResult, failed, merge_statuses, still_failing, waiting
 from gitopsd.runtime.fetches import FetchPending
 from gitopsd.runtime.services import Services
+from gitopsd.runtime.sources import SourceRevision
 
 log = structlog.get_logger()
 
