@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from gitopsd.core.errors import BuildError, GitopsdError, SourceError
 from gitopsd.core.fleet.configuration import Configuration
@@ -66,6 +66,14 @@ class BuildRequest:
         return {key: digest for key, digest in self.past.fetched if key in keys} if self.past else {}
 
 
+class _MirrorKey(NamedTuple):
+    """Those that differ only in their timeout share the files in the cache."""
+
+    namespace: str
+    url: str
+    timeout: float
+
+
 def digest_of_path(artifact: Artifact, path: str) -> str:
     entry = artifact.entry(path)
     return entry.digest if entry else ""
@@ -87,8 +95,8 @@ class InputResolver:
         self.fetches = sources.fetches
         self.stand_ins: Mapping[Key, Callable[[], Artifact]] = {}
         """What a preview of an unmerged change reads in place of a chart's Source."""
-        self._repositories: dict[tuple[str, str], Repository] = {}
-        """The mirrors of remote bases, by namespace and URL."""
+        self._repositories: dict[_MirrorKey, Repository] = {}
+        """The mirrors of remote bases."""
         self._readers: dict[ObjectId, set[Key]] = {}
         """The Apps that read each live object. An id with no name stands for a list."""
         self._readers_lock = threading.Lock()
@@ -165,15 +173,16 @@ class InputResolver:
 
     def remote_commit(self, build_request: BuildRequest, url: str, ref: str) -> Artifact:
         app, ref = build_request.app, build_request.past_digest(InputKind.GIT, url, ref) or ref
-        self._holds.take(self._close_repository, (app.key.namespace, url))
+        mirror = _MirrorKey(app.key.namespace, url, app.spec.timeout)
+        self._holds.take(self._close_repository, mirror)
 
         def fetch() -> Artifact:
-            self._holds.take(self._close_repository, (app.key.namespace, url))
-            repository = self._repository(app, url)
+            self._holds.take(self._close_repository, mirror)
+            repository = self._repository(mirror)
             return repository.fetch_revision(ref) if ref else repository.fetch()
 
         def cached() -> Artifact | None:
-            repository = self._repository(app, url)
+            repository = self._repository(mirror)
             with contextlib.suppress(SourceError):  # A fetch mends a damaged cache.
                 return repository.cached(ref.lower()) if is_full_hash(ref) and repository.is_intact() else None
             return None
@@ -299,18 +308,18 @@ class InputResolver:
             raise BuildError(f"the Secret {namespace}/{name} does not exist")
         return data_of(secret)
 
-    def _repository(self, app: App, url: str) -> Repository:
-        key = (app.key.namespace, url)
+    def _repository(self, key: _MirrorKey) -> Repository:
         if key not in self._repositories:
-            metadata = {"namespace": app.key.namespace, "name": "remote-base"}
-            document = {"apiVersion": "gitopsd.dev/v1", "kind": "Source", "metadata": metadata, "spec": {"url": url}}
+            metadata = {"namespace": key.namespace, "name": "remote-base"}
+            spec = {"url": key.url, "timeout": f"{key.timeout:f}s"}
+            document = {"apiVersion": "gitopsd.dev/v1", "kind": "Source", "metadata": metadata, "spec": spec}
             try:
                 self._repositories[key] = Repository(Source.model_validate(document), self._cache_dir, whole=True)
             except ValueError:
                 raise BuildError("a remote base has no valid Git URL") from None
         return self._repositories[key]
 
-    def _close_repository(self, key: tuple[str, str]) -> None:
+    def _close_repository(self, key: _MirrorKey) -> None:
         if repository := self._repositories.pop(key, None):
             repository.close()
 
@@ -323,9 +332,9 @@ class InputResolver:
 
 
 def _remote(app: App, input_key: InputKey, what: str, *rules: str) -> Remote:
-    """Apps with the same `rules` share the answer. Namespaces share nothing, because each has its own credentials."""
-    namespace, url = app.key.namespace, input_key[1]
-    return Remote(((namespace, *rules), input_key), what, Server.at(namespace, url), app.spec.timeout)
+    """Apps with the same timeout and `rules` share the answer, within a namespace: each has its own credentials."""
+    namespace, url, timeout = app.key.namespace, input_key[1], app.spec.timeout
+    return Remote(((namespace, timeout, *rules), input_key), what, Server.at(namespace, url), timeout)
 
 
 def _digest_of_answer(answer: Artifact | bytes | Chart | Capabilities) -> str:
