@@ -67,3 +67,13 @@ def test_a_bad_pattern_is_named(repo, follow):
 def test_a_repository_can_be_read_whole_as_a_remote_base_is(repo, follow):
     repo.commit({".sourceignore": "a", "a": "text"})
     assert follow(repo.url, whole=True).fetch().read("a") == b"text"
+
+
+def test_a_file_of_patterns_that_is_a_link_fails_what_is_below_it(repo, follow):
+    repo.commit({"apps/web/a": "", "patterns": "a"})
+    (repo.path / "apps/.sourceignore").symlink_to("../patterns")
+    repo.commit({"b": ""})
+    snapshot = follow(repo.url).fetch()
+    assert snapshot.entry("b") is not None
+    with pytest.raises(SourceError, match=r"'apps/\.sourceignore' must be a regular file"):
+        snapshot.entry("apps/web/a")
