@@ -45,6 +45,14 @@ class ConflictError(GitopsdError):
     reason = Reason.CONFLICT
 
 
+class OvertakenError(ConflictError):
+    """A manual App changed between a trigger and its reconcile. `commit` is the one that was triggered."""
+
+    def __init__(self, message: str, commit: str) -> None:
+        super().__init__(message)
+        self.commit = commit
+
+
 class SourceError(GitopsdError):
     reason = Reason.FETCH_FAILED
 

@@ -182,7 +182,8 @@ class Manager:
     def wait_for(
         self, apps: Sequence[Key], reconciled: "Future[None]", condition: WaitCondition, *, manual: bool
     ) -> "Future[list[WaitResult]]":
-        repeats = manual and reconciled not in self._bound
+        # Only a caller who names a commit has asked for one that may come after the trigger.
+        repeats = manual and bool(condition.revision) and reconciled not in self._bound
         trigger_again = partial(self.trigger, Trigger(str(apps[0]))) if repeats else None
         wait = Wait(apps, condition, reconciled, trigger_again, manual)
         self._awaited.add(wait.future)

@@ -25,7 +25,7 @@ def covered_by(trigger: Trigger, configuration: Configuration) -> list[Key]:
 
 def enqueue(trigger: Trigger, store: ConfigStore, queues: Queues) -> "Future[None]":
     """The future ends once each App has been reconciled. Raises NotFoundError."""
-    configuration, countdown = store.configuration, Countdown(1)
+    configuration, countdown = store.configuration, Countdown(1, is_by_name=trigger.app is not None)
     if trigger.app is not None:
         app = configuration.app_named(trigger.app)
         then = {app.key: AppItem(Cause.BY_NAME, waiters=[countdown])}

@@ -10,7 +10,7 @@ import pytest
 
 from gitopsd.daemon.queue.fetch_queue import PLACES
 from tests.helm.charts import chart
-from tests.helm.servers import Index
+from tests.helm.servers import Index, Registry, pushing_with
 from tests.rollouts.test_freezes import frozen_for
 from tests.support import objects
 from tests.support.file_server import FileServer
@@ -117,13 +117,21 @@ def history(api):
     return api.request("GET", f"{api.path_of()}/history")[1]["history"]
 
 
-@pytest.fixture(params=["chart", "dependency", "base", "file"])
+@pytest.fixture
+def registry(gate, tools, home):
+    with Registry(pushing_with(tools.need("helm")["helm"], home)) as server:
+        answer = server.answer
+        server.answer = lambda *request: gate() or answer(*request)
+        yield server
+
+
+@pytest.fixture(params=["chart", "oci", "dependency", "base", "file"])
 def publish(request, gitops, gate, make_repo, git_server):
     """Makes the App `web` follow a remote of each kind. Returns what publishes a version there."""
     with FileServer() as files:
-        if request.param in ("chart", "dependency"):
-            index = request.getfixturevalue("index")
-            if request.param == "chart":
+        if request.param in ("chart", "oci", "dependency"):
+            index = request.getfixturevalue("registry" if request.param == "oci" else "index")
+            if request.param != "dependency":
                 use_chart(gitops, index, version="1.x")
             else:
                 dependencies = [{"name": "shop", "version": "1.x", "repository": index.url}]
@@ -169,6 +177,134 @@ def test_a_remote_that_hangs_holds_up_only_its_apps_trigger(gitops, publish, gat
     triggered.result().ok()
     assert shop.version == "1.1.0"
     assert [entry["result"] in ("Applied", "Healthy") for entry in history(api)] == [True, True]
+
+
+def test_a_remote_that_stays_silent_fails_its_app_at_the_apps_timeout(gitops, publish, gate):
+    publish("1.0.0")
+    gitops.apps["web"]["timeout"] = "2s"
+    gitops.save()
+    gate.shut()
+    api = start(gitops)
+    eventually(lambda: (report := api.app())["reason"] in ("Timeout", "FetchFailed") and " 2s" in report["message"])
+
+
+@pytest.fixture
+def waiting_trigger(gitops, index, gate, shop, callers):
+    """Deploys two revisions of `web`. A trigger by name for a third then waits for the chart's repository."""
+
+    def commit(size):
+        return gitops.repo.commit({"web/values.yaml": {"size": size}})
+
+    def begin(query="wait=true", **spec):
+        index.publish("1.0.0")
+        gitops.repo.commit(
+            chart("web", "parent", dependencies=[{"name": "shop", "version": "1.x", "repository": index.url}])
+        )
+        gitops.source(interval="200ms")
+        gitops.app(path="web", helm={"repositories": [{"url": index.url}]}, **spec)
+        api = start(gitops)
+        for size in (1, 2):
+            commit(size)
+            api.sync("web").ok()
+        revision = commit(3)
+        api.sync()
+        index.publish("1.1.0")
+        gate.shut()
+        triggered = callers.submit(api.request, "POST", f"/api/v1/sync?app=web&{query.format(revision=revision)}")
+        eventually(lambda: gate.held and waits(api, "the chart shop"))
+        return api, triggered
+
+    return begin
+
+
+def await_poll(api):
+    """Of two polls that end from now on, the second has begun after now."""
+    before = api.metric("gitopsd_source_fetch_total")
+    eventually(lambda: api.metric("gitopsd_source_fetch_total") >= before + 2)
+
+
+@pytest.mark.parametrize("query", ["wait=true", "healthy=true", "revision={revision}"])
+def test_a_trigger_of_a_manual_app_is_refused_if_a_commit_changes_the_app_while_it_waits(
+    gitops, waiting_trigger, gate, shop, query
+):
+    api, triggered = waiting_trigger(query, mode="manual")
+    later = gitops.repo.commit({"web/values.yaml": {"size": 4}})
+    status, body = triggered.result(timeout=30)
+    assert (status, body["reason"]) == (409, "Conflict") and f"commit {later[:12]} changed its files" in body["message"]
+    gate.open()
+    assert api.sync()["reason"] == "OutOfSync" and shop.version == "1.0.0" and len(history(api)) == 2
+    assert api.sync("web").ok()["revision"] == later and shop.version == "1.1.0"
+
+
+@pytest.mark.parametrize(
+    ("spec", "path"), [({"mode": "manual"}, "other/values.yaml"), ({"selfHeal": False}, "web/values.yaml")]
+)
+def test_a_trigger_that_waits_goes_on_to_a_commit_that_needs_no_trigger(
+    gitops, waiting_trigger, gate, shop, spec, path
+):
+    api, triggered = waiting_trigger(**spec)
+    later = gitops.repo.commit({path: {"size": 4}})
+    await_poll(api)
+    gate.open()
+    assert triggered.result()[0] == 200 and shop.version == "1.1.0"
+    api.ready(revision=later)
+
+
+def test_a_rollback_wins_over_a_trigger_that_waits(gitops, waiting_trigger, gate, shop):
+    api, triggered = waiting_trigger(mode="manual")
+    first = history(api)[-1]["revision"]
+    assert api.request("POST", f"{api.path_of()}/rollback")[0] == 200
+    gitops.repo.commit({"web/values.yaml": {"size": 4}})
+    await_poll(api)
+    gate.open()
+    triggered.result()
+    assert api.ready(revision=first)["reason"] == "Pinned" and shop.version == "1.0.0"
+
+
+def test_a_trigger_of_a_plan_is_refused_if_a_commit_changes_the_plan_while_it_waits(gitops, index, gate, shop, callers):
+    dependencies = [{"name": "shop", "version": "1.x", "repository": index.url}]
+    index.publish("1.0.0")
+    gitops.repo.commit(chart("web", "parent", dependencies=dependencies))
+    gitops.source(interval="200ms")
+    gitops.app(path="web", mode="manual", helm={"repositories": [{"url": index.url}]})
+    api = start(gitops)
+    assert api.sync()["reason"] == "OutOfSync"
+    plan_id = api.request("GET", f"{api.path_of()}/plan")[1]["apps"][0]["planId"]
+    answer = index.answer
+
+    def answer_once(method, path, *rest):
+        """The trigger first checks the plan on the caller's thread."""
+        answered = answer(method, path, *rest)
+        if path.endswith("index.yaml"):
+            index.answer = answer
+            gate.shut()
+        return answered
+
+    index.answer = answer_once
+    triggered = callers.submit(api.request, "POST", f"/api/v1/sync?app=web&wait=true&plan={plan_id}")
+    eventually(lambda: waits(api, "the chart shop"))
+    gitops.repo.commit({"web/templates/more.yaml": objects.config_map("more")})
+    await_poll(api)
+    gate.open()
+    assert triggered.result()[1]["reason"] == "PlanChanged" and not history(api)
+
+
+def test_a_trigger_of_a_manual_app_waits_through_commits_for_its_dependency(gitops, index, gate, shop, callers):
+    index.publish("1.0.0")
+    use_chart(gitops, index, name="db", version="1.x")
+    gitops.repo.commit({"web/a.yaml": objects.config_map("a")})
+    gitops.source(interval="200ms")
+    gitops.app(path="web", mode="manual", dependsOn=[{"name": "db"}])
+    gate.shut()
+    api = start(gitops)
+    eventually(lambda: api.app()["reason"] == "DependencyNotReady")
+    before = api.metric("gitopsd_reconcile_duration_seconds_count")
+    triggered = callers.submit(api.sync, "web")
+    eventually(lambda: api.metric("gitopsd_reconcile_duration_seconds_count") > before)
+    later = gitops.repo.commit({"web/b.yaml": objects.config_map("b")})
+    await_poll(api)
+    gate.open()
+    assert triggered.result().ok()["revision"] == later
 
 
 def test_a_repository_that_fails_keeps_its_app_failed_through_a_repair(gitops, index, shop):

@@ -8,7 +8,7 @@ from gitopsd.core.render.inputs import ChartRequest
 from gitopsd.source.helm import fetch_chart
 from tests.build.support import Checkout
 from tests.helm.releases import Helm
-from tests.helm.servers import Index, Registry
+from tests.helm.servers import Index, Registry, pushing_with
 
 
 @pytest.fixture(autouse=True)
@@ -35,13 +35,8 @@ def index():
 
 
 @pytest.fixture
-def registry(helm, tmp_path, home):
-    def push(data, url):
-        (tmp_path / "pushed.tgz").write_bytes(data)
-        argv = [helm, "push", "--plain-http", tmp_path / "pushed.tgz", url]
-        subprocess.run(argv, env={"HOME": str(home)}, check=True, timeout=120)
-
-    with Registry(push) as server:
+def registry(helm, home):
+    with Registry(pushing_with(helm, home)) as server:
         yield server
 
 

@@ -7,6 +7,7 @@ import ipaddress
 import json
 import re
 import ssl
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -149,6 +150,15 @@ class Index(Server):
         self.entries.setdefault(name, []).insert(0, listed | {"digest": digest_of(data)[7:]} | entry)
         self.files["/charts/index.yaml"] = yaml.safe_dump({"apiVersion": "v1", "entries": self.entries}).encode()
         return digest_of(data)
+
+
+def pushing_with(helm, home):
+    def push(data, url):
+        (home / "pushed.tgz").write_bytes(data)
+        argv = [helm, "push", "--plain-http", home / "pushed.tgz", url]
+        subprocess.run(argv, env={"HOME": str(home)}, check=True, timeout=120)
+
+    return push
 
 
 class Registry(Server):

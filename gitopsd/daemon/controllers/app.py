@@ -24,6 +24,7 @@ from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus, PlanChangedError
 from gitopsd.daemon.controllers.finalizer import Absences, FinalizerController
 from gitopsd.daemon.controllers.followers import Followers
+from gitopsd.daemon.controllers.overtaking import trigger_holds
 from gitopsd.daemon.controllers.postponed import Postponed
 from gitopsd.daemon.controllers.predicates import Predicates
 from gitopsd.daemon.controllers.reporting import Reporter
@@ -185,6 +186,7 @@ class AppController:
                 return None
             with services.reconciling(app.key, app):
                 return reconcile_without_head(services, app, source_state)
+        manual = manual and trigger_holds(services, app, artifact, item)
         if (needed := self._predicates.needs_reconcile(app, artifact, item, manual=manual)) is None:
             return None
         request, drift = replace(needed[0], repairs_while_waiting=item.is_about_live), needed[1]
@@ -248,7 +250,9 @@ class AppController:
         waiters = [waiter for waiter in item.waiters if not waiter.future.done()]
         is_under_way = last is not None and app is not None and last.result.status.progressing and not app.spec.suspend
         if is_under_way and last is not None and last.result.blocker:
-            self._unanswered[key] = AppItem(Cause.BY_NAME if manual else Cause(0), waiters=waiters, bound=bound)
+            # The dependencies go on to later commits, so the trigger is for the one at which they let the App through.
+            causes = Cause.BY_NAME if manual and not item.is_overtaken else Cause(0)
+            self._unanswered[key] = AppItem(causes, waiters=waiters, bound=bound)
         elif is_under_way:
             self._unanswered[key] = AppItem(Cause(0), waiters=[*waiters, *(one.waiter for one in bound)])
         else:

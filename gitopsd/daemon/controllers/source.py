@@ -20,7 +20,7 @@ from gitopsd.core.spec.source import NO_SOURCE
 from gitopsd.daemon.controllers.followers import Followers
 from gitopsd.daemon.controllers.reporting import Reporter
 from gitopsd.daemon.queue.queues import Queues
-from gitopsd.daemon.queue.requests import AppItem, Cause, Countdown, SourceItem, Sweep
+from gitopsd.daemon.queue.requests import AppItem, Cause, Countdown, SourceItem, Sweep, Triggered
 from gitopsd.daemon.queue.timers import back_off
 from gitopsd.daemon.queue.workqueue import Priority
 from gitopsd.runtime.fetches import SLOW_AFTER, Fetch, Server
@@ -102,9 +102,11 @@ class SourceController:
         concerned: list[tuple[Key, AppItem]] = []
         try:
             if (source_state := self._fetch(key, item)) is not None:
+                fetched = source_state.artifact
                 # A commit's generated Apps must exist before any reconcile hears of it.
                 if any(key in expansion.commits for expansion in self._services.configuration.expansions.values()):
                     self._expand()
+                self._bind_triggers(item, fetched)
                 concerned = self._apps_to_tell(key, source_state)
         finally:
             # The triggered Apps are queued together with those that the commit concerns. Each then gets one reconcile,
@@ -133,6 +135,12 @@ class SourceController:
             self._failures[key] += 1
             self._retry(key, back_off(self._failures[key], source.spec.interval))
         return source_state
+
+    def _bind_triggers(self, item: SourceItem, fetched: Artifact | None) -> None:
+        for key, asked in item.then.items():
+            app = self._services.configuration.apps.get(key)
+            if Cause.BY_NAME in asked.causes and app is not None and fetched is not None:
+                asked.triggered = Triggered(app, fetched)
 
     def _apps_to_tell(self, key: Key, source_state: SourceState) -> list[tuple[Key, AppItem]]:
         artifact = source_state.artifact

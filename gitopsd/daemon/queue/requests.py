@@ -10,6 +10,8 @@ from enum import Flag, auto
 from typing import NamedTuple, Self
 
 from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.core.render.artifact import Artifact
+from gitopsd.core.spec.app import App
 from gitopsd.daemon.queue.workqueue import Priority
 
 
@@ -45,8 +47,10 @@ ASKS_NO_REMOTE = ONLY_LIVE | Cause.INPUT | Cause.FETCHED
 class Countdown:
     """Ends its future once it has been told of so many reconciles, which must be at least one."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, *, is_by_name: bool = False) -> None:
         self.future: Future[None] = Future()
+        self.is_by_name = is_by_name
+        """It stands for the caller of a trigger by name."""
         self._left, self._lock = count, threading.Lock()
 
     def expect(self, more: int) -> None:
@@ -74,6 +78,17 @@ class BoundSync(NamedTuple):
 
 
 @dataclass(slots=True)
+class Triggered:
+    """The spec and the commit that a trigger by name is for. It lets a manual App apply no others."""
+
+    app: App
+    artifact: Artifact
+    at: float = field(default_factory=time.monotonic)
+    is_overtaken: bool = False
+    """They changed before they were applied, so the trigger no longer counts."""
+
+
+@dataclass(slots=True)
 class AppItem:
     causes: Cause
     objects: set[ObjectId] = field(default_factory=set)
@@ -81,6 +96,11 @@ class AppItem:
     waiters: list[Countdown] = field(default_factory=list)
     bound: list[BoundSync] = field(default_factory=list)
     asked_at: float = field(default_factory=time.monotonic)
+    triggered: Triggered | None = None
+
+    @property
+    def is_overtaken(self) -> bool:
+        return self.triggered is not None and self.triggered.is_overtaken
 
     @property
     def priority(self) -> Priority:
@@ -104,6 +124,8 @@ class AppItem:
         self.objects |= later.objects
         self.bound += later.bound
         self.asked_at = max(self.asked_at, later.asked_at)
+        if later.triggered is not None and (self.triggered is None or self.triggered.at <= later.triggered.at):
+            self.triggered = later.triggered
         if later.waiters:
             self.waiters = [waiter for waiter in (*self.waiters, *later.waiters) if not waiter.future.cancelled()]
 
