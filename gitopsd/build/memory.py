@@ -90,8 +90,8 @@ class _Ticket:
 
     size: int
     admitted: threading.Event = field(default_factory=threading.Event)
-    wakes: list[Callable[[], None]] = field(default_factory=list)
-    """Are called when it is admitted. Each stands for some work that was deferred."""
+    wakes: dict[Hashable, Callable[[], None]] = field(default_factory=dict)
+    """Are called when it is admitted. There is one for each App whose work was deferred for this build."""
     expiry: threading.Timer | None = None
     """For a deferred build, it is started at the admission."""
 
@@ -100,7 +100,8 @@ class _Ticket:
 class _Deferral:
     app: Hashable
     wake: Callable[[], None]
-    is_allowed: bool = True
+    has_built: bool = False
+    """The App's own build has ended."""
 
 
 _deferral: ContextVar[_Deferral | None] = ContextVar("deferral", default=None)
@@ -141,17 +142,20 @@ class BuildMemory:
         `seconds_left` raises when the caller is to stop waiting.
         """
         deferral = _deferral.get()
-        wake = None
-        if deferral is not None and deferral.app == app and deferral.is_allowed:
-            wake, deferral.is_allowed = deferral.wake, False
-        ticket = (self._resume(app) if wake else None) or self._join(_FIRST_RESERVATION)
+        if deferral is not None and deferral.app == app and deferral.has_built:
+            deferral = None
+        # Whoever builds the App takes its place in line, or would wait for the memory that is kept for this very build.
+        ticket = self._resume(app) or self._join(_FIRST_RESERVATION, waits=deferral is None)
         while True:
-            if wake is not None:
-                self._admit_or_defer(app, ticket, wake)
+            if deferral is not None:
+                self._admit_or_defer(app, ticket, deferral)
             try:
                 while not ticket.admitted.is_set():
                     ticket.admitted.wait(min(seconds_left(), _SHORT_WAIT))
-                return build(Reservation(self.cap, ticket.size, partial(self._grow, ticket)))
+                built = build(Reservation(self.cap, ticket.size, partial(self._grow, ticket)))
+                if deferral is not None and deferral.app == app:
+                    deferral.has_built = True
+                return built
             except _Outgrown as outgrown:
                 needed, user = outgrown.needed, outgrown.user
             finally:
@@ -163,30 +167,34 @@ class BuildMemory:
                 )
             # What was measured is still growing. An estimate is for the whole build.
             size = min(2 * needed if user else max(needed, 2 * ticket.size), self.cap)
-            ticket = self._join(size if needed > self._largest_small else min(size, self._largest_small))
+            size = size if needed > self._largest_small else min(size, self._largest_small)
+            ticket = self._join(size, waits=deferral is None)
 
     @contextlib.contextmanager
     def deferring(self, app: Hashable, wake: Callable[[], None]) -> Iterator[None]:
-        """Inside this, the App's first build raises Deferred where it would wait, so that its worker is free.
+        """Inside this, a build raises Deferred where it would wait, so that the App's worker is free.
 
-        `wake` is called at the build's turn, on any thread. The caller then does the same work again. Further builds
-        wait in place, since work that needs two might otherwise never end.
+        `wake` is called at the build's turn, on any thread. The caller then does the same work again. A second build of
+        the App itself waits in place, since work that needs two might otherwise never end.
         """
         with self._lock:
-            kept = self._deferred.get(app)
-            was_woken = kept is not None and kept.admitted.is_set()
+            kept = [ticket for ticket in self._running if app in ticket.wakes]
         token = _deferral.set(_Deferral(app, wake))
         try:
             yield
         finally:
             _deferral.reset(token)
-            if kept is not None and was_woken:
-                self._give_up(app, kept)
+            for ticket in kept:
+                ticket.wakes.pop(app, None)
+                if not ticket.wakes:
+                    self._give_up(ticket)
 
-    def _join(self, size: int) -> _Ticket:
-        ticket = _Ticket(size)
+    def _join(self, size: int, *, waits: bool) -> _Ticket:
+        """A build that `waits` in place holds a thread, which the deferred ones may need. It goes before them."""
+        ticket, line = _Ticket(size), self._line_of(size)
         with self._changing():
-            self._line_of(size).append(ticket)
+            deferred = (place for place, other in enumerate(line) if waits and other.wakes)
+            line.insert(next(deferred, len(line)), ticket)
         return ticket
 
     def _leave(self, ticket: _Ticket) -> None:
@@ -201,14 +209,14 @@ class BuildMemory:
             ticket.size = size
             return True
 
-    def _admit_or_defer(self, app: Hashable, ticket: _Ticket, wake: Callable[[], None]) -> None:
-        if ticket.size <= self._largest_small:
+    def _admit_or_defer(self, app: Hashable, ticket: _Ticket, deferral: _Deferral) -> None:
+        if ticket.size <= self._largest_small and not ticket.wakes:
             ticket.admitted.wait(_SHORT_WAIT)
         with self._lock:
             if not ticket.admitted.is_set():
                 self._deferred[app] = ticket
-                ticket.wakes.append(wake)
-                ticket.expiry = threading.Timer(_KEPT_FOR, self._give_up, (app, ticket))
+                ticket.wakes[deferral.app] = deferral.wake
+                ticket.expiry = threading.Timer(_KEPT_FOR, self._give_up, (ticket,))
                 ticket.expiry.name, ticket.expiry.daemon = "build-memory", True
                 raise Deferred
 
@@ -216,16 +224,16 @@ class BuildMemory:
         with self._lock:
             return self._deferred.pop(app, None)
 
-    def _give_up(self, app: Hashable, ticket: _Ticket) -> None:
+    def _give_up(self, ticket: _Ticket) -> None:
         """Passes on the memory that was kept for a deferred build, unless the build has taken it."""
         with self._changing():
-            if self._deferred.get(app) is ticket:
+            for app in [app for app, other in self._deferred.items() if other is ticket]:
                 self._remove(self._deferred.pop(app))
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:
         """Holds the lock, and afterwards admits the builds that there is room for."""
-        wakes = []
+        wakes: list[Callable[[], None]] = []
         with self._lock:
             yield
             for line in (self._large_line, self._small_line):
@@ -233,7 +241,7 @@ class BuildMemory:
                     ticket = line.pop(0)
                     self._running.add(ticket)
                     ticket.admitted.set()
-                    wakes += ticket.wakes
+                    wakes += ticket.wakes.values()
                     if ticket.expiry is not None:
                         ticket.expiry.start()
         for wake in wakes:

@@ -5,14 +5,15 @@ are judged at our commit, so that a move within one commit is seen whole.
 """
 
 import contextlib
+import math
 import random
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from gitopsd.core.errors import BuildError, ClusterError, ProgramError, SourceError
 from gitopsd.core.inventory.inventory import Inventory
-from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.core.objects.identity import CONFIG_MAP, SECRET, Key, ObjectId
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.inputs import InputDigests, InputKind
 from gitopsd.core.spec.app import App
@@ -21,11 +22,14 @@ from gitopsd.reconcile.claim_candidates import Candidates
 from gitopsd.reconcile.destination import Destination
 from gitopsd.runtime.claim_index import Claim, ClaimIndex
 from gitopsd.runtime.fetches import FetchPending
-from gitopsd.runtime.render.inputs import BuildRequest
+from gitopsd.runtime.render.cache import MemoryPending
+from gitopsd.runtime.render.inputs import BuildRequest, can_move
 from gitopsd.runtime.services import Services
 from gitopsd.runtime.sources import SourceRevision, view_of
 
 _MOST_ACCOUNTS_ASKED = 3
+_JUST_WRITTEN = "written"
+"""Stands for an input's digest, and equals none."""
 
 
 class ClaimFinder:
@@ -71,23 +75,24 @@ class ClaimFinder:
 
         They are all of other Apps on our cluster, which need not have the right to apply the objects.
         """
-        configuration, index = self._configuration, self._index
         with self._lock:
             self._note_artifacts()
-            judged, is_first_round = {self._app}, True
-            while True:
-                with index.lock:
-                    doubted = set(index.turn_to(configuration, self._artifacts, self._inputs)) - judged
-                    if not doubted:
-                        found = [claim for claim in find(index) if claim.app.key != self._app]
-                        break
-                apps = [configuration.every_app[key] for key in doubted - self._claims.keys()]
-                judged |= doubted - self._work_out(apps, ids, matters, shares=is_first_round)
-                is_first_round = False
-            found = [
-                claim for claim in found if claim.app.key not in self._claims and self._candidates.may_claim(claim.app)
-            ]
-            return [*self._claims.values(), *found]
+            found = self._once_known(ids, find, matters)
+            if self._ask_remotes_again(matters):
+                found = self._once_known(ids, find, matters)
+            others = (claim for claim in found if claim.app.key not in self._claims)
+            return [*self._claims.values(), *(claim for claim in others if self._candidates.may_claim(claim.app))]
+
+    def note_departure(self, left_at: float) -> None:
+        """Takes the wall-clock time at which the objects left Git. Later commits then call for no further fetches."""
+        self._fetched_after = min(self._fetched_after, max(time.monotonic() - (time.time() - left_at), 0))
+
+    def note_writes(self, written: Iterable[ObjectId]) -> None:
+        """The Apps that read these objects are built again, since the watches may not show our writes yet."""
+        for object_id in written:
+            if object_id.group_kind in (CONFIG_MAP, SECRET):
+                self._inputs[InputKind.DATA, object_id.kind, object_id.namespace, object_id.name] = _JUST_WRITTEN
+        self._claims = {key: claim for key, claim in self._claims.items() if not self._disputes(claim.inputs)}
 
     def current_claim(self, app: App) -> Claim:
         """Returns one App's claim, after a fetch of its Source if that is due."""
@@ -99,23 +104,71 @@ class ClaimFinder:
         """Returns the claims that the look-ups so far could not work out."""
         return [claim for claim in self._claims.values() if claim.problem]
 
-    def _claim_of(self, app: App, matters: Callable[[App], bool]) -> Claim:
-        """A remote that has yet to answer is waited for only if the App matters."""
+    def _once_known(
+        self, ids: Collection[ObjectId], find: Callable[[ClaimIndex], list[Claim]], matters: Callable[[App], bool]
+    ) -> list[Claim]:
+        configuration, index = self._configuration, self._index
+        judged, is_first_round = {self._app}, True
+        while True:
+            with index.lock:
+                doubted = set(index.turn_to(configuration, self._artifacts, self._inputs)) - judged
+                if not doubted:
+                    return [claim for claim in find(index) if claim.app.key != self._app]
+            apps = [configuration.every_app[key] for key in doubted - self._claims.keys()]
+            judged |= doubted - self._work_out(apps, ids, matters, shares=is_first_round)
+            is_first_round = False
+
+    def _ask_remotes_again(self, matters: Callable[[App], bool]) -> bool:
+        """Renews, side by side, the claims that rest on an old answer of a remote. Returns whether there were any."""
+        with self._index.lock:
+            claims = {claim.app.key: claim for claim in self._index.asked_before(self._fetched_after)} | self._claims
+        old = (key for key, claim in claims.items() if claim.asked_after < self._fetched_after)
+        apps = list(filter(matters, filter(None, map(self._configuration.every_app.get, old))))
+        pending = None
+        for app in apps:
+            self._claims.pop(app.key, None)
+            self._index.doubt([app.key])
+            try:
+                self._claim_of(app, matters, since=self._fetched_after)
+            except FetchPending as raised:
+                pending = raised
+        if pending is not None:
+            raise pending
+        return bool(apps)
+
+    def _claim_of(self, app: App, matters: Callable[[App], bool], since: float = 0) -> Claim:
         with self._lock:
             if app.key in self._claims:
                 return self._claims[app.key]
             began, artifact = time.monotonic(), self._artifact_of(self.source_of(app))
             if self._artifacts.get(app.source_key) is not artifact:
                 self._note_artifacts()
-            try:
-                claim = self._build_claim(app, self._artifacts[app.source_key])
-            except FetchPending as pending:
-                if matters(app):
-                    raise
-                applied = _applied(self._services.stored(app.key).inventory)
-                claim = Claim(app, applied, problem=f"it is {pending.message}", artifact=artifact)
+            applied = _applied(self._services.stored(app.key).inventory)
+            if (artifact := self._artifacts[app.source_key]) is None:
+                claim = Claim(app, applied, problem="its Source has not been fetched")
+            else:
+                build = BuildRequest(app, artifact, self._ctx, since)
+                try:
+                    claim = self._recorded_claim(build) or self._built_claim(build)
+                except FetchPending as pending:
+                    if self._is_worth_waiting(pending, build, matters):
+                        raise
+                    claim = Claim(app, applied, problem=f"it is {pending.message}", artifact=artifact)
+                except (BuildError, ProgramError, SourceError, ClusterError) as error:
+                    if isinstance(error, ClusterError) and app.access == self._access:
+                        raise
+                    claim = Claim(app, applied, problem=error.message, artifact=artifact)
             self._keep(claim, began)
             return claim
+
+    def _is_worth_waiting(self, pending: FetchPending, build: BuildRequest, matters: Callable[[App], bool]) -> bool:
+        """A remote that may hang is waited for only where a deployed App has changed, and so may be the new home."""
+        app, inventory = build.app, self._services.stored(build.app.key).inventory
+        has_changed = inventory.render_key != self._services.renders.key(app, build.artifact)
+        if pending.is_slow:
+            return has_changed and bool(inventory.records) and matters(app)
+        is_in_our_commit = has_changed and self.shares_our_commit(self.source_of(app))
+        return isinstance(pending, MemoryPending) or is_in_our_commit or matters(app)
 
     def source_of(self, app: App) -> Source:
         return self._configuration.all_sources[app.source_key]
@@ -211,32 +264,28 @@ class ClaimFinder:
             return None
         if not self._services.renders.is_recorded_in(inventory, build):
             return None
-        return Claim(build.app, _applied(inventory), render_key=inventory.render_key, inputs=inventory.input_digests)
+        return self._claim(build, _applied(inventory), (), inventory.input_digests)
 
-    def _build_claim(self, app: App, artifact: Artifact | None) -> Claim:
-        inventory, renders = self._services.stored(app.key).inventory, self._services.renders
-        applied = _applied(inventory)
-        if artifact is None:
-            return Claim(app, applied, problem="its Source has not been fetched")
-        try:
-            build = BuildRequest(app, artifact, self._ctx)
-            if (claim := self._recorded_claim(build)) is not None:
-                return claim
-            desired = renders.desired(build, retry=False)
-            if self._disputes(desired.input_digests):
-                desired = renders.desired(build, retry=False, afresh=True)
-        except (BuildError, ProgramError, SourceError, ClusterError) as error:
-            if isinstance(error, ClusterError) and app.access == self._access:
-                raise
-            return Claim(app, applied, problem=error.message, artifact=artifact)
+    def _built_claim(self, build: BuildRequest) -> Claim:
+        app, renders = build.app, self._services.renders
+        desired, inventory = renders.desired(build, retry=False), self._services.stored(app.key).inventory
+        if self._disputes(desired.input_digests):
+            desired = renders.desired(build, retry=False, afresh=True)
         ids = {*desired.objects, *desired.hooks, *(entry.id for entry in (*desired.rejected, *desired.unresolved))}
         if inventory.pin is not None:
-            ids |= applied  # A pinned App also wants what it had back then.
+            ids |= _applied(inventory)  # A pinned App also wants what it had back then.
         # The scope of a kind that is not served is unknown, so the object may turn out to be any of these.
         unserved = (object_id for object_id, item in desired.objects.items() if item.resource is None)
         for found in (*unserved, *(entry.id for entry in desired.unresolved)):
             ids |= {found._replace(namespace=""), found._replace(namespace=app.spec.namespace)}
-        return Claim(app, ids, desired.scaled, render_key=renders.key(app, artifact), inputs=desired.input_digests)
+        return self._claim(build, ids, desired.scaled, desired.input_digests)
+
+    def _claim(
+        self, build: BuildRequest, ids: set[ObjectId], scaled: Collection[ObjectId], inputs: InputDigests
+    ) -> Claim:
+        key = self._services.renders.key(build.app, build.artifact)
+        asked_after = build.since if any(map(can_move, inputs)) else math.inf
+        return Claim(build.app, ids, scaled, render_key=key, inputs=inputs, asked_after=asked_after)
 
     def _disputes(self, inputs: InputDigests) -> bool:
         """Whether our build got another value for a ConfigMap or a Secret. We may have been ahead of its watch."""

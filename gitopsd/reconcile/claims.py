@@ -48,6 +48,11 @@ class Claims:
         reader, owner, digest = destination.client.reader, destination.owner, destination.digest
         return DiffContext(reader, spec, owner, digest, secrets, self._objection_to_adopting, self._is_scaled_by_others)
 
+    def before_pruning(self, left_at: float, written: Iterable[ObjectId]) -> None:
+        """Takes the time at which the last of the stale objects left Git, and what this reconcile has written."""
+        self._finder.note_departure(left_at)
+        self._finder.note_writes(written)
+
     def claimants(self, ids: Collection[ObjectId], staying: Iterable[ObjectId]) -> dict[ObjectId, Key]:
         """For those of these objects that another App wants, that App. `staying` are our other objects."""
         is_routine = self._at is not None and _is_routine_deletion(ids, staying)

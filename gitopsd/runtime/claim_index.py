@@ -3,6 +3,7 @@
 It builds nothing. It keeps what `reconcile.claim_finder` has worked out, and knows which of that may be out of date.
 """
 
+import math
 import threading
 import time
 from collections import OrderedDict, defaultdict
@@ -35,6 +36,8 @@ class Claim:
     """What it cannot be built from."""
     render_key: str = ""
     inputs: InputDigests = field(default_factory=dict)
+    asked_after: float = math.inf
+    """If it rests on a remote that can move, such as a branch: that was asked after this time."""
 
 
 def _commit_of(artifact: Artifact | None) -> object:
@@ -55,6 +58,7 @@ class ClaimIndex:
         """The Apps whose claims are unknown or may be out of date, and since when."""
         self._found_at: OrderedDict[Key, float] = OrderedDict()
         """Of the claims that rest on inputs, the oldest first."""
+        self._movable: set[Key] = set()
         self._wanting: dict[ObjectId, tuple[Key, ...]] = {}
         self._scaling: dict[ObjectId, tuple[Key, ...]] = {}
         self._readers: defaultdict[InputKey, dict[str, set[Key]]] = defaultdict(dict)
@@ -97,6 +101,8 @@ class ClaimIndex:
                 return
             self._drop(key)
             self._claims[key] = claim
+            if claim.asked_after < math.inf:
+                self._movable.add(key)
             _enter(self._wanting, claim.ids, key)
             _enter(self._scaling, claim.scaled, key)
             for input_key, digest in claim.inputs.items():
@@ -108,6 +114,9 @@ class ClaimIndex:
 
     def scaling(self, workload: ObjectId) -> list[Claim]:
         return self._sure(self._scaling.get(workload, ()))
+
+    def asked_before(self, moment: float) -> list[Claim]:
+        return [claim for claim in self._sure(self._movable) if claim.asked_after < moment]
 
     def wanting_any(self, matches: Callable[[ObjectId], bool]) -> list[Claim]:
         """Goes over all objects, which only the deletion of a Namespace or a CRD needs."""
@@ -138,6 +147,7 @@ class ClaimIndex:
     def _drop(self, key: Key) -> None:
         self._doubted.pop(key, None)
         self._found_at.pop(key, None)
+        self._movable.discard(key)
         if (claim := self._claims.pop(key, None)) is None:
             return
         _remove(self._wanting, claim.ids, key)

@@ -181,7 +181,7 @@ class Fetches:
         """Returns what `ask` gave at or after `since`, or raises its error. With no `since`, any earlier value serves.
 
         `cached` is tried first, on the caller's thread, and must not ask a remote. `app` is the App that is built. If
-        that is for another's sake, a remote that is slow or fails counts as unchanged, or else as failed.
+        that is for another's sake, a remote that is slow or fails counts as unchanged, if it has ever answered.
         """
         answer: _Answer[T] = self._answer_at(remote.key)
         with answer.reading:
@@ -196,7 +196,7 @@ class Fetches:
         error, value, is_for_another = answer.error, answer.value, self.is_for_another(app)
         if pending is not None:
             pending.is_slow |= error is not None
-            if not (is_for_another and pending.is_slow):
+            if not (is_for_another and pending.is_slow) or (value is None and error is None):
                 raise pending
         if value is None:
             raise error.copy() if error else SourceError(f"{remote.what} has not been fetched yet")

@@ -1,5 +1,6 @@
 """Builds share a budget of memory, and each has a cap. The budget's rules come first, and then the real programs."""
 
+import contextlib
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -121,16 +122,27 @@ def test_a_build_that_stops_waiting_leaves_the_line(builds):
     assert builds.start("third", 150)
 
 
-def test_a_deferred_build_keeps_its_place_and_all_its_work_is_woken(builds):
+def test_a_deferred_build_keeps_its_place_and_is_woken_at_its_turn(builds):
     woken = []
     assert builds.start("first", 600)
     assert not builds.attempt("second", 600, woken) and not builds.attempt("third", 600, woken)
     assert not builds.attempt("second", 600, woken)
     builds.end("first", leaving=set())
-    eventually(lambda: woken == ["second", "second"])
-    assert not builds.attempt("third", 600, [])
+    eventually(lambda: woken == ["second"])
+    assert not builds.attempt("third", 600, woken)
     assert builds.attempt("second", 600, woken)
-    assert woken[2:] == ["third"] and builds.attempt("third", 600, woken)
+    assert woken[1:] == ["third"] and builds.attempt("third", 600, woken)
+
+
+@pytest.mark.parametrize("defers", [True, False], ids=["another App's reconcile", "a plan"])
+def test_whoever_builds_an_app_takes_the_memory_that_is_kept_for_it(builds, defers):
+    woken = []
+    assert builds.start("first", 600)
+    assert not builds.attempt("second", 600, woken)
+    builds.end("first", leaving=set())
+    eventually(lambda: woken)
+    with builds.budget.deferring("other", lambda: None) if defers else contextlib.nullcontext():
+        assert builds.budget.run("second", lambda reservation: reservation.size, pytest.fail) >= 600 * MIB
 
 
 @pytest.mark.parametrize("comes_back", [True, False])

@@ -3,9 +3,10 @@
 import os
 import threading
 
-from gitopsd.build import builder
+from gitopsd.build import builder, memory
 from gitopsd.core.limits import MIB
 from tests.drift.support import edit, value_of
+from tests.pruning.support import uids
 from tests.support import objects
 from tests.support.waiting import eventually
 
@@ -82,3 +83,49 @@ def test_a_build_over_its_cap_fails_alone_and_is_not_run_again(gitops, tools, tm
 
     gitops.repo.commit({"greedy/templates/a.yaml": objects.config_map("modest")})
     daemon.sync("greedy").ok()
+
+
+def on_a_large_base(gitops, names):
+    gitops.remove("web")
+    for name in names:
+        gitops.app(name, path=name)
+    overlays = {
+        f"{name}/kustomization.yaml": {"namePrefix": f"{name}-", "resources": ["../base", "../old"]} for name in names
+    }
+    old = {"old/kustomization.yaml": "resources: [a.yaml]", "old/a.yaml": objects.config_map("old")}
+    gitops.repo.commit(overlays | large_app("base") | old)
+    daemon = gitops.daemon(concurrency=8, build_memory=256 * MIB)
+    assert all(report["ready"] for report in daemon.sync().values())
+    return daemon
+
+
+def test_large_apps_that_need_each_others_claims_all_prune(gitops, cluster, namespace, monkeypatch):
+    monkeypatch.setattr(memory, "_KEPT_FOR", 3600)
+    daemon = on_a_large_base(gitops, "abcd")
+    gitops.repo.commit({"old/a.yaml": objects.config_map("new")})
+    assert all(report["ready"] for report in daemon.sync().values())
+    assert uids(cluster, namespace).keys() == {f"{app}-{name}" for app in "abcd" for name in ("base", "new")}
+
+
+def test_an_app_that_waits_for_memory_says_so_and_is_repaired(gitops, cluster, namespace, monkeypatch):
+    daemon = on_a_large_base(gitops, "ab")
+    build, built, release = builder.build, [], threading.Event()
+
+    def slow_build(app, *arguments, **options):
+        result = build(app, *arguments, **options)
+        built.append(app.key.name)
+        release.wait(120)
+        return result
+
+    monkeypatch.setattr(builder, "build", slow_build)
+    gitops.repo.commit({"old/a.yaml": objects.config_map("old", {"key": "newer"})})
+    daemon.request("POST", "/api/v1/sync")
+    try:
+        [waiting] = {"a", "b"} - set(eventually(lambda: built, 60))
+        eventually(lambda: daemon.app(waiting)["message"].startswith("waiting for memory"))
+        assert not daemon.app(waiting)["ready"]
+        edit(cluster, namespace, f"{waiting}-old")
+        eventually(lambda: value_of(cluster, namespace, f"{waiting}-old") == "value")
+    finally:
+        release.set()
+    eventually(lambda: value_of(cluster, namespace, f"{waiting}-old") == "newer", 60)

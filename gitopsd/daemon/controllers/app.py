@@ -14,7 +14,6 @@ from functools import partial
 
 import structlog
 
-from gitopsd.build.memory import Deferred
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.objects.identity import Key, ObjectId
@@ -126,13 +125,7 @@ class AppController:
             item.bound[:0] = unanswered.bound
         # A trigger by name holds for as long as the App waits for its dependencies.
         manual = Cause.BY_NAME in item.causes or (unanswered is not None and Cause.BY_NAME in unanswered.causes)
-        try:
-            with self._services.build_memory.deferring(key, partial(self._put_back, key, item, manual=manual)):
-                result = self._attempt(key, app, item, manual=manual)
-        except Deferred:
-            # Unlike a postponed item, this one waits by itself, so that repairs from the last build can pass it.
-            log.info("waiting for memory to build", app=str(key))
-            return
+        result = self._attempt(key, app, item, manual=manual)
         try:
             # A wait in which nothing was repaired is no reconcile to report.
             is_news = result is not None and (result.pending is None or (app is not None and item.is_about_live))
@@ -154,17 +147,13 @@ class AppController:
                 self._queue.add(dependent, Cause.DEPENDENCY)
             self._status_cache.processed(key)
 
-    def _put_back(self, key: Key, item: AppItem, *, manual: bool) -> None:
-        self._queue.put_all([(key, replace(item, causes=item.causes | Cause.BY_NAME if manual else item.causes))])
-
     def _attempt(self, key: Key, app: App | None, item: AppItem, *, manual: bool) -> ReconcileResult | None:
+        services, wake = self._services, partial(self._queue.add, key, Cause.FETCHED)
         try:
-            with self._services.fetches.deferring(key):
+            with services.fetches.deferring(key), services.build_memory.deferring(key, wake):
                 return self._release_or_finalize(key) if app is None else self._reconcile(app, item, manual=manual)
         except FetchPending as pending:
             return waiting(ReconcileResult(AppStatus(key)), pending)
-        except Deferred:
-            raise
         except GitopsdError as error:
             return failed(key, error)
         except Exception:

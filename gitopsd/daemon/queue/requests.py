@@ -29,7 +29,7 @@ class Cause(Flag):
     INPUT = auto()
     """Something that a build consulted has changed, and the daemon has seen it."""
     FETCHED = auto()
-    """A remote that it waits for has answered, failed, or turned out to be slow."""
+    """A remote that it waits for has answered, failed, or turned out to be slow; or there is memory for a build."""
     ASKED = auto()
     """A trigger, an approval, or a new spec."""
     BY_NAME = auto()

@@ -245,6 +245,7 @@ class _Rollout:
         workloads = (object_id for object_id, record in self._txn.records.items() if record.used_before)
         self._pruned = self._pruner.prune(
             self._request,
+            written=self._changes.written,
             still_rolling=set(filter(self._is_rolling, workloads)),
             report_only_because="" if self._mode.prunes_and_saves else self._plan.decision.why,
         )

@@ -82,6 +82,7 @@ class Pruner:
         self,
         request: Request,
         *,
+        written: Collection[ObjectId] = (),
         still_rolling: Collection[ObjectId] = (),
         report_only_because: str = "",
     ) -> PruneResult:
@@ -89,7 +90,7 @@ class Pruner:
         result = self._result
         try:
             self._judge()
-            self._ask_other_apps()
+            self._ask_other_apps(written)
             self._assess_impacts()
             is_too_many = self._require_approval(request)
             approved = {object_id for object_id in self._doomed() if self._records[object_id].approved}
@@ -178,11 +179,12 @@ class Pruner:
         found = client.reader.get(resource, object_id.namespace, object_id.name)
         return None if found is None else summarize(found, self._destination.digest)
 
-    def _ask_other_apps(self) -> None:
+    def _ask_other_apps(self, written: Collection[ObjectId]) -> None:
         """An object that another App wants, or may want, is left for that App to adopt."""
         if not (doomed := self._doomed()):
             return
         claims, result = self._claims, self._result
+        claims.before_pruning(max(self._records[object_id].left_at or time.time() for object_id in doomed), written)
         staying = (object_id for object_id, record in self._records.items() if not record.stale)
         claimants, app_set = claims.claimants(doomed, staying), claims.failing_app_set()
         # A child App whose directory goes with it cannot be built, and would block its own removal.

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
+import structlog
+
 from gitopsd import __version__
 from gitopsd.build import builder
-from gitopsd.build.memory import BuildMemory, OverCapError, Reservation
+from gitopsd.build.memory import BuildMemory, Deferred, OverCapError, Reservation
 from gitopsd.core.errors import BuildError, ProgramError, SourceError
 from gitopsd.core.inventory.history import Revision, app_at, deployed
 from gitopsd.core.inventory.inventory import Inventory
@@ -30,7 +32,13 @@ from gitopsd.runtime.render.key_index import KeyIndex, RecordingArtifact
 from gitopsd.runtime.render.stabilize import Stabilizer, prepared
 from gitopsd.state.inventories import Inventories
 
+log = structlog.get_logger()
+
 BuildFailure = BuildError | ProgramError | SourceError
+
+
+class MemoryPending(FetchPending):
+    """A build waits for its turn at the memory. The reconcile gives its worker back, as it does for a remote."""
 
 
 class _Keyed(NamedTuple):
@@ -112,7 +120,11 @@ class RenderCache:
         renders = self._renders_of(app.key)
         known = renders.earlier
         if known is None or known.today is not app or known.spec != revision.spec:
-            known = renders.earlier = _Earlier(app, revision.spec, app_at(app, revision), _Slot())
+            # While the head waits, the last build is often that revision's. A release's depends on where it stands.
+            last = renders.latest.built
+            is_reusable = last is not None and isinstance(last.result, DesiredSet) and last.result.release is None
+            slot = _Slot(built=last if is_reusable else None)
+            known = renders.earlier = _Earlier(app, revision.spec, app_at(app, revision), slot)
         return known.app
 
     def key_at(self, app: App, artifact: Artifact) -> RenderKey:
@@ -189,6 +201,9 @@ class RenderCache:
                     desired = release.build(build, describes, partial(self.has_other_inputs, build_request))
                 succeeded = True
                 return _Built(key, inputs.input_digests, desired)
+            except Deferred:
+                log.info("waiting for memory to build", app=str(build_request.app.key))
+                raise MemoryPending(f"memory to build {build_request.app.key}", is_slow=False) from None
             except (BuildError, ProgramError, SourceError) as error:
                 return _Built(key, inputs.input_digests, error.copy())  # The original's frames hold the manifests.
             finally:

@@ -79,6 +79,16 @@ def digest_of_path(artifact: Artifact, path: str) -> str:
     return entry.digest if entry else ""
 
 
+def can_move(input_key: InputKey) -> bool:
+    """Whether a remote may give another answer at any time, as for a branch, a range of versions or a file."""
+    if input_key[0] == InputKind.CHART:
+        from gitopsd.source.helm.versions import is_exact
+
+        request = ChartRequest(*input_key[1:])
+        return not (request.digest or is_exact(request.version))
+    return input_key[0] == InputKind.FILE or (input_key[0] == InputKind.GIT and not is_full_hash(input_key[2]))
+
+
 class InputResolver:
     def __init__(
         self,

@@ -1,7 +1,9 @@
+import threading
 from functools import partial
 
 import pytest
 
+from gitopsd.runtime.fetches import Fetches
 from tests.pruning.support import app_of, having, maps, split, uids
 from tests.support.git_server import GitServer
 from tests.support.objects import config_map, manifest
@@ -145,3 +147,78 @@ def test_a_move_into_a_chart_of_a_twin_source_keeps_the_object(tools, gitops, cl
     api.sync("a")
     eventually(lambda: app_of(cluster, namespace, "moved") == "b", 60)
     assert uids(cluster, namespace) == before
+
+
+@pytest.fixture
+def remote_base(gitops, make_repo):
+    """The App `a` has the object `moved`, and the App `b`, in another repository, has a remote base."""
+    base, other = make_repo(), make_repo()
+    base.commit({"kustomization.yaml": "resources: [all.yaml]", "all.yaml": maps("b")})
+    with GitServer(base.path) as server:
+        server.repo, server.user = base, other
+        split(gitops, "a")
+        gitops.source("other", url=other.url)
+        gitops.app("b", sourceRef={"name": "other"}, kustomize={"allowRemote": ["*"]})
+        gitops.repo.commit({"a/all.yaml": maps("a", "a2"), "a/moved.yaml": maps("moved")})
+        yield server
+
+
+@pytest.mark.parametrize("ref", ["a branch", "a commit that is slow to fetch"])
+def test_a_move_into_a_remote_base_keeps_the_object(gitops, cluster, namespace, remote_base, monkeypatch, ref):
+    def refer_to(name):
+        remote_base.user.commit({"kustomization.yaml": {"resources": [f"{remote_base.url}?ref={name}"]}})
+
+    refer_to("main" if ref == "a branch" else remote_base.repo.head)
+    api = gitops.daemon()
+    api.sync()
+    before, answers = uids(cluster, namespace), threading.Event()
+    commit = remote_base.repo.commit({"all.yaml": maps("b", "moved")})
+    if ref != "a branch":
+        refer_to(commit)
+        remote_base.on_request = lambda: answers.wait(60)
+    gitops.repo.commit({"a/moved.yaml": None})
+    api.request("POST", "/api/v1/sync?app=a")
+    if ref != "a branch":
+        slow, note_slow = [], Fetches.note_slow
+        monkeypatch.setattr(Fetches, "note_slow", lambda *arguments: (note_slow(*arguments), slow.append(1)))
+        eventually(lambda: slow)
+        assert api.request("POST", "/api/v1/sync?app=a&wait=true&timeout=1s")[0] == 504
+        answers.set()
+    api.sync("a")
+    api.sync("b")
+    eventually(lambda: app_of(cluster, namespace, "moved") == "b", 60)
+    assert uids(cluster, namespace) == before
+
+
+def test_a_move_by_a_variable_that_the_app_itself_deploys_keeps_the_object(proxied, proxy, cluster, namespace):
+    def files(name):
+        return {"a/variables.yaml": config_map("variables", {"name": name}, namespace=proxied.state_namespace)}
+
+    split(proxied, "a")
+    proxied.app("b", path="b", postBuild=VARIABLES, dependsOn=[{"name": "a"}])
+    proxied.repo.commit(files("other") | {"a/moved.yaml": maps("moved"), "b/all.yaml": maps("b", "${name}")})
+    api = proxied.daemon()
+    api.ready("b")
+    before = uids(cluster, namespace)["moved"]
+
+    proxy.silence_watches()
+    proxied.repo.commit(files("moved") | {"a/moved.yaml": None})
+    assert "moving to" in api.sync("a").row("moved")["message"]
+    assert uids(cluster, namespace)["moved"] == before
+
+
+def test_later_commits_do_not_make_a_deletion_fetch_again(gitops, cluster, namespace, elsewhere):
+    gitops.app("far", sourceRef={"name": "other"})
+    gitops.source(interval="100ms")
+    gitops.repo.commit({f"{name}.yaml": maps(name) for name in "abc"})
+    api, answers = gitops.daemon(), threading.Event()
+    api.sync()
+    elsewhere.requests.clear()
+    elsewhere.on_request = lambda: answers.wait(60)
+    gitops.repo.commit({"c.yaml": None})
+    eventually(lambda: "deletions are waiting" in api.app()["message"])
+    asked_after = gitops.repo.commit({"README.md": "1"})
+    eventually(lambda: api.app()["revision"] == asked_after)
+    answers.set()
+    eventually(lambda: "c" not in uids(cluster, namespace), 60)
+    assert len(elsewhere.requests) == 1
