@@ -1,15 +1,18 @@
 """Says which other App wants an object. Moves, renames and conflicts between Apps are all decided from this."""
 
 import contextlib
+import time
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.inventory.inventory import Inventory
+from gitopsd.core.inventory.inventory import Inventory, Record
 from gitopsd.core.objects.identity import SECRET, VOLUMES, Key, ObjectId, Owner
 from gitopsd.core.render.inputs import InputDigests
-from gitopsd.core.spec.app import AppSpec
+from gitopsd.core.spec.app import App, AppSpec
+from gitopsd.reconcile import children
 from gitopsd.reconcile.claim_candidates import Candidates
 from gitopsd.reconcile.claim_finder import ClaimFinder
 from gitopsd.reconcile.destination import Destination
@@ -19,6 +22,8 @@ from gitopsd.runtime.services import Services
 from gitopsd.runtime.sources import SourceRevision, origin_of, view_of
 from gitopsd.ssa.contents import may_own_volumes
 from gitopsd.ssa.diff.context import DiffContext
+
+_LONGEST_WAIT_FOR_A_PARENT = 300.0
 
 
 class Claims:
@@ -39,7 +44,7 @@ class Claims:
         self._services, self._configuration = services, services.configuration
         self._app, self._access = destination.owner.app, destination.access
         self._at, self._source, self._fetched_after = at, at.source if at else None, fetched_after
-        self._candidates = Candidates(services, destination)
+        self._ctx, self._candidates = destination.client.ctx, Candidates(services, destination)
         self._finder = ClaimFinder(services, destination, self._candidates, at, fetched_after, inputs or {})
         self._changed: dict[tuple[Key, str], bool] = {}
 
@@ -134,6 +139,23 @@ class Claims:
                 return True
         return state.artifact is None or state.artifact.revision.id != at.id
 
+    def lagging_parent(self, leaving: Collection[Record]) -> Key | None:
+        """An App that deploys Apps from our commits, and whose change to them is not in the configuration yet.
+
+        One of those Apps may want the objects that are leaving. A parent is given its own timeout, at most.
+        """
+        services, configuration, at = self._services, self._configuration, self._at
+        if at is None or at.is_past or not (services.role.is_daemon and services.settings.crds):
+            return None
+        latest = max(leaving, key=lambda record: record.left_at)
+        for key in sorted({self._app, *configuration.children}):
+            if (parent := configuration.every_app.get(key)) is None or parent.access.secret:
+                continue
+            is_overdue = time.time() - latest.left_at > min(parent.spec.timeout, _LONGEST_WAIT_FOR_A_PARENT)
+            if not is_overdue and self._is_lagging(parent, at, latest.left_after):
+                return key
+        return None
+
     def last_commit_as_applied(self, build: BuildRequest, inventory: Inventory) -> str:
         """The newest commit that still had what the inventory lists. Other Apps' changes are looked for after it.
 
@@ -196,6 +218,33 @@ class Claims:
             if expansion.bears_on(app) and not all(self._is_newest(source, commit) for source, commit in commits):
                 return key
         return None
+
+    def _is_lagging(self, parent: App, at: SourceRevision, last_seen_in: str) -> bool:
+        services, source = self._services, self._finder.source_of(parent)
+        if parent.key == self._app:  # It has applied its objects by the time that it prunes.
+            return children.has_unread_children(services, self._configuration, parent)
+        is_shared = self._finder.shares_our_commit(source)
+        if not (self._has_our_chart(parent) or (is_shared and self._is_touched(parent, at, last_seen_in))):
+            return False
+        artifact = at.artifact if is_shared else services.sources.of(source).artifact
+        if artifact is None or not children.is_about_to_apply(services, BuildRequest(parent, artifact, self._ctx)):
+            return children.has_unread_children(services, self._configuration, parent)
+        if is_shared and source.key != at.source.key:  # Its next poll may be far off.
+            services.sources.request(source, unless_asked_after=self._fetched_after)
+        return True
+
+    def _has_our_chart(self, app: App) -> bool:
+        """Whether the App's chart comes from our commits. Its render key does not show a change to that."""
+        source = self._configuration.sources.get(app.chart_source_key) if app.chart_source_key else None
+        return source is not None and self._finder.shares_our_commit(source)
+
+    def _is_touched(self, app: App, at: SourceRevision, since: str) -> bool:
+        """Whether a commit after that one changed the files of an App that shares ours."""
+        inventory = self._services.stored(app.key).inventory
+        if inventory.render_key != self._services.renders.key(app, at.artifact):
+            return self._may_have_gained(Claim(app, (), artifact=at.artifact), since)
+        later = takewhile(lambda commit: commit != since, self._services.commits_of(at.source))
+        return inventory.revision in (at.id, *later)
 
     def _is_newest(self, key: Key, commit: str | None) -> bool:
         sources, source, ours = self._services.sources, self._configuration.sources[key], self._source

@@ -16,8 +16,9 @@ from gitopsd.config.resources import Declared, Listing, Name, ResourceEntry, rea
 from gitopsd.config.schema import API_VERSION
 from gitopsd.core.errors import ConflictError, GitopsdError
 from gitopsd.core.fleet import departures
-from gitopsd.core.fleet.configuration import Configuration
-from gitopsd.core.objects.identity import APP_KINDS, NAMESPACE, Json, Key, ObjectId, group_of
+from gitopsd.core.fleet.configuration import DOCUMENT_KINDS, Configuration
+from gitopsd.core.fleet.configuration import is_document as is_document
+from gitopsd.core.objects.identity import APP_KINDS, NAMESPACE, Json, Key, ObjectId
 from gitopsd.core.plan.plan_id import plan_id_of
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact
@@ -39,9 +40,6 @@ from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import STATE_TIMEOUT, Services
 from gitopsd.runtime.sources import view_of
 from gitopsd.state.departures import read_departures
-
-KINDS = ("Source", "App", "AppSet")
-_GROUP = group_of(API_VERSION)
 
 
 class Cause(NamedTuple):
@@ -311,7 +309,7 @@ def live_entries(services: Services, namespaces: Collection[str] = ()) -> dict[N
     home, found = services.home.with_timeout(STATE_TIMEOUT), []
     # A daemon that may not list all namespaces follows only its own.
     fallback = sorted({services.settings.state_namespace, *(() if services.role.is_daemon else namespaces)} - {""})
-    for kind in KINDS:
+    for kind in DOCUMENT_KINDS:
         scopes = [""]
         for scope in scopes:
             try:
@@ -335,10 +333,6 @@ def entries_of(services: Services, objects: Iterable[Json]) -> dict[Name, Resour
         is_tenant = trust.is_tenant(name[1].namespace, settings.state_namespace, settings.trusted_namespaces)
         entries[name] = read_entry(name, declared, is_tenant=is_tenant)
     return entries
-
-
-def is_document(object_id: ObjectId) -> bool:
-    return object_id.group == _GROUP and object_id.kind in KINDS
 
 
 def _unapplied_documents(services: Services, app: App) -> Iterator[Json]:

@@ -7,15 +7,21 @@ from functools import cached_property
 from typing import TypeVar
 
 from gitopsd.core.errors import NotFoundError
-from gitopsd.core.objects.identity import SHARD_LABEL, Key, shard_title
+from gitopsd.core.objects.identity import APP_KINDS, SHARD_LABEL, Key, ObjectId, owner_of, shard_title
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.app_set import AppSet
+from gitopsd.core.spec.common import Document
 from gitopsd.core.spec.notifier import Notifier
 from gitopsd.core.spec.source import NO_SOURCE, Source
 from gitopsd.core.status import AppStatus
 
 T = TypeVar("T")
+V = TypeVar("V")
+
+DOCUMENT_KINDS = ("Source", "App", "AppSet")
+"""The kinds of custom resources that decide what is deployed."""
+_GROUP = APP_KINDS[0][0]
 
 
 @dataclass(frozen=True)
@@ -109,6 +115,17 @@ class Configuration:
         settings = ((key, app.spec.release) for key, app in self.every_app.items())
         return _grouped((release.release_name_for(key.name), key) for key, release in settings if release)
 
+    @cached_property
+    def children(self) -> Mapping[Key, list[ObjectId]]:
+        """For each App that deploys Sources, Apps or AppSets, those resources. Their labels name it."""
+        documents: list[Document] = [*self.sources.values(), *self.every_app.values(), *self.app_sets.values()]
+        return _grouped(
+            (owner.app, ObjectId(_GROUP, one.provenance.kind, *one.key))
+            for one in documents
+            if one.provenance.uid and one.provenance.app_set is None
+            if (owner := owner_of({"metadata": {"labels": one.metadata.labels}}))
+        )
+
     def with_expansions(self, expansions: Mapping[Key, Expansion]) -> "Configuration":
         """Unlike `replace`, this keeps the cached look-ups, none of which rests on the expansions."""
         other = copy.copy(self)
@@ -144,10 +161,14 @@ class Configuration:
 EMPTY = Configuration({}, {})
 
 
-def _grouped(pairs: Iterable[tuple[T, Key]]) -> dict[T, list[Key]]:
-    groups: dict[T, list[Key]] = {}
-    for group, key in pairs:
-        groups.setdefault(group, []).append(key)
+def is_document(object_id: ObjectId) -> bool:
+    return object_id.group == _GROUP and object_id.kind in DOCUMENT_KINDS
+
+
+def _grouped(pairs: Iterable[tuple[T, V]]) -> dict[T, list[V]]:
+    groups: dict[T, list[V]] = {}
+    for group, member in pairs:
+        groups.setdefault(group, []).append(member)
     return groups
 
 

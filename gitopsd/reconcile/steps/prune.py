@@ -309,9 +309,9 @@ class Pruner:
     def _delete_in_order(self, *, dry_run: bool) -> None:
         """Deletes one group after another. A deletion that fails, or has to be waited for, stops the later ones."""
         doomed, result = set(self._doomed()), self._result
-        if doomed and not dry_run and self._claims.may_be_outdated():
+        if doomed and not dry_run and (why := self._reason_to_wait(doomed)):
             result.retry = result.waiting = True
-            self._put_off(doomed, "not deleted yet, as a newer commit may have it")
+            self._put_off(doomed, f"not deleted yet, as {why}")
             return
         held = [self._stale[object_id] for object_id in self._judged(PruneAction.HOLD)]
         ordered = [self._stale[object_id] for object_id in self._going()]
@@ -327,6 +327,14 @@ class Pruner:
                     self._delete_group([stale.id for stale in due], dry_run=dry_run)
             earlier += [stale.id for stale in group]
         self._await_terminating([], earlier)
+
+    def _reason_to_wait(self, doomed: Collection[ObjectId]) -> str:
+        """Says why the claims that we went by may be about to change, if they may."""
+        if self._claims.may_be_outdated():
+            return "a newer commit may have it"
+        if parent := self._claims.lagging_parent([self._records[object_id] for object_id in doomed]):
+            return f"the App {parent} is changing the Apps that it deploys, and one may want it"
+        return ""
 
     def _obstacle_to(self, group: Sequence[StaleObject], earlier: list[ObjectId]) -> str:
         """Says why the group cannot be deleted yet, if it cannot."""
