@@ -2,7 +2,8 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,15 +14,19 @@ from gitopsd.core.objects.identity import Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.wait_condition import WaitCondition, WaitResult, judge
 from gitopsd.core.spec.app import App
-from gitopsd.core.spec.source import NO_SOURCE
 from gitopsd.daemon.queue.queues import Queues
+from gitopsd.daemon.queue.requests import AppItem, Cause, Countdown
 from gitopsd.daemon.queue.timers import back_off
 from gitopsd.daemon.queue.workqueue import PlainItem, WorkQueue
 from gitopsd.daemon.status_cache import StatusCache
+from gitopsd.reconcile import children
 from gitopsd.runtime.services import Services
 from gitopsd.source.driver import HasHistory
 
 _LONGEST_PAUSE_BETWEEN_FETCHES = 10.0
+_PAUSE_FOR_RESOURCES = 0.5
+_LONGEST_WAIT_FOR_RESOURCES = 30.0
+"""A resource in a namespace that the daemon does not follow never reaches the configuration."""
 
 
 @dataclass(eq=False)
@@ -37,6 +42,12 @@ class Wait:
     fetches: int = 0
     descendants: dict[tuple[Key, str], bool] = field(default_factory=dict)
     """Says, by Source and commit, whether that commit contains the awaited one."""
+    configured_before: Collection[Key] | None = None
+    """The Apps that there were when the wait began."""
+    chart_reconciles: dict[Key, "Future[None]"] = field(default_factory=dict)
+    """For each App whose chart's Source has the commit, a reconcile that began after that."""
+    unread_since: float | None = None
+    """Since when only the resources that these Apps deploy have been waited for."""
 
     def __post_init__(self) -> None:
         self.future.add_done_callback(lambda _: self.reconciled.cancel())
@@ -67,6 +78,7 @@ class Waiters:
         with self._lock:
             del self._waits[wait]
         self._queues.timers.cancel(("awaited", id(wait)))
+        self._queues.timers.cancel(("resources", id(wait)))
 
     def _app_processed(self, app: Key) -> None:
         with self._lock:
@@ -92,6 +104,10 @@ class Waiters:
             try:
                 if (verdicts := self._verdicts(wait)) is not None:
                     wait.future.set_result(verdicts)
+                elif self._services.settings.crds and not wait.is_manual:
+                    # No signal tells of a resource that was deleted, or that turned out to be invalid.
+                    look = partial(self._look_soon, wait)
+                    self._queues.timers.within(("resources", id(wait)), _PAUSE_FOR_RESOURCES, look)
             except Exception as error:
                 wait.future.set_exception(error)
 
@@ -101,53 +117,105 @@ class Waiters:
         apps = self._apps_of(wait, configuration)
         if configuration.app_sets and not (apps or wait.reconciled.done()):
             return None
+        having: set[Key] = set()
         if wait.condition.revision:
-            apps = self._within_reach(wait, apps)
+            apps, having = self._within_reach(wait, apps)
         if not wait.reconciled.done():
             return None
         wait.reconciled.result()
         if self._services.configuration is not configuration:
             self._look_soon(wait)
             return None
+        if not self._have_built_charts(wait, apps, having):
+            return None
         verdicts = []
         for app in apps:
-            if (verdict := self._verdict(wait, app)) is None:
+            by_chart = app.chart_source_key in having and app.source_key not in having
+            if (verdict := self._verdict(wait, app, by_chart=by_chart)) is None:
                 return None
             if verdict.failure_reason == Reason.OUT_OF_SYNC and app.spec.mode == "manual" and wait.trigger_again:
                 wait.reconciled, wait.trigger_again = wait.trigger_again(), None
                 wait.reconciled.add_done_callback(lambda _: self._look_soon(wait))
                 return None
             verdicts.append(verdict)
-        return verdicts
+        return None if self._awaits_children(wait, apps, configuration) else verdicts
 
     def _apps_of(self, wait: Wait, configuration: Configuration) -> list[App]:
-        """Returns the Apps to wait for. Generated ones come and go with the commits that are waited for."""
-        if wait.is_manual or not configuration.app_sets:
+        """Returns the Apps to wait for. Generated ones and children come and go with the commits."""
+        if wait.is_manual:
             return [configuration.app_named(str(key)) for key in wait.apps]
-        known = {key: configuration.apps[key] for key in wait.apps if key in configuration.apps}
-        sources = {app.source_key for app in known.values()} or configuration.all_sources
-        for key, app in configuration.apps.items():
-            if app.provenance.app_set is not None and app.source_key in sources:
-                known[key] = app
+        if wait.configured_before is None:
+            wait.configured_before = configuration.apps.keys()
+        if configuration.app_sets or self._services.settings.crds:
+            known = {key: configuration.apps[key] for key in wait.apps if key in configuration.apps}
+        else:
+            known = {key: configuration.app_named(str(key)) for key in wait.apps}
+        followed = {app.source_key for app in known.values()}
+        for source in followed or configuration.all_sources:
+            for key in configuration.followers.get(source, ()):
+                origin = configuration.apps[key].provenance
+                if origin.app_set is not None or (origin.uid and source in followed):
+                    known[key] = configuration.apps[key]
+            if wait.condition.revision:
+                known |= {key: configuration.apps[key] for key in configuration.chart_users.get(source, ())}
+        known |= _new_children(configuration, known, wait.configured_before)
         with self._lock:
             if wait in self._waits:
                 self._waits[wait] = frozenset(known)
         return [known[key] for key in sorted(known)]
 
-    def _within_reach(self, wait: Wait, apps: list[App]) -> list[App]:
-        """Keeps the Apps whose Source has the commit. If none has, keeps all that follow Git and fetches again."""
-        services = self._services
-        sources = {app.source_key: services.configuration.all_sources[app.source_key] for app in apps}
-        heads = {
-            key: services.sources.of(source).artifact for key, source in sources.items() if source is not NO_SOURCE
-        }
+    def _within_reach(self, wait: Wait, apps: list[App]) -> tuple[list[App], set[Key]]:
+        """Returns the Apps that take their files or their chart from a Source with the commit, and those Sources.
+
+        If none has it, this keeps all Apps that follow Git, and fetches again.
+        """
+        services, configured = self._services, self._services.configuration.sources
+        used = {key for app in apps for key in (app.source_key, app.chart_source_key) if key and key in configured}
+        heads = {key: services.sources.of(configured[key]).artifact for key in used}
         if not heads:
             raise GitopsdError("none of these Apps follows a Git repository", reason=Reason.NO_SOURCE)
         having = {key for key, head in heads.items() if head and self._has_commit(wait, key, head.revision.id)}
         if not having:
             pause = back_off(wait.fetches + 1, _LONGEST_PAUSE_BETWEEN_FETCHES)
             self._queues.timers.within(("awaited", id(wait)), pause, partial(self._fetch_again, wait, list(heads)))
-        return [app for app in apps if app.source_key in (having or heads)]
+        reach = having or heads
+
+        def may_have_it(app: App) -> bool:
+            is_new = wait.configured_before is not None and app.key not in wait.configured_before
+            is_unfetched = app.source_key in heads and heads[app.source_key] is None
+            return (is_new and is_unfetched) or app.source_key in reach or app.chart_source_key in reach
+
+        return list(filter(may_have_it, apps)), having
+
+    def _have_built_charts(self, wait: Wait, apps: list[App], having: set[Key]) -> bool:
+        """No status names the commit of a chart's Source, so each such App is reconciled once that has the commit."""
+        users = [app.key for app in apps if app.chart_source_key in having and app.chart_source_key != app.source_key]
+        for key in users:
+            if key not in wait.chart_reconciles:
+                countdown = Countdown(1)
+                wait.chart_reconciles[key] = countdown.future
+                countdown.future.add_done_callback(lambda _: self._look_soon(wait))
+                self._queues.apps.put_all([(key, AppItem(Cause.INPUT, waiters=[countdown]))])
+        return all(wait.chart_reconciles[key].done() for key in users)
+
+    def _awaits_children(self, wait: Wait, apps: list[App], configuration: Configuration) -> bool:
+        """Whether one of the Apps has changed a resource, or is about to prune one, and the configuration lags."""
+        services = self._services
+        if wait.is_manual or not services.settings.crds:
+            return False
+
+        def lags(app: App) -> bool:
+            last = self._status_cache.last(app, services)
+            if last is not None and last.result.status.ready and app.key in configuration.children:
+                requeue = last.result.requeue
+                if requeue.on_any_event and requeue.with_backoff:
+                    return True  # A deletion was put off.
+            return children.has_unread_children(services, configuration, app)
+
+        if not any(map(lags, apps)):
+            return False
+        wait.unread_since = wait.unread_since or time.monotonic()
+        return time.monotonic() - wait.unread_since < _LONGEST_WAIT_FOR_RESOURCES
 
     def _fetch_again(self, wait: Wait, sources: list[Key]) -> None:
         if not wait.future.done():
@@ -156,15 +224,23 @@ class Waiters:
                 self._queues.fetch_soon(source)
             self._look_soon(wait)
 
-    def _verdict(self, wait: Wait, app: App) -> WaitResult | None:
+    def _verdict(self, wait: Wait, app: App, *, by_chart: bool) -> WaitResult | None:
+        """`by_chart` says that only the Source of the App's chart has the commit."""
         services = self._services
         # In this order, the status is never older than the commit that it is taken to be about.
         last, status = self._status_cache.last(app, services), self._status_cache.summary(app, services)
         pin = services.inventories.cached(app.key).inventory.pin
         is_held = status.suspended or status.reason is Reason.FROZEN or (pin is not None and pin.avoids is None)
-        is_stuck = is_held or services.sources.error_of(app.source_key) is not None
-        has_commit = partial(self._has_commit, wait, app.source_key)
-        verdict = judge(wait.condition, status, last.commit if last else "", has_commit, is_stuck=is_stuck)
+        is_stuck = is_held or any(
+            key and services.sources.error_of(key) for key in (app.source_key, app.chart_source_key)
+        )
+        if not is_stuck and (last is None or last.app != app):
+            return None  # The commit may have changed its spec, which has yet to be reconciled.
+        if by_chart:
+            verdict = judge(wait.condition, status, "", lambda _: pin is None, is_stuck=True)
+        else:
+            has_commit = partial(self._has_commit, wait, app.source_key)
+            verdict = judge(wait.condition, status, last.commit if last else "", has_commit, is_stuck=is_stuck)
         if verdict is None:
             return None
         return verdict._replace(status=self._status_cache.with_health_of_now(status, app, services))
@@ -179,3 +255,16 @@ class Waiters:
             descends = isinstance(driver, HasHistory) and driver.is_ancestor(wait.condition.revision, commit)
             wait.descendants[source, commit] = descends
         return wait.descendants[source, commit]
+
+
+def _new_children(configuration: Configuration, apps: Collection[Key], before: Collection[Key]) -> dict[Key, App]:
+    """The Apps that these have come to deploy, and that those deploy. One may come with a Source of its own."""
+    found: dict[Key, App] = {}
+    parents = [key for key in configuration.children if key in apps]
+    while parents:
+        for child in configuration.children.get(parents.pop(), ()):
+            key = Key(child.namespace, child.name)
+            if child.kind == "App" and key in configuration.apps and key not in before and key not in found:
+                found[key] = configuration.apps[key]
+                parents.append(key)
+    return found

@@ -63,3 +63,16 @@ def test_a_deletion_does_not_wait_for_a_parent_that_will_not_apply(fleet, family
     family.request("POST", "/api/v1/sync")
     eventually(lambda: not fleet.has("moved"))
     assert not fleet.has("new")
+
+
+def test_a_wait_for_a_commit_judges_the_children_that_it_adds_changes_and_removes(fleet, family, repo):
+    def answer(files):
+        status, body = family.request("POST", f"/api/v1/sync?revision={repo.commit(files)}&timeout=60s")
+        return status, {app["name"]: app["reason"] for app in body["apps"]}
+
+    fine = {"root": "Synced", "a": "Synced"}
+    added = {"root/b.yaml": fleet.app_document("b"), "b/all.yaml": "a: [:"}
+    assert answer(added) == (409, {**fine, "b": "BuildFailed"})
+    assert answer({"root/b.yaml": None, "b/all.yaml": None}) == (200, fine)
+    changed = {"root/a.yaml": fleet.app_document("a", path="broken"), "broken/all.yaml": "a: [:"}
+    assert answer(changed) == (409, {**fine, "a": "BuildFailed"})
