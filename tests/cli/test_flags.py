@@ -59,7 +59,7 @@ def test_a_typed_url_wins_over_a_config_in_a_variable(config):
 
 def test_the_state_namespace_defaults_to_the_pods(tmp_path, monkeypatch):
     monkeypatch.setattr(invocation, "POD_NAMESPACE_FILE", tmp_path / "namespace")
-    flags = invocation.Invocation(frozenset(), (), None, None, None, None, 16, "text")
+    flags = invocation.Invocation(frozenset(), (), None, None, None, None, 16, None, "text")
     assert flags.settings().state_namespace == "gitopsd-system"
     (tmp_path / "namespace").write_text("ops\n")
     assert flags.settings().state_namespace == "ops"
