@@ -157,7 +157,7 @@ def publish(request, gitops, gate, make_repo, git_server):
         )
 
 
-def test_a_remote_that_hangs_holds_up_only_its_apps_trigger(gitops, publish, gate, shop, callers):
+def test_a_remote_that_hangs_holds_up_only_its_apps_trigger(gitops, cluster, namespace, publish, gate, shop, callers):
     publish("1.0.0")
     gitops.repo.commit({"other/all.yaml": [objects.config_map(name) for name in "abc"]})
     gitops.app("other", path="other")
@@ -170,7 +170,8 @@ def test_a_remote_that_hangs_holds_up_only_its_apps_trigger(gitops, publish, gat
 
     assert shop.is_repaired() and shop.version == "1.0.0"
     gitops.repo.commit({"other/all.yaml": [objects.config_map(name) for name in "ab"]})
-    assert api.sync("other").ok().actions["ConfigMap/c"] == "pruned"
+    api.sync("other").ok()
+    assert cluster.get("ConfigMap", "c", namespace) is None
     assert waits(api, "the ") and not triggered.done()
 
     gate.open()
