@@ -1,5 +1,6 @@
 import pytest
 
+from gitopsd.reconcile.steps.hooks import HookRunner
 from tests.drift.support import edit, value_of
 from tests.helm.charts import chart
 from tests.pruning.support import Cut
@@ -93,6 +94,20 @@ def test_a_failed_pre_sync_hook_blocks_the_apply_until_a_trigger_by_name(proxied
     proxied.repo.commit({"all.yaml": [hook(), settings()]})
     daemon.sync().ok()
     assert value_of(cluster, namespace) == "value"
+
+
+def test_a_hook_that_fails_just_after_it_was_looked_at_is_recorded_as_failed(gitops, cluster, namespace, monkeypatch):
+    wait = HookRunner._await
+
+    def late(runner, *arguments):
+        live = runner._destination.cluster.live
+        eventually(lambda: live.note(cluster.get("Job", "migrate", namespace)).health == "Failed", 60)
+        return wait(runner, *arguments)
+
+    monkeypatch.setattr(HookRunner, "_await", late)
+    report = gitops.deploy(hook(image="app:crash", **{POLICY: "HookFailed"}), settings())
+    assert report["reason"] == "HookFailed" and "trigger the App by name" in report["message"]
+    eventually(lambda: cluster.get("Job", "migrate", namespace) is None)
 
 
 def test_delete_policies_are_carried_out_after_the_phase(proxied, proxy, cluster, namespace):

@@ -321,7 +321,11 @@ class HookRunner:
         if found and all(now.health is Health.CURRENT for now in found.values()):
             self._waiter.wake_in(0)
         for check, now in found.items():
-            if now.health is Health.CURRENT:
+            has_ended = now.health is Health.CURRENT
+            if now.health is Health.FAILED and self._has_failed(unfinished[check], check.id):
+                has_ended = True
+                self._waiter.wake_in(0)
+            if has_ended:
                 found[check] = now._replace(health=Health.IN_PROGRESS)
         making_way = Assessment(Health.TERMINATING, "its last run is being deleted", is_watched=False)
         found |= dict.fromkeys(unfinished.keys() - found.keys(), making_way)
@@ -337,6 +341,11 @@ class HookRunner:
         run = self._run_of(phase, hook).but(state="failed", message=message)
         self._store(phase, hook, run)
         return self._failure(phase, hook, run)
+
+    def _has_failed(self, hook: Desired, instance: ObjectId) -> bool:
+        """Whether the object's own status says so, which is what `_advance` goes by."""
+        obj = self._client.reader.get(self._resource(hook), instance.namespace, instance.name)
+        return obj is not None and self._destination.cluster.live.note(obj).health is Health.FAILED
 
     def _failure(self, phase: HookPhase, hook: Desired, run: HookRun) -> Halt | None:
         """Returns None for a test whose failure is to be ignored."""
