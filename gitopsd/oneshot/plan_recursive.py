@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gitopsd.config.resources import Listing, Name, ResourceEntry, with_resources
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.fleet.configuration import Configuration
+from gitopsd.core.fleet.configuration import Configuration, is_document
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.request import Request
@@ -14,7 +14,7 @@ from gitopsd.core.status import WRITES, Action, AppStatus, ChangeSetEntry
 from gitopsd.oneshot import plan_removals
 from gitopsd.oneshot.runner import Runner
 from gitopsd.oneshot.selection import SourceOverride, expand
-from gitopsd.reconcile.removal import Foresight, entries_of, is_document, live_entries
+from gitopsd.reconcile.removal import Foresight, entries_of, live_entries
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import Services
 

@@ -16,8 +16,7 @@ from gitopsd.config.resources import Declared, Listing, Name, ResourceEntry, rea
 from gitopsd.config.schema import API_VERSION
 from gitopsd.core.errors import ConflictError, GitopsdError
 from gitopsd.core.fleet import departures
-from gitopsd.core.fleet.configuration import DOCUMENT_KINDS, Configuration
-from gitopsd.core.fleet.configuration import is_document as is_document
+from gitopsd.core.fleet.configuration import DOCUMENT_KINDS, Configuration, is_document
 from gitopsd.core.objects.identity import APP_KINDS, NAMESPACE, Json, Key, ObjectId
 from gitopsd.core.plan.plan_id import plan_id_of
 from gitopsd.core.reason import Reason
