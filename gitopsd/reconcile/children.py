@@ -40,9 +40,16 @@ def has_unread_children(services: Services, configuration: Configuration, parent
     """Whether the App has created, changed or deleted a resource, and this configuration does not show that yet."""
     if parent.access.secret:
         return False
-    known = configuration.children.get(parent.key, ())
-    recorded = filter(is_document, services.stored(parent.key).inventory.records)
-    live = _live_versions(services, parent.key, {(one.kind, one.namespace) for one in (*known, *recorded)})
+    stored, cache = services.stored(parent.key), services.app_caches.get(parent.key)
+    # While a build is being applied, the resources change and the inventory does not.
+    is_at_rest = bool(stored.inventory.render_key) and not stored.is_unsaved
+    listed = cache.children if cache is not None and is_at_rest else None
+    if listed is not None and listed[0] == stored.generation and _shows(configuration, parent.key, listed[1]):
+        return False
+    ids = (*configuration.children.get(parent.key, ()), *filter(is_document, stored.inventory.records))
+    live = _live_versions(services, parent.key, {(one.kind, one.namespace) for one in ids})
+    if cache is not None and is_at_rest and live:
+        cache.children = stored.generation, live
     return not _shows(configuration, parent.key, live)
 
 

@@ -148,7 +148,8 @@ class Claims:
         if at is None or at.is_past or not (services.role.is_daemon and services.settings.crds):
             return None
         latest = max(leaving, key=lambda record: record.left_at)
-        for key in sorted({self._app, *configuration.children}):
+        # Only its claim shows that an App is about to deploy its first child.
+        for key in sorted({self._app, *configuration.children, *services.claims.parents()}):
             if (parent := configuration.every_app.get(key)) is None or parent.access.secret:
                 continue
             is_overdue = time.time() - latest.left_at > min(parent.spec.timeout, _LONGEST_WAIT_FOR_A_PARENT)

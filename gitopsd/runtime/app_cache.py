@@ -32,6 +32,8 @@ class AppCache:
     """The ClusterCache in which the findings were made."""
     preview: tuple[str, AppStatus] | None = None
     """During a freeze: the head's render key, and its plan."""
+    children: tuple[int, dict[ObjectId, tuple[str, int]]] | None = None
+    """For an App that deploys Apps: a generation of its inventory, and their UIDs and generations as listed then."""
     _fallback: "AppCache | None" = None
 
     def for_fallback(self) -> "AppCache":

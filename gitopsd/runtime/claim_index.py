@@ -10,7 +10,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from gitopsd.core.fleet.configuration import EMPTY, Configuration
+from gitopsd.core.fleet.configuration import EMPTY, Configuration, is_document
 from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.inputs import InputDigests, InputKey
@@ -61,6 +61,7 @@ class ClaimIndex:
         self._movable: set[Key] = set()
         self._wanting: dict[ObjectId, tuple[Key, ...]] = {}
         self._scaling: dict[ObjectId, tuple[Key, ...]] = {}
+        self._parents: set[Key] = set()
         self._readers: defaultdict[InputKey, dict[str, set[Key]]] = defaultdict(dict)
         """By the digest that they got."""
 
@@ -105,6 +106,8 @@ class ClaimIndex:
                 self._movable.add(key)
             _enter(self._wanting, claim.ids, key)
             _enter(self._scaling, claim.scaled, key)
+            if any(map(is_document, claim.ids)):
+                self._parents.add(key)
             for input_key, digest in claim.inputs.items():
                 self._readers[input_key].setdefault(digest, set()).add(key)
                 self._found_at[key] = time.monotonic()
@@ -117,6 +120,11 @@ class ClaimIndex:
 
     def asked_before(self, moment: float) -> list[Claim]:
         return [claim for claim in self._sure(self._movable) if claim.asked_after < moment]
+
+    def parents(self) -> set[Key]:
+        """The Apps that want Sources, Apps or AppSets, by their last known claims."""
+        with self.lock:
+            return self._parents.copy()
 
     def wanting_any(self, matches: Callable[[ObjectId], bool]) -> list[Claim]:
         """Goes over all objects, which only the deletion of a Namespace or a CRD needs."""
@@ -152,6 +160,7 @@ class ClaimIndex:
             return
         _remove(self._wanting, claim.ids, key)
         _remove(self._scaling, claim.scaled, key)
+        self._parents.discard(key)
         for input_key, digest in claim.inputs.items():
             readers = self._readers[input_key]
             readers[digest].remove(key)

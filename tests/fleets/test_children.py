@@ -47,6 +47,14 @@ def test_an_object_keeps_its_uid_when_it_moves_to_a_child_that_the_commit_adds_o
     move("own", "root/own.yaml", "c", "c")
 
 
+def test_an_object_keeps_its_uid_when_it_moves_to_the_first_child_of_an_app(fleet, family, repo):
+    before = uid_of(fleet, "own")
+    repo.commit({"root/own.yaml": None, "b/own.yaml": config_map("own"), "a/b.yaml": fleet.app_document("b")})
+    family.sync()
+    eventually(lambda: owner_of(fleet, "own") == "b")
+    assert uid_of(fleet, "own") == before
+
+
 @pytest.mark.parametrize(
     "spec", [{"suspend": True}, {"mode": "manual"}, {"timeout": "3s", "dependsOn": [{"name": "x"}]}]
 )
