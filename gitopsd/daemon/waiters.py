@@ -8,7 +8,7 @@ from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field
 from functools import partial
 
-from gitopsd.core.errors import GitopsdError, NotFoundError
+from gitopsd.core.errors import GitopsdError, NotFoundError, OvertakenError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.reason import Reason
@@ -122,7 +122,12 @@ class Waiters:
             apps, having = self._within_reach(wait, apps)
         if not wait.reconciled.done():
             return None
-        wait.reconciled.result()
+        try:
+            wait.reconciled.result()
+        except OvertakenError as error:
+            # A trigger that came before the awaited commit was not for that one, and is repeated below.
+            if not wait.trigger_again or self._has_commit(wait, apps[0].source_key, error.commit):
+                raise
         if self._services.configuration is not configuration:
             self._look_soon(wait)
             return None

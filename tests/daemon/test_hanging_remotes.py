@@ -495,3 +495,22 @@ def test_a_pinned_commit_that_the_cache_lacks_holds_no_worker(gitops, make_repo,
     api.sync("other").ok()
     gate.open()
     assert api.ready()["reason"] == "Pinned" and shop.is_repaired()
+
+
+def test_a_trigger_of_a_manual_app_that_came_before_its_commit_is_repeated(gitops, index, gate, shop, callers):
+    index.publish("1.0.0")
+    dependencies = [{"name": "shop", "version": "1.x", "repository": index.url}]
+    first = gitops.repo.commit(chart("web", "parent", dependencies=dependencies))
+    awaited = gitops.repo.commit({"web/values.yaml": {"size": 2}})
+    gitops.repo.git("update-ref", "refs/heads/main", first)
+    gitops.source(interval="200ms")
+    gitops.app(path="web", mode="manual", helm={"repositories": [{"url": index.url}]})
+    api = start(gitops)
+    api.sync("web").ok()
+    gate.shut()
+    triggered = callers.submit(api.request, "POST", f"/api/v1/sync?app=web&revision={awaited}")
+    eventually(lambda: waits(api, "the chart shop"))
+    gitops.repo.git("update-ref", "refs/heads/main", awaited)
+    await_poll(api)
+    gate.open()
+    assert triggered.result()[0] == 200 and history(api)[0]["revision"] == awaited
