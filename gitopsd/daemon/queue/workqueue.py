@@ -65,7 +65,11 @@ class WorkQueue(Generic[K, T]):
         with self._changed:
             now = time.monotonic()
             for key, item in items:
-                if item.priority is Priority.DRIFT and self._scheduler.note_drift(key, now):
+                if (
+                    item.priority is Priority.DRIFT
+                    and self._scheduler.note_drift(key, now)
+                    and key not in self._running
+                ):
                     self._changed.notify()
                 if (waiting := self._items.setdefault(key, item)) is not item:
                     before = waiting.priority
