@@ -1,6 +1,7 @@
 """What a process holds, read from /proc."""
 
 import contextlib
+import statistics
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,5 +37,8 @@ def floors(samples):
 def growth(samples):
     """The first third is left to warming up."""
     _, middle, last = floors(samples)
+    # Watches and helpers start on demand, so a sample early in a term can have far fewer threads than is usual.
+    usual = statistics.median_low(sample.threads for sample in samples[len(samples) // 3 : 2 * len(samples) // 3])
+    middle = middle._replace(threads=usual)
     figures = zip(Usage._fields, middle, last, ALLOWED_GROWTH, strict=True)
     return [f"{name} rose from {before} to {after}" for name, before, after, slack in figures if after > before + slack]
