@@ -4,9 +4,9 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from gitopsd.config.documents import ConfigText, read_configuration
+from gitopsd.config.input_object import InputObject, field_name
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.syntax.yaml.writer import write_documents
-from gitopsd.importers.input_object import InputObject, field_name
 from gitopsd.importers.result import ImportResult
 from gitopsd.report.logs import printable
 

@@ -7,13 +7,13 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
+from gitopsd.config.input_object import InputObject
 from gitopsd.config.listing import list_files
 from gitopsd.core.errors import ConfigError
 from gitopsd.core.limits import MAX_FILE_BYTES
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.spec.settings import Settings
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
-from gitopsd.importers.input_object import InputObject
 
 STDIN = Path("-")
 Kinds = Mapping[str, Sequence[str]]

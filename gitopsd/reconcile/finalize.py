@@ -17,7 +17,7 @@ from gitopsd.core.objects.identity import NAMESPACE, Key, ObjectId, select_named
 from gitopsd.core.plan.live_object import LiveObject
 from gitopsd.core.release.request import Request
 from gitopsd.core.spec.app import App, PruneGuard
-from gitopsd.core.spec.building import Helm
+from gitopsd.core.spec.helm import Helm
 from gitopsd.core.status import AppStatus, RemovedApp, WaysOut
 from gitopsd.core.syntax.duration import format_duration
 from gitopsd.reconcile.claims import Claims

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 from pydantic import ValidationError
 
-from gitopsd.core.spec.building import Helm
+from gitopsd.core.spec.helm import Helm
 from tests.helm.charts import chart, values_of, versions_of
 from tests.helm.servers import LOGIN
 from tests.support import objects

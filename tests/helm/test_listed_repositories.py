@@ -6,7 +6,7 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from gitopsd.core.spec.building import Helm
+from gitopsd.core.spec.helm import Helm
 from tests.helm.charts import archive, chart, versions_of
 from tests.helm.servers import BASIC, LOGIN, Index, refusal
 from tests.support import objects

@@ -3,7 +3,7 @@ import hashlib
 import pytest
 import yaml
 
-from gitopsd.core.spec.building import Helm
+from gitopsd.core.spec.helm import Helm
 from tests.importing.flux_objects import (
     applied_by,
     charts,

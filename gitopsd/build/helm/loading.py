@@ -8,7 +8,7 @@ from gitopsd.build.sops.decrypt import decrypted
 from gitopsd.build.tree import Tree, join, shown
 from gitopsd.core.errors import BuildError
 from gitopsd.core.objects.identity import Key
-from gitopsd.core.spec.building import ChartSpec
+from gitopsd.core.spec.chart import ChartSpec
 from gitopsd.core.syntax.yaml.reader import YamlError, decode_text
 
 

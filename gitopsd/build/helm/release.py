@@ -26,7 +26,7 @@ from gitopsd.build.recipe import build_directory
 from gitopsd.core.errors import BuildError
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.render.helm_release import Position, RenderedRelease
-from gitopsd.core.spec.building import Helm
+from gitopsd.core.spec.helm import Helm
 
 # The second form is the whole of `.Release`, as in `toYaml .Release`.
 _READS_REVISION = re.compile(rb"\bRevision\b|\.Release(?![.\w])")

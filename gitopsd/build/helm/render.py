@@ -30,7 +30,7 @@ from gitopsd.core.objects.identity import Json
 from gitopsd.core.render.inputs import Capabilities
 from gitopsd.core.render.manifest import Build
 from gitopsd.core.spec.app import AppSpec
-from gitopsd.core.spec.building import Helm
+from gitopsd.core.spec.helm import Helm
 
 _UNREAD = Capabilities("v1.0.0", ("v1", "v1/Pod"))
 """What helm is told of the cluster for a chart that never asks, so that no change there builds it again."""

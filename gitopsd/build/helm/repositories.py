@@ -9,7 +9,7 @@ from gitopsd.core.errors import SourceError
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import ChartRequest
 from gitopsd.core.spec.app import AppSpec
-from gitopsd.core.spec.building import ChartRepository, ChartSpec, check_chart_name, check_chart_repository
+from gitopsd.core.spec.chart import ChartRepository, ChartSpec, check_chart_name, check_chart_repository
 from gitopsd.core.syntax.kustomize_url import check_allowed
 
 

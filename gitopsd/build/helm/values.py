@@ -9,7 +9,7 @@ from gitopsd.build.recipe import Rendering, duplicate_notes, parse
 from gitopsd.build.sops.decrypt import decrypted
 from gitopsd.build.tree import shown
 from gitopsd.core.errors import BuildError
-from gitopsd.core.spec.building import Helm, ValuesReference
+from gitopsd.core.spec.helm import Helm, ValuesReference
 from gitopsd.core.syntax.helm_set_path import parse_value_path
 
 _SHORTEST_SECRET = 4

@@ -13,7 +13,7 @@ from gitopsd.core.inventory import history
 from gitopsd.core.inventory.history import HelmRevision, Revision, Uninstallation
 from gitopsd.core.objects.helm import Operation
 from gitopsd.core.spec.app import AppSpec
-from gitopsd.core.spec.building import Helm
+from gitopsd.core.spec.helm import Helm
 from gitopsd.core.spec.helm_release import Install, Upgrade
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.75, 900.0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import orjson
 
 from gitopsd.core.objects.identity import Json
-from gitopsd.core.spec.building import Helm
+from gitopsd.core.spec.helm import Helm
 
 
 class Position(NamedTuple):

@@ -8,16 +8,15 @@ from pydantic import AfterValidator, Field, model_validator
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.access import OWN, Access
 from gitopsd.core.spec.building import (
-    ChartSpec,
     CommonMetadata,
     Decryption,
-    Helm,
     Image,
     Kustomize,
     Patch,
     PostBuild,
     RepositoryPath,
 )
+from gitopsd.core.spec.chart import ChartSpec
 from gitopsd.core.spec.common import (
     Count,
     Document,
@@ -29,6 +28,7 @@ from gitopsd.core.spec.common import (
     Seconds,
     duration,
 )
+from gitopsd.core.spec.helm import Helm
 from gitopsd.core.spec.source import NO_SOURCE
 from gitopsd.core.syntax.cel import check_expression
 from gitopsd.core.syntax.cron import check_schedule, check_time_zone

@@ -7,12 +7,12 @@ argocd` calls it.
 import unicodedata
 from collections.abc import Iterator
 
+from gitopsd.config.input_object import InputObject
 from gitopsd.core.objects.identity import dig
 from gitopsd.importers.argocd.mapping.app_sets import generated_by, import_application_set
 from gitopsd.importers.argocd.mapping.application import GROUP, KINDS
 from gitopsd.importers.argocd.mapping.apps import import_application
 from gitopsd.importers.argocd.mapping.installation import FLAGS, SECRET_TYPE, SETTINGS, ArgoInstallation
-from gitopsd.importers.input_object import InputObject
 from gitopsd.importers.reading import ObjectReader
 from gitopsd.importers.result import ImportResult
 

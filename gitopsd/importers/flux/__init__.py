@@ -1,10 +1,11 @@
 """Imports Flux's objects as Sources, Apps and Notifiers. docs/import-flux.md describes the mapping.
 
-`reading` and `checkout` find the objects, as a `FluxInstallation`, and `mapping` turns that into documents. `convert`
-runs both, and adds the notes about the import as a whole. `gitopsd import flux` calls it.
+`reading` and `checkout` find the objects, as a `FluxInstallation`. `conversion` maps them with `config.flux`, and names
+and links the documents. `convert` runs both, and adds the notes about the import as a whole. `gitopsd import flux`
+calls it.
 """
 
-from gitopsd.importers.flux.mapping.conversion import Conversion
+from gitopsd.importers.flux.conversion import Conversion
 from gitopsd.importers.flux.reading import read_installation
 from gitopsd.importers.reading import ObjectReader
 from gitopsd.importers.result import ImportResult

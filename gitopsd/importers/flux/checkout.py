@@ -19,6 +19,21 @@ from gitopsd.build.recipe import Budget, Rendering
 from gitopsd.build.substitution.objects import substitute
 from gitopsd.build.tree import Tree, join
 from gitopsd.config.explain import shown
+from gitopsd.config.flux.charts import chart_of
+from gitopsd.config.flux.installation import (
+    BOOTSTRAP,
+    IS_ENCRYPTED,
+    PARENT_NAME,
+    PARENT_NAMESPACE,
+    FluxInstallation,
+    PathContents,
+    is_flux_object,
+    is_part_of_flux,
+)
+from gitopsd.config.flux.kustomizations import build_fields
+from gitopsd.config.flux.sources import locate
+from gitopsd.config.input_object import InputObject, UnmappableError
+from gitopsd.config.tidying import tidy
 from gitopsd.config.validation import validate
 from gitopsd.core.errors import BuildError, ConfigError, GitopsdError
 from gitopsd.core.fields.markers import markers_of
@@ -30,22 +45,7 @@ from gitopsd.core.spec.app import App
 from gitopsd.core.syntax.git_url import repository_identity
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 from gitopsd.core.syntax.yaml.writer import write_documents
-from gitopsd.importers.flux.mapping.charts import chart_of
-from gitopsd.importers.flux.mapping.installation import (
-    BOOTSTRAP,
-    IS_ENCRYPTED,
-    PARENT_NAME,
-    PARENT_NAMESPACE,
-    FluxInstallation,
-    PathContents,
-    is_flux_object,
-    is_part_of_flux,
-)
-from gitopsd.importers.flux.mapping.kustomizations import build_fields
-from gitopsd.importers.flux.mapping.sources import locate
-from gitopsd.importers.input_object import InputObject, UnmappableError
 from gitopsd.importers.reading import distinct
-from gitopsd.importers.result import tidy
 from gitopsd.source.filtered import FilteredArtifact
 from gitopsd.source.local import LocalArtifact
 

@@ -9,10 +9,7 @@ from functools import cache
 from typing import Any
 
 from gitopsd.config.explain import shown
-from gitopsd.core.masking import is_commonplace
-from gitopsd.core.objects.identity import Json, Key, dig
-from gitopsd.core.objects.resource import SECRETS
-from gitopsd.importers.flux.mapping.installation import (
+from gitopsd.config.flux.installation import (
     BOOTSTRAP,
     IS_ENCRYPTED,
     KINDS,
@@ -20,7 +17,10 @@ from gitopsd.importers.flux.mapping.installation import (
     PathContents,
     is_part_of_flux,
 )
-from gitopsd.importers.input_object import InputObject
+from gitopsd.config.input_object import InputObject
+from gitopsd.core.masking import is_commonplace
+from gitopsd.core.objects.identity import Json, Key, dig
+from gitopsd.core.objects.resource import SECRETS
 from gitopsd.importers.reading import ObjectReader
 from gitopsd.kube.errors import ApiError
 

@@ -25,7 +25,7 @@ from gitopsd.core.render.helm_release import RenderedRelease
 from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.render.secret_values import with_secret_values
 from gitopsd.core.spec.app import App
-from gitopsd.core.spec.building import Helm
+from gitopsd.core.spec.helm import Helm
 from gitopsd.core.status import Action, AppStatus, ChangeSetEntry, Circumstances, WaysOut, conclude
 from gitopsd.reconcile.changes import ChangePlan, ChangeSet, Rendered
 from gitopsd.reconcile.claims import Claims

@@ -3,7 +3,7 @@ import pytest
 from gitopsd.core.helm.remediation import Response, last_deployed, pause_after, response_to_failure
 from gitopsd.core.inventory.history import Revision
 from gitopsd.core.objects.helm import Operation
-from gitopsd.core.spec.building import Helm
+from gitopsd.core.spec.helm import Helm
 from tests.core.helm.test_numbering import ours
 
 GOOD = Revision(id=1, digest="good", release=ours(Operation.INSTALL, 1, status="deployed"))

@@ -4,14 +4,15 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from gitopsd.config.input_object import Fields, InputObject, UnmappableError
+from gitopsd.config.tidying import tidy
 from gitopsd.config.validation import validate
 from gitopsd.core.objects.identity import Json
 from gitopsd.importers.argocd.mapping.application import Application, Parameters
 from gitopsd.importers.argocd.mapping.apps import app_specs, labels_of, part_key, part_name, settle_release_name
 from gitopsd.importers.argocd.mapping.installation import ArgoInstallation, source_reference
 from gitopsd.importers.argocd.mapping.policy import FINALIZER
-from gitopsd.importers.input_object import Fields, InputObject, UnmappableError
-from gitopsd.importers.result import LONGEST_NAME, OutputDocument, tidy
+from gitopsd.importers.result import LONGEST_NAME, OutputDocument
 
 _KINDS = ("git", "list", "matrix", "merge")
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import islice, product
 from typing import Any
 
+from gitopsd.config.input_object import Fields, InputObject, UnmappableError
 from gitopsd.core.appset.templates import look_up
 from gitopsd.core.objects.identity import Json, Key
-from gitopsd.importers.input_object import Fields, InputObject, UnmappableError
 
 PLACEHOLDER = re.compile(r"\{\{\s*(.*?)\s*\}\}", re.DOTALL)
 _BRACES = '{{"{{"}}'

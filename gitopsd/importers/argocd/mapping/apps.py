@@ -1,12 +1,12 @@
 """Maps an Application to one App, or to several where it has sources that one App cannot hold."""
 
+from gitopsd.config.input_object import Fields, InputObject, UnmappableError, pass_over_annotations
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.importers.argocd.mapping.application import Application
 from gitopsd.importers.argocd.mapping.installation import ArgoInstallation
 from gitopsd.importers.argocd.mapping.nesting import TRACKING_LABELS
 from gitopsd.importers.argocd.mapping.policy import FINALIZER, policy_fields
 from gitopsd.importers.argocd.mapping.sources import builds
-from gitopsd.importers.input_object import Fields, InputObject, UnmappableError, pass_over_annotations
 
 _ANNOTATIONS = {
     "notifications.argoproj.io/subscribe": "write a Notifier",

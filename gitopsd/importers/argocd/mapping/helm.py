@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from gitopsd.build.helm.values import placed
+from gitopsd.config.input_object import Fields, UnmappableError
 from gitopsd.core.appset.templates import look_up
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.syntax.git_url import without_credentials
@@ -12,7 +13,6 @@ from gitopsd.core.syntax.helm_set_path import parse_value_path
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 from gitopsd.importers.argocd.mapping.application import PLACEHOLDER, Application
 from gitopsd.importers.argocd.mapping.installation import ArgoInstallation, source_reference
-from gitopsd.importers.input_object import Fields, UnmappableError
 
 Refs = dict[str, Fields]
 """The sources that have a `ref`, by that name."""

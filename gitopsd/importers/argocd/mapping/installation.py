@@ -6,13 +6,13 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
+from gitopsd.config.input_object import Fields, InputObject, UnmappableError
 from gitopsd.core.objects.identity import Json, Key, dig
 from gitopsd.core.syntax.git_url import is_full_hash, is_hash, without_credentials
 from gitopsd.core.syntax.semver import check_range
 from gitopsd.importers.argocd.mapping.application import GROUP, KINDS, Application
 from gitopsd.importers.argocd.mapping.nesting import Nesting
 from gitopsd.importers.argocd.mapping.policy import global_ignore_rules
-from gitopsd.importers.input_object import Fields, InputObject, UnmappableError
 from gitopsd.importers.result import ImportResult, OutputDocument
 
 SETTINGS, FLAGS = "argocd-cm", "argocd-cmd-params-cm"

@@ -6,9 +6,9 @@ If our App deployed those children too, Argo CD would go on applying each child 
 import posixpath
 from pathlib import PurePath
 
+from gitopsd.config.input_object import InputObject
 from gitopsd.core.objects.identity import Json, Key, dig
 from gitopsd.importers.argocd.mapping.application import GROUP, KINDS, Application
-from gitopsd.importers.input_object import InputObject
 
 TRACKING_LABELS = ("app.kubernetes.io/instance", "argocd.argoproj.io/instance")
 _WITHOUT_CHILDREN = {

@@ -2,12 +2,12 @@
 
 import re
 
+from gitopsd.config.input_object import Fields
+from gitopsd.config.tidying import is_valid_rule
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.syntax.pointer import escape
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 from gitopsd.importers.argocd.mapping.application import Application
-from gitopsd.importers.input_object import Fields
-from gitopsd.importers.result import is_valid_rule
 
 FINALIZER = "resources-finalizer.argocd.argoproj.io"
 _OPTIONS: dict[str, Json] = {

@@ -3,11 +3,11 @@
 import posixpath
 import re
 
+from gitopsd.config.input_object import Fields, UnmappableError
 from gitopsd.core.objects.identity import Json, dig
 from gitopsd.importers.argocd.mapping.application import Application
 from gitopsd.importers.argocd.mapping.helm import Refs, chart_fields
 from gitopsd.importers.argocd.mapping.installation import ArgoInstallation, source_reference
-from gitopsd.importers.input_object import Fields, UnmappableError
 
 _ALTERNATIVES = re.compile(r"(?<!\\)\{([^{}]*)\}")
 _MOST_GLOBS = 1000

@@ -7,13 +7,13 @@ from contextlib import suppress
 from typing import Any
 
 from gitopsd.config.explain import shown
+from gitopsd.config.flux import app_fields
+from gitopsd.config.flux.installation import FluxInstallation
+from gitopsd.config.input_object import Fields, InputObject
 from gitopsd.core.objects.identity import Json
-from gitopsd.core.spec.building import LONGEST_RELEASE_NAME
+from gitopsd.core.spec.helm import LONGEST_RELEASE_NAME
 from gitopsd.core.syntax.duration import parse_duration
 from gitopsd.core.syntax.helm_set_path import parse_value_path
-from gitopsd.importers.flux.mapping import app_fields
-from gitopsd.importers.flux.mapping.installation import FluxInstallation
-from gitopsd.importers.input_object import Fields, InputObject
 
 _CONTROLLER = "helm-controller"
 _HASH_LENGTH = 12

@@ -4,13 +4,14 @@ import posixpath
 from dataclasses import dataclass, field
 
 from gitopsd.config.explain import shown
+from gitopsd.config.flux.app_fields import Link
+from gitopsd.config.flux.installation import FluxInstallation, key_in
+from gitopsd.config.flux.sources import public_url
+from gitopsd.config.input_object import Fields, InputObject, UnmappableError
 from gitopsd.core.objects.identity import Json, Key
-from gitopsd.core.spec.building import check_chart_repository
+from gitopsd.core.spec.chart import check_chart_repository
 from gitopsd.core.syntax.git_url import without_credentials
 from gitopsd.core.syntax.semver import check_range
-from gitopsd.importers.flux.mapping.installation import FluxInstallation, key_in
-from gitopsd.importers.flux.mapping.sources import public_url
-from gitopsd.importers.input_object import Fields, InputObject, UnmappableError
 
 _CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 _SECRETS = ("secretRef", "certSecretRef")
@@ -41,6 +42,18 @@ def chart_of(release: InputObject, installation: FluxInstallation) -> Chart:
     chart_spec = release.spec.child("chart")
     chart_spec.pass_over("metadata")  # Of the HelmChart object that Flux made.
     return _from_chart_spec(chart_spec.child("spec"), release.namespace, release, installation)
+
+
+def add_to(app: Json, chart: Chart, release: InputObject, installation: FluxInstallation, link: Link) -> None:
+    """Puts the chart into the spec of the release's App."""
+    app["helm"] |= {"chart": chart.spec, "valuesFiles": chart.values_files}
+    if chart.repository:
+        chart.spec["sourceRef"] = link("GitRepository", chart.repository, release)
+        # With a Source and no path, valuesFiles start at the repository's root, as Flux's do.
+        app["sourceRef"] = chart.spec["sourceRef"] if chart.values_files else None
+        listed, logins = dependency_repositories(release, chart.repository.namespace, installation)
+        app["helm"]["repositories"] = listed
+        chart.origins += logins
 
 
 def _referenced(reference: Fields, namespace: str, installation: FluxInstallation, *kinds: str) -> InputObject:

@@ -1,66 +1,33 @@
-"""Maps Kustomizations to Apps, and the order among them to `dependsOn`."""
+"""Undoes Flux's nesting: an imported App applies none of Flux's objects, and `dependsOn` keeps their order."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 
 from gitopsd.config.explain import shown
-from gitopsd.core.fields.ownership.managers import HAND_TOOLS
+from gitopsd.config.flux.app_fields import reference_to
+from gitopsd.config.flux.installation import PART_OF, FluxInstallation, PathContents, is_flux_object, key_in
+from gitopsd.config.input_object import InputObject
 from gitopsd.core.objects.identity import Json
-from gitopsd.core.spec.building import VARIABLE_NAME
-from gitopsd.core.syntax.duration import format_duration, parse_duration
-from gitopsd.importers.flux.mapping import app_fields
-from gitopsd.importers.flux.mapping.app_fields import Apps, reference_to
-from gitopsd.importers.flux.mapping.installation import PART_OF, FluxInstallation, PathContents, is_flux_object, key_in
-from gitopsd.importers.input_object import Fields, InputObject
+from gitopsd.importers.result import OutputDocument
 
-_CONTROLLER = "kustomize-controller"
-_STRIPPED_BY_FLUX = ("kubectl", "before-first-apply")
-_SHORTEST_TIMEOUT = 30
+Apps = Mapping[InputObject, OutputDocument]
+"""The App that each Kustomization and HelmRelease became."""
 _DELETION = "$patch: delete\napiVersion: v1\nkind: Any\nmetadata: {name: any}\n"
 WITHOUT_FLUX_OBJECTS = {"patch": _DELETION, "target": {"group": r".*\.fluxcd\.io|fluxcd\.controlplane\.io"}}
 _WITHOUT_FLUX_ITSELF = {"patch": _DELETION, "target": {"labelSelector": f"{PART_OF}=flux"}}
 
 
-def build_fields(spec: Fields) -> Json:
-    """Returns the App's fields that decide which objects are built, besides the source and the path."""
-    return spec.pick("targetNamespace", "namePrefix", "nameSuffix") | {
-        "commonMetadata": app_fields.common_metadata(spec),
-        "patches": app_fields.patches(spec),
-        "images": app_fields.images(spec),
-        "components": spec.texts("components"),
-        "postBuild": _post_build(spec.child("postBuild")),
-    }
+def without_flux_checks(one: InputObject, app: Json) -> None:
+    """Drops the App's health checks and expressions for Flux's objects, which will be gone."""
+    expressions = app["healthCheckExprs"]
+    if any(map(is_flux_object, expressions)):
+        one.spec.pass_over("healthCheckExprs", part="those for Flux's kinds")
+    app["healthCheckExprs"] = [rule for rule in expressions if not is_flux_object(rule)]
+    if app["kubeConfig"] is None:
+        app["healthChecks"] = [check for check in app.get("healthChecks", ()) if not _names_flux_object(check)]
 
 
-def app_spec(kustomization: InputObject, installation: FluxInstallation) -> Json:
-    """Returns the App's spec, less its source, its path and `dependsOn`."""
-    spec = kustomization.spec
-    spec.pass_over("validation")
-    spec.skip_if_off("ignoreMissingComponents", "buildMetadata")
-    prune, wait, decryption = spec.flag("prune"), spec.flag("wait"), spec.child("decryption")
-    policy = spec.text("deletionPolicy", "MirrorPrune")
-    if policy not in ("MirrorPrune", "Delete", "WaitForTermination", "Orphan"):
-        spec.lose("deletionPolicy")
-    deletes = policy in ("Delete", "WaitForTermination") or (policy == "MirrorPrune" and prune)
-    checks = [check.pick("apiVersion", "kind", "name", "namespace") for check in spec.children("healthChecks")]
-    if wait:
-        spec.pass_over("healthChecks")
-        checks = []
-    denied = installation.flag_values(_CONTROLLER, "--override-manager")
-    app = build_fields(spec) | app_fields.common_fields(kustomization, installation, _CONTROLLER)
-    app |= spec.pick("retryInterval", "force") | {
-        "timeout": _timeout(spec),
-        "decryption": app_fields.with_secret_ref(decryption, "provider"),
-        "fieldManagers": {
-            "allow": [tool for tool in HAND_TOOLS if not tool.startswith((*_STRIPPED_BY_FLUX, *denied))],
-            "deny": [f"{manager}*" for manager in denied],
-        },
-        "ignore": app_fields.ignore_rules(spec),
-        "prune": prune,
-        "deletionPolicy": "Orphan" if app_fields.is_never_pruned(kustomization) or not deletes else "Delete",
-        "wait": wait,
-        "healthChecks": [check for check in checks if app["kubeConfig"] or not _names_flux_object(check)],
-    }
+def without_flux_objects(kustomization: InputObject, app: Json, installation: FluxInstallation) -> None:
+    """Keeps a Kustomization's App from applying Flux's objects."""
     contents = installation.contents.get(kustomization.key)
     if app["kubeConfig"] is None:  # Flux's objects in another cluster are the business of the Flux there.
         app["patches"] += _leaving_flux_out(kustomization, contents)
@@ -70,7 +37,6 @@ def app_spec(kustomization: InputObject, installation: FluxInstallation) -> Json
             kustomization.note("its App has allowEmpty, as its path may hold nothing but Flux's objects")
     if contents and contents.remotes:
         app["kustomize"] = {"allowRemote": list(contents.remotes)}
-    return app
 
 
 def _names_flux_object(check: Json) -> bool:
@@ -94,30 +60,6 @@ def _leaving_flux_out(kustomization: InputObject, contents: PathContents | None)
         kustomization.note("a patch leaves out Flux's own controllers, CRDs and Namespace, or they would come back")
         patches.append(_WITHOUT_FLUX_ITSELF)
     return patches
-
-
-def _post_build(post_build: Fields) -> Json | None:
-    always = post_build.text("substituteStrategy") == "Always"
-    variables = {
-        # A parent's substitution may have left a number or a boolean.
-        name: str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
-        for name, value in post_build.mapping("substitute").items()
-    }
-    if not all(map(VARIABLE_NAME.fullmatch, variables)):
-        post_build.lose("substitute", "names that are not valid for a variable are left out")
-    references = [one.pick("kind", "name", "optional") for one in post_build.children("substituteFrom")]
-    if not (always or variables or references):
-        return None
-    usable = {name: value for name, value in sorted(variables.items()) if VARIABLE_NAME.fullmatch(name)}
-    return {"substitute": usable, "substituteFrom": references, "unset": "empty"}
-
-
-def _timeout(spec: Fields) -> object:
-    """Returns the timeout, or Flux's default: 30 seconds less than the interval, and at least 30 seconds."""
-    if (given := spec.take("timeout")) is None:
-        with suppress(ValueError):
-            return format_duration(max(parse_duration(spec.text("interval")) - _SHORTEST_TIMEOUT, _SHORTEST_TIMEOUT))
-    return given
 
 
 class Ordering:

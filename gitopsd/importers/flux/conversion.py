@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 from gitopsd.config.explain import shown
+from gitopsd.config.flux import charts, kustomizations, releases
+from gitopsd.config.flux.app_fields import reference_to
+from gitopsd.config.flux.installation import BOOTSTRAP, FluxInstallation
+from gitopsd.config.flux.sources import locate, source_spec
+from gitopsd.config.input_object import InputObject, UnmappableError
 from gitopsd.core.objects.identity import Json, Key, dig
 from gitopsd.core.spec.app import PROTECTED_KINDS
-from gitopsd.importers.flux.mapping import alerts, charts, kustomizations, releases
-from gitopsd.importers.flux.mapping.app_fields import reference_to
-from gitopsd.importers.flux.mapping.installation import BOOTSTRAP, FluxInstallation
-from gitopsd.importers.flux.mapping.sources import locate, source_spec
-from gitopsd.importers.input_object import InputObject, UnmappableError
+from gitopsd.importers.flux import alerts, flattening
 from gitopsd.importers.result import ImportResult, OutputDocument
 
 _FLUX_CHARTS = ("flux2", "flux2-sync", "flux-operator", "flux-instance")
@@ -42,7 +43,7 @@ class Conversion:
         # Nothing may depend on an App, or report on one, that turns out invalid.
         result.finish()
         self.apps = {document.origins[0]: document for document in result.documents if document.kind == "App"}
-        kustomizations.Ordering(self._installation, self.apps).write()
+        flattening.Ordering(self._installation, self.apps).write()
         self._each("Alert", self._notifier)
         result.finish()
         self._admit_tenants()
@@ -83,37 +84,38 @@ class Conversion:
             self._sources[repository] = self._add("Source", source_spec(repository), repository)
         return self._sources[repository]
 
-    def _source_reference(self, key: Key, user: InputObject) -> Json:
-        if (repository := self._installation.find("GitRepository", key)) is None:
+    def _link(self, kind: str, key: Key, user: InputObject) -> Json:
+        if kind != "GitRepository":
+            raise UnmappableError(
+                f"spec.sourceRef: manifests come only from Git, not from the {shown(kind)} {shown(str(key))}"
+            )
+        if (repository := self._installation.find(kind, key)) is None:
             raise UnmappableError(f"its GitRepository {shown(str(key))} is not in the input")
         return reference_to(self._source(repository).key, user.namespace)
 
     def _kustomization(self, one: InputObject) -> None:
         repository, path, generator = locate(one, self._installation)
-        place = {"sourceRef": self._source_reference(repository, one), "path": None if path == "." else path}
-        self._add("App", kustomizations.app_spec(one, self._installation) | place, one, *filter(None, [generator]))
+        spec = kustomizations.app_spec(one, self._installation, lambda *_: self._link("GitRepository", repository, one))
+        spec["path"] = None if path == "." else path
+        flattening.without_flux_checks(one, spec)
+        flattening.without_flux_objects(one, spec, self._installation)
+        self._add("App", spec, one, *filter(None, [generator]))
 
     def _release(self, one: InputObject) -> None:
         chart = charts.chart_of(one, self._installation)
         if chart.spec.get("name") in _FLUX_CHARTS and "kubeConfig" not in one.spec:
             raise UnmappableError("it installs Flux itself, which an App would bring back")
         spec = releases.app_spec(one, self._installation, self._key("App", one).name)
+        flattening.without_flux_checks(one, spec)
         if kinds := self._installation.kinds_made_by(one):
             one.note(
                 "a patch leaves out the Flux objects in its chart, so the first sync is an upgrade that prunes them. "
                 "That is held: approve it once they are suspended"
             )
-            spec["patches"].append(kustomizations.WITHOUT_FLUX_OBJECTS)
+            spec["patches"].append(flattening.WITHOUT_FLUX_OBJECTS)
             # They are in the release's record, and deleting one that is not suspended deletes its workloads.
             spec["pruneGuard"] = {"protectedKinds": [*PROTECTED_KINDS, *kinds]}
-        spec["helm"] |= {"chart": chart.spec, "valuesFiles": chart.values_files}
-        if chart.repository:
-            chart.spec["sourceRef"] = self._source_reference(chart.repository, one)
-            # With a Source and no path, valuesFiles start at the repository's root, as Flux's do.
-            spec["sourceRef"] = chart.spec["sourceRef"] if chart.values_files else None
-            listed, logins = charts.dependency_repositories(one, chart.repository.namespace, self._installation)
-            spec["helm"]["repositories"] = listed
-            chart.origins += logins
+        charts.add_to(spec, chart, one, self._installation, self._link)
         self._add("App", spec, one, *chart.origins)
 
     def _notifier(self, alert: InputObject) -> None:

@@ -4,11 +4,11 @@ import posixpath
 import re
 
 from gitopsd.config.explain import shown
+from gitopsd.config.flux.app_fields import with_secret_ref
+from gitopsd.config.flux.installation import FluxInstallation, key_in
+from gitopsd.config.input_object import Fields, InputObject, UnmappableError
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.syntax.git_url import without_credentials
-from gitopsd.importers.flux.mapping.app_fields import with_secret_ref
-from gitopsd.importers.flux.mapping.installation import FluxInstallation, key_in
-from gitopsd.importers.input_object import Fields, InputObject, UnmappableError
 
 _COPY_FROM = re.compile(r"@([^/]+)/((?:[^*?\[{]+/)?)\*\*")
 

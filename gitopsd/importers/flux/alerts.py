@@ -3,10 +3,10 @@
 import re
 
 from gitopsd.config.explain import shown
+from gitopsd.config.flux.installation import FluxInstallation, key_in
+from gitopsd.config.input_object import Fields, InputObject, UnmappableError
 from gitopsd.core.objects.identity import Json, Key
-from gitopsd.importers.flux.mapping.app_fields import Apps
-from gitopsd.importers.flux.mapping.installation import FluxInstallation, key_in
-from gitopsd.importers.input_object import Fields, InputObject, UnmappableError
+from gitopsd.importers.flux.flattening import Apps
 from gitopsd.importers.result import OutputDocument
 
 _CHATS = ("slack", "discord", "msteams", "googlechat", "telegram", "matrix", "rocket", "webex", "zulip")

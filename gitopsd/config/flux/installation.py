@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from gitopsd.config.input_object import Fields, InputObject
 from gitopsd.core.objects.identity import Json, Key, dig, group_of
-from gitopsd.importers.input_object import Fields, InputObject
 
 _SOURCE_KINDS = ("GitRepository", "HelmRepository", "OCIRepository", "HelmChart", "Bucket", "ExternalArtifact")
 KINDS = {

@@ -2,18 +2,21 @@
 
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable
 
+from gitopsd.config.flux.installation import FluxInstallation
+from gitopsd.config.input_object import Fields, InputObject, UnmappableError
+from gitopsd.config.tidying import is_valid_rule
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.syntax.yaml.writer import write_documents
-from gitopsd.importers.flux.mapping.installation import FluxInstallation, is_flux_object
-from gitopsd.importers.input_object import Fields, InputObject, UnmappableError
-from gitopsd.importers.result import OutputDocument, is_valid_rule
 
 _IDENTITY = ("group", "version", "kind", "namespace", "name")
 _SELECTORS = ("labelSelector", "annotationSelector")
-Apps = Mapping[InputObject, OutputDocument]
-"""The App that each Kustomization and HelmRelease became."""
+Link = Callable[[str, Key, InputObject], Json]
+"""Takes the kind and key of one of Flux's sources, and the object that uses it. Returns that object's `sourceRef`.
+
+It raises UnmappableError if the source cannot be used.
+"""
 _PRUNE = "kustomize.toolkit.fluxcd.io/prune"
 
 
@@ -44,12 +47,10 @@ def common_fields(obj: InputObject, installation: FluxInstallation, controller: 
     expressions = [
         rule.pick("apiVersion", "kind", "current", "inProgress", "failed") for rule in spec.children("healthCheckExprs")
     ]
-    if any(map(is_flux_object, expressions)):
-        spec.pass_over("healthCheckExprs", part="those for Flux's kinds")
     return spec.pick("interval", "suspend") | {
         "serviceAccountName": spec.take("serviceAccountName") or (default_accounts[-1] if default_accounts else None),
         "kubeConfig": {"secretRef": secret} if secret else None,
-        "healthCheckExprs": [rule for rule in expressions if not is_flux_object(rule)],
+        "healthCheckExprs": expressions,
     }
 
 
