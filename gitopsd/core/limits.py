@@ -21,6 +21,12 @@ MAX_DIRECTORY_DEPTH = 100
 MAX_LINK_HOPS = 40
 """The most symbolic links that are followed to resolve one path."""
 
+MAX_ARCHIVE_BYTES = 64 * MIB
+"""The largest layer of an OCI artifact, as it is downloaded."""
+MAX_UNPACKED_BYTES = 256 * MIB
+MAX_UNPACKED_FILES = 50_000
+"""These two limit one revision of a Source that is not Git. Directories count as files."""
+
 MAX_CONFIG_BYTES = 32 * MIB
 MAX_CONFIG_VALUES = 2_000_000
 """These two limit all configuration files together, and again each AppSet's parameters and its Apps."""

@@ -18,6 +18,10 @@ class RevisionInfo:
     subject: str = ""
     author: str = ""
     time: int = 0
+    ref: str = ""
+    """The branch or tag by which it was found, if that is known."""
+    annotations: tuple[tuple[str, str], ...] = ()
+    """Those of an OCI artifact's manifest, sorted. They may name the commit that it was made from."""
 
 
 class Artifact(Protocol):
