@@ -20,7 +20,7 @@ _KEPT_SETTINGS = ("GITOPSD_SANDBOX_", "GITOPSD_TEST_")
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"cluster", "make_cluster"} & set(getattr(item, "fixturenames", ())):
+        if {"cluster", "make_cluster", "flux_cluster"} & set(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.cluster)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from gitopsd.config.explain import Problem, shown
 from gitopsd.core.objects.identity import Json, Key, dig, group_of
+from gitopsd.core.reason import Reason
 from gitopsd.core.syntax.pointer import Location
 
 _EXPECTED = {str: "text", bool: "true or false", int: "a whole number", list: "a list", dict: "a map"}
@@ -151,8 +152,9 @@ class Fields:
 class UnmappableError(Exception):
     """No document of ours would deploy the same as this object. The parts name the field, if any, and the cause."""
 
-    def __init__(self, *parts: str) -> None:
+    def __init__(self, *parts: str, reason: Reason = Reason.UNSUPPORTED) -> None:
         super().__init__(": ".join(parts))
+        self.reason = reason
 
     def below(self, parent: str) -> "UnmappableError":
         """Returns the same error, with its field's path starting at `parent`."""

@@ -7,7 +7,8 @@ from typing import Any
 from gitopsd.config.schema import API_VERSION
 from gitopsd.config.validation import validate
 from gitopsd.core.fleet.configuration import Configuration
-from gitopsd.core.objects.identity import Json, Key, group_of
+from gitopsd.core.objects.identity import Json, Key, ObjectId, group_of
+from gitopsd.core.reason import Reason
 from gitopsd.core.spec import trust
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.common import Document, Provenance
@@ -30,20 +31,31 @@ class Declared:
     labels: Mapping[str, str]
     annotations: Mapping[str, str] = field(repr=False)
     spec: Any = field(repr=False)
+    is_deleting: bool = False
 
     @classmethod
     def of(cls, obj: Json) -> "Declared":
         metadata = obj["metadata"]
         annotations = {key: value for key, value in metadata.get("annotations", {}).items() if key != _LAST_APPLIED}
         identity = metadata["uid"], metadata.get("generation", 0), metadata.get("creationTimestamp", "")
-        return cls(*identity, metadata.get("labels", {}), annotations, obj.get("spec"))
+        return cls(*identity, metadata.get("labels", {}), annotations, obj.get("spec"), "deletionTimestamp" in metadata)
 
 
 @dataclass(frozen=True, slots=True)
 class ResourceEntry:
     declared: Declared
-    document: Document | str
-    """The document, or a text that says what is wrong with it."""
+    document: Document | str | None
+    """The document, or a text that says what is wrong with it. Another tool's resource may need none."""
+    resource: ObjectId | None = None
+    """The resource, if it is another tool's. It then has a kind and a name that need not be the document's."""
+    reason: Reason = Reason.INVALID
+    """Goes with such a text."""
+    notes: tuple[str, ...] = ()
+    """Says how the document differs from the resource, where that loses nothing."""
+
+    @property
+    def has_document(self) -> bool:
+        return isinstance(self.document, Document)
 
 
 @dataclass(frozen=True)
@@ -55,6 +67,8 @@ class Listing:
     """Apps that someone is known to have deleted, as they last were."""
     lost: frozenset[Name] = frozenset()
     """AppSets that went in some other way. Their Apps do not count as removed."""
+    doubted: frozenset[Key] = frozenset()
+    """Those of `deleted` that went with their namespace or their CRD. Deleting their objects needs approval."""
 
 
 def read_entry(name: Name, declared: Declared, *, is_tenant: bool) -> ResourceEntry:
@@ -82,8 +96,8 @@ def with_resources(files: Configuration, listing: Listing) -> Configuration:
             unusable[kind, key] = "it is gone, perhaps with its CustomResourceDefinition; nothing is deleted"
     # Sources come first, since the others are judged against them.
     for (kind, key), entry in sorted(listing.entries.items(), key=lambda item: (item[0][0] != "Source", item[0])):
-        table, document = tables[_TABLES[kind]], entry.document
-        if key in table:
+        document, table = entry.document, tables.get(_TABLES.get(kind, ""), {})
+        if document is None or key in table:
             continue
         problem = document if isinstance(document, str) else trust.problem_with(document, tables["sources"])
         if problem:

@@ -50,6 +50,8 @@ class Reason(StrEnum):
     STATE_UNWRITABLE = "StateUnwritable"
     NEWER_STATE_FORMAT = "NewerStateFormat"
     HANDOVER_PENDING = "HandoverPending"
+    FLUX_IS_RUNNING = "FluxIsRunning"
+    UNSUPPORTED = "Unsupported"
     LEASE_LOST = "LeaseLost"
     STOPPED = "Stopped"
     INTERNAL_ERROR = "InternalError"
@@ -178,6 +180,8 @@ _ADVICE = {
     Reason.HANDOVER_PENDING: (
         "The App is moving between shards. If this lasts, check that the other shard's daemon runs."
     ),
+    Reason.FLUX_IS_RUNNING: "Scale Flux's controllers to zero. gitopsd takes over once their Leases have ended.",
+    Reason.UNSUPPORTED: "Take the field that is named out of the resource. Its objects are left as they are meanwhile.",
     Reason.LEASE_LOST: "Check that the daemon can reach the API server. Whichever replica leads next takes the App up.",
     Reason.STOPPED: "The pass was cut short. If that happens again, raise the App's `timeout`.",
     Reason.INTERNAL_ERROR: "This is a bug in gitopsd. Report it with the traceback from the daemon's log.",

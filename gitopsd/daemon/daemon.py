@@ -22,6 +22,7 @@ from gitopsd.daemon.config.files import FileProvider
 from gitopsd.daemon.config.provider import Provider
 from gitopsd.daemon.config.store import ConfigStore
 from gitopsd.daemon.fleet_state import DaemonState
+from gitopsd.daemon.flux.provider import FluxProvider
 from gitopsd.daemon.leader.leadership import Leadership
 from gitopsd.daemon.leader.standby import keep_warm
 from gitopsd.daemon.manager import Manager, not_ready
@@ -46,6 +47,8 @@ class Daemon:
         providers: list[Provider] = [self._files]
         if settings.crds:
             providers.append(CustomResourceProvider(settings, self._home))
+        if settings.flux:
+            providers.append(FluxProvider(settings, self._home))
         self._store = store = ConfigStore(providers, settings.shard)
         self._leadership = Leadership(settings, self._home, lambda home: Manager(settings, store, home, metrics))
         self._election = self._leadership.election
@@ -168,6 +171,7 @@ class Daemon:
         store = self._store
         invalid = [found.invalid for found in store.documents.values() if found.invalid]
         problems = [*(f"the last valid configuration stays in force: {why}" for why in invalid), store.unread]
+        problems += [found.notice for found in store.documents.values() if found.notice]
         if (manager := self._leadership.manager) is None:
             if self._election.other_leader:
                 raise self._leadership.not_leading()

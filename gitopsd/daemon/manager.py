@@ -23,6 +23,7 @@ from gitopsd.core.spec.settings import Settings
 from gitopsd.core.spec.source import Source
 from gitopsd.core.status import AppStatus
 from gitopsd.daemon import triggers
+from gitopsd.daemon.config.provider import Provider
 from gitopsd.daemon.config.store import ConfigChange, ConfigStore
 from gitopsd.daemon.controllers.app import AppController
 from gitopsd.daemon.controllers.finalizer import Absences
@@ -30,7 +31,9 @@ from gitopsd.daemon.controllers.followers import Followers
 from gitopsd.daemon.controllers.reporting import Reporter
 from gitopsd.daemon.controllers.source import SourceController
 from gitopsd.daemon.controllers.state import StateController
-from gitopsd.daemon.controllers.status import StatusController
+from gitopsd.daemon.controllers.status import SinkController, StatusController
+from gitopsd.daemon.flux.controller import FluxController
+from gitopsd.daemon.flux.provider import FluxProvider
 from gitopsd.daemon.operations import Operations
 from gitopsd.daemon.queue.queues import Queues
 from gitopsd.daemon.queue.timers import back_off
@@ -69,11 +72,16 @@ class Controllers:
         followers = Followers(services, status_cache)
         self.sources = SourceController(services, queues, reporter, followers, manager.store.refresh)
         self.apps = AppController(services, queues, status_cache, manager.absences, reporter, followers)
-        self._statuses = {
-            provider: StatusController(services, provider.status_sink, status_cache, events)
+        self._statuses: dict[Provider, StatusController] = {
+            provider: SinkController(services, provider.status_sink, status_cache, events)
             for provider in manager.store.documents
             if provider.status_sink is not None
         }
+        for provider in manager.store.documents:
+            if isinstance(provider, FluxProvider):
+                flux = FluxController(services, provider, status_cache, queues, self.apps.finalizer)
+                self._statuses[provider] = flux
+                self.apps.admitting.connect(flux.admit)
         self.state = StateController(services, queues, events)
         self._waiters = Waiters(services, queues, manager.waits, status_cache)
         self.operations = Operations(services, queues, status_cache, manager.store)

@@ -151,7 +151,7 @@ class Waiters:
             return [configuration.app_named(str(key)) for key in wait.apps]
         if wait.configured_before is None:
             wait.configured_before = configuration.apps.keys()
-        if configuration.app_sets or self._services.settings.crds:
+        if configuration.app_sets or self._services.settings.crds or self._services.settings.flux:
             known = {key: configuration.apps[key] for key in wait.apps if key in configuration.apps}
         else:
             known = {key: configuration.app_named(str(key)) for key in wait.apps}

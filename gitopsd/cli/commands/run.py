@@ -30,6 +30,11 @@ from gitopsd.cli.signals import INTERRUPTS
         flag(
             "--trusted-namespaces", metavar="GLOB", multiple=True, help="Where resources are not tenants'. Repeatable."
         ),
+        flag("--flux", is_flag=True, help="Also reconcile Flux's resources. --config is then optional."),
+        flag("--shadow", is_flag=True, help="With --flux: only report what would be done differently."),
+        flag("--default-service-account", metavar="NAME", help="With --flux: as for Flux's controllers."),
+        flag("--no-cross-namespace-refs", is_flag=True, help="With --flux: as for Flux's controllers."),
+        flag("--no-remote-bases", is_flag=True, help="With --flux: as for Flux's controllers."),
         flag("--advertise", metavar="HOST:PORT", help="Where standbys reach this daemon. Default: from --listen."),
         flag("--shard", metavar="NAME", help="Take the Apps labelled gitopsd.dev/shard: NAME, not the unlabelled."),
         flag("--no-leader-election", is_flag=True, help="Take no Lease. Only for a daemon that is sure to be alone."),
@@ -44,6 +49,11 @@ def run(
     webhook_secret_file: str | None,
     crds: bool,
     trusted_namespaces: tuple[str, ...],
+    flux: bool,
+    shadow: bool,
+    default_service_account: str | None,
+    no_cross_namespace_refs: bool,
+    no_remote_bases: bool,
     advertise: str | None,
     shard: str | None,
     no_leader_election: bool,
@@ -66,9 +76,18 @@ def run(
         raise click.UsageError("Write --advertise as HOST:PORT.")
     settings = replace(invocation.settings(), leader_election=not no_leader_election)
     settings = replace(settings, crds=crds, trusted_namespaces=_trusted(trusted_namespaces, crds))
+    lockdown = {
+        f"--default-service-account={default_service_account}": default_service_account,
+        "--no-cross-namespace-refs": no_cross_namespace_refs,
+        "--no-remote-bases": no_remote_bases,
+    }
+    flux_flags = tuple(argument for argument, is_given in lockdown.items() if is_given)
+    if (shadow or flux_flags) and not flux:
+        raise click.UsageError(f"{'--shadow' if shadow else flux_flags[0].partition('=')[0]} goes with --flux.")
+    settings = replace(settings, flux=flux, flux_flags=flux_flags, shadow=shadow)
     from gitopsd.config.resources import NoFiles
 
-    only_resources = crds and not (invocation.names_configuration or invocation.typed & {"path", "namespace"})
+    only_resources = (crds or flux) and not (invocation.names_configuration or invocation.typed & {"path", "namespace"})
     loader = NoFiles() if only_resources else invocation.loader()
     settings = replace(settings, shard=_shard(shard, no_leader_election))
 

@@ -1,11 +1,12 @@
 """The objects of one Flux installation, and how they relate to each other."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from gitopsd.config.input_object import Fields, InputObject
+from gitopsd.config.input_object import Fields, InputObject, UnmappableError
 from gitopsd.core.objects.identity import Json, Key, dig, group_of
+from gitopsd.core.reason import Reason
 
 _SOURCE_KINDS = ("GitRepository", "HelmRepository", "OCIRepository", "HelmChart", "Bucket", "ExternalArtifact")
 KINDS = {
@@ -16,6 +17,13 @@ KINDS = {
     "notification.toolkit.fluxcd.io": ("Provider", "Alert", "Receiver"),
     "image.toolkit.fluxcd.io": ("ImageRepository", "ImagePolicy", "ImageUpdateAutomation"),
     "fluxcd.controlplane.io": ("FluxInstance", "ResourceSet", "ResourceSetInputProvider"),
+}
+_CONTROLLERS = {
+    **dict.fromkeys(_SOURCE_KINDS, "source-controller"),
+    **dict.fromkeys(("Provider", "Alert", "Receiver"), "notification-controller"),
+    "ArtifactGenerator": "source-watcher",
+    "Kustomization": "kustomize-controller",
+    "HelmRelease": "helm-controller",
 }
 BOOTSTRAP = Key("flux-system", "flux-system")
 """The name of the GitRepository and the Kustomization that `flux bootstrap` makes."""
@@ -50,11 +58,26 @@ class PathContents:
     """Once Flux's objects and Flux itself are left out, its build may be empty."""
 
 
+@dataclass(frozen=True)
+class Flags:
+    """The arguments of Flux's controllers, as far as they were seen."""
+
+    of_controllers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    of_all: tuple[str, ...] = ()
+    """Those that gitopsd was given. They come last, and so win."""
+
+    @classmethod
+    def of(cls, deployments: Iterable[Json]) -> "Flags":
+        return cls({str(dig(body, "metadata", "name")): arguments_of(body) for body in deployments})
+
+    def given_to(self, controller: str) -> tuple[str, ...]:
+        return *self.of_controllers.get(controller, ()), *self.of_all
+
+
 @dataclass
 class FluxInstallation:
     objects: list[InputObject]
-    controllers: list[Json] = field(default_factory=list)
-    """Flux's Deployments, where the input has them."""
+    flags: Flags = field(default_factory=Flags)
     contents: dict[Key, PathContents] = field(default_factory=dict)
     """What each Kustomization's path holds, where that is known."""
     dependencies: dict[InputObject, list[str]] = field(default_factory=dict)
@@ -62,6 +85,8 @@ class FluxInstallation:
     unresolved: set[InputObject] = field(default_factory=set)
     """The objects that lack a value: it was withheld, or a ${VARIABLE} stands in its place."""
     notes: list[str] = field(default_factory=list)
+    is_in_place: bool = False
+    """Whether the documents are for `--flux`, where they are never printed and the resources stay in charge."""
 
     def __post_init__(self) -> None:
         self._by_name = {(one.kind, one.key): one for one in self.objects}
@@ -103,10 +128,21 @@ class FluxInstallation:
 
     def flag_values(self, controller: str, flag: str) -> list[str]:
         """Returns the values that one of Flux's controllers is given for a flag."""
-        deployments = (body for body in self.controllers if dig(body, "metadata", "name") == controller)
-        arguments = [str(word) for body in deployments for word in _arguments(body)]
+        arguments = self.flags.given_to(controller)
         joined = [word.partition("=")[2] for word in arguments if word.startswith(f"{flag}=")]
         return joined + [value for word, value in pairwise(arguments) if word == flag]
+
+    def has_switch(self, controller: str, flag: str) -> bool:
+        """Returns whether a flag that needs no value is on. The last mention counts."""
+        words = (word.partition("=") for word in self.flags.given_to(controller))
+        values = [value.lower() if is_given else "true" for name, is_given, value in words if name == flag]
+        return bool(values) and values[-1] in ("true", "t", "1")
+
+    def check_reference(self, kind: str, key: Key, user: InputObject) -> None:
+        """Raises UnmappableError if the user's controller is locked down, and the reference leaves its namespace."""
+        if key.namespace != user.namespace and self.has_switch(_CONTROLLERS[user.kind], "--no-cross-namespace-refs"):
+            message = f"can't access '{kind}/{key}', cross-namespace references have been blocked"
+            raise UnmappableError(message, reason=Reason.FORBIDDEN)
 
     def has_feature(self, controller: str, gate: str) -> bool:
         """Returns whether one of Flux's controllers is seen to run with a feature gate turned on."""
@@ -114,6 +150,6 @@ class FluxInstallation:
         return {name.strip(): value.strip().lower() for name, _, value in pairs}.get(gate) in ("true", "t", "1")
 
 
-def _arguments(deployment: Json) -> Iterable[object]:
+def arguments_of(deployment: Json) -> tuple[str, ...]:
     containers = dig(deployment, "spec", "template", "spec", "containers") or ()
-    return [word for container in containers for word in dig(container, "args") or ()]
+    return tuple(str(word) for container in containers for word in dig(container, "args") or ())

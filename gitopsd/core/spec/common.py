@@ -123,6 +123,12 @@ class Provenance(NamedTuple):
     group: str = ""
     kind: str = ""
     """With `group`, the type of the custom resource. It need not be the document's own kind."""
+    name: str = ""
+    """The name of the custom resource, if it is another tool's."""
+
+    @property
+    def is_flux(self) -> bool:
+        return self.group.endswith(".fluxcd.io")
 
 
 class Document(Model):

@@ -28,6 +28,12 @@ class Settings:
     """Whether custom resources count as configuration."""
     trusted_namespaces: tuple[str, ...] = ()
     """Globs for the namespaces whose custom resources are no tenant's, like those of the state namespace."""
+    flux: bool = False
+    """Whether Flux's resources count as configuration."""
+    flux_flags: tuple[str, ...] = ()
+    """Lockdown flags in Flux's spelling. They count for each of its controllers, after that controller's own."""
+    shadow: bool = False
+    """Whether Flux's resources are only reported on."""
     shard: str = ""
     """The daemon takes the Apps that are labelled with this shard. If it is empty, it takes those with no label."""
 

@@ -1,8 +1,6 @@
 """Provides the documents of our custom resources, in batches, and writes their status."""
 
-import threading
 import time
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -11,17 +9,15 @@ import structlog
 from gitopsd.config.definitions import definition_name, resource_of
 from gitopsd.config.resources import Declared, Listing, Name, ResourceEntry, read_entry
 from gitopsd.config.schema import MODELS
-from gitopsd.core.errors import ClusterError, GitopsdError
 from gitopsd.core.fleet.conditions import ReadyCondition, ready_in, status_for
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.objects.resource import CRDS
-from gitopsd.core.reason import Reason
 from gitopsd.core.spec import trust
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
 from gitopsd.core.text import timestamp
+from gitopsd.daemon.config.batching import BatchingProvider
 from gitopsd.daemon.config.provider import Documents
-from gitopsd.daemon.queue.timers import back_off
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
 from gitopsd.kube.informer import Informer, ListWatch
@@ -29,8 +25,6 @@ from gitopsd.kube.informer import Informer, ListWatch
 log = structlog.get_logger()
 
 _TIMEOUT = 60.0
-_QUIET = 0.1
-_LONGEST_BATCH = 1.0
 _DELETIONS_KEPT = 5000
 _DEPLOYING_KINDS = ("App", "AppSet")
 
@@ -44,32 +38,17 @@ def _project(obj: Json) -> _Resource:
     return _Resource(Declared.of(obj), obj.get("status") or {})
 
 
-class CustomResourceProvider:
+class CustomResourceProvider(BatchingProvider):
     def __init__(self, settings: Settings, home: ClusterClient) -> None:
+        super().__init__("the custom resources", "resources")
         self._settings, self._home = settings, home
-        self.documents = Documents(
-            unread=ClusterError("the custom resources are not listed yet", reason=Reason.STARTING)
-        )
         self.status_sink = self
         self._informers: dict[str, Informer[_Resource]] = {}
-        self._dirty, self._stopping = threading.Event(), threading.Event()
-        self._batching = threading.Lock()
         self._last_forms: dict[Name, Declared] = {}
         """The last form of each deleted resource. It may have been changed in the same batch, which counts."""
 
-    def start(self, changed: Callable[[], None]) -> None:
-        self._dirty.set()
-        threading.Thread(target=self._run, args=(changed,), name="resources", daemon=True).start()
-
-    def read_now(self) -> None:
-        """The watches keep the informers current, but what they brought may still be waiting for the end of a burst."""
-        if self.documents.unread is not None:
-            raise self.documents.unread.copy()
-        self._take_batch()
-
     def stop(self) -> None:
-        self._stopping.set()
-        self._dirty.set()
+        super().stop()
         for informer in list(self._informers.values()):
             informer.close()
 
@@ -86,41 +65,17 @@ class CustomResourceProvider:
         self._informers[kind].note_write(reply, written)
         # The reply may hold a newer spec, in which the watch will then find nothing new.
         if written.declared != declared:
-            self._dirty.set()
+            self.wake()
         return str(ready_in(live.status).get("reason", ""))
 
-    def _run(self, changed: Callable[[], None]) -> None:
-        failures = 0
-        while self._dirty.wait() and not self._stopping.is_set():
-            before = self.documents
-            try:
-                for kind in MODELS.keys() - self._informers.keys():
-                    self._subscribe(kind)
-                self._let_a_burst_end()
-                self._take_batch()
-                failures = 0
-            except Exception as error:
-                is_bug = not isinstance(error, GitopsdError)
-                if not failures and not self._stopping.is_set():
-                    log.error("cannot read the custom resources", error=str(error)[:300], exc_info=is_bug)
-                if before.unread:
-                    cause = "see the log" if is_bug else error
-                    self.documents = Documents(unread=ClusterError(f"cannot read the custom resources: {cause}"))
-                failures += 1
-                self._dirty.set()
-            if self.documents is not before:
-                changed()
-            if failures:
-                self._stopping.wait(back_off(failures, 5))
+    def _subscribe(self) -> None:
+        for kind in MODELS.keys() - self._informers.keys():
+            self._follow(kind)
 
-    def _take_batch(self) -> None:
-        with self._batching:
-            before = self.documents
-            listing = self._next_listing(before.resources)
-            if listing != before.resources or before.unread:
-                self.documents = Documents(resources=listing)
+    def _next_documents(self, before: Documents) -> Documents:
+        return Documents(resources=self._next_listing(before.resources))
 
-    def _subscribe(self, kind: str) -> None:
+    def _follow(self, kind: str) -> None:
         """Follows a kind in every namespace if that is allowed, and otherwise in our own."""
         for namespace in ("", self._settings.state_namespace):
             list_watch = ListWatch(resource_of(kind), namespace)
@@ -145,15 +100,7 @@ class CustomResourceProvider:
         if new is None and old is not None and kind in _DEPLOYING_KINDS:
             self._last_forms[kind, Key(*place)] = old.declared
         if old is None or new is None or old.declared != new.declared:
-            self._dirty.set()
-
-    def _let_a_burst_end(self) -> None:
-        end = time.monotonic() + _LONGEST_BATCH
-        self._dirty.clear()
-        while self.documents.unread is None and not self._stopping.wait(_QUIET) and self._dirty.is_set():
-            self._dirty.clear()
-            if time.monotonic() > end:
-                return
+            self.wake()
 
     def _next_listing(self, before: Listing) -> Listing:
         """Reads what the informers have, and tells resources that were deleted from those that went with their CRD."""

@@ -23,6 +23,8 @@ class Documents:
     """Says why the documents have not been read yet. The leader does no work until they are."""
     invalid: str = ""
     """Says why the latest files were refused. `files` then has the last valid ones."""
+    notice: str = ""
+    """Says why nothing is written for these documents, whose Apps then only observe."""
 
 
 class StatusSink(Protocol):

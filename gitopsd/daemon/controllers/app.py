@@ -36,6 +36,7 @@ from gitopsd.daemon.status_cache import LastResult, StatusCache
 from gitopsd.reconcile.reconciler import reconcile, reconcile_without_head
 from gitopsd.reconcile.result import Event, ReconcileResult, failed, merge_statuses, still_failing, waiting
 from gitopsd.runtime.fetches import FetchPending
+from gitopsd.runtime.listeners import Signal
 from gitopsd.runtime.services import Services
 from gitopsd.runtime.sources import SourceRevision
 
@@ -64,6 +65,8 @@ class AppController:
         self._unanswered: dict[Key, AppItem] = {}
         """The callers who wait for the end of an App's rollout, which takes several reconciles."""
         self._postponed = Postponed(queues, status_cache)
+        self.admitting = Signal[[App]]()
+        """Called before each reconcile. A listener that raises a GitopsdError fails it, with nothing done."""
         self._assigning = threading.Lock()
         services.fetches.news.connect(partial(self._queue.add, cause=Cause.FETCHED))
         listeners = services.listeners
@@ -174,6 +177,7 @@ class AppController:
             if source_state.error is None and not source_state.is_overdue:
                 return None
             with services.reconciling(app.key, app):
+                self.admitting(app)
                 return reconcile_without_head(services, app, source_state)
         manual = manual and trigger_holds(services, app, artifact, item)
         if (needed := self._predicates.needs_reconcile(app, artifact, item, manual=manual)) is None:
@@ -181,6 +185,7 @@ class AppController:
         request, drift = replace(needed[0], repairs_while_waiting=item.is_about_live), needed[1]
         head = SourceRevision(source, artifact)
         with services.reconciling(app.key, app):
+            self.admitting(app)
             while item.bound:
                 result = reconcile(services, app, head, replace(request, manual=True, plan_id=item.bound[0].plan_id))
                 if Event.PLAN_CHANGED not in result.events:

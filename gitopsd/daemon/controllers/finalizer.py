@@ -8,7 +8,7 @@ left is decided in `core.fleet.departures`, over the Apps of all shards.
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -60,6 +60,7 @@ class Absences:
         self._departures: dict[Key, Departure] = {}
         """The Apps of all shards that have lately gone out of force, for the guard to count."""
         self._last_stored: Mapping[Key, Departure] = {}
+        self._deleted: Collection[Key] = ()
         self._configuration = EMPTY
         self._had_files = self._was_in_doubt = False
         self.changed_at = 0.0
@@ -107,6 +108,7 @@ class Absences:
         """Notes the Apps that have left or come back. Invalid or emptied files start every grace anew."""
         before, after, documents = change.before, change.after, change.documents.values()
         deleted = {key: app for found in documents for key, app in found.resources.deleted.items()}
+        doubted = {key for found in documents for key in found.resources.doubted}
         files = next((found.files for found in documents if found.files), EMPTY)
         has_files = bool(files.apps or files.sources or files.app_sets)
         is_in_doubt = (
@@ -120,7 +122,13 @@ class Absences:
             left = {
                 key: _Absence(app, _needs(app, before)) for key, app in before.apps.items() if key not in after.apps
             }
-            away = self._absences | self._unusable | left
+            # A resource with a finalizer may have been deleted while no daemon led.
+            terminating = {
+                key: _Absence(app, tuple(app.dependency_keys))
+                for key, app in deleted.items()
+                if key not in self._deleted and app.provenance.is_flux
+            }
+            away, self._deleted = terminating | self._absences | self._unusable | left, deleted.keys()
             self._absences, self._unusable = {}, {}
             for key, absence in away.items():
                 if key in after.every_app:
@@ -130,7 +138,9 @@ class Absences:
                 elif not resource_uid(absence.app):
                     self._absences[key] = absence
                 elif key in deleted:
-                    self._absences[key] = _Absence(deleted[key], absence.needs, -math.inf, is_deleted=True)
+                    self._absences[key] = _Absence(
+                        deleted[key], absence.needs, -math.inf, key in doubted, is_deleted=True
+                    )
             self._note_departures(before, after)
             self._was_in_doubt = is_in_doubt
             self._judge()
@@ -177,6 +187,14 @@ class FinalizerController:
         """Tells whether the App's removal has yet to begin, or has objects left."""
         inventories = self._services.inventories
         return key in self._absences or (bool(inventories.cached(key).inventory.removal) and inventories.is_ours(key))
+
+    def is_settled(self, key: Key) -> bool:
+        """Tells whether a removed App's objects are gone, or nothing more happens to them without a person."""
+        is_held = self._services.inventories.cached(key).inventory.removal == REMOVAL_HELD
+        return key not in self._absences and (is_held or key in self._finished or not self.is_pending(key))
+
+    def status_of(self, key: Key) -> AppStatus | None:
+        return self._statuses.get(key)
 
     def forget(self, key: Key) -> None:
         self._statuses.pop(key, None)

@@ -1,12 +1,14 @@
-"""Keeps the status of custom resources current. One thread writes, only what differs, and no reconcile waits."""
+"""Keeps the status of custom resources current. It writes only what differs, and no reconcile waits."""
 
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 import structlog
 
-from gitopsd.config.resources import Listing, Name, documents_of
+from gitopsd.config.resources import Listing, Name, ResourceEntry, documents_of
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet import shards
 from gitopsd.core.fleet.conditions import ReadyCondition, ready_condition_of, resource_uid
@@ -26,22 +28,25 @@ from gitopsd.runtime.sources import SourceState
 
 log = structlog.get_logger()
 
-_TICK = 0.2
+_GATHER = 0.05
+"""The pause between two rounds of writes, in which a resource's changes become one."""
+_IDLE = 1.0
+_WRITERS = 4
 _SWEEP_EVERY = 30.0
 """Looking at every resource this often mends a status that someone else wrote. It sends no request otherwise."""
 _PAUSE_AFTER_FAILURE = 5.0
-_TIMEOUT = 10.0
+TIMEOUT = 10.0
 
 
-class StatusController:
-    """There is one for each provider that has a StatusSink."""
+class StatusController(ABC):
+    """Finds out which of one provider's resources may need a new status, and what there is to say of each."""
 
-    def __init__(self, services: Services, sink: StatusSink, status_cache: StatusCache, events: Events) -> None:
-        self._services, self._sink, self._status_cache, self._events = services, sink, status_cache, events
+    def __init__(self, services: Services, status_cache: StatusCache) -> None:
+        self._services, self._status_cache = services, status_cache
         self._home = services.home
         self._due: set[Name] = set()
         """Only names wait, so the backlog is bounded by the number of resources, and no write is stale."""
-        self._lock = threading.Lock()
+        self._lock, self._has_work = threading.Lock(), threading.Event()
         self._composed = EMPTY, Listing()
         """A configuration, and the resources that went into it."""
         self._refused_until: dict[Name, float] = {}
@@ -53,16 +58,26 @@ class StatusController:
         status_cache.head_moved.connect(self._look_at_followers)
         services.sources.fetched.connect(self._fetched)
 
+    @abstractmethod
+    def _bring_up_to_date(self, name: Name, entry: ResourceEntry, configuration: Configuration) -> None:
+        """Writes what differs. Several threads call it, but never for one name at once."""
+
     def start(self) -> None:
         threading.Thread(target=self._run, name="statuses", daemon=True).start()
 
     def reconfigure(self, configuration: Configuration, listing: Listing) -> None:
         apps = sorted(configuration.every_app.values(), key=shards.shard_of, reverse=True)
         self._writers = {key: shards.shard_of(app) for app in apps for key in (app.source_key, app.chart_source_key)}
-        self._composed = configuration, listing
+        (old, old_listing), self._composed = self._composed, (configuration, listing)
         with self._lock:
             self._fetches = {key: one for key, one in self._fetches.items() if key in configuration.sources}
-        self._look_at(listing.entries)
+        if old.expansions != configuration.expansions or old.other_shards != configuration.other_shards:
+            self._look_at(listing.entries)
+            return
+        changed = {name for name, _ in old.unusable.items() ^ configuration.unusable.items()}
+        changed |= {("App", key) for key in old.apps.keys() ^ configuration.apps.keys()}
+        self._look_at(name for name, entry in listing.entries.items() if entry != old_listing.entries.get(name))
+        self._look_at(changed)
 
     def _fetched(self, source_state: SourceState, _moved: bool, _seconds: float) -> None:
         if source_state.source is NO_SOURCE:
@@ -88,29 +103,38 @@ class StatusController:
     def _look_at(self, names: Iterable[Name]) -> None:
         with self._lock:
             self._due.update(names)
+            if self._due:
+                self._has_work.set()
 
     def _run(self) -> None:
-        swept_at = time.monotonic()
-        while not self._home.ctx.cancelled.wait(_TICK):
-            if time.monotonic() - swept_at > _SWEEP_EVERY:
-                swept_at = time.monotonic()
-                self._look_at(self._composed[1].entries)
-            with self._lock:
-                due, self._due = self._due, set()
-            for name in sorted(due, reverse=True):
-                if self._home.ctx.cancelled.is_set():
-                    return
-                self._try(name)
+        swept_at, cancelled = time.monotonic(), self._home.ctx.cancelled
+        with ThreadPoolExecutor(_WRITERS, "statuses") as writers:
+            while not cancelled.wait(_GATHER):
+                self._has_work.wait(_IDLE)
+                if time.monotonic() - swept_at > _SWEEP_EVERY:
+                    swept_at = time.monotonic()
+                    self._look_at(self._composed[1].entries)
+                with self._lock:
+                    due, self._due = self._due, set()
+                    self._has_work.clear()
+                list(writers.map(self._try, sorted(due, reverse=True)))
 
     def _try(self, name: Name) -> None:
+        if self._home.ctx.cancelled.is_set():
+            return
         if time.monotonic() < self._refused_until.get(name, 0):
             self._look_at([name])
             return
         self._refused_until.pop(name, None)
         try:
-            self._bring_up_to_date(name)
+            configuration, listing = self._composed
+            if (entry := listing.entries.get(name)) is not None and self._is_ours(name, entry):
+                self._bring_up_to_date(name, entry, configuration)
         except Exception as error:
             if isinstance(error, ApiError) and error.status == 404:
+                return
+            if isinstance(error, ApiError) and error.status == 409:
+                self._look_at([name])
                 return
             self._refused_until[name] = time.monotonic() + _PAUSE_AFTER_FAILURE
             self._look_at([name])
@@ -119,26 +143,10 @@ class StatusController:
             tell("cannot write a status", kind=name[0], name=str(name[1]), error=str(error), exc_info=not is_expected)
             self._has_warned = True
 
-    def _bring_up_to_date(self, name: Name) -> None:
+    def _is_ours(self, name: Name, entry: ResourceEntry) -> bool:
         kind, key = name
-        configuration, listing = self._composed
-        if (entry := listing.entries.get(name)) is None:
-            return
-        declared = entry.declared
-        shard = self._writers.get(key, "") if kind == "Source" else declared.labels.get(SHARD_LABEL, "")
-        if (shard if shards.is_name(shard) else "") != self._services.settings.shard:
-            return
-        if (ready := self._ready_condition(name, declared.uid, configuration)) is None:
-            return
-        old_reason = self._sink.write_status(self._home.with_timeout(_TIMEOUT), name, declared, ready)
-        if old_reason is None:
-            return
-        self._has_warned = False
-        # The reconcile has made an Event of its own failure.
-        is_told = kind == "App" and key in configuration.apps and ready.state in ("Stalled", "Unready")
-        if not is_told and ready.state != "Reconciling" and old_reason != ready.reason:
-            message = ready.message or (f"at {ready.revision}" if ready.revision else "in use")
-            self._events.about(kind, key, declared.uid, ready.reason, message, is_warning=ready.state == "Stalled")
+        shard = self._writers.get(key, "") if kind == "Source" else entry.declared.labels.get(SHARD_LABEL, "")
+        return (shard if shards.is_name(shard) else "") == self._services.settings.shard
 
     def _ready_condition(self, name: Name, uid: str, configuration: Configuration) -> ReadyCondition | None:
         """Returns None while nothing is known of this generation. A restart thus leaves each status as it is."""
@@ -148,7 +156,7 @@ class StatusController:
             document = configuration.other_shards.get(key)
         if document is not None and resource_uid(document) != uid:
             return ReadyCondition(
-                "Stalled", Reason.SHADOWED, f"a configuration file has a {kind} of this name, which wins"
+                "Stalled", Reason.SHADOWED, f"{_holder_of(document)} has a {kind} of this name, which wins"
             )
         if name in configuration.unusable and document is None:
             return ReadyCondition("Stalled", Reason.INVALID, configuration.unusable[name])
@@ -166,6 +174,32 @@ class StatusController:
         if app.spec.suspend or (last and last.app == app) or services.sources.error_of(app.source_key):
             return ready_condition_of(self._status_cache.summary(app, services))
         return None
+
+
+class SinkController(StatusController):
+    """Writes our own kind of status, through a provider's StatusSink, with an Event for each new reason."""
+
+    def __init__(self, services: Services, sink: StatusSink, status_cache: StatusCache, events: Events) -> None:
+        super().__init__(services, status_cache)
+        self._sink, self._events = sink, events
+
+    def _bring_up_to_date(self, name: Name, entry: ResourceEntry, configuration: Configuration) -> None:
+        (kind, key), declared = name, entry.declared
+        if (ready := self._ready_condition(name, declared.uid, configuration)) is None:
+            return
+        old_reason = self._sink.write_status(self._home.with_timeout(TIMEOUT), name, declared, ready)
+        if old_reason is None:
+            return
+        self._has_warned = False
+        # The reconcile has made an Event of its own failure.
+        is_told = kind == "App" and key in configuration.apps and ready.state in ("Stalled", "Unready")
+        if not is_told and ready.state != "Reconciling" and old_reason != ready.reason:
+            message = ready.message or (f"at {ready.revision}" if ready.revision else "in use")
+            self._events.about(kind, key, declared.uid, ready.reason, message, is_warning=ready.state == "Stalled")
+
+
+def _holder_of(document: Document) -> str:
+    return "a custom resource of gitopsd" if document.provenance.uid else "a configuration file"
 
 
 def _of_app_set(expansion: Expansion | None) -> ReadyCondition | None:

@@ -40,7 +40,7 @@ def convert(reader: ObjectReader) -> ImportResult:
         _EDITING: "Kustomization" in kinds,
         _GUARD: bool(kinds),
         _RECORDS: "HelmRelease" in kinds,
-        _FLAGS: lacks_account and not installation.controllers,
+        _FLAGS: lacks_account and not installation.flags.of_controllers,
     }
     result.notes = installation.notes + [note for note, applies in applying.items() if applies]
     return result

@@ -25,6 +25,7 @@ from gitopsd.config.flux.installation import (
     IS_ENCRYPTED,
     PARENT_NAME,
     PARENT_NAMESPACE,
+    Flags,
     FluxInstallation,
     PathContents,
     is_flux_object,
@@ -290,7 +291,7 @@ class _CheckoutReader:
         pairs = [(self._input_object(one), one) for one in found if is_flux_object(one.manifest.body)]
         objects = [obj for obj, _ in pairs]
         controllers = [one.manifest.body for one in found if one.manifest.body["kind"] == "Deployment"]
-        installation = FluxInstallation(distinct(objects) if strictly else objects, controllers)
+        installation = FluxInstallation(distinct(objects) if strictly else objects, Flags.of(controllers))
         for obj, one in pairs:
             if one.unknown:
                 installation.leave_unresolved(obj, one.unknown, " or ".join(one.unread) or "a Kustomization above")

@@ -13,6 +13,7 @@ from gitopsd.config.flux.installation import (
     BOOTSTRAP,
     IS_ENCRYPTED,
     KINDS,
+    Flags,
     FluxInstallation,
     PathContents,
     is_part_of_flux,
@@ -41,7 +42,7 @@ def read_installation(reader: ObjectReader) -> FluxInstallation:
     elif reader.path is not None:
         found = replace(reader, namespace="").read(KINDS | _DEPLOYMENTS, reader.namespace or "default")
         controllers = [one.body for one in found if one.group == "apps" and is_part_of_flux(one.body)]
-        installation = FluxInstallation([one for one in found if one.group != "apps"], controllers)
+        installation = FluxInstallation([one for one in found if one.group != "apps"], Flags.of(controllers))
         _read_live_state(installation, lambda _: None)
     else:
         installation = _from_cluster(reader)
@@ -62,7 +63,7 @@ def _from_cluster(reader: ObjectReader) -> FluxInstallation:
         installation = FluxInstallation(reader.read(KINDS, ""))
     with suppress(ApiError):  # The result says that the controllers were not seen.
         found = replace(reader, namespace=BOOTSTRAP.namespace).read(_DEPLOYMENTS, "")
-        installation.controllers = [one.body for one in found if is_part_of_flux(one.body)]
+        installation.flags = Flags.of(one.body for one in found if is_part_of_flux(one.body))
     return installation
 
 

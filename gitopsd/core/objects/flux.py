@@ -1,0 +1,79 @@
+"""The names that Flux uses, and those that its resources have as our documents."""
+
+import hashlib
+import re
+
+from gitopsd.core.objects.identity import Key, ObjectId
+
+_SOURCE_KINDS = ("GitRepository", "OCIRepository", "Bucket", "HelmRepository", "HelmChart", "ExternalArtifact")
+GROUPS = {
+    **dict.fromkeys(_SOURCE_KINDS, "source.toolkit.fluxcd.io"),
+    "ArtifactGenerator": "source.extensions.fluxcd.io",
+    "Kustomization": "kustomize.toolkit.fluxcd.io",
+    "HelmRelease": "helm.toolkit.fluxcd.io",
+    **dict.fromkeys(("Provider", "Alert", "Receiver"), "notification.toolkit.fluxcd.io"),
+}
+"""The API group of each kind that `--flux` follows."""
+CONTROLLERS = (
+    "source-controller",
+    "source-watcher",
+    "kustomize-controller",
+    "helm-controller",
+    "notification-controller",
+)
+"""The controllers that `--flux` replaces. The image controllers are not among them."""
+NAMESPACE = "flux-system"
+FINALIZER = "finalizers.fluxcd.io"
+REQUESTED_AT = "reconcile.fluxcd.io/requestedAt"
+PART_OF = "app.kubernetes.io/part-of"
+
+_DOCUMENTS = {
+    "Kustomization": ("App", ""),
+    "HelmRelease": ("App", ".hr"),
+    "GitRepository": ("Source", ""),
+    "OCIRepository": ("Source", ".oci"),
+    "Bucket": ("Source", ".bucket"),
+    "ExternalArtifact": ("Source", ".artifact"),
+    "HelmChart": ("Source", ".chart"),
+    "HelmRepository": ("Source", ".helm"),
+    "Alert": ("Notifier", ""),
+}
+_SUFFIXES = tuple(suffix for _, suffix in _DOCUMENTS.values() if suffix)
+_LONGEST_NAME = 63
+_HASHED = re.compile(r".*-[0-9a-f]{16}")
+
+
+def document_name(kind: str, key: Key) -> tuple[str, Key]:
+    """Returns the kind and key of the document that a resource becomes. A kind that becomes none keeps its own.
+
+    Inventories are stored under these names, so the rule can never change. It rests on no other resource, and gives
+    no two resources one name.
+    """
+    if kind not in _DOCUMENTS:
+        return kind, key
+    ours, suffix = _DOCUMENTS[kind]
+    name = key.name
+    if len(name + suffix) > _LONGEST_NAME or name.endswith(_SUFFIXES) or _HASHED.fullmatch(name):
+        digest = hashlib.sha256(name.encode()).hexdigest()[:16]
+        name = f"{name[: _LONGEST_NAME - len(suffix) - len(digest) - 1].rstrip('-.')}-{digest}"
+    return ours, Key(key.namespace, name + suffix)
+
+
+def owner_labels(resource: ObjectId) -> dict[str, str]:
+    """Returns the labels that Flux puts on the objects of a Kustomization or a HelmRelease."""
+    return {f"{resource.group}/name": resource.name, f"{resource.group}/namespace": resource.namespace}
+
+
+def inventory_id(object_id: ObjectId) -> str:
+    """Spells an object as `status.inventory` does."""
+    name = object_id.name.replace(":", "__") if object_id.group == "rbac.authorization.k8s.io" else object_id.name
+    return "_".join((object_id.namespace, name, object_id.group, object_id.kind))
+
+
+def parse_inventory_id(text: str) -> ObjectId | None:
+    """Returns None for a text that is no such id."""
+    namespace, _, rest = text.partition("_")
+    parts = rest.rsplit("_", 2)
+    if len(parts) != 3 or not (parts[0] and parts[2]):
+        return None
+    return ObjectId(parts[1], parts[2], namespace, parts[0].replace("__", ":"))

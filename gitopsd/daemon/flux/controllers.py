@@ -1,0 +1,108 @@
+"""Watches Flux's own controllers: whether they run, which their Leases tell, and the flags that they were given."""
+
+import threading
+import time
+from collections.abc import Callable
+from datetime import datetime
+from typing import NamedTuple
+
+from gitopsd.config.flux.installation import arguments_of
+from gitopsd.core.objects import flux
+from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.objects.resource import Resource
+from gitopsd.kube.cluster_client import ClusterClient
+from gitopsd.kube.informer import Informer, ListWatch
+from gitopsd.state.lease import LEASES
+
+DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments", namespaced=True)
+_TIMEOUT = 60.0
+_CLOCK_SKEW = 60.0
+"""A Lease that we have not seen renewed counts as over this long after its own times say so."""
+
+
+class _Lease(NamedTuple):
+    renewed: float
+    seconds: float
+
+
+def _is_flux_lease(name: str) -> bool:
+    """A sharded controller adds a hash to the name."""
+    return name.startswith(tuple(f"{controller}-leader-election" for controller in flux.CONTROLLERS))
+
+
+def _held_lease(obj: Json) -> _Lease | None:
+    spec = obj.get("spec") or {}
+    if not (_is_flux_lease(obj["metadata"]["name"]) and spec.get("holderIdentity")):
+        return None
+    renewed = spec.get("renewTime") or spec.get("acquireTime") or obj["metadata"]["creationTimestamp"]
+    return _Lease(datetime.fromisoformat(renewed).timestamp(), spec.get("leaseDurationSeconds") or 0)
+
+
+def _arguments(deployment: Json) -> tuple[str, ...] | None:
+    return arguments_of(deployment) if deployment["metadata"]["name"] in flux.CONTROLLERS else None
+
+
+class FluxControllers:
+    """`changed` is called when a controller's flags change, and when one takes or gives up its Lease."""
+
+    def __init__(self, home: ClusterClient, watch_timeout: float, changed: Callable[[], None]) -> None:
+        self._home, self._watch_timeout, self._changed = home, watch_timeout, changed
+        deployments = ListWatch(DEPLOYMENTS, "", f"{flux.PART_OF}=flux")
+        self._deployments = Informer(home.transport, deployments, _arguments, lambda *_: changed())
+        self._namespaces: set[str] = set()
+        self._leases: dict[str, Informer[_Lease]] = {}
+        self._held_until: dict[Key, float] = {}
+        self._lock = threading.Lock()
+        self._is_closed = False
+
+    def follow(self) -> None:
+        """Watches Leases only in Flux's namespaces, as the nodes' never rest. Raises GitopsdError."""
+        home = self._home.with_timeout(_TIMEOUT)
+        if not self._namespaces:
+            leases = [lease["metadata"] for lease in home.reader.items(LEASES, "", metadata_only=True)]
+            self._deployments.list(home.ctx)
+            self._deployments.follow(self._watch_timeout)
+            self._namespaces = {flux.NAMESPACE, *(one["namespace"] for one in leases if _is_flux_lease(one["name"]))}
+        self._namespaces |= {namespace for (namespace, _), _ in self._deployments.items()}
+        for namespace in self._namespaces - self._leases.keys():
+            informer = Informer(home.transport, ListWatch(LEASES, namespace), _held_lease, self._lease_changed)
+            informer.list(home.ctx)
+            self._leases[namespace] = informer
+            informer.follow(self._watch_timeout)
+        if self._is_closed:
+            self.close()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._deployments.close()
+        for informer in list(self._leases.values()):
+            informer.close()
+
+    def arguments(self) -> dict[str, tuple[str, ...]]:
+        """Returns the arguments of each controller that has a Deployment."""
+        return {name: arguments for (_, name), arguments in sorted(self._deployments.items())}
+
+    def held_leases(self) -> dict[Key, float]:
+        """Returns each Lease that is held, with the seconds after which it ends unless it is renewed."""
+        now = time.monotonic()
+        with self._lock:
+            left = {key: until - now for key, until in self._held_until.items()}
+        # While a watch is broken, the renewals go unseen.
+        unseen = {key: 1.0 for key in left if key.namespace in self._leases and not self._leases[key.namespace].current}
+        held = {key: seconds for key, seconds in left.items() if seconds > 0} | unseen
+        with self._lock:
+            for key in left.keys() - held.keys():
+                if self._held_until.get(key, now) < now:
+                    del self._held_until[key]
+        return held
+
+    def _lease_changed(self, place: tuple[str, str], old: _Lease | None, new: _Lease | None) -> None:
+        key, seconds = Key(*place), new.seconds if new else 0
+        if new is not None and (old is None or new.renewed <= old.renewed):
+            seconds = min(seconds, new.renewed + new.seconds + _CLOCK_SKEW - time.time())
+        with self._lock:
+            was_held = self._held_until.pop(key, None) is not None
+            if seconds > 0:
+                self._held_until[key] = time.monotonic() + seconds
+        if was_held != (seconds > 0) or (old is not None and new is not None and old.seconds != new.seconds):
+            self._changed()

@@ -1,0 +1,73 @@
+"""The status of a Kustomization."""
+
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.reason import Reason
+from gitopsd.core.render.artifact import RevisionInfo
+from gitopsd.core.spec.app import App
+from gitopsd.daemon.flux.status.common import Subject, condition, inventory_entries, refused, with_conditions
+from gitopsd.daemon.flux.status.source import revision_text
+
+_FAILURES = {
+    "ArtifactFailed": (Reason.FETCH_FAILED, Reason.AUTHENTICATION_FAILED, Reason.VERIFICATION_FAILED),
+    "BuildFailed": (Reason.BUILD_FAILED, Reason.INVALID_YAML, Reason.EMPTY_BUILD, Reason.PROGRAM_FAILED),
+    "DependencyNotReady": (Reason.DEPENDENCY_NOT_READY, Reason.DEPENDENCY_NOT_FOUND, Reason.DEPENDENCY_CYCLE),
+    "HealthCheckFailed": (Reason.HEALTH_CHECK_FAILED, Reason.UNHEALTHY),
+    "PruneFailed": (Reason.PRUNE_FAILED,),
+    # Flux has no such states.
+    **{str(own): (own,) for own in (Reason.PRUNE_HELD, Reason.PRUNE_WAITING, Reason.PINNED, Reason.SUSPENDED)},
+}
+REASONS = {ours: theirs for theirs, reasons in _FAILURES.items() for ours in reasons}
+
+
+def status_of(subject: Subject) -> Json | None:
+    ready, app = subject.ready, subject.document
+    if subject.resource.is_suspended:
+        return subject.before
+    if ready is None:
+        return None
+    if not isinstance(app, App):
+        return refused(subject, ready)
+    revision, fields = _revision(subject, app, ready.revision), _inventory(subject, app)
+    reason = REASONS.get(ready.reason, "ReconciliationFailed")
+    if revision and reason != "DependencyNotReady":
+        fields["lastAttemptedRevision"] = revision
+    checks_health = app.spec.wait or bool(app.spec.health_checks)
+    if ready.state == "Ready":
+        conditions = [condition("Ready", True, "ReconciliationSucceeded", f"Applied revision: {revision}")]
+        if checks_health:
+            conditions.append(condition("Healthy", True, "Succeeded", "Health check passed"))
+        return with_conditions(subject, *conditions, is_observed=True) | fields | {"lastAppliedRevision": revision}
+    if ready.state == "Reconciling" and reason != "DependencyNotReady":
+        conditions = [
+            condition("Reconciling", True, "Progressing", ready.message),
+            condition("Ready", None, "Progressing", "Reconciliation in progress"),
+        ]
+        if checks_health:
+            conditions.append(condition("Healthy", None, "Progressing", ready.message))
+        return with_conditions(subject, *conditions) | fields
+    conditions = [
+        condition("Reconciling", True, "ProgressingWithRetry", ready.message),
+        condition("Ready", False, reason, ready.message),
+    ]
+    if reason == "HealthCheckFailed":
+        conditions.append(condition("Healthy", False, reason, ready.message))
+    return with_conditions(subject, *conditions) | fields
+
+
+def _revision(subject: Subject, app: App, revision_id: str) -> str:
+    source_state = subject.services.sources.known(app.source_key)
+    if source_state is None or not revision_id:
+        return ""
+    head = (source_state.artifact.revision,) if source_state.artifact else ()
+    found = next((one for one in (*head, *source_state.recent) if one.id == revision_id), RevisionInfo(revision_id))
+    return revision_text(source_state.source, found)
+
+
+def _inventory(subject: Subject, app: App) -> Json:
+    """Until we have applied a revision in full, Flux's entries stay, as they are what we take up."""
+    inventory = subject.services.inventories.cached(app.key).inventory
+    entries = inventory_entries(inventory)
+    if not inventory.applied:
+        theirs = (subject.before.get("inventory") or {}).get("entries") or ()
+        entries = sorted({entry["id"]: entry for entry in (*theirs, *entries)}.values(), key=lambda entry: entry["id"])
+    return {"inventory": {"entries": entries}} if entries or inventory.applied else {}
