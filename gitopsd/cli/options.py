@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
@@ -73,6 +73,30 @@ def url_options(namespace_help: str = "With --url: for objects that name no name
         flag("--path", metavar="DIR", help="With --url: the directory in it. Default: the root."),
         flag("--namespace", "-n", metavar="NAME", help=namespace_help),
     ]
+
+
+def local_source_option() -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Returns `--local-source`, which a command gets as `local_sources`, a tuple of `LocalSource`."""
+
+    def parsed(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> tuple[object, ...]:
+        if not texts:
+            return ()
+        from gitopsd.config.flux.working_copy import LocalSource
+
+        try:
+            return tuple(map(LocalSource.parse, texts))
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return click.option(
+        "--local-source",
+        "local_sources",
+        metavar="SOURCE[=DIR]",
+        multiple=True,
+        callback=parsed,
+        help="A source of Flux's whose files the working copy has, at its root or in DIR. "
+        "Give its URL or KIND/NAMESPACE/NAME; may be repeated.",
+    )
 
 
 def client_options() -> list[click.Option]:
