@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gitopsd.core.errors import ClusterError, GitopsdError, SourceError
-from gitopsd.core.objects.identity import Key
+from gitopsd.core.objects.identity import SECRET, Key, ObjectId
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo
+from gitopsd.core.render.preview import Preview
 from gitopsd.core.spec.source import Source, SourceSpec
 from gitopsd.core.syntax.git_url import without_credentials
 from gitopsd.kube.cluster_client import ClusterClient
@@ -100,6 +101,7 @@ class Sources:
         self._last_commit, self._store_commit = last_commit, store_commit
         self.fetched = Signal[[SourceState, bool, float]]()
         """Tells of each attempt to fetch, whether the revision moved, and how many seconds it took."""
+        self.preview = Preview()
         self._states: dict[Key, SourceState] = {}
         self._lock = threading.Lock()
 
@@ -148,7 +150,8 @@ class Sources:
             began, before = time.monotonic(), source_state.artifact
             artifact: Artifact | None
             try:
-                artifact = self._resume(source_state) if source.spec.suspend else source_state.driver.fetch()
+                if (artifact := self.preview.artifact_of(source)) is None:
+                    artifact = self._resume(source_state) if source.spec.suspend else source_state.driver.fetch()
                 source_state.error = None
             except GitopsdError as error:
                 artifact, source_state.error = self._last_good(source_state), error
@@ -201,7 +204,8 @@ class Sources:
 
     def _secret(self, namespace: str, name: str, timeout: float) -> Secret | None:
         try:
-            secret = read_data_object(self._home.with_timeout(timeout), "Secret", namespace, name)
+            read = partial(read_data_object, self._home.with_timeout(timeout), "Secret", namespace, name)
+            secret = self.preview.read(ObjectId(*SECRET, namespace, name), read)
         except ClusterError:
             raise
         except GitopsdError as error:

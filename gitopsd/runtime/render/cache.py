@@ -254,6 +254,8 @@ class RenderCache:
         timeout = min(app.spec.timeout, client.ctx.remaining())
         build = builder.build(app, build_request.artifact, inputs, memory, timeout=timeout, with_rerenders=True)
         output = output_digest(build, app.spec.namespace, self._digest)
+        if handed_down := self._inputs.preview.secrets.get(app.key):
+            build = replace(build, secrets=build.secrets | handed_down)
         catalogue = Catalogue(
             lambda api_version, kind: client.discovery.resource(client.reader, api_version, kind),
             lambda resource: inputs.schema(resource.api_version, resource.kind),

@@ -102,7 +102,7 @@ class InputResolver:
         """`stored_inputs` gives what an App was last built from, by its inventory."""
         self._cache_dir, self._sources, self._configuration = cache_dir, sources, configuration
         self._clusters, self._holds, self._stored_inputs = clusters, holds, stored_inputs
-        self.fetches = sources.fetches
+        self.fetches, self.preview = sources.fetches, sources.preview
         self.stand_ins: Mapping[Key, Callable[[], Artifact]] = {}
         """What a preview of an unmerged change reads in place of a chart's Source."""
         self._repositories: dict[_MirrorKey, Repository] = {}
@@ -299,6 +299,8 @@ class InputResolver:
         # Whoever asked for the reconcile may have changed the object a moment before, and the watch may lag behind.
         watched = not build_request.since
         match input_key:
+            case (InputKind.DATA, kind, namespace, name) if ObjectId("", kind, namespace, name) in self.preview.data:
+                return cluster.references.of(filter(None, [self._data(build_request, kind, name)])).data
             case (InputKind.DATA | InputKind.USED, kind, namespace, name):
                 watched = watched or input_key[0] == InputKind.USED
                 return cluster.references.current(client, DATA_RESOURCES[kind], namespace, name, watched=watched).data
@@ -313,10 +315,14 @@ class InputResolver:
         namespace = build_request.app.key.namespace
         if not name:
             return {}
-        _, client = self.place(build_request, InputKind.DATA)
-        if (secret := read_data_object(client, "Secret", namespace, name)) is None:
+        if (secret := self._data(build_request, "Secret", name)) is None:
             raise BuildError(f"the Secret {namespace}/{name} does not exist")
         return data_of(secret)
+
+    def _data(self, build_request: BuildRequest, kind: str, name: str) -> Json | None:
+        _, client = self.place(build_request, InputKind.DATA)
+        object_id = ObjectId("", kind, build_request.app.key.namespace, name)
+        return self.preview.read(object_id, partial(read_data_object, client, *object_id[1:]))
 
     def _repository(self, key: _MirrorKey) -> Repository:
         if key not in self._repositories:
@@ -486,6 +492,7 @@ class InputRecorder:
         input_key, references = (kind, *object_id[1:]), cluster.references
         if object_id not in self._data_objects:
             self._inputs.note(self._build_request.app.key, input_key)
-            self._data_objects[object_id] = read_data_object(client, *object_id[1:], references)
+            read = partial(read_data_object, client, *object_id[1:], references)
+            self._data_objects[object_id] = self._inputs.preview.read(object_id, read)
         self.input_digests[input_key] = references.of(filter(None, [self._data_objects[object_id]])).data
         return self._data_objects[object_id]
