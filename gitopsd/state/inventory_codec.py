@@ -33,6 +33,11 @@ class _Field(NamedTuple):
     write: Callable[[Any], Any] | None = None
 
 
+def _read_access(stored: list[object]) -> Access:
+    namespace, account, secret, key = map(str, stored[:4])
+    return Access(namespace, account, secret, key, always_verifies_tls=stored[4:5] == [True])
+
+
 def _read_int(stored: Any) -> int:
     if abs(number := int(stored)) >= 2**63:
         raise ValueError("a number in it is too large to be written again")
@@ -139,7 +144,7 @@ _HEADER = {
     "baseline": _Field("baseline", _read_int),
     "released": _Field("released", _read_int),
     "notes": _Field("notes", tuple),
-    "access": _Field("access", lambda stored: Access(*map(str, stored[:4])), list),
+    "access": _Field("access", _read_access, lambda access: list(access if access.always_verifies_tls else access[:4])),
     "target": _Field("target_cluster", sys.intern),
     "shard": _Field("shard", sys.intern),
     "needs": _Field("needs", lambda stored: tuple(Key(*key) for key in stored), lambda keys: list(map(list, keys))),

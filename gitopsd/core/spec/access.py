@@ -13,6 +13,8 @@ class Access(NamedTuple):
     """The Secret of `namespace` with another cluster's kubeconfig."""
     key: str = ""
     """The key of that Secret, if the App names one."""
+    always_verifies_tls: bool = False
+    """Whether that cluster's certificate is checked even if the kubeconfig says not to."""
 
     @property
     def at_home(self) -> "Access":

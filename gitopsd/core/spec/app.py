@@ -30,11 +30,20 @@ from gitopsd.core.spec.common import (
 )
 from gitopsd.core.spec.helm import Helm
 from gitopsd.core.spec.source import NO_SOURCE
+from gitopsd.core.syntax import go_regex
 from gitopsd.core.syntax.cel import check_expression
 from gitopsd.core.syntax.cron import check_schedule, check_time_zone
+from gitopsd.core.syntax.label_selector import check_selector
 from gitopsd.core.syntax.pointer import parse_pointer
 
 Expression = Annotated[str, AfterValidator(check_expression)]
+
+
+class Dependency(Reference):
+    ready_expr: Expression | None = None
+    """A CEL expression over `self` and `dep`. It decides in place of the usual check."""
+    also_ready: bool = False
+    """The usual check must pass as well as readyExpr."""
 
 
 class HealthCheck(Model):
@@ -49,7 +58,8 @@ class HealthCheckExpr(Model):
     """CEL expressions over an object of this kind."""
 
     api_version: str
-    kind: str
+    kind: str = ""
+    """Default: every kind of the group that has no expressions of its own."""
     current: Expression
     in_progress: Expression | None = None
     failed: Expression | None = None
@@ -91,6 +101,7 @@ def _kind(text: str) -> str:
 
 Kind = Annotated[str, AfterValidator(_kind)]
 Glob = Annotated[str, AfterValidator(_glob)]
+Selector = Annotated[str, AfterValidator(check_selector)]
 PointerText = Annotated[str, AfterValidator(_pointer)]
 
 
@@ -122,6 +133,18 @@ class ObjectSelector(Model):
     kind: Glob | None = None
     namespace: Glob | None = None
     name: Glob | None = None
+    label_selector: Selector | None = None
+    """As for kubectl's -l, over the labels in the manifest."""
+    annotation_selector: Selector | None = None
+    regex: bool = False
+    """The group, version, kind, namespace and name are regular expressions, each for the whole value."""
+
+    @model_validator(mode="after")
+    def _has_valid_patterns(self) -> Self:
+        if self.regex:
+            for pattern in filter(None, (self.group, self.version, self.kind, self.namespace, self.name)):
+                go_regex.compiled(pattern)
+        return self
 
 
 class PathRule(Model):
@@ -149,6 +172,8 @@ class KeyReference(Model):
 
 class KubeConfig(Model):
     secret_ref: KeyReference
+    always_verify_tls: bool = False
+    """Disregard the kubeconfig's insecure-skip-tls-verify."""
 
 
 class Deployed(Model):
@@ -158,6 +183,8 @@ class Deployed(Model):
     """The Source to build from. Required, unless there is a helm.chart."""
     path: RepositoryPath = "."
     """The directory to build, from the repository's root."""
+    dialect: Literal["gitopsd", "flux"] = "gitopsd"
+    """With `flux`, files are read, decrypted, substituted and applied by the rules of Flux's kustomize-controller."""
     directory: Directory = Directory()
     """Which files of a plain directory are read."""
     default_namespace: NamespaceName = "default"
@@ -178,6 +205,10 @@ class Deployed(Model):
     """Other names, tags or digests for container images."""
     components: tuple[str, ...] = ()
     """Directories of kustomize components, relative to the path."""
+    ignore_missing_components: bool = False
+    """Leave out the components whose directories do not exist."""
+    build_metadata: tuple[Literal["originAnnotations", "transformerAnnotations"], ...] = ()
+    """The annotations with which kustomize says where each object came from, and what changed it."""
     post_build: PostBuild | None = None
     """Variables to replace in the built objects."""
     decryption: Decryption | None = None
@@ -191,6 +222,8 @@ class Deployed(Model):
     def _has_something_to_build(self) -> Self:
         if self.source_ref is None and (self.chart is None or self.has_path):
             raise ValueError("sourceRef is required" + (" with a path" if self.chart else ""))
+        if self.dialect == "flux" and self.helm is not None:
+            raise ValueError("dialect: flux builds no charts, so it cannot be combined with helm")
         return self
 
     @property
@@ -256,7 +289,7 @@ class AppSpec(Deployed):
     deletion_policy: Literal["Orphan", "Delete"] = "Orphan"
     """What happens to the objects when the App itself is removed."""
 
-    depends_on: tuple[Reference, ...] = ()
+    depends_on: tuple[Dependency, ...] = ()
     """Apps that must be ready before a new revision of this one is applied."""
     wait: bool = False
     """Being ready needs every object to be healthy, and pruning comes after that."""
@@ -297,8 +330,8 @@ class App(Document):
     def access(self) -> Access:
         account = self.spec.service_account_name or ("default" if self.provenance.is_tenant else "")
         if self.spec.kube_config is not None:
-            secret = self.spec.kube_config.secret_ref
-            return Access(self.metadata.namespace, account, secret.name, secret.key)
+            secret, verifies = self.spec.kube_config.secret_ref, self.spec.kube_config.always_verify_tls
+            return Access(self.metadata.namespace, account, secret.name, secret.key, verifies)
         return Access(self.metadata.namespace, account) if account else OWN
 
     @property

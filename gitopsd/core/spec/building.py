@@ -2,13 +2,14 @@
 
 import posixpath
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from gitopsd.core.spec.common import (
     Count,
     Model,
+    NamespaceName,
     ObjectName,
     SecretReference,
 )
@@ -34,6 +35,8 @@ class PostBuild(Model):
     """Objects whose keys are variables. A later one wins over an earlier one."""
     unset: Literal["fail", "empty"] = "fail"
     """What a variable with neither a value nor a default does: fail the build, or count as empty."""
+    substitute_strategy: Literal["Always", "WithVariables"] = "Always"
+    """With `WithVariables`, nothing is replaced while there is no variable: not a default, and not `$$`."""
 
     @field_validator("substitute")
     @classmethod
@@ -80,6 +83,8 @@ class Image(Model):
     new_name: str | None = None
     new_tag: str | None = None
     digest: str | None = None
+    merge: bool = False
+    """Keep the name, or the tag and digest, of the kustomization's own entry for this image, unless given here."""
 
 
 class Labels(Model):
@@ -108,10 +113,22 @@ class Kustomize(Model):
     """Counts for the workloads of these names."""
 
 
+class SharedSecretReference(SecretReference):
+    namespace: NamespaceName
+
+
 class Decryption(Model):
     provider: Literal["sops"]
     secret_ref: SecretReference | None = None
     """Default: gitopsd's own identity."""
+    shared_secret_ref: SharedSecretReference | None = None
+    """A Secret of any namespace, whose age keys are used. Not for tenants."""
+
+    @model_validator(mode="after")
+    def _has_one_secret(self) -> Self:
+        if self.secret_ref and self.shared_secret_ref:
+            raise ValueError("give either secretRef or sharedSecretRef")
+        return self
 
 
 def _repository_path(text: str) -> str:
