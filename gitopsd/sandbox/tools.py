@@ -65,6 +65,7 @@ def known_tools() -> dict[str, Tool]:
         "age": Tool("age", (1, 2), (2,)),
         "age-keygen": Tool("age", (1, 2), (2,)),
         "flux": Tool("flux", (2, 7), (3,)),
+        "cosign": Tool("cosign", (3, 0, 4), (4,), ("version",)),
         "prometheus": Tool("prometheus", (2, 34), (4,)),
         **dict.fromkeys(("gpg", "gpgv", "gpgconf"), Tool("gnupg", (2, 2), (3,))),
         # These have no common way to print a version, so the machine's own copies are never used.

@@ -5,9 +5,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from gitopsd.core.spec.common import Document, Metadata, Model, Seconds, SecretReference, duration
+from gitopsd.core.spec.common import Document, Metadata, Model, ObjectName, Seconds, SecretReference, duration
+from gitopsd.core.spec.oci import CosignVerify, Digest, LayerSelector, Pattern
 from gitopsd.core.syntax import ignore_rules
-from gitopsd.core.syntax.git_url import is_local, validate_commit, validate_ref, validate_url
+from gitopsd.core.syntax.git_url import is_local, scheme_of, validate_commit, validate_ref, validate_url
+from gitopsd.core.syntax.oci import is_tag, validate_oci_url
 from gitopsd.core.syntax.semver import check_range
 
 
@@ -17,11 +19,15 @@ def _full_name(name: str) -> str:
     return name
 
 
+def _url(url: str) -> str:
+    return validate_oci_url(url) if scheme_of(url.strip()) == "oci" else validate_url(url)
+
+
 RefName = Annotated[str, AfterValidator(validate_ref)]
 
 
 class Ref(Model):
-    """What to follow. As in Flux, the first that is set wins: `commit`, `name`, `semver`, `tag`, `branch`."""
+    """What to follow. The first that is set wins: `commit` or `digest`, `name`, `semver`, `tag`, `branch`."""
 
     branch: RefName | None = None
     tag: RefName | None = None
@@ -31,6 +37,10 @@ class Ref(Model):
     """A fully qualified ref."""
     commit: Annotated[str, AfterValidator(validate_commit)] | None = None
     """A full hash."""
+    digest: Digest | None = None
+    """The digest of an OCI artifact's manifest."""
+    semver_filter: Pattern | None = None
+    """A regular expression. Only the tags of an OCI artifact that match it count for `semver`."""
 
     @property
     def is_tag(self) -> bool:
@@ -39,11 +49,9 @@ class Ref(Model):
         return self.name.startswith("refs/tags/") if self.name else bool(self.semver or self.tag)
 
 
-class Verify(Model):
+class Verify(CosignVerify):
     mode: Literal["HEAD", "head", "Tag", "TagAndHEAD"] = "HEAD"
-    """What must be signed: the commit, the followed tag, or both. `head` is Flux's older spelling."""
-    secret_ref: SecretReference
-    """The trusted public keys: OpenPGP under names that end in .asc, SSH under names that end in .sshpub."""
+    """What must be signed in Git: the commit, the followed tag, or both. `head` is Flux's older spelling."""
 
     @property
     def needs_tag(self) -> bool:
@@ -53,16 +61,28 @@ class Verify(Model):
 class SourceSpec(Model):
     model_config = ConfigDict(hide_input_in_errors=True)
 
-    url: Annotated[str, AfterValidator(validate_url)] = Field(min_length=1, repr=False)
-    """The repository: an HTTP(S) or SSH URL, or a local path."""
+    url: Annotated[str, AfterValidator(_url)] = Field(min_length=1, repr=False)
+    """The repository: an HTTP(S) or SSH URL or a local path for Git, or oci://HOST/NAME for an OCI artifact."""
     ref: Ref = Ref()
-    """Defaults to the remote's HEAD."""
+    """Defaults to the remote's HEAD, or to the tag `latest` of an OCI artifact."""
     interval: Seconds = duration("1m")
     """How often the remote is polled."""
     timeout: Seconds = duration("1m")
     """The deadline of one fetch."""
     secret_ref: SecretReference | None = None
     """Credentials. Without it, git uses those of the user that gitopsd runs as."""
+    cert_secret_ref: SecretReference | None = None
+    """With the key ca.crt, the keys tls.crt and tls.key, or all three."""
+    proxy_secret_ref: SecretReference | None = None
+    """With the key address, and perhaps username and password. Default: the proxy that the environment names."""
+    service_account_name: ObjectName | None = None
+    """For a registry, also try the imagePullSecrets of this ServiceAccount."""
+    provider: Literal["generic", "aws", "azure", "gcp"] = "generic"
+    """Without a Secret, log in with the Pod's identity in this cloud. Not for tenants."""
+    insecure: bool = False
+    """Allow plain HTTP beyond loopback and, without a certSecretRef, any certificate of a registry."""
+    layer_selector: LayerSelector | None = None
+    """The layer of an OCI artifact that holds the files."""
     verify: Verify | None = None
     """Build only what is signed."""
     ignore: Annotated[str, AfterValidator(ignore_rules.check)] = ""
@@ -73,6 +93,41 @@ class SourceSpec(Model):
     """Globs for the tenants' namespaces whose Apps may use this Source."""
     suspend: bool = False
     """Stop fetching; Apps stay at the last fetched commit."""
+
+    @property
+    def is_oci(self) -> bool:
+        return self.url.startswith("oci://")
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        ref, verify = self.ref, self.verify
+        only_for_git = {
+            "ref.branch": ref.branch,
+            "ref.name": ref.name,
+            "ref.commit": ref.commit,
+            "verify.mode": verify and verify.needs_tag,
+            "recurseSubmodules": self.recurse_submodules,
+        }
+        only_for_oci = {
+            "ref.digest": ref.digest,
+            "ref.semverFilter": ref.semver_filter,
+            "certSecretRef": self.cert_secret_ref,
+            "proxySecretRef": self.proxy_secret_ref,
+            "serviceAccountName": self.service_account_name,
+            "provider": self.provider != "generic",
+            "insecure": self.insecure,
+            "layerSelector": self.layer_selector,
+            "verify.provider": verify and verify.provider,
+            "verify.matchOIDCIdentity": verify and verify.match_oidc_identity,
+        }
+        for name, is_set in (only_for_git if self.is_oci else only_for_oci).items():
+            if is_set:
+                raise ValueError(f"{name} has no use with {'an OCI artifact' if self.is_oci else 'a Git repository'}")
+        if self.is_oci and ref.tag and not is_tag(ref.tag):
+            raise ValueError("ref.tag: a registry's tag has at most 128 letters, digits, '_', '.' and '-'")
+        if ref.semver_filter and not ref.semver:
+            raise ValueError("ref.semverFilter needs ref.semver")
+        return self
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

@@ -126,6 +126,7 @@ class Verifier:
 
         With `or_last_read`, the previous keys serve if the API server does not answer, but not if the Secret is gone.
         """
+        assert self._verify.secret_ref is not None  # Only an OCI artifact is verified without one.
         name = self._verify.secret_ref.name
         try:
             secret = self._read_secret(self._namespace, name, deadline.left("the API server"))
