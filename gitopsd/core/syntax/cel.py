@@ -1,9 +1,11 @@
-"""Compiles CEL. The library is large, so it is imported at the first expression."""
+"""Compiles and evaluates CEL. The library is large, so it is imported at the first expression."""
 
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 _MACROS = frozenset({"has", "dyn", "all", "exists", "exists_one", "filter", "map"})
+T = TypeVar("T", str, bool)
 
 
 @lru_cache(maxsize=1024)
@@ -12,6 +14,8 @@ def compiled(expression: str) -> Any:
     import celpy
     from celpy.celparser import CELParseError
     from celpy.evaluation import base_functions
+
+    from gitopsd.core.syntax.cel_functions import FUNCTIONS
 
     environment = celpy.Environment()
     try:
@@ -23,11 +27,28 @@ def compiled(expression: str) -> Any:
     for call in tree.iter_subtrees():
         if call.data in ("ident_arg", "member_dot_arg"):
             name = str(call.children[0 if call.data == "ident_arg" else 1])
-            if name not in base_functions and name not in _MACROS:
+            if name not in base_functions and name not in FUNCTIONS and name not in _MACROS:
                 raise ValueError(f"the CEL function {name} is not supported")
-    return environment.program(tree)
+    return environment.program(tree, FUNCTIONS)
 
 
 def check_expression(expression: str) -> str:
     compiled(expression)
     return expression
+
+
+def evaluate(expression: str, variables: Mapping[str, Any], expected: type[T]) -> T:
+    """The variables are JSON values. Raises ValueError, whose message quotes none of them."""
+    from celpy.adapter import json_to_cel
+    from celpy.celtypes import BoolType
+
+    program = compiled(expression)
+    try:
+        result = program.evaluate({name: json_to_cel(value) for name, value in variables.items()})
+    except Exception as error:  # The library lets Python's errors through.
+        is_missing = any(cause is KeyError or cause is IndexError for cause in error.args)
+        raise ValueError("it reads a field that is missing" if is_missing else "it cannot be evaluated") from None
+    value = bool(result) if isinstance(result, BoolType) else result
+    if not isinstance(value, expected):
+        raise ValueError("it gives neither true nor false" if expected is bool else "it does not give a string")
+    return expected(value)
