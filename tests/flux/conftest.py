@@ -1,8 +1,11 @@
+from functools import partial
+
 import pytest
 
 from gitopsd.sandbox.cluster import Sandbox
 from tests.flux.scene import Flux, install_definitions
 from tests.support.cluster import Cluster
+from tests.support.flux_controllers import FluxControllers, why_missing
 from tests.support.git_server import GitServer
 
 
@@ -25,3 +28,11 @@ def flux(flux_cluster, make_installation, repo):
         scene = Flux(flux_cluster, installation, git)
         yield scene
         scene.close()
+
+
+@pytest.fixture
+def real_flux(flux, tmp_path):
+    """`with real_flux():` runs Flux's own controllers on the cluster. It takes the options of `FluxControllers`."""
+    if why := why_missing():
+        pytest.skip(why)
+    return partial(FluxControllers, flux.cluster.kubeconfig, tmp_path)
