@@ -143,12 +143,16 @@ class Client:
 
     All of its requests together get `seconds`, after which they raise TimeoutError. A client without that deadline must
     give each request a `timeout`. `tls_for` is given the first URL of each origin. Where it gives None, the connection
-    trusts the system's certificate authorities.
+    trusts the system's certificate authorities. A `proxy` serves every request, whatever the environment says.
     """
 
     def __init__(
-        self, seconds: float = math.inf, tls_for: Callable[[str], ssl.SSLContext | None] = lambda _: None
+        self,
+        seconds: float = math.inf,
+        tls_for: Callable[[str], ssl.SSLContext | None] = lambda _: None,
+        proxy: str = "",
     ) -> None:
+        self._proxy = proxy
         self._deadline = time.monotonic() + seconds
         self._tls_for = tls_for
         self._pools: dict[Origin, httpx.HTTPTransport] = {}
@@ -252,7 +256,7 @@ class Client:
         origin = origin_of(url)
         if origin not in self._pools:
             proxy = None
-            if address := proxy_for(url):
+            if address := self._proxy or proxy_for(url):
                 proxy = httpx.Proxy(address, ssl_context=_system_trust() if origin_of(address)[0] == "https" else None)
             # Loading the authorities takes milliseconds, which plain HTTP is spared.
             verify = (self._tls_for(url) or _system_trust()) if origin.scheme == "https" else False

@@ -12,6 +12,8 @@ class Requirement(NamedTuple):
 
 
 REQUIREMENTS = {
+    # Only keyless signatures need it. This is the oldest that the tests have run.
+    "cosign": Requirement((3, 0, 4), ("version",)),
     # Older ones ignore GIT_CONFIG_GLOBAL, which keeps our own logins from tenants.
     "git": Requirement((2, 32), ("version",)),
     # Helm 3 does not give `.Capabilities` the cluster's APIs, so a chart may silently leave objects out.

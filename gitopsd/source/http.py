@@ -87,14 +87,20 @@ class NoTlsError(SourceError):
     """The server answered, but not with TLS."""
 
 
-class RepositoryClient:
-    """Makes the requests of one fetch from a chart repository or a registry. Call `get` and `post` inside `run`."""
+class NoAnswerError(SourceError):
+    """The connection was refused, or broke off."""
 
-    def __init__(self, repository: str, tls: Tls, timeout: float) -> None:
+
+class RepositoryClient:
+    """Makes the requests of one fetch from a chart repository or a registry. Make them inside `run`."""
+
+    def __init__(self, repository: str, tls: Tls, timeout: float, proxy: str = "") -> None:
         home = origin_of(repository.replace("oci://", "https://", 1))
         self.tls = tls
         self._timeout = timeout
-        self._client = http_client.Client(timeout, lambda url: tls.home if origin_of(url) == home else tls.elsewhere)
+        self._client = http_client.Client(
+            timeout, lambda url: tls.home if origin_of(url) == home else tls.elsewhere, proxy
+        )
 
     def run(self, work: Callable[[], T]) -> T:
         """Runs `work` until the deadline at most, and then closes the connections."""
@@ -113,19 +119,34 @@ class RepositoryClient:
             # An archive may be labelled as gzip-encoded, and must still arrive as it is.
             return self._client.get(url, headers, _redirect, limit=limit, decode="Accept-Encoding" in headers)
 
+    def head(self, url: str, *, authorization: str, headers: Mapping[str, str]) -> Response:
+        """Follows no redirect."""
+        return self._send("HEAD", url, {**headers, "Authorization": authorization} if authorization else headers)
+
     def post(self, url: str, form: Mapping[str, str], *, limit: int) -> Response:
         """Follows no redirect, since the form may hold a credential."""
-        headers, content = {"Content-Type": "application/x-www-form-urlencoded"}, urlencode(form).encode()
-        with _as_source_errors(limit):
-            try:
-                return self._client.request("POST", url, headers, content=content, limit=limit, skip_error_body=True)
-            except TransferError:
-                self.check_deadline()  # A socket that timed out at the deadline is reported as a timeout.
-                raise
+        headers = {"Content-Type": "application/x-www-form-urlencoded"}
+        return self._send("POST", url, headers, urlencode(form).encode(), limit)
 
     def check_deadline(self) -> None:
         """Lets long work inside `run` stop once the time is up."""
         self._client.seconds_left()
+
+    def seconds_left(self) -> float:
+        return self._client.seconds_left()
+
+    def _send(
+        self, method: str, url: str, headers: Mapping[str, str], content: bytes | None = None, limit: int = 0
+    ) -> Response:
+        with _as_source_errors(limit):
+            try:
+                decode = method != "HEAD"
+                return self._client.request(
+                    method, url, headers, content=content, limit=limit, decode=decode, skip_error_body=True
+                )
+            except TransferError:
+                self.check_deadline()  # A socket that timed out at the deadline is reported as a timeout.
+                raise
 
 
 def body_of(response: Response) -> bytes:
@@ -183,4 +204,4 @@ def _explained(error: TransferError) -> SourceError:
     if isinstance(cause, ssl.SSLError):
         kind = NoTlsError if cause.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE") else SourceError
         return kind(f"{url}: TLS failed: {str(cause.reason).replace('_', ' ').lower()}")
-    return SourceError(f"cannot fetch {url}: {error.strerror or 'the connection broke off'}")
+    return NoAnswerError(f"cannot fetch {url}: {error.strerror or 'the connection broke off'}")

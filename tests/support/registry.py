@@ -95,6 +95,16 @@ class OciRegistry:
         said = self.run("helm", "push", chart, self.url(path), "--plain-http", stderr=subprocess.STDOUT)
         return re.search(r"Digest: (sha256:\w+)", said)[1]
 
+    def key_pair(self, name):
+        """Has cosign make a key of this name, and returns the public one."""
+        self.run("cosign", "generate-key-pair", f"--output-key-prefix={name}")
+        return (self.directory / f"{name}.pub").read_bytes()
+
+    def sign(self, name, digest, key, bundle=True):
+        """Signs with no transparency log. Without `bundle` it does so as cosign 2 did, under the tag `….sig`."""
+        offline = ["--use-signing-config=false", "--tlog-upload=false", f"--new-bundle-format={str(bundle).lower()}"]
+        self.run("cosign", "sign", "--yes", f"--key={key}.key", *offline, f"{self.host}/{name}@{digest}")
+
     def push_layers(self, name, tag, *layers):
         """Stores what no tool would push. Each layer is a media type and its bytes. Returns the manifest's digest."""
         config, *described = (

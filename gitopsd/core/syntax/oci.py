@@ -51,7 +51,7 @@ def is_nearby(host: str) -> bool:
 @lru_cache(maxsize=256)
 def compile_pattern(pattern: str) -> Callable[[str], object]:
     """Returns a search for a regular expression in Go's dialect, whose time grows only with the text's length."""
-    import re2  # type: ignore[import-untyped]
+    import re2
 
     options = re2.Options()
     options.log_errors = False
