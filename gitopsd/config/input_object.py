@@ -1,6 +1,6 @@
 """Another tool's object, with a record of which of its fields were carried over, passed over or lost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -190,6 +190,10 @@ class InputObject:
         """Why none of it is carried over, if that is so."""
         self.needless = ""
         """Why it needs no counterpart, if that is so. This is no loss."""
+        self.unseen = ""
+        """What the import could not look into, where it may lead to more objects."""
+        self.image_markers: Mapping[Location, str] = {}
+        """The policy of each field that a comment marks for image automation."""
 
     @property
     def key(self) -> Key:

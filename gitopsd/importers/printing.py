@@ -1,20 +1,26 @@
 """Prints a finished ImportResult: as YAML under a header of comments with the report, or as JSON."""
 
+import re
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 
 from gitopsd.config.documents import ConfigText, read_configuration
+from gitopsd.config.explain import shown
 from gitopsd.config.input_object import InputObject, field_name
 from gitopsd.core.objects.identity import Json
-from gitopsd.core.syntax.yaml.writer import write_documents
+from gitopsd.core.text import listed
+from gitopsd.importers.image_markers import written_with
 from gitopsd.importers.result import ImportResult
 from gitopsd.report.logs import printable
+
+_OUTCOMES = {"carried": "carried over", "partial": "in part", "listed": "not carried over", "needless": "not needed"}
 
 
 def as_yaml(result: ImportResult) -> str:
     """Returns the report and the documents. Raises ConfigError rather than return text that does not load."""
     header = "".join(f"# {line}".rstrip() + "\n" for line in _header(result))
-    text = header + write_documents(document.body() for document in result.documents)
+    text = header + "".join(written_with(document.image_markers, document.body()) for document in result.documents)
     read_configuration([ConfigText("the imported configuration", text.encode())], result.state_namespace)
     return text
 
@@ -25,17 +31,27 @@ def as_json(result: ImportResult) -> Json:
         "documents": [document.body() for document in result.documents],
         "trustedNamespaces": result.trusted_namespaces,
         "notes": result.notes,
+        "unseen": result.unseen,
         "objects": [_account(obj) for obj in result.objects],
     }
 
 
 def loss_lines(result: ImportResult) -> list[str]:
-    return [f"{obj.title}: {loss}" for obj in result.objects for loss in obj.losses()]
+    return _by_cause(((one, str(loss)) for one in result.objects for loss in one.losses()), ", ".join)
+
+
+def unseen_lines(result: ImportResult) -> list[str]:
+    return result.unseen + _by_cause(((one, one.unseen) for one in result.objects if one.unseen), ", ".join)
+
+
+def _outcome(obj: InputObject) -> str:
+    if obj.became:
+        return "partial" if obj.losses() or obj.unseen else "carried"
+    return "listed" if obj.losses() else "needless"
 
 
 def _account(obj: InputObject) -> Json:
-    losses = obj.losses()
-    outcome = ("partial" if losses else "carried") if obj.became else ("listed" if losses else "needless")
+    losses, outcome = obj.losses(), _outcome(obj)
     return {
         "kind": obj.kind,
         "namespace": obj.namespace,
@@ -43,28 +59,54 @@ def _account(obj: InputObject) -> Json:
         "outcome": outcome,
         "became": obj.became,
         "lost": [{"field": field_name(at), "reason": why} for at, why in losses],
+        "unseen": obj.unseen,
+        "imageMarkers": [{"field": field_name(at), "policy": policy} for at, policy in obj.image_markers.items()],
         "passedOver": obj.passed_over(),
         "notes": obj.notes + ([obj.needless] if outcome == "needless" else []),
     }
 
 
 def _header(result: ImportResult) -> Iterator[str]:
-    yield f"Imported from {result.tool}."
+    yield f"Imported from {result.tool}. With -o json, the report has every object by name."
     if result.trusted_namespaces:
         flags = " ".join(f"--trusted-namespaces {name}" for name in result.trusted_namespaces)
         yield f"As custom resources, these need: gitopsd run --crds {flags}"
     yield from _section("NOT CARRIED OVER", loss_lines(result))
-    notes = (f"{one.title}: {note}" for one in result.objects if not one.refusal for note in one.notes)
-    yield from _section("Before you switch", [*result.notes, *notes])
-    passed = (f"{one.title}: {', '.join(names)}" for one in result.objects if (names := one.passed_over()))
-    yield from _section("Passed over, with no effect on what is deployed", passed)
-    yield from _section("Objects", (f"{one.title}: {_outcome_in_words(one)}" for one in result.objects))
+    yield from _section("NOT SEEN", unseen_lines(result))
+    notes = ((one, note) for one in result.objects if not one.refusal for note in one.notes)
+    yield from _section("Before you switch", [*result.notes, *_by_cause(notes, listed)])
+    passed = ((one, ", ".join(map(_without_indexes, names))) for one in result.objects if (names := one.passed_over()))
+    yield from _section("Passed over, with no effect on what is deployed", _by_cause(passed, listed))
+    outcomes: dict[str, Counter[str]] = {}
+    for one in result.objects:
+        outcomes.setdefault(one.kind, Counter())[_outcome(one)] += 1
+    yield from _section("Objects", (_tally(kind, counts) for kind, counts in sorted(outcomes.items())))
 
 
-def _outcome_in_words(obj: InputObject) -> str:
-    if obj.became:
-        return ("partly in " if obj.losses() else "in ") + ", ".join(obj.became)
-    return "not carried over" if obj.losses() else obj.needless
+def _tally(kind: str, counts: Counter[str]) -> str:
+    parts = (f"{counts[outcome]} {words}" for outcome, words in _OUTCOMES.items() if counts[outcome])
+    return f"{shown(kind)}: {', '.join(parts)}"
+
+
+def _by_cause(findings: Iterable[tuple[InputObject, str]], join: Callable[[list[str]], str]) -> list[str]:
+    """Returns one entry for each cause and kind, the commonest first. `join` lists the objects' names."""
+    groups: dict[tuple[str, str], dict[InputObject, str]] = {}
+    for one, cause in findings:
+        group = groups.setdefault((one.kind, _without_indexes(cause)), {})
+        # An object with the same cause in several items of a list is named once, with no index.
+        group[one] = _without_indexes(cause) if one in group else cause
+    entries = []
+    for (kind, cause), group in sorted(groups.items(), key=lambda item: -len(item[1])):
+        if len(group) == 1:
+            entries += [f"{one.title}: {exact}" for one, exact in group.items()]
+        else:
+            names = [one.title.removeprefix(f"{shown(kind)} ") for one in group]
+            entries.append(f"{shown(kind)} ({len(group)}): {cause}. In {join(names)}")
+    return entries
+
+
+def _without_indexes(text: str) -> str:
+    return re.sub(r"\[[0-9]+\]", "[]", text)
 
 
 def _section(title: str, entries: Iterable[str]) -> Iterator[str]:
@@ -72,7 +114,7 @@ def _section(title: str, entries: Iterable[str]) -> Iterator[str]:
     for index, entry in enumerate(entries):
         if index == 0:
             yield from ("", f"{title}:")
-        shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in printable(entry))
+        text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in printable(entry))
         yield from textwrap.wrap(
-            shown, 118, initial_indent="- ", subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+            text, 118, initial_indent="- ", subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
         )

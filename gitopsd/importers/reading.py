@@ -7,6 +7,7 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
+from gitopsd.config.flux.working_copy import LocalSource
 from gitopsd.config.input_object import InputObject
 from gitopsd.config.listing import list_files
 from gitopsd.core.errors import ConfigError
@@ -14,6 +15,7 @@ from gitopsd.core.limits import MAX_FILE_BYTES
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.spec.settings import Settings
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
+from gitopsd.importers import image_markers
 
 STDIN = Path("-")
 Kinds = Mapping[str, Sequence[str]]
@@ -31,6 +33,7 @@ class ObjectReader:
     """A file, a directory or STDIN. None stands for the cluster."""
     namespace: str = ""
     """If set, only objects of this namespace are read. Those that name none are taken to be in it."""
+    local_sources: Sequence[LocalSource] = ()
 
     def read(self, kinds: Kinds, default_namespace: str, labels: Mapping[str, str] | None = None) -> list[InputObject]:
         """Returns the objects of these kinds. Files yield every object of these API groups, whatever its kind.
@@ -42,11 +45,14 @@ class ObjectReader:
         def is_wanted(one: InputObject) -> bool:
             return one.group in kinds or (not one.group and labels.get(one.kind) in one.metadata("labels"))
 
-        found = self._cluster(kinds, labels) if self.path is None else _files(self.path)
-        objects = (InputObject(body, where, self.namespace or default_namespace) for body, where in found)
+        namespace = self.namespace or default_namespace
+        if self.path is None:
+            objects = (InputObject(body, "", namespace) for body in self._cluster(kinds, labels))
+        else:
+            objects = (one for data, name in _files(self.path) for one in _objects_in(data, name, namespace))
         return distinct(one for one in objects if is_wanted(one) and self.namespace in ("", one.namespace))
 
-    def _cluster(self, kinds: Kinds, labels: Mapping[str, str]) -> Iterator[tuple[Json, str]]:
+    def _cluster(self, kinds: Kinds, labels: Mapping[str, str]) -> Iterator[Json]:
         from gitopsd.kube.errors import ApiError
         from gitopsd.runtime.services import connect
 
@@ -54,11 +60,11 @@ class ObjectReader:
         for group, names in kinds.items():
             for kind in names:
                 if resource := client.discovery.in_group(client.reader, group, kind):
-                    yield from ((body, "") for body in client.reader.items(resource, self.namespace))
+                    yield from client.reader.items(resource, self.namespace)
         for kind, label in labels.items():
             try:
                 if resource := client.discovery.in_group(client.reader, "", kind):
-                    yield from ((body, "") for body in client.reader.items(resource, self.namespace, label))
+                    yield from client.reader.items(resource, self.namespace, label)
             except ApiError as error:
                 if error.status != HTTPStatus.FORBIDDEN:
                     raise
@@ -80,9 +86,9 @@ def distinct(objects: Iterable[InputObject]) -> list[InputObject]:
     return [one for _, one in sorted(by_identity.items())]
 
 
-def _files(path: Path) -> Iterator[tuple[Json, str]]:
+def _files(path: Path) -> Iterator[tuple[bytes, str]]:
     if path == STDIN:
-        yield from _objects_in(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "stdin")
+        yield sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "stdin"
         return
     for entry in list_files([path]):
         if entry.problem:
@@ -94,7 +100,7 @@ def _files(path: Path) -> Iterator[tuple[Json, str]]:
                 data = file.read(MAX_FILE_BYTES + 1)
         except OSError as error:
             raise ConfigError(f"{entry.name}: {error.strerror}") from None
-        yield from _objects_in(data, entry.name)
+        yield data, entry.name
 
 
 def _is_chart_template(file: Path, root: Path) -> bool:
@@ -102,7 +108,15 @@ def _is_chart_template(file: Path, root: Path) -> bool:
     return any(parent.name == "templates" and (parent.parent / "Chart.yaml").is_file() for parent in inside)
 
 
-def _objects_in(data: bytes, where: str) -> Iterator[tuple[Json, str]]:
+def _objects_in(data: bytes, name: str, namespace: str) -> list[InputObject]:
+    objects = [InputObject(body, where, namespace) for body, where in _bodies_in(data, name)]
+    if (with_tags := image_markers.tagged(data)) != data:
+        for one, (twin, _) in zip(objects, _bodies_in(with_tags, name), strict=False):
+            one.image_markers = image_markers.markers_in(one.body, twin)
+    return objects
+
+
+def _bodies_in(data: bytes, where: str) -> Iterator[tuple[Json, str]]:
     try:
         documents = read_documents(data)
     except YamlError as error:

@@ -10,6 +10,7 @@ from gitopsd.config.input_object import InputObject
 from gitopsd.config.tidying import tidy
 from gitopsd.config.validation import validate
 from gitopsd.core.objects.identity import Json, Key, dig
+from gitopsd.core.syntax.pointer import Location
 
 _KINDS = ("Source", "App", "AppSet", "Notifier")
 LONGEST_NAME = 63
@@ -26,6 +27,7 @@ class OutputDocument:
     origins: list[InputObject]
     """The objects that it was made from. The first is blamed if the document turns out invalid."""
     labels: dict[str, str] = field(default_factory=dict)
+    image_markers: dict[Location, str] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -56,6 +58,8 @@ class ImportResult:
         self.documents: list[OutputDocument] = []
         self.notes: list[str] = []
         """Advice about the import as a whole."""
+        self.unseen: list[str] = []
+        """What could not be looked into, and belongs to no one object."""
         self.tenant_namespaces: set[str] = set()
         """The namespaces whose documents are meant to work without being trusted."""
         self._owners: dict[tuple[str, Key], Hashable] = {}
@@ -112,7 +116,7 @@ class ImportResult:
 
     @property
     def is_complete(self) -> bool:
-        return not any(obj.losses() for obj in self.objects)
+        return not (self.unseen or any(obj.unseen or obj.losses() for obj in self.objects))
 
 
 def _names(wanted: str, suffix: str, owner: str) -> Iterator[str]:

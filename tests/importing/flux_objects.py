@@ -1,5 +1,6 @@
 """Flux's objects, and what `gitopsd import flux` makes of them."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import yaml
 
+from gitopsd.config.flux.working_copy import LocalSource
 from gitopsd.core.spec.settings import Settings
 from gitopsd.importers import printing
 from gitopsd.importers.flux import convert
@@ -63,6 +65,7 @@ def write(root, files):
 class Imported:
     report: dict
     text: str
+    is_complete: bool
 
     def spec(self, name, kind="App"):
         [spec] = [d["spec"] for d in self.report["documents"] if (d["kind"], d["metadata"]["name"]) == (kind, name)]
@@ -78,12 +81,22 @@ class Imported:
     def lost(self):
         return {(one["name"], loss["field"]) for one in self.report["objects"] for loss in one["lost"]}
 
+    @property
+    def unseen(self):
+        return {one["name"]: one["unseen"] for one in self.report["objects"] if one["unseen"]}
 
-def imported(path, namespace="", kubeconfig=None):
+    @property
+    def header(self):
+        """Its entries, each on one line."""
+        lines = itertools.takewhile(lambda line: line.startswith("#"), self.text.splitlines(keepends=True))
+        return [line.removeprefix("# ") for line in "".join(lines).replace("\n#   ", " ").splitlines()]
+
+
+def imported(path, namespace="", kubeconfig=None, local_sources=()):
     settings = Settings("gitopsd-system", Path("unused"), kubeconfig and str(kubeconfig), None, 4)
-    result = convert(ObjectReader(settings, path, namespace))
+    result = convert(ObjectReader(settings, path, namespace, tuple(map(LocalSource.parse, local_sources))))
     result.finish()
-    return Imported(json.loads(json.dumps(printing.as_json(result))), printing.as_yaml(result))
+    return Imported(json.loads(json.dumps(printing.as_json(result))), printing.as_yaml(result), result.is_complete)
 
 
 def gitopsd(*arguments, stdin=b""):

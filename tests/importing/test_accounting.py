@@ -80,7 +80,7 @@ def test_only_a_path_with_nothing_but_fluxs_objects_may_be_empty(run, tools, tmp
     files = {
         "clusters/one/all.yaml": [git(), kustomization("hollow", path="hollow"), kustomization("mixed", path="mixed")],
         "hollow/all.yaml": [charts(), release()],
-        "mixed/all.yaml": [release("other"), objects.config_map("settings")],
+        "mixed/all.yaml": [release("other"), objects.service_account("web")],
     }
     from_files = imported(write(tmp_path / "repo", files) / "clusters/one")
 
@@ -89,5 +89,26 @@ def test_only_a_path_with_nothing_but_fluxs_objects_may_be_empty(run, tools, tmp
 
     theirs = "flux-system_web_helm.toolkit.fluxcd.io_HelmRelease"
     saved = run(git(), charts(), release(), live("hollow", theirs), live("mixed", theirs, "flux-system_a__ConfigMap"))
-    for result in (from_files, saved):
+    crd = "_helmreleases.helm.toolkit.fluxcd.io_apiextensions.k8s.io_CustomResourceDefinition"
+    itself = (crd, "_flux-system__Namespace", "flux-system_helm-controller_apps_Deployment")
+    installing = run(git(), live("hollow", *itself), live("mixed", *itself, "_shop__Namespace"))
+    for result in (from_files, saved, installing):
         assert [result.spec(name).get("pruneGuard") for name in ("hollow", "mixed")] == [{"allowEmpty": True}, None]
+
+
+def test_the_header_has_one_entry_for_each_cause(run):
+    fleet = [
+        release(
+            f"web-{n}", persistentClient=True, valuesFrom=[{"kind": "Secret", "name": "a", "future": 1}] * (n % 2 + 1)
+        )
+        for n in range(150)
+    ]
+    header = run(charts(), *fleet, release("odd", other=1)).header
+    [common] = [entry for entry in header if "future" in entry]
+    assert common.startswith("- HelmRelease (150): spec.valuesFrom[].future: gitopsd has no counterpart. In ")
+    assert common.count("flux-system/web-") == 150
+    assert "- HelmRelease flux-system/odd: spec.other: gitopsd has no counterpart" in header
+    [passed] = [entry for entry in header if "persistentClient" in entry]
+    assert passed.endswith(" and 145 more")
+    assert "- HelmRelease: 151 in part" in header
+    assert len(header) < 25

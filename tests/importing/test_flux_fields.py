@@ -334,7 +334,8 @@ def test_a_health_check_on_a_release_becomes_its_dependents_dependency(run):
 
 
 def test_the_command_reads_stdin_and_tells_its_outcome_by_status():
-    text = yaml.safe_dump_all([git(), kustomization("a")])
+    status = {"inventory": {"entries": [{"id": "shop_web__Service"}]}}
+    text = yaml.safe_dump_all([git(), {"status": status} | kustomization("a")], sort_keys=False)
     clean = gitopsd("import", "flux", "-", "--mode", "observe", stdin=text.replace("\n", "\r\n").encode("utf-16"))
     assert clean.returncode == 0, clean.stderr
     assert b"--trusted-namespaces flux-system" in clean.stdout

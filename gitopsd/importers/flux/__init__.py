@@ -23,6 +23,10 @@ _RECORDS = (
     "Each HelmRelease's App continues its release from Helm's records, the Secrets sh.helm.release.v1.*. Keep them, "
     "and the namespace that they are in."
 )
+_MARKERS = (
+    "Image markers are kept. They work while Flux's image controllers and their objects stay, if this file is "
+    "committed under the path that an ImageUpdateAutomation updates."
+)
 _FLAGS = (
     "Flux's controllers were not seen. If they run with --default-service-account, give each App that "
     "serviceAccountName, or it gets gitopsd's own rights."
@@ -30,7 +34,7 @@ _FLAGS = (
 
 
 def convert(reader: ObjectReader) -> ImportResult:
-    installation = read_installation(reader)
+    installation, unseen = read_installation(reader)
     conversion = Conversion(installation, reader.namespace, reader.settings.state_namespace)
     result = conversion.run()
     kinds = {one.kind for one in conversion.apps}
@@ -40,7 +44,9 @@ def convert(reader: ObjectReader) -> ImportResult:
         _EDITING: "Kustomization" in kinds,
         _GUARD: bool(kinds),
         _RECORDS: "HelmRelease" in kinds,
+        _MARKERS: any(document.image_markers for document in result.documents),
         _FLAGS: lacks_account and not installation.flags.of_controllers,
     }
     result.notes = installation.notes + [note for note, applies in applying.items() if applies]
+    result.unseen = unseen
     return result

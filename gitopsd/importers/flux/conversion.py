@@ -10,7 +10,7 @@ from gitopsd.config.flux.sources import locate, source_spec
 from gitopsd.config.input_object import InputObject, UnmappableError
 from gitopsd.core.objects.identity import Json, Key, dig
 from gitopsd.core.spec.app import PROTECTED_KINDS
-from gitopsd.importers.flux import alerts, flattening
+from gitopsd.importers.flux import alerts, flattening, markers
 from gitopsd.importers.result import ImportResult, OutputDocument
 
 _FLUX_CHARTS = ("flux2", "flux2-sync", "flux-operator", "flux-instance")
@@ -20,6 +20,10 @@ _UNUSED = {
     "Provider": "no imported Alert uses it",
 }
 _NO_COUNTERPART = {
+    **dict.fromkeys(
+        ("ImageRepository", "ImagePolicy", "ImageUpdateAutomation"),
+        "it needs Flux's image controllers, and no App applies it. Its markers are found only in files",
+    ),
     "OCIRepository": "only a chart can come from a registry, and no imported HelmRelease uses this one",
     "Receiver": "point the forge's webhook at the daemon's /hooks instead",
     "ArtifactGenerator": "no imported Kustomization uses it",
@@ -50,6 +54,7 @@ class Conversion:
         result.objects = [one for one in self._installation.objects if self._is_wanted(one) or one.became]
         for one in result.objects:
             self._explain_if_unused(one)
+        markers.carry(result)
         return result
 
     def _is_wanted(self, one: InputObject) -> bool:
@@ -67,7 +72,8 @@ class Conversion:
     def _key(self, kind: str, one: InputObject) -> Key:
         key = self._result.key_for(kind, one.key, (one.kind, one.key), "release" if one.kind == "HelmRelease" else "")
         if key != one.key:
-            one.note(f"its {kind} is named {key.name}, as its own name is taken or not valid for us")
+            name = "has -release added" if key.name == f"{one.name}-release" else f"is {key.name}"
+            one.note(f"its {kind}'s name {name}, as its own is taken or not valid for us")
         return key
 
     def _add(self, kind: str, spec: Json, one: InputObject, *others: InputObject) -> OutputDocument:

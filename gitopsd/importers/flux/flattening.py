@@ -34,7 +34,7 @@ def without_flux_objects(kustomization: InputObject, app: Json, installation: Fl
         if contents and contents.may_hold_nothing_else:
             # Otherwise it would fail for good, and hold back whatever depends on it.
             app["pruneGuard"] = {"allowEmpty": True}
-            kustomization.note("its App has allowEmpty, as its path may hold nothing but Flux's objects")
+            kustomization.note("its App has allowEmpty, as its path holds nothing but Flux's objects")
     if contents and contents.remotes:
         app["kustomize"] = {"allowRemote": list(contents.remotes)}
 
@@ -49,8 +49,8 @@ def _leaving_flux_out(kustomization: InputObject, contents: PathContents | None)
     """Returns the patches that keep the App from deploying Flux's objects, or Flux itself."""
     if contents is None:
         kustomization.note(
-            "its path was not seen. Any Flux objects there are left out by a patch, so import those too, and set "
-            "pruneGuard.allowEmpty if it holds nothing else; any remote bases need kustomize.allowRemote"
+            "a patch leaves out any Flux objects in its unseen path. Set pruneGuard.allowEmpty if it holds nothing "
+            "else; any remote bases need kustomize.allowRemote"
         )
         contents = PathContents(has_flux_objects=True, has_flux_itself="flux" in kustomization.name)
     elif contents.has_flux_objects:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -26,17 +27,30 @@ from gitopsd.importers.reading import ObjectReader
 from gitopsd.kube.errors import ApiError
 
 _DEPLOYMENTS = {"apps": ("Deployment",)}
+_NO_INVENTORY = (
+    "it has no inventory, so its path was not seen, and its App leaves out any Flux object there; "
+    "import the cluster's directory in a working copy"
+)
+# An inventory has no labels, so the objects of `flux install` are told by kind and name.
+_FLUX_ITSELF = re.compile(
+    r"CustomResourceDefinition/.*\.fluxcd\.(io|controlplane\.io)"
+    r"|ClusterRole(Binding)?/(crd-controller|cluster-reconciler|flux-edit|flux-view)(-.*)?"
+    r"|(Deployment|Service|ServiceAccount)/((source|kustomize|helm|notification|image-[a-z]+)-controller|source-watcher)"
+    r"|Service/webhook-receiver|NetworkPolicy/allow-(egress|scraping|webhooks)|ResourceQuota/critical-pods(-.*)?"
+)
 _SHORTEST_SECRET = 4
 _SECRET_SECONDS = 60
 SecretReader = Callable[[Key], dict[str, str] | None]
 """Returns a Secret's data, or None if it cannot be read."""
 
 
-def read_installation(reader: ObjectReader) -> FluxInstallation:
+def read_installation(reader: ObjectReader) -> tuple[FluxInstallation, list[str]]:
+    """Returns the installation, and what was not seen that belongs to none of its objects."""
+    unseen: list[str] = []
     if reader.path is not None and reader.path.is_dir():
         from gitopsd.importers.flux.checkout import read_checkout
 
-        installation = read_checkout(reader.path, reader.namespace or "default")
+        installation, unseen = read_checkout(reader.path, reader.namespace or "default", reader.local_sources)
         if any(dig(one.body, "metadata", "uid") for one in installation.objects):  # Saved from a cluster.
             _read_live_state(installation, lambda _: None)
     elif reader.path is not None:
@@ -50,7 +64,10 @@ def read_installation(reader: ObjectReader) -> FluxInstallation:
     for one in installation.objects:
         if "sops" in one.body or "ENC[AES256_GCM," in json.dumps(one.body.get("spec")):
             one.refuse(IS_ENCRYPTED)
-    return installation
+    for one in installation.of_kind("Kustomization"):
+        if one.key not in installation.contents and "kubeConfig" not in one.spec:
+            one.unseen = one.unseen or _NO_INVENTORY
+    return installation, unseen
 
 
 def _from_cluster(reader: ObjectReader) -> FluxInstallation:
@@ -83,6 +100,7 @@ def _read_live_state(installation: FluxInstallation, read_secret: SecretReader) 
     for one in installation.of_kind("Kustomization"):
         entries = dig(one.body, "status", "inventory", "entries")
         if isinstance(entries, list):
+            one.unseen = ""
             _read_inventory(one, [str(dig(entry, "id")).split("_") for entry in entries], installation)
     secrets = {one: _substituted_secrets(one, installation) for one in installation.objects}
     for one, keys in secrets.items():
@@ -119,15 +137,21 @@ def _read_inventory(kustomization: InputObject, ids: list[list[str]], installati
     """Learns what a path holds from Flux's inventory. Each id is split into namespace, name, group and kind."""
     theirs = [(parts[3], Key(parts[0], parts[1])) for parts in ids if len(parts) == 4 and parts[2] in KINDS]
     installs_flux = any(parts[-1] == "CustomResourceDefinition" and ".fluxcd.io" in "_".join(parts) for parts in ids)
-    # An inventory has no labels, so Flux's own objects are told by their place.
-    places = ("", kustomization.namespace) if installs_flux else ()
-    has_nothing_else = all(parts[0] in places or (len(parts) == 4 and parts[2] in KINDS) for parts in ids)
+    others = [parts for parts in ids if not (len(parts) == 4 and parts[2] in KINDS)]
+    has_nothing_else = all(installs_flux and _is_flux_itself(parts, kustomization.namespace) for parts in others)
     contents = PathContents(bool(theirs), installs_flux, may_hold_nothing_else=has_nothing_else)
     installation.contents[kustomization.key] = contents
     missing = [f"{kind} {key}" for kind, key in theirs if installation.find(kind, key) is None]
     if missing and "kubeConfig" not in kustomization.spec:
         names = ", ".join(map(shown, missing))
         kustomization.spec.lose("path", f"it applies objects that are not in the input: {names}")
+
+
+def _is_flux_itself(parts: list[str], namespace: str) -> bool:
+    if len(parts) != 4 or parts[0] not in ("", namespace):
+        return False
+    name = f"{parts[3]}/{parts[1]}"
+    return name == f"Namespace/{namespace}" or bool(_FLUX_ITSELF.fullmatch(name))
 
 
 def _substituted_secrets(one: InputObject, installation: FluxInstallation) -> list[Key]:
