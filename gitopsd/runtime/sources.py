@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from gitopsd.core.errors import ClusterError, GitopsdError, SourceError
 from gitopsd.core.objects.identity import SECRET, Key, ObjectId
+from gitopsd.core.objects.resource import Resource
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo
 from gitopsd.core.render.preview import Preview
@@ -27,6 +28,7 @@ from gitopsd.source.git import cache
 from gitopsd.source.git.credentials import Secret
 
 _RECENT_COMMITS = 20
+_SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", namespaced=True)
 
 
 @lru_cache(maxsize=4096)
@@ -46,7 +48,7 @@ def view_of(source: Source) -> object:
     # A tenant must not be shown what others' credentials fetched.
     tenant = namespace if source.provenance.is_tenant else None
     trust = (namespace, spec.verify) if spec.verify else None
-    return origin_of(source), tenant, spec.ignore, spec.recurse_submodules, trust
+    return origin_of(source), tenant, spec.ignore, spec.recurse_submodules, spec.layer_selector, trust
 
 
 class SourceRevision(NamedTuple):
@@ -111,7 +113,7 @@ class Sources:
             known = self._states.get(source.key)
             if known is not None and (known.source is source or known.source == source):
                 return known
-            driver = open_driver(source, self._cache_dir, self._secret)
+            driver = open_driver(source, self._cache_dir, self._secret, self._pull_secrets)
             source_state = self._states[source.key] = SourceState(source, driver)
         if known is not None:
             known.driver.close()
@@ -211,6 +213,15 @@ class Sources:
         except GitopsdError as error:
             raise ClusterError(f"cannot read the Secret {namespace}/{name}: {error.message}") from None
         return None if secret is None else data_of(secret)
+
+    def _pull_secrets(self, namespace: str, account: str, timeout: float) -> list[str] | None:
+        try:
+            found = self._home.with_timeout(timeout).reader.get(_SERVICE_ACCOUNTS, namespace, account)
+        except GitopsdError as error:
+            raise ClusterError(f"cannot read the ServiceAccount {namespace}/{account}: {error.message}") from None
+        if found is None:
+            return None
+        return [reference["name"] for reference in found.get("imagePullSecrets") or () if reference.get("name")]
 
     def _resume(self, source_state: SourceState) -> Artifact:
         """Returns the revision that a suspended Source stays at."""

@@ -1,12 +1,11 @@
-"""What every kind of Source can do, and the table that picks a driver by the scheme of the Source's URL."""
+"""What every kind of Source can do, and which driver a Source gets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from gitopsd.core.render.artifact import Artifact, RevisionInfo
 from gitopsd.core.spec.source import NO_SOURCE, Source
-from gitopsd.core.syntax.git_url import scheme_of
 from gitopsd.source.empty import EmptyDriver
 from gitopsd.source.git.credentials import ReadSecret
 from gitopsd.source.git.repository import Repository
@@ -46,13 +45,19 @@ class HasHistory(Protocol):
         """
 
 
-# The scheme "" stands for local paths and for `user@host:path`.
-_DRIVERS: dict[str, Callable[[Source, Path, ReadSecret], SourceDriver]] = dict.fromkeys(
-    ("https", "http", "ssh", "file", ""), Repository
-)
+ReadPullSecrets = Callable[[str, str, float], Sequence[str] | None]
+"""Is like `ReadSecret`, and gives the names in a ServiceAccount's imagePullSecrets."""
 
 
-def open_driver(source: Source, cache_dir: Path, read_secret: ReadSecret) -> SourceDriver:
+def open_driver(
+    source: Source, cache_dir: Path, read_secret: ReadSecret, read_pull_secrets: ReadPullSecrets = lambda *_: None
+) -> SourceDriver:
     if source is NO_SOURCE:
         return EmptyDriver()
-    return _DRIVERS[scheme_of(source.spec.url)](source, cache_dir, read_secret)
+    if source.spec.is_oci:
+        # It loads httpx and cryptography, which a process that reads only Git is spared.
+        from gitopsd.source.oci.access import ClusterReader
+        from gitopsd.source.oci.repository import OciRepository
+
+        return OciRepository(source, cache_dir, ClusterReader(read_secret, read_pull_secrets))
+    return Repository(source, cache_dir, read_secret)
