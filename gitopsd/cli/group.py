@@ -3,7 +3,7 @@
 import click
 
 from gitopsd import __version__
-from gitopsd.cli.commands import demo, importing, install, oneshot, remote, run
+from gitopsd.cli.commands import demo, handback, importing, install, oneshot, remote, run
 from gitopsd.cli.options import common_options
 
 
@@ -46,6 +46,7 @@ class _Group(click.Group):
         remote.rotate,
         install.install,
         importing.import_,
+        handback.handback,
         demo.demo,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},

@@ -101,10 +101,18 @@ def with_resources(files: Configuration, listing: Listing) -> Configuration:
             continue
         problem = document if isinstance(document, str) else trust.problem_with(document, tables["sources"])
         if problem:
-            unusable[kind, key] = problem
+            unusable[kind, key] = problem + _cause_of_missing_source(document, unusable)
         else:
             table[key] = document
     return replace(files, unusable=unusable, **tables)
+
+
+def _cause_of_missing_source(document: Document | str, unusable: Mapping[Name, str]) -> str:
+    """Of our own Sources, a tenant must not learn that one exists."""
+    if not (isinstance(document, App) and document.provenance.is_flux):
+        return ""
+    causes = (unusable.get(("Source", key)) for key in (document.source_key, document.chart_source_key) if key)
+    return next((f": {cause}" for cause in causes if cause), "")
 
 
 class NoFiles:

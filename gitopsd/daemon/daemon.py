@@ -116,7 +116,7 @@ class Daemon:
         known = [manager.status(configured[key], show_waits=show_waits) for key in keys]
         if lapse := self._election.lapse():
             known = [one if one.suspended else failed_with(replace(one, progressing=False), lapse) for one in known]
-        return [*known, *(unusable[key] for key in wanted)]
+        return [*map(self._store.with_notes, known), *(unusable[key] for key in wanted)]
 
     def removed_apps(self) -> list[RemovedApp]:
         manager = self._leadership.manager

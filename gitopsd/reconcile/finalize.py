@@ -25,6 +25,7 @@ from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.result import ReconcileResult
 from gitopsd.reconcile.state.history import RevisionLog
 from gitopsd.reconcile.state.inventory import REMOVAL_DELETING, REMOVAL_HELD, InventoryTransaction
+from gitopsd.reconcile.steps.flux_inventory import not_taken_up, take_up
 from gitopsd.reconcile.steps.prune import Pruner
 from gitopsd.reconcile.steps.uninstall import Outcome, Uninstaller
 from gitopsd.runtime.clusters.live_cache import UNKNOWN
@@ -40,6 +41,7 @@ def deletes_on_removal(app: App) -> bool:
 def begin(services: Services, app: App, needs: tuple[Key, ...], *, held: bool) -> None:
     """Marks every object stale. That is stored, so the deletions go on after a restart, when the spec is lost."""
     txn = InventoryTransaction.read(services, app.key)
+    take_up_from_flux(services, txn, app)
     mark_stale(txn, app)
     log = RevisionLog.of_latest(txn.stored.history)
     if is_release := _installed_release(txn.stored) is not None:
@@ -47,6 +49,16 @@ def begin(services: Services, app: App, needs: tuple[Key, ...], *, held: bool) -
     if txn.records or is_release:
         removal = REMOVAL_HELD if held else REMOVAL_DELETING
         txn.save(render_key="", applied="", removal=removal, needs=needs, history=log.entries)
+
+
+def take_up_from_flux(services: Services, txn: InventoryTransaction, app: App) -> None:
+    """Flux's resource may be deleted before we have applied any of its objects."""
+    if listed := not_taken_up(services.flux_inventory(app), txn.records):
+        destination = Destination.open(services, app.key, app.access, services.home.ctx.with_timeout(_TIMEOUT), Request())
+        if not txn.records:
+            txn.point_at(destination.cluster.id, app.access)
+        if destination.cluster.id == txn.stored.target_cluster:
+            take_up(app, listed, destination, txn)
 
 
 def _installed_release(inventory: Inventory) -> HelmRevision | None:

@@ -337,7 +337,8 @@ def _load(
     inputs, known = state.txn.stored.input_digests, state.txn.stored.history
     digests = RevisionDigests(services.digest, app.spec, destination.cluster.id, key, content_of(key), inputs, known)
     ways_out = WaysOut.of(app.key, is_daemon=services.role.is_daemon)
-    return Task(build, request, destination, state, ways_out, target.is_rollback), digests
+    flux_objects = services.flux_inventory(app) if app.spec.release is None else {}  # A release has Helm's records.
+    return Task(build, request, destination, state, ways_out, target.is_rollback, flux_objects), digests
 
 
 def _claims(services: Services, task: Task, at: SourceRevision, digests: RevisionDigests) -> Claims:
@@ -350,7 +351,8 @@ def _prune_rules(services: Services, app: App, target: TargetRevision) -> PruneR
     if spec.create_namespace:
         own_namespaces |= {spec.namespace}
     owner = services.owner(app.key)
-    return PruneRules(owner, spec.prune, spec.prune_guard, own_namespaces, 0, spec.timeout, target.is_rollback)
+    rules = PruneRules(owner, spec.prune, spec.prune_guard, own_namespaces, 0, spec.timeout, target.is_rollback)
+    return replace(rules, lets_go=app.provenance.is_flux)
 
 
 def _preview(

@@ -13,8 +13,9 @@ from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.fleet.shards import shard_of
 from gitopsd.core.inventory.inventory import Inventory
+from gitopsd.core.objects import flux
 from gitopsd.core.objects.digest import Digester
-from gitopsd.core.objects.identity import APP_LABEL, Key, ObjectId, Owner
+from gitopsd.core.objects.identity import APP_LABEL, Json, Key, ObjectId, Owner
 from gitopsd.core.render.inputs import InputDigests, InputKind
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
@@ -111,6 +112,8 @@ class Services:
             self._holds,
             self._stored_inputs,
         )
+        self.flux_status: Callable[[ObjectId], Json] = self._read_status
+        """Returns the status of one of Flux's resources. A daemon puts its watch in place of the request."""
         self.pool = Pool(role.helpers, settings.usual_concurrency)
         self.app_caches: defaultdict[Key, AppCache] = defaultdict(AppCache)
         self.build_memory = BuildMemory.of_this_process(settings.build_memory)
@@ -153,6 +156,10 @@ class Services:
         if self.role.is_daemon and app not in self.configuration.apps:
             return self.state_watch.current(self.home.with_timeout(STATE_TIMEOUT), app).inventory
         return self.inventories.cached(app).inventory
+
+    def flux_inventory(self, app: App) -> dict[ObjectId, str]:
+        """Returns the objects that the App's Flux resource lists in its status, if it came from one."""
+        return flux.inventory_of(self.flux_status(app.flux_resource)) if app.provenance.is_flux else {}
 
     def resume_from_stored_commit(self, source: Source, unless_asked_after: float) -> None:
         """Moves a suspended Source to its stored commit, since another shard may have followed it further."""
@@ -256,6 +263,12 @@ class Services:
             cluster.health.forget(key)
         self._holds.release((key, Purpose.BUILD))
         self.hold_inventory(key)
+
+    def _read_status(self, object_id: ObjectId) -> Json:
+        home = self.home.with_timeout(STATE_TIMEOUT)
+        resource = home.discovery.in_group(home.reader, object_id.group, object_id.kind)
+        found = resource and home.reader.get(resource, object_id.namespace, object_id.name)
+        return (found or {}).get("status") or {}
 
     def _renders_of(self, key: Key) -> Renders:
         return self.app_caches[key].renders

@@ -31,6 +31,7 @@ from gitopsd.cli.signals import INTERRUPTS
             "--trusted-namespaces", metavar="GLOB", multiple=True, help="Where resources are not tenants'. Repeatable."
         ),
         flag("--flux", is_flag=True, help="Also reconcile Flux's resources. --config is then optional."),
+        flag("--flux-namespace", metavar="NAME", default="flux-system", show_default=True, help="Where Flux is installed."),
         flag("--shadow", is_flag=True, help="With --flux: only report what would be done differently."),
         flag("--default-service-account", metavar="NAME", help="With --flux: as for Flux's controllers."),
         flag("--no-cross-namespace-refs", is_flag=True, help="With --flux: as for Flux's controllers."),
@@ -50,6 +51,7 @@ def run(
     crds: bool,
     trusted_namespaces: tuple[str, ...],
     flux: bool,
+    flux_namespace: str,
     shadow: bool,
     default_service_account: str | None,
     no_cross_namespace_refs: bool,
@@ -84,7 +86,7 @@ def run(
     flux_flags = tuple(argument for argument, is_given in lockdown.items() if is_given)
     if (shadow or flux_flags) and not flux:
         raise click.UsageError(f"{'--shadow' if shadow else flux_flags[0].partition('=')[0]} goes with --flux.")
-    settings = replace(settings, flux=flux, flux_flags=flux_flags, shadow=shadow)
+    settings = replace(settings, flux=flux, flux_namespace=flux_namespace, flux_flags=flux_flags, shadow=shadow)
     from gitopsd.config.resources import NoFiles
 
     only_resources = (crds or flux) and not (invocation.names_configuration or invocation.typed & {"path", "namespace"})

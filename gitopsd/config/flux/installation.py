@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from gitopsd.config.input_object import Fields, InputObject, UnmappableError
+from gitopsd.core.objects.flux import arguments_of
 from gitopsd.core.objects.identity import Json, Key, dig, group_of
 from gitopsd.core.reason import Reason
 
@@ -150,6 +151,3 @@ class FluxInstallation:
         return {name.strip(): value.strip().lower() for name, _, value in pairs}.get(gate) in ("true", "t", "1")
 
 
-def arguments_of(deployment: Json) -> tuple[str, ...]:
-    containers = dig(deployment, "spec", "template", "spec", "containers") or ()
-    return tuple(str(word) for container in containers for word in dig(container, "args") or ())

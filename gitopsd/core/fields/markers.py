@@ -59,6 +59,11 @@ class Markers:
         return ("ssa", "ifnotpresent") in self.settings
 
     @property
+    def update_only(self) -> bool:
+        """Whether the object is applied only if it exists."""
+        return UPDATE_ONLY.settings <= self.settings
+
+    @property
     def force(self) -> bool:
         """Whether the object is recreated when an immutable field changes."""
         return ("force", "enabled") in self.settings
@@ -94,6 +99,8 @@ class Markers:
 
 
 NO_MARKERS = Markers()
+UPDATE_ONLY = Markers(frozenset({("missing-object", "left")}))
+"""No label or annotation stands for it."""
 
 
 def is_marker(key: str) -> bool:

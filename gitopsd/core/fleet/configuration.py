@@ -143,7 +143,7 @@ class Configuration:
         """Finds one of this shard's Apps by NAME or NAMESPACE/NAME. Raises NotFoundError."""
         namesakes = self._apps_by_name.get(name.rpartition("/")[2], [])
         is_ours = any(name in (key.name, str(key)) for key in namesakes)
-        return self.app(_find(name, namesakes if is_ours else self.other_shards, "App"))
+        return self.app(find_named(name, namesakes if is_ours else self.other_shards, "App"))
 
     @cached_property
     def _apps_by_name(self) -> Mapping[str, list[Key]]:
@@ -155,7 +155,7 @@ class Configuration:
             raise NotFoundError(f"the App {key} belongs to {shard}; ask that shard's daemon")
 
     def source_named(self, name: str) -> Source:
-        return self.sources[_find(name, self.sources, "Source")]
+        return self.sources[find_named(name, self.sources, "Source")]
 
 
 EMPTY = Configuration({}, {})
@@ -172,7 +172,7 @@ def _grouped(pairs: Iterable[tuple[T, V]]) -> dict[T, list[V]]:
     return groups
 
 
-def _find(name: str, documents: Iterable[Key], kind: str) -> Key:
+def find_named(name: str, documents: Iterable[Key], kind: str) -> Key:
     found = [key for key in documents if name in (key.name, str(key))]
     if not found:
         raise NotFoundError(f"no {kind} named {name!r} is configured")

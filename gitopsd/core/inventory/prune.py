@@ -84,6 +84,8 @@ class PruneRules:
     timeout: float = 300
     """How long a deletion is waited for."""
     is_rollback: bool = False
+    lets_go: bool = False
+    """What may not be pruned is forgotten, as by Flux. Turning pruning on again then deletes none of it."""
 
 
 def judge(stale_object: StaleObject, rules: PruneRules) -> Verdict:
@@ -105,6 +107,8 @@ def judge(stale_object: StaleObject, rules: PruneRules) -> Verdict:
         return Verdict(PruneAction.KEEP, terminating(live.finalizers))
     if record.outlives and not record.approved:
         return Verdict(PruneAction.RELEASE, "Helm would not delete it, so it is left running unmanaged")
+    if rules.lets_go and not record.stray and (live.prune_marker == "disabled" or not rules.enabled):
+        return Verdict(PruneAction.RELEASE, "left Git, and may not be pruned, so it is left running unmanaged")
     if record.stray:
         why = "carries this App's labels but is in neither Git nor the inventory; delete it by hand"
         return Verdict(PruneAction.KEEP, why)

@@ -3,7 +3,7 @@
 import hashlib
 import re
 
-from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.core.objects.identity import Json, Key, ObjectId, dig
 
 _SOURCE_KINDS = ("GitRepository", "OCIRepository", "Bucket", "HelmRepository", "HelmChart", "ExternalArtifact")
 GROUPS = {
@@ -22,7 +22,12 @@ CONTROLLERS = (
     "notification-controller",
 )
 """The controllers that `--flux` replaces. The image controllers are not among them."""
-NAMESPACE = "flux-system"
+LOCKDOWN_FLAGS = ("--default-service-account", "--no-cross-namespace-refs", "--no-remote-bases")
+MANAGERS = {
+    "helm.toolkit.fluxcd.io/name": "helm-controller",
+    "kustomize.toolkit.fluxcd.io/name": "kustomize-controller",
+}
+"""The field manager of the objects that have each label."""
 FINALIZER = "finalizers.fluxcd.io"
 REQUESTED_AT = "reconcile.fluxcd.io/requestedAt"
 PART_OF = "app.kubernetes.io/part-of"
@@ -77,3 +82,14 @@ def parse_inventory_id(text: str) -> ObjectId | None:
     if len(parts) != 3 or not (parts[0] and parts[2]):
         return None
     return ObjectId(parts[1], parts[2], namespace, parts[0].replace("__", ":"))
+
+
+def inventory_of(status: Json) -> dict[ObjectId, str]:
+    """Returns the objects that a resource's status lists, with their API versions."""
+    entries = ((parse_inventory_id(entry["id"]), entry["v"]) for entry in dig(status, "inventory", "entries") or ())
+    return {found: f"{found.group}/{version}".lstrip("/") for found, version in entries if found is not None}
+
+
+def arguments_of(deployment: Json) -> tuple[str, ...]:
+    containers = dig(deployment, "spec", "template", "spec", "containers") or ()
+    return tuple(str(word) for container in containers for word in dig(container, "args") or ())

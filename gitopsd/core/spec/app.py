@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from gitopsd.core.objects.identity import Key
+from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.spec.access import OWN, Access
 from gitopsd.core.spec.building import (
     CommonMetadata,
@@ -333,6 +333,11 @@ class App(Document):
             secret, verifies = self.spec.kube_config.secret_ref, self.spec.kube_config.always_verify_tls
             return Access(self.metadata.namespace, account, secret.name, secret.key, verifies)
         return Access(self.metadata.namespace, account) if account else OWN
+
+    @property
+    def flux_resource(self) -> ObjectId:
+        """The Kustomization or HelmRelease that it came from, if `provenance.is_flux`."""
+        return ObjectId(self.provenance.group, self.provenance.kind, self.metadata.namespace, self.provenance.name)
 
     @property
     def dependency_keys(self) -> list[Key]:

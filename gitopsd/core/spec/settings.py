@@ -30,6 +30,8 @@ class Settings:
     """Globs for the namespaces whose custom resources are no tenant's, like those of the state namespace."""
     flux: bool = False
     """Whether Flux's resources count as configuration."""
+    flux_namespace: str = "flux-system"
+    """Where Flux's controllers are, or were."""
     flux_flags: tuple[str, ...] = ()
     """Lockdown flags in Flux's spelling. They count for each of its controllers, after that controller's own."""
     shadow: bool = False

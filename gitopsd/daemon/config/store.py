@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import structlog
@@ -13,6 +14,7 @@ from gitopsd.core.errors import GitopsdError, SourceError
 from gitopsd.core.fleet import shards
 from gitopsd.core.fleet.configuration import EMPTY, Configuration
 from gitopsd.core.objects.identity import Key
+from gitopsd.core.status import AppStatus
 from gitopsd.daemon.config.provider import Documents, Provider
 from gitopsd.kube.context import Context
 from gitopsd.runtime.services import CurrentConfiguration
@@ -57,6 +59,13 @@ class ConfigStore(CurrentConfiguration):
     def unread(self) -> GitopsdError | None:
         """Says why the configuration still lacks a provider's documents."""
         return next((documents.unread for documents in self.documents.values() if documents.unread), None)
+
+    def with_notes(self, status: AppStatus) -> AppStatus:
+        """Adds what the App's provider has to say: why nothing is written, and how the App differs from its origin."""
+        for documents in self.documents.values():
+            if documents.notice and (entry := documents.resources.entries.get(("App", status.app))):
+                return replace(status, notes=(documents.notice, *entry.notes, *status.notes))
+        return status
 
     def start(self) -> None:
         for provider in self._providers:

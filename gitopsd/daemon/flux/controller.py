@@ -9,7 +9,7 @@ from gitopsd.core.errors import StoppedError
 from gitopsd.core.fleet.conditions import ReadyCondition
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.objects import flux
-from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.objects.identity import Json, Key, ObjectId
 from gitopsd.core.objects.resource import Resource
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
@@ -25,6 +25,8 @@ from gitopsd.daemon.queue.requests import AppItem, Cause, Countdown, SourceItem
 from gitopsd.daemon.queue.workqueue import Priority
 from gitopsd.daemon.status_cache import StatusCache
 from gitopsd.kube.errors import ApiError
+from gitopsd.reconcile.handback import HANDED_BACK
+from gitopsd.reconcile.state.inventory import InventoryTransaction
 from gitopsd.runtime.listeners import Signal
 from gitopsd.runtime.services import Services
 
@@ -45,6 +47,7 @@ class FluxController(StatusController):
         self._queues, self._finalizer = queues, finalizer
         self._requests: dict[Name, tuple[str, Future[None]]] = {}
         """The value of each `requestedAt` that is being acted on, and the end of that reconcile or fetch."""
+        services.flux_status = self._status_of
         self.status_written = Signal[[Subject, Json]]()
         """Tells of each status that was written. The subject has the one before."""
 
@@ -54,7 +57,11 @@ class FluxController(StatusController):
         Without the finalizer, a resource that is deleted while no daemon leads would leave its objects behind.
         """
         origin = app.provenance
-        if not origin.is_flux or app.spec.mode == "observe":
+        if not origin.is_flux:
+            return
+        if (since := self._handed_back_at(app.key)) and self._provider.controllers.has_run_since(since):
+            InventoryTransaction.read(self._services, app.key).save(suspension=None)
+        if app.spec.mode == "observe":
             return
         if why := self._provider.why_passive:
             raise StoppedError(why, reason=Reason.FLUX_IS_RUNNING)
@@ -79,7 +86,7 @@ class FluxController(StatusController):
         # A resource that has changed since comes again with its new document.
         if live is None or live.declared != entry.declared or self._provider.documents.notice:
             return
-        if self._provider.why_passive:
+        if self._provider.why_passive or (name[0] == "App" and self._handed_back_at(name[1]) and entry.has_document):
             return
         before = live.status
         # The request is looked at first, so that the status which answers it is no older than the reconcile.
@@ -99,6 +106,15 @@ class FluxController(StatusController):
             return
         self._resources.write_status(self._home.with_timeout(TIMEOUT), live, status)
         self.status_written(subject, status)
+
+    def _status_of(self, resource: ObjectId) -> Json:
+        live = self._resources.get(resource.kind, Key(resource.namespace, resource.name))
+        return live.status if live else {}
+
+    def _handed_back_at(self, app: Key) -> float:
+        """A handback suspends the App only until Flux has run, so that a later switch needs no `resume`."""
+        suspension = self._services.inventories.cached(app).inventory.suspension
+        return suspension.since if suspension is not None and suspension.reason == HANDED_BACK else 0
 
     def _ready_of(self, name: Name, entry: ResourceEntry, configuration: Configuration) -> ReadyCondition | None:
         if isinstance(entry.document, str):

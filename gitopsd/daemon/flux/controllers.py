@@ -6,10 +6,12 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple
 
-from gitopsd.config.flux.installation import arguments_of
+from gitopsd.core.errors import ClusterError
+from gitopsd.core.spec.settings import Settings
+from gitopsd.core.text import listed
 from gitopsd.core.objects import flux
 from gitopsd.core.objects.identity import Json, Key
-from gitopsd.core.objects.resource import Resource
+from gitopsd.core.objects.resource import NAMESPACES, Resource
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.informer import Informer, ListWatch
 from gitopsd.state.lease import LEASES
@@ -23,6 +25,7 @@ _CLOCK_SKEW = 60.0
 class _Lease(NamedTuple):
     renewed: float
     seconds: float
+    """For how long it is held from then. It is 0 once the holder has given it up."""
 
 
 def _is_flux_lease(name: str) -> bool:
@@ -30,24 +33,27 @@ def _is_flux_lease(name: str) -> bool:
     return name.startswith(tuple(f"{controller}-leader-election" for controller in flux.CONTROLLERS))
 
 
-def _held_lease(obj: Json) -> _Lease | None:
-    spec = obj.get("spec") or {}
-    if not (_is_flux_lease(obj["metadata"]["name"]) and spec.get("holderIdentity")):
+def _lease(obj: Json) -> _Lease | None:
+    if not _is_flux_lease(obj["metadata"]["name"]):
         return None
+    spec = obj.get("spec") or {}
     renewed = spec.get("renewTime") or spec.get("acquireTime") or obj["metadata"]["creationTimestamp"]
-    return _Lease(datetime.fromisoformat(renewed).timestamp(), spec.get("leaseDurationSeconds") or 0)
+    seconds = spec.get("leaseDurationSeconds", 0) if spec.get("holderIdentity") else 0
+    return _Lease(datetime.fromisoformat(renewed).timestamp(), seconds)
 
 
 def _arguments(deployment: Json) -> tuple[str, ...] | None:
-    return arguments_of(deployment) if deployment["metadata"]["name"] in flux.CONTROLLERS else None
+    return flux.arguments_of(deployment) if deployment["metadata"]["name"] in flux.CONTROLLERS else None
 
 
 class FluxControllers:
     """`changed` is called when a controller's flags change, and when one takes or gives up its Lease."""
 
-    def __init__(self, home: ClusterClient, watch_timeout: float, changed: Callable[[], None]) -> None:
-        self._home, self._watch_timeout, self._changed = home, watch_timeout, changed
-        deployments = ListWatch(DEPLOYMENTS, "", f"{flux.PART_OF}=flux")
+    def __init__(self, settings: Settings, home: ClusterClient, changed: Callable[[], None]) -> None:
+        self._home, self._watch_timeout, self._changed = home, settings.watch_timeout, changed
+        self._namespace = settings.flux_namespace
+        # In any other namespace, a tenant could make a Deployment that lifts its own lockdown.
+        deployments = ListWatch(DEPLOYMENTS, self._namespace, f"{flux.PART_OF}=flux")
         self._deployments = Informer(home.transport, deployments, _arguments, lambda *_: changed())
         self._namespaces: set[str] = set()
         self._leases: dict[str, Informer[_Lease]] = {}
@@ -60,12 +66,14 @@ class FluxControllers:
         home = self._home.with_timeout(_TIMEOUT)
         if not self._namespaces:
             leases = [lease["metadata"] for lease in home.reader.items(LEASES, "", metadata_only=True)]
+            found = {one["namespace"] for one in leases if _is_flux_lease(one["name"])}
+            if found and home.reader.get(NAMESPACES, "", self._namespace) is None:
+                raise ClusterError(f"Flux is not in {self._namespace}, but in {listed(sorted(found))}; give --flux-namespace")
             self._deployments.list(home.ctx)
             self._deployments.follow(self._watch_timeout)
-            self._namespaces = {flux.NAMESPACE, *(one["namespace"] for one in leases if _is_flux_lease(one["name"]))}
-        self._namespaces |= {namespace for (namespace, _), _ in self._deployments.items()}
+            self._namespaces = {self._namespace, *found}
         for namespace in self._namespaces - self._leases.keys():
-            informer = Informer(home.transport, ListWatch(LEASES, namespace), _held_lease, self._lease_changed)
+            informer = Informer(home.transport, ListWatch(LEASES, namespace), _lease, self._lease_changed)
             informer.list(home.ctx)
             self._leases[namespace] = informer
             informer.follow(self._watch_timeout)
@@ -81,6 +89,9 @@ class FluxControllers:
     def arguments(self) -> dict[str, tuple[str, ...]]:
         """Returns the arguments of each controller that has a Deployment."""
         return {name: arguments for (_, name), arguments in sorted(self._deployments.items())}
+
+    def has_run_since(self, moment: float) -> bool:
+        return any(lease.renewed > moment for informer in list(self._leases.values()) for _, lease in informer.items())
 
     def held_leases(self) -> dict[Key, float]:
         """Returns each Lease that is held, with the seconds after which it ends unless it is renewed."""
@@ -98,7 +109,7 @@ class FluxControllers:
 
     def _lease_changed(self, place: tuple[str, str], old: _Lease | None, new: _Lease | None) -> None:
         key, seconds = Key(*place), new.seconds if new else 0
-        if new is not None and (old is None or new.renewed <= old.renewed):
+        if new is not None and seconds and (old is None or new.renewed <= old.renewed):
             seconds = min(seconds, new.renewed + new.seconds + _CLOCK_SKEW - time.time())
         with self._lock:
             was_held = self._held_until.pop(key, None) is not None

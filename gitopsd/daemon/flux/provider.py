@@ -1,5 +1,6 @@
 """Provides the documents that Flux's resources become."""
 
+import contextlib
 from dataclasses import replace
 
 import structlog
@@ -7,6 +8,8 @@ import structlog
 from gitopsd.config.flux.in_place import InPlace
 from gitopsd.config.flux.installation import Flags
 from gitopsd.config.resources import Listing
+from gitopsd.core.errors import GitopsdError
+from gitopsd.state import flux_flags
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.objects.resource import NAMESPACES
 from gitopsd.core.spec.app import App
@@ -20,6 +23,7 @@ from gitopsd.kube.cluster_client import ClusterClient
 
 log = structlog.get_logger()
 
+_STORE_AGAIN_AFTER = 2.0
 _SHADOW = "gitopsd runs with --shadow, and writes nothing for Flux's resources"
 
 
@@ -32,9 +36,9 @@ class FluxProvider(BatchingProvider):
         super().__init__("Flux's resources", "flux")
         self._settings, self._home = settings, home
         self.resources = FluxResources(home, settings.watch_timeout, self.wake, self.wake)
-        self._controllers = FluxControllers(home, settings.watch_timeout, self.wake)
+        self.controllers = FluxControllers(settings, home, self.wake)
         self._mapping = InPlace()
-        self._arguments: dict[str, tuple[str, ...]] = {}
+        self._stored_arguments: flux_flags.Arguments | None = None
         self._accidents: dict[str, bool] = {}
         """For the UID of each resource that is being deleted, whether it goes with its namespace or its CRD."""
         self.flags = Flags()
@@ -44,29 +48,39 @@ class FluxProvider(BatchingProvider):
         """Says why nothing may be written for Flux's resources at this moment, or is empty."""
         if self._settings.shadow:
             return _SHADOW
-        if leases := self._controllers.held_leases():
+        if leases := self.controllers.held_leases():
             return f"Flux holds the Lease {listed(sorted(leases))}, so gitopsd writes nothing for Flux's resources"
         return ""
 
     def stop(self) -> None:
         super().stop()
         self.resources.close()
-        self._controllers.close()
+        self.controllers.close()
 
     def _subscribe(self) -> None:
-        self._controllers.follow()
+        if self._stored_arguments is None:
+            home, namespace = self._home.with_timeout(TIMEOUT), self._settings.state_namespace
+            self._stored_arguments = flux_flags.read_arguments(home, namespace)
+            self.flags = Flags(self._stored_arguments)
+        self.controllers.follow()
         self.resources.follow()
 
     def _seconds_until_stale(self) -> float | None:
-        return min(self._controllers.held_leases().values(), default=0.0 if self._only_a_lease_held_us() else None)
-
-    def _only_a_lease_held_us(self) -> bool:
-        return self.documents.notice not in ("", _SHADOW)
+        waits = list(self.controllers.held_leases().values())
+        if not waits and self.documents.notice not in ("", _SHADOW):
+            return 0  # The last Lease has just run out.
+        if self.flags.of_controllers != self._stored_arguments:
+            waits.append(_STORE_AGAIN_AFTER)
+        return min(waits, default=None)
 
     def _next_documents(self, before: Documents) -> Documents:
         # A controller that is deleted leaves its lockdown in force.
-        self._arguments |= self._controllers.arguments()
-        self.flags, notice = Flags(self._arguments.copy(), self._settings.flux_flags), self.why_passive
+        arguments = {**self.flags.of_controllers, **self.controllers.arguments()}
+        self.flags, notice = Flags(arguments, self._settings.flux_flags), self.why_passive
+        if arguments != self._stored_arguments:
+            with contextlib.suppress(GitopsdError):  # The state namespace may not exist yet.
+                flux_flags.store_arguments(self._home.with_timeout(TIMEOUT), self._settings.state_namespace, arguments)
+                self._stored_arguments = arguments
         listing = self._mapping.listing(self.resources.declarations(), self.flags, only_observes=bool(notice))
         if notice != before.notice:
             (log.warning if notice else log.info)(notice or "Flux has stopped, so gitopsd takes its resources over")

@@ -34,6 +34,7 @@ from gitopsd.reconcile.phases.load import Task
 from gitopsd.reconcile.phases.render import unchanged_entry
 from gitopsd.reconcile.result import earliest
 from gitopsd.reconcile.steps.apply import subject_of
+from gitopsd.reconcile.steps.flux_inventory import take_up
 from gitopsd.reconcile.steps.guard import WriteGuard
 from gitopsd.reconcile.steps.helm_release import ReleaseKeeper
 from gitopsd.reconcile.steps.hooks import due_runs, plan_hooks, plan_hooks_of_release, refusal_of_hook, with_entries
@@ -60,6 +61,9 @@ def diff(
             destination.watch_kinds_of((item.api_version, object_id) for object_id, item in desired.objects.items())
             if desired.is_resolved:
                 differ.mark_stale_objects()
+                if task.flux_objects and decision.mode is not Mode.REPAIR:
+                    kept = {*desired.objects, *desired.hooks, *(entry.id for entry in desired.rejected)}
+                    take_up(task.build.app, task.flux_objects, destination, state.txn, kept)
                 if keeper is not None and decision.mode is not Mode.REPAIR:
                     differ.follow_release(keeper)
             to_diff = differ.skip_unchanged()
@@ -330,7 +334,7 @@ class Differ:
             return unserved(desired)
         record = self._records[desired.id]
         subject = subject_of(self._destination, self._digests, desired, resource, record)
-        if desired.id.namespace in self._new_namespaces and not desired.markers.hands_off:
+        if desired.id.namespace in self._new_namespaces and not (desired.markers.hands_off or desired.markers.update_only):
             return plan_in_new_namespace(self._context, subject, _STAND_IN_NAMESPACE, validate=self._validates)
         # Without validation, a guess that proves wrong would reach the write; so guess only for what is new to us.
         validate = self._validates or bool(record.uid)

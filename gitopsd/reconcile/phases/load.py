@@ -1,5 +1,6 @@
 """The first phase: reads what is known of the App from earlier reconciles."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -42,6 +43,8 @@ class Task:
     state: AppState
     ways_out: WaysOut
     is_rollback: bool
+    flux_objects: Mapping[ObjectId, str]
+    """What Flux has deployed for the App, with API versions."""
     timer: Stopwatch = field(default_factory=Stopwatch)
 
 

@@ -73,7 +73,7 @@ def _all_unchanged(task: Task, renders: RenderCache, digests: RevisionDigests) -
         needs_record = task.request.manual or not (current.finished and current.release.is_recorded)
     if needs_hooks or needs_record or is_to_rotate or may_prune or is_log_unchecked:
         return None
-    if not renders.is_recorded_in(txn.stored, task.build):
+    if not task.flux_objects.keys() <= txn.records.keys() or not renders.is_recorded_in(txn.stored, task.build):
         return None
     records = {object_id: record for object_id, record in txn.records.items() if not (record.stale or record.hook)}
     destination.watch_kinds_of((record.api_version, object_id) for object_id, record in records.items())

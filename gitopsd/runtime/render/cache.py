@@ -20,6 +20,7 @@ from gitopsd.core.output import output_digest
 from gitopsd.core.release.digests import RevisionDigests, comparable_inputs
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.desired import Catalogue, DesiredSet, prepare
+from gitopsd.core.render.flux_controllers import without_starting_flux
 from gitopsd.core.render.inputs import InputDigests
 from gitopsd.core.render.secret_values import with_secret_values
 from gitopsd.core.spec.app import App
@@ -268,6 +269,8 @@ class RenderCache:
         stabilizer.hold_random_names(build, output, key, cluster.id, inventory.history, records)
         built, rerenders = prepared(build, lambda one: prepare(one, owner, app.spec.namespace, catalogue, self._digest))
         built = with_secret_values(stabilizer.hold_random_values(built, rerenders, records))
+        if app.provenance.is_flux and app.spec.kube_config is None:
+            built = without_starting_flux(built, self._digest)
         return replace(stabilizer.stamp_workloads(built), input_digests=inputs.input_digests, output=output)
 
 

@@ -27,10 +27,12 @@ def diff_object(
         return skipped(desired, "a marker in Git says to leave it alone")
     live: Json | None = None
     for attempt in range(_ATTEMPTS):
-        assumed_absent = probably_absent and attempt == 0
+        assumed_absent = probably_absent and attempt == 0 and not desired.markers.update_only
         try:
             if not assumed_absent:
                 live = context.reader.get(subject.resource, desired.id.namespace, desired.id.name)
+            if live is None and desired.markers.update_only:
+                return skipped(desired, "it is a controller that gitopsd replaces, so it is not created")
             if live is None:
                 return plan_creation(context, subject, validate=validate, confirmed_absent=not assumed_absent)
             return plan_update(context, subject, live)

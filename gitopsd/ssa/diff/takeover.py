@@ -13,6 +13,7 @@ from gitopsd.core.fields.managed_fields import Entries, our_paths
 from gitopsd.core.fields.ownership.legacy import Legacy, injected_labels, last_writes, writes_since_takeover
 from gitopsd.core.fields.ownership.managers import may_have_deployed
 from gitopsd.core.fields.ownership.undeclared import FieldClassifier
+from gitopsd.core.objects import flux
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.plan.object_plan import ObjectPlan
 from gitopsd.core.text import listed
@@ -53,7 +54,11 @@ def unless_contested(
     is_repair = subject.has_same_manifest
     # If neither the manifest nor the policy has changed, a manager can only lose a field that it took from us.
     overwrote = overruled if is_repair and record.policy_digest == subject.policy_digest else ()
-    writes = writes_since_takeover(legacy, subject.desired.body(), entries, context.spec.field_managers, overwrote)
+    manifest = subject.desired.body()
+    writes = writes_since_takeover(legacy, manifest, entries, context.spec.field_managers, overwrote)
+    # In Flux's place we apply its labels ourselves, and its Leases tell whether it still runs.
+    replaced = {manager for label, manager in flux.MANAGERS.items() if label in manifest["metadata"]["labels"]}
+    writes = {manager: time for manager, time in writes.items() if manager not in replaced}
     # A manual sync overrules only writes that were reported before: a script that always names the App must hear too.
     if not writes or (context.manual and writes == legacy.announced):
         return going_ahead
