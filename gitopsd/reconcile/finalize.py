@@ -54,7 +54,9 @@ def begin(services: Services, app: App, needs: tuple[Key, ...], *, held: bool) -
 def take_up_from_flux(services: Services, txn: InventoryTransaction, app: App) -> None:
     """Flux's resource may be deleted before we have applied any of its objects."""
     if listed := not_taken_up(services.flux_inventory(app), txn.records):
-        destination = Destination.open(services, app.key, app.access, services.home.ctx.with_timeout(_TIMEOUT), Request())
+        destination = Destination.open(
+            services, app.key, app.access, services.home.ctx.with_timeout(_TIMEOUT), Request()
+        )
         if not txn.records:
             txn.point_at(destination.cluster.id, app.access)
         if destination.cluster.id == txn.stored.target_cluster:

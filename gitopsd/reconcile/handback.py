@@ -43,7 +43,9 @@ def _give(services: Services, txn: InventoryTransaction) -> set[ObjectId]:
     app, given = txn.stored.app, set[ObjectId]()
     if not txn.records:
         return given
-    destination = Destination.open(services, app, txn.stored.access, services.home.ctx.with_timeout(_TIMEOUT), Request())
+    destination = Destination.open(
+        services, app, txn.stored.access, services.home.ctx.with_timeout(_TIMEOUT), Request()
+    )
     if destination.cluster.id != txn.stored.target_cluster:
         raise ClusterError(f"the kubeconfig of {app} now leads to another cluster than the one with its objects")
     client = destination.client

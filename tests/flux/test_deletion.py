@@ -77,14 +77,30 @@ def test_the_prune_guard_stays_on_and_shows_in_the_status(flux):
 def test_a_deletion_ends_when_the_account_that_would_prune_is_gone(flux):
     account = objects.service_account("deployer", namespace=flux.namespace)
     flux.cluster.create(account)
-    flux.cluster.kubectl("create", "rolebinding", "deployer", "--clusterrole=cluster-admin", f"--serviceaccount={flux.namespace}:deployer", "-n", flux.namespace)
+    flux.cluster.kubectl(
+        "create",
+        "rolebinding",
+        "deployer",
+        "--clusterrole=cluster-admin",
+        f"--serviceaccount={flux.namespace}:deployer",
+        "-n",
+        flux.namespace,
+    )
     flux.repo.commit({"web/a.yaml": flux.config_map("a")})
     flux.apply(flux.repository(), flux.kustomization("web", serviceAccountName="deployer"))
     flux.daemon()
     flux.ready("Kustomization", "web")
 
     flux.cluster.kubectl("delete", "serviceaccount,rolebinding", "deployer", "-n", flux.namespace)
-    can_i = ("auth", "can-i", "get", "configmaps", f"--as=system:serviceaccount:{flux.namespace}:deployer", "-n", flux.namespace)
+    can_i = (
+        "auth",
+        "can-i",
+        "get",
+        "configmaps",
+        f"--as=system:serviceaccount:{flux.namespace}:deployer",
+        "-n",
+        flux.namespace,
+    )
     eventually(lambda: flux.cluster.kubectl(*can_i, check=False).returncode)
     flux.cluster.delete("Kustomization", "web", flux.namespace)
 

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import time
 from datetime import UTC, datetime
 
 from tests.flux.scene import components, condition
@@ -32,7 +31,11 @@ def deployed_by_flux(flux, name, *manifests, **spec):
 
 
 def versions(flux):
-    listed = (body for kind in ("ConfigMap", "Kustomization", "GitRepository") for body in flux.cluster.list(kind, flux.namespace))
+    listed = (
+        body
+        for kind in ("ConfigMap", "Kustomization", "GitRepository")
+        for body in flux.cluster.list(kind, flux.namespace)
+    )
     return {body["metadata"]["uid"]: body["metadata"]["resourceVersion"] for body in listed}
 
 
@@ -69,9 +72,12 @@ def test_shadow_reports_each_difference_and_writes_nothing(flux):
     assert "--shadow" in reported(api, flux, "a", "Synced")["notes"][0]
     differences = {row["name"]: row["message"] for row in reported(api, flux, "b", "OutOfSync")["objects"]}
     assert "would be configured" in differences["changed"] and "would be pruned" in differences["left"]
-    assert "missing' not found" in next(app for app in api.request("GET", "/api/v1/apps")[1]["apps"] if app["name"] == "c")["message"]
+    assert (
+        "missing' not found"
+        in next(app for app in api.request("GET", "/api/v1/apps")[1]["apps"] if app["name"] == "c")["message"]
+    )
     assert versions(flux) == before
-    assert not [event for event in flux.cluster.list("Event", flux.namespace)]
+    assert not flux.cluster.list("Event", flux.namespace)
 
 
 def test_it_waits_for_fluxs_lease_and_then_takes_up_the_inventory(flux):
@@ -95,7 +101,9 @@ def test_it_waits_for_fluxs_lease_and_then_takes_up_the_inventory(flux):
     entries = flux.ready("Kustomization", "web")["status"]["inventory"]["entries"]
     assert [entry["id"] for entry in entries] == [f"{flux.namespace}_kept__ConfigMap"]
     eventually(lambda: flux.get("Kustomization", "old") is None)
-    left = {body["metadata"]["name"]: body["metadata"]["uid"] for body in flux.cluster.list("ConfigMap", flux.namespace)}
+    left = {
+        body["metadata"]["name"]: body["metadata"]["uid"] for body in flux.cluster.list("ConfigMap", flux.namespace)
+    }
     assert left.keys() - {"kube-root-ca.crt"} == {"kept", "foreign"}
     assert left["kept"] in before
 
@@ -143,16 +151,22 @@ def test_the_bootstrap_starts_no_replaced_controller_and_its_lockdown_outlives_t
     locked_down = controller("kustomize-controller", "--no-cross-namespace-refs=true")
     flux.repo.commit({"boot/flux.yaml": [locked_down, *map(controller, names)], "web/a.yaml": flux.config_map("a")})
     flux.cluster.apply(controller("source-controller"), manager="kustomize-controller")
-    flux.cluster.patch("Deployment", "source-controller", "flux-system", {"spec": {"replicas": 0}}, manager="kubectl-edit")
+    flux.cluster.patch(
+        "Deployment", "source-controller", "flux-system", {"spec": {"replicas": 0}}, manager="kubectl-edit"
+    )
     flux.apply(flux.repository(), flux.kustomization("boot"))
 
     api = flux.daemon()
 
     flux.ready("Kustomization", "boot")
-    replicas = {one["metadata"]["name"]: one["spec"]["replicas"] for one in flux.cluster.list("Deployment", "flux-system")}
+    replicas = {
+        one["metadata"]["name"]: one["spec"]["replicas"] for one in flux.cluster.list("Deployment", "flux-system")
+    }
     assert replicas == {"source-controller": 0, "kustomize-controller": 0, "image-reflector-controller": 1}
 
-    eventually(lambda: "cross" in flux.get("ConfigMap", "gitopsd-flux", flux.installation.state_namespace)["data"]["arguments"])
+    eventually(
+        lambda: "cross" in flux.get("ConfigMap", "gitopsd-flux", flux.installation.state_namespace)["data"]["arguments"]
+    )
     api.stop()
     flux.cli("suspend", "kustomization", "boot")
     flux.cluster.delete("Deployment", "kustomize-controller", "flux-system")
@@ -163,6 +177,9 @@ def test_the_bootstrap_starts_no_replaced_controller_and_its_lockdown_outlives_t
     flux.apply(impostor, flux.kustomization("web", namespace=tenant, sourceRef=source))
     flux.daemon()
 
-    assert "cross-namespace references have been blocked" in flux.fails("Kustomization", "web", tenant, "AccessDenied")["message"]
+    assert (
+        "cross-namespace references have been blocked"
+        in flux.fails("Kustomization", "web", tenant, "AccessDenied")["message"]
+    )
     assert condition(flux.get("Kustomization", "web", tenant), "Stalled")["status"] == "True"
     assert flux.get("ConfigMap", "a") is None

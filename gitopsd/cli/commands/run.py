@@ -31,7 +31,13 @@ from gitopsd.cli.signals import INTERRUPTS
             "--trusted-namespaces", metavar="GLOB", multiple=True, help="Where resources are not tenants'. Repeatable."
         ),
         flag("--flux", is_flag=True, help="Also reconcile Flux's resources. --config is then optional."),
-        flag("--flux-namespace", metavar="NAME", default="flux-system", show_default=True, help="Where Flux is installed."),
+        flag(
+            "--flux-namespace",
+            metavar="NAME",
+            default="flux-system",
+            show_default=True,
+            help="Where Flux is installed.",
+        ),
         flag("--shadow", is_flag=True, help="With --flux: only report what would be done differently."),
         flag("--default-service-account", metavar="NAME", help="With --flux: as for Flux's controllers."),
         flag("--no-cross-namespace-refs", is_flag=True, help="With --flux: as for Flux's controllers."),

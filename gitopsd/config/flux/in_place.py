@@ -74,6 +74,8 @@ def _kustomization(one: InputObject, lookups: _Lookups) -> Json:
     spec = kustomizations.app_spec(one, lookups, lookups.link)
     metadata = spec["commonMetadata"]
     metadata["labels"] = metadata.get("labels", {}) | flux.owner_labels(_id_of(one.kind, one.key))
+    # Its own next apply would have dropped the fields that have left Git since its last one.
+    spec["fieldManagers"]["deny"].append("kustomize-controller")
     return spec | {"dependsOn": _depends_on(one)}
 
 

@@ -149,5 +149,3 @@ class FluxInstallation:
         """Returns whether one of Flux's controllers is seen to run with a feature gate turned on."""
         pairs = (pair.partition("=") for pair in ",".join(self.flag_values(controller, "--feature-gates")).split(","))
         return {name.strip(): value.strip().lower() for name, _, value in pairs}.get(gate) in ("true", "t", "1")
-
-

@@ -7,11 +7,11 @@ from datetime import datetime
 from typing import NamedTuple
 
 from gitopsd.core.errors import ClusterError
-from gitopsd.core.spec.settings import Settings
-from gitopsd.core.text import listed
 from gitopsd.core.objects import flux
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.objects.resource import NAMESPACES, Resource
+from gitopsd.core.spec.settings import Settings
+from gitopsd.core.text import listed
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.informer import Informer, ListWatch
 from gitopsd.state.lease import LEASES
@@ -68,7 +68,9 @@ class FluxControllers:
             leases = [lease["metadata"] for lease in home.reader.items(LEASES, "", metadata_only=True)]
             found = {one["namespace"] for one in leases if _is_flux_lease(one["name"])}
             if found and home.reader.get(NAMESPACES, "", self._namespace) is None:
-                raise ClusterError(f"Flux is not in {self._namespace}, but in {listed(sorted(found))}; give --flux-namespace")
+                raise ClusterError(
+                    f"Flux is not in {self._namespace}, but in {listed(sorted(found))}; give --flux-namespace"
+                )
             self._deployments.list(home.ctx)
             self._deployments.follow(self._watch_timeout)
             self._namespaces = {self._namespace, *found}

@@ -9,7 +9,6 @@ from gitopsd.config.flux.in_place import InPlace
 from gitopsd.config.flux.installation import Flags
 from gitopsd.config.resources import Listing
 from gitopsd.core.errors import GitopsdError
-from gitopsd.state import flux_flags
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.objects.resource import NAMESPACES
 from gitopsd.core.spec.app import App
@@ -20,6 +19,7 @@ from gitopsd.daemon.config.provider import Documents
 from gitopsd.daemon.flux.controllers import FluxControllers
 from gitopsd.daemon.flux.resources import TIMEOUT, FluxResources
 from gitopsd.kube.cluster_client import ClusterClient
+from gitopsd.state import flux_flags
 
 log = structlog.get_logger()
 

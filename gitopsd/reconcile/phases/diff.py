@@ -334,7 +334,9 @@ class Differ:
             return unserved(desired)
         record = self._records[desired.id]
         subject = subject_of(self._destination, self._digests, desired, resource, record)
-        if desired.id.namespace in self._new_namespaces and not (desired.markers.hands_off or desired.markers.update_only):
+        if desired.id.namespace in self._new_namespaces and not (
+            desired.markers.hands_off or desired.markers.update_only
+        ):
             return plan_in_new_namespace(self._context, subject, _STAND_IN_NAMESPACE, validate=self._validates)
         # Without validation, a guess that proves wrong would reach the write; so guess only for what is new to us.
         validate = self._validates or bool(record.uid)

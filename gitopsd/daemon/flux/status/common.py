@@ -73,6 +73,10 @@ def inventory_entries(inventory: Inventory) -> list[Json]:
     What has left Git is not listed, even while its deletion is held: after a handback Flux would delete it unasked.
     """
     records = inventory.records.items()
-    kept = ((found, record) for found, record in records if (record.uid or record.skipped) and not (record.stale or record.hook))
+    kept = (
+        (found, record)
+        for found, record in records
+        if (record.uid or record.skipped) and not (record.stale or record.hook)
+    )
     entries = ({"id": flux.inventory_id(found), "v": record.api_version.rpartition("/")[2]} for found, record in kept)
     return sorted(entries, key=lambda entry: entry["id"])
