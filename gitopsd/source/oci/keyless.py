@@ -86,4 +86,4 @@ def _prepare(signature: Signature, digest: str, directory: Path) -> list[str]:
     manifest = stored(_MANIFEST, json.dumps({"schemaVersion": 2, "config": config, "layers": layers}).encode())
     listed = [manifest | {"annotations": {"kind": f"dev.cosignproject.cosign/{kind}"}} for kind in ("image", "sigs")]
     (directory / "index.json").write_text(json.dumps({"schemaVersion": 2, "manifests": listed}))
-    return ["verify", "--local-image", ".", "--new-bundle-format=false", "--check-claims=false"]
+    return ["verify", "--local-image", ".", "--check-claims=false"]
