@@ -1,4 +1,3 @@
-import gzip
 import hashlib
 import io
 import os
@@ -14,21 +13,9 @@ from gitopsd.core.render.artifact import RevisionInfo
 from gitopsd.source import archive, packs
 from gitopsd.source.archive import read_archive
 from gitopsd.source.packs import Packs
+from tests.source.oci import member, zipped
 
 REVISION = RevisionInfo("a" * 64, "subject", ref="v1", annotations=(("made", "today"),))
-END = bytes(1024)
-
-
-def member(name, content=b"", **fields):
-    header = tarfile.TarInfo(name)
-    header.size = len(content)
-    for field, value in fields.items():
-        setattr(header, field, value)
-    return header.tobuf(tarfile.PAX_FORMAT) + content + bytes(-len(content) % 512)
-
-
-def zipped(*members):
-    return gzip.compress(b"".join(members) + END, 1)
 
 
 @pytest.fixture

@@ -6,16 +6,13 @@ import shutil
 
 import pytest
 
-from gitopsd.core.errors import SourceError
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec.common import Provenance
-from gitopsd.core.spec.source import Source
 from gitopsd.source import cloud
-from gitopsd.source.driver import open_driver
 from gitopsd.source.http import Login
 from gitopsd.source.oci import repository
-from tests.source.test_archives import member, zipped
-from tests.support.registry import CHART_LAYER, FLUX_LAYER, MANIFEST, ORIGIN, OciRegistry
+from tests.source.oci import Drivers, layer, member, refusal, zipped
+from tests.support.registry import CHART_LAYER, FLUX_LAYER, INDEX, MANIFEST, ORIGIN, OciRegistry
 
 LOGIN = ("robot", "hunter2-registry")
 
@@ -26,35 +23,9 @@ def registry(tmp_path, tools):
         yield server
 
 
-class Drivers:
-    """Opens drivers that share a cache. `secrets` and `accounts` stand for the cluster's."""
-
-    def __init__(self, cache):
-        self.cache, self.secrets, self.accounts = cache, {}, {}
-
-    def __call__(self, url, provenance=None, name="fleet", **spec):
-        document = {"apiVersion": "gitopsd.dev/v1", "kind": "Source", "metadata": {"name": name, "namespace": "ops"}}
-        source = Source.model_validate(document | {"spec": {"url": url, **spec}}).coming_from(
-            provenance or Provenance()
-        )
-        return open_driver(
-            source, self.cache, lambda _, name, __: self.secrets.get(name), lambda _, name, __: self.accounts.get(name)
-        )
-
-
 @pytest.fixture
 def driver(tmp_path):
     return Drivers(tmp_path / "cache")
-
-
-def layer(text, media_type=FLUX_LAYER):
-    return media_type, zipped(member("a", text.encode()))
-
-
-def refusal(action, *arguments):
-    with pytest.raises(SourceError) as raised:
-        action(*arguments)
-    return raised.value
 
 
 def test_a_tag_is_followed_with_one_request_a_poll_and_outlasts_the_registry_and_the_cache(registry, driver):
@@ -112,7 +83,7 @@ def test_a_layer_is_selected_and_a_chart_is_readable_either_way(registry, driver
     windows = {"mediaType": MANIFEST, "size": 1, "platform": {"os": "windows", "architecture": "amd64"}}
     listed = [windows | {"digest": registry.push_layers("fleet", "windows", layer("windows"))}]
     listed.append({"mediaType": MANIFEST, "size": 1, "digest": digest})
-    index = {"schemaVersion": 2, "mediaType": "application/vnd.oci.image.index.v1+json", "manifests": listed}
+    index = {"schemaVersion": 2, "mediaType": INDEX, "manifests": listed}
     index_digest = registry.put_manifest("fleet", "latest", json.dumps(index).encode())
 
     def selected(media_type):

@@ -18,6 +18,7 @@ import pytest
 from tests.support.waiting import eventually
 
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
+INDEX = "application/vnd.oci.image.index.v1+json"
 FLUX_LAYER = "application/vnd.cncf.flux.content.v1.tar+gzip"
 CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 ORIGIN = "https://git.example.com/fleet"
@@ -106,11 +107,16 @@ class OciRegistry:
         self.run("cosign", "sign", "--yes", f"--key={key}.key", *offline, f"{self.host}/{name}@{digest}")
 
     def push_layers(self, name, tag, *layers):
-        """Stores what no tool would push. Each layer is a media type and its bytes. Returns the manifest's digest."""
-        config, *described = (
-            {"mediaType": media_type, "size": len(content), "digest": self._push_blob(name, content)}
-            for media_type, content in [("application/vnd.oci.image.config.v1+json", b"{}"), *layers]
-        )
+        """Stores what no tool would push, and returns its digest.
+
+        Each layer is a media type, its bytes and perhaps its annotations.
+        """
+
+        def stored(media_type, content, annotations=None):
+            digest = self._push_blob(name, content)
+            return {"mediaType": media_type, "size": len(content), "digest": digest, "annotations": annotations}
+
+        config, described = stored("application/vnd.oci.image.config.v1+json", b"{}"), [stored(*one) for one in layers]
         manifest = {"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": described}
         return self.put_manifest(name, tag, json.dumps(manifest).encode())
 
@@ -120,7 +126,7 @@ class OciRegistry:
         return reply.headers["Docker-Content-Digest"]
 
     def manifest(self, name, reference):
-        accept = f"{MANIFEST}, application/vnd.oci.image.index.v1+json"
+        accept = f"{MANIFEST}, {INDEX}"
         return self.request("GET", f"/v2/{name}/manifests/{reference}", headers={"Accept": accept}).content
 
     def tag(self, name, reference, tag):

@@ -4,9 +4,11 @@ cosign is handed files, and so neither reaches the registry nor sees a login. Un
 fetches that of the public Sigstore.
 """
 
+import base64
 import hashlib
 import json
 import os
+import ssl
 import tempfile
 import threading
 from collections.abc import Callable
@@ -19,8 +21,6 @@ from gitopsd.core.objects.identity import Json
 from gitopsd.core.spec.oci import OidcIdentity
 from gitopsd.source.oci.signatures import Signature
 
-_LOG_RECEIPT = "dev.sigstore.cosign/bundle"
-_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 _PASSED_ON = ("HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR")
 _running = threading.Lock()
 """The runs share one cache of the public trusted root, and each takes tens of megabytes."""
@@ -35,15 +35,18 @@ def objection(
     seconds_left: Callable[[], float],
 ) -> str | None:
     """Returns None if this identity made the signature, and otherwise cosign's reason."""
-    if signature.bundle is None and _LOG_RECEIPT not in (signature.annotations or {}):
-        return "the signature carries no receipt of a transparency log"
+    if (bundle := signature.bundle or _bundle_of(signature)) is None:
+        return "its signature lacks a certificate, or the receipt of a transparency log"
+    # A statement lists the artifact's digest. The older kind is a signature of the message, which names the artifact.
+    signed = digest if signature.bundle else f"sha256:{hashlib.sha256(signature.message).hexdigest()}"
     if not _running.acquire(timeout=seconds_left()):
         raise TimeoutError
     try:
         with tempfile.TemporaryDirectory(prefix="gitopsd-") as name:
             directory = Path(name)
             argv = [process.find_program("cosign", "keyless verification needs it", seconds_left())]
-            argv += _prepare(signature, digest, directory)
+            (directory / "bundle.json").write_text(json.dumps(bundle))
+            argv += ["verify-blob", signed, "--bundle=bundle.json"]
             argv.append(f"--certificate-oidc-issuer-regexp={identity.issuer or '.*'}")
             argv.append(f"--certificate-identity-regexp={identity.subject or '.*'}")
             if trusted_root:
@@ -66,24 +69,35 @@ def objection(
     return " ".join(said.split())[:500] or f"cosign ended with status {finished.status}"
 
 
-def _prepare(signature: Signature, digest: str, directory: Path) -> list[str]:
-    """Writes the signature's files, and returns the arguments that verify it."""
-    if signature.bundle is not None:
-        (directory / "bundle.json").write_text(json.dumps(signature.bundle))
-        return ["verify-blob", digest, "--bundle=bundle.json"]
+def _bundle_of(signature: Signature) -> Json | None:
+    """Puts a signature of the older kind into a bundle, since only for those does cosign take a trusted root.
 
-    def stored(media_type: str, content: bytes) -> Json:
-        digits = hashlib.sha256(content).hexdigest()
-        (directory / "blobs/sha256" / digits).write_bytes(content)
-        return {"mediaType": media_type, "digest": f"sha256:{digits}", "size": len(content)}
+    Returns None if it lacks a certificate or a log's receipt.
+    """
+    annotations = signature.annotations or {}
+    try:
+        certificate = ssl.PEM_cert_to_DER_cert(annotations["dev.sigstore.cosign/certificate"])
+        receipt = json.loads(annotations["dev.sigstore.cosign/bundle"])
+        entry = receipt["Payload"]
+        logged = json.loads(base64.b64decode(entry["body"]))
+        log_entry = {
+            "logIndex": entry["logIndex"],
+            "logId": {"keyId": _encoded(bytes.fromhex(entry["logID"]))},
+            "kindVersion": {"kind": logged["kind"], "version": logged["apiVersion"]},
+            "integratedTime": entry["integratedTime"],
+            "inclusionPromise": {"signedEntryTimestamp": receipt["SignedEntryTimestamp"]},
+            "canonicalizedBody": entry["body"],
+        }
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return None
+    chain = {"certificates": [{"rawBytes": _encoded(certificate)}]}
+    digest = {"algorithm": "SHA2_256", "digest": _encoded(hashlib.sha256(signature.message).digest())}
+    return {
+        "mediaType": "application/vnd.dev.sigstore.bundle+json;version=0.1",
+        "verificationMaterial": {"x509CertificateChain": chain, "tlogEntries": [log_entry]},
+        "messageSignature": {"messageDigest": digest, "signature": _encoded(signature.value)},
+    }
 
-    # Only `verify` takes a trusted root for the older kind, and it wants the layout that `cosign save` writes. The
-    # signature's manifest stands in for the artifact there, as the digest in the message has been compared already.
-    (directory / "blobs/sha256").mkdir(parents=True)
-    layer = stored("application/vnd.dev.cosign.simplesigning.v1+json", signature.message)
-    config = stored("application/vnd.oci.image.config.v1+json", b"{}")
-    layers = [layer | {"annotations": signature.annotations}]
-    manifest = stored(_MANIFEST, json.dumps({"schemaVersion": 2, "config": config, "layers": layers}).encode())
-    listed = [manifest | {"annotations": {"kind": f"dev.cosignproject.cosign/{kind}"}} for kind in ("image", "sigs")]
-    (directory / "index.json").write_text(json.dumps({"schemaVersion": 2, "manifests": listed}))
-    return ["verify", "--local-image", ".", "--check-claims=false"]
+
+def _encoded(data: bytes) -> str:
+    return base64.b64encode(data).decode()

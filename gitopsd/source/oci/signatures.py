@@ -11,7 +11,7 @@ from gitopsd.core.reason import Reason
 from gitopsd.source.http import body_of
 from gitopsd.source.oci.client import Registry, list_in, parse_json
 
-SIGNATURE = "dev.cosignproject.cosign/signature"
+_SIGNATURE = "dev.cosignproject.cosign/signature"
 _BUNDLE = "application/vnd.dev.sigstore.bundle"
 _STATEMENT = "application/vnd.in-toto+json"
 _MAX_SIGNATURES = 100
@@ -67,7 +67,7 @@ def _from_layer(layer: Any, payload: bytes, digest: str) -> Signature | None:
     with contextlib.suppress(SourceError, ValueError, LookupError, TypeError):
         if parse_json(payload)["critical"]["image"]["docker-manifest-digest"] == digest:
             annotations = layer["annotations"]
-            return Signature(payload, base64.b64decode(annotations[SIGNATURE]), annotations=annotations)
+            return Signature(payload, base64.b64decode(annotations[_SIGNATURE]), annotations=annotations)
     return None
 
 
