@@ -14,7 +14,7 @@ from gitopsd.sandbox.client import Client
 
 T = TypeVar("T")
 
-_WAIT_SECONDS = 120
+_WAIT_SECONDS = 600
 
 
 class Cluster:

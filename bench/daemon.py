@@ -63,6 +63,11 @@ class Daemon:
             waiting = [name for name in apps if name not in ready]
         return report
 
+    def pid(self) -> int:
+        if (pid := self._pid()) is None:
+            raise BenchError("cannot find the daemon's process; that needs Linux's /proc")
+        return pid
+
     def peak_memory(self) -> float:
         """In MiB, of the daemon itself: neither its wrapper nor git and kustomize."""
         pid = self._pid()
@@ -75,13 +80,11 @@ class Daemon:
     def sampling_memory(self) -> Iterator[list[float]]:
         """Yields a list that gains, every 50 ms, the resident MiB of the daemon and all its descendants together."""
         samples: list[float] = []
-        ended, pid = threading.Event(), self._pid()
-        if pid is None:
-            raise BenchError("cannot find the daemon's process; that needs Linux's /proc")
+        ended, pid = threading.Event(), self.pid()
 
         def sample() -> None:
             while not ended.wait(_POLL_SECONDS):
-                samples.append(_resident_with_descendants(pid) / 2**20)
+                samples.append(resident_with_descendants(pid) / 2**20)
 
         thread = threading.Thread(target=sample)
         thread.start()
@@ -158,7 +161,7 @@ def _family(root: int) -> list[int]:
     return family
 
 
-def _resident_with_descendants(root: int) -> int:
+def resident_with_descendants(root: int) -> int:
     """In bytes. Until a new child has started its program, it shows its parent's memory, and is left out."""
     pages = 0
     for pid in _family(root):
