@@ -49,12 +49,14 @@ def test_each_path_that_was_not_looked_into_is_named(tmp_path):
     ]
     files = {
         f"{CLUSTER}/all.yaml": [git(), git("other", url="https://git.example.com/other"), *kustomizations],
-        "remote/kustomization.yaml": "resources: [https://example.com/more.yaml]",
+        "remote/kustomization.yaml": "resources: [https://example.com/a.yaml, https://example.com/b//c, d.yaml]",
+        "remote/d.yaml": [charts(), release()],
         "sealed/a.yaml": [{"apiVersion": sealed, "kind": sealed, "metadata": {"name": sealed}, "sops": {}}],
         "plain/a.yaml": [objects.config_map("a")],
     }
     result = imported(write(tmp_path, files) / CLUSTER)
     assert (result.unseen.keys(), result.lost, result.is_complete) == ({"elsewhere", "remote", "sealed"}, set(), False)
+    assert "web" in result.names()
     assert not any("pruneGuard" in result.spec(name) for name in result.names())
     assert imported(tmp_path / CLUSTER / "all.yaml").unseen.keys() == {"elsewhere", "remote", "sealed", "plain"}
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, cast
 
 from gitopsd.build import builder
+from gitopsd.build.kustomize.scan import KUSTOMIZATION_FILES
 from gitopsd.build.memory import BuildMemory, Reservation
 from gitopsd.build.recipe import Budget, Rendering
 from gitopsd.build.substitution.objects import substitute
@@ -17,7 +18,7 @@ from gitopsd.config.validation import validate
 from gitopsd.core.errors import BuildError, GitopsdError
 from gitopsd.core.fields.markers import markers_of
 from gitopsd.core.objects.identity import Json, Key, dig
-from gitopsd.core.render.artifact import Artifact, TreeEntry
+from gitopsd.core.render.artifact import Artifact, RevisionInfo, TreeEntry
 from gitopsd.core.render.inputs import BuildInputs, Capabilities
 from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.spec.app import App
@@ -98,16 +99,35 @@ class _Plaintext:
         return write_documents({key: item for key, item in value.items() if key != "sops"} for value in values).encode()
 
 
+class _EmptyBases:
+    """Stands in for a remote repository: each directory that is asked for is there, with an empty kustomization."""
+
+    revision = RevisionInfo("")
+    _CONTENT = b"resources: []"
+
+    def entry(self, path: str) -> TreeEntry | None:
+        name = path.rpartition("/")[2]
+        if name == KUSTOMIZATION_FILES[0]:
+            return TreeEntry("file", "an empty base", len(self._CONTENT))
+        return None if name in KUSTOMIZATION_FILES else TreeEntry("directory", "", 0)
+
+    def children(self, directory: str) -> Sequence[str]:
+        return KUSTOMIZATION_FILES[:1]
+
+    def read(self, path: str) -> bytes:
+        return self._CONTENT
+
+
 @dataclass
 class _OfflineInputs:
-    """Build inputs with no cluster and no network. They note the remotes that a build asked for."""
+    """Build inputs with no cluster and no network. Each remote is noted and reads as empty, so the rest is seen."""
 
     remotes: list[str]
     has_cluster: bool = False
 
     def remote_commit(self, url: str, ref: str) -> Artifact:
         self.remotes.append(url)
-        raise BuildError("an import fetches no remote base")
+        return _EmptyBases()
 
     def remote_file(self, url: str) -> bytes:
         self.remotes.append(url)
