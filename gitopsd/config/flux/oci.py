@@ -13,9 +13,9 @@ _ANYBODY = {"issuer": ".*", "subject": ".*"}
 
 
 def source_spec(repository: InputObject, installation: FluxInstallation) -> Json:
-    spec = repository.spec
+    spec, url = repository.spec, _with_host(public_url(repository.spec))
     mapped = spec.pick("interval", "timeout", "ignore", "suspend", "insecure", "provider", "serviceAccountName") | {
-        "url": _with_host(public_url(spec)),
+        "url": url,
         "ref": _ref(spec.child("ref")),
         "layerSelector": spec.child("layerSelector").pick("mediaType", "operation"),
         "verify": verification(spec.child("verify"), repository) if "verify" in spec else None,
@@ -28,7 +28,7 @@ def source_spec(repository: InputObject, installation: FluxInstallation) -> Json
         # Without it, the Source would log in as gitopsd, and so with rights that the account may not have.
         why = "only gitopsd's own cloud identity can be used, and not a ServiceAccount's"
         raise UnmappableError("spec.provider", why, reason=Reason.UNSUPPORTED)
-    if not installation.is_in_place and not mapped.get("insecure") and is_nearby(host_of(mapped["url"])):
+    if not installation.is_in_place and not mapped.get("insecure") and is_nearby(host_of(url)):
         repository.note("Flux tries plain HTTP at such a host; if it has no TLS, set `insecure` in the Source")
     return mapped
 
@@ -53,7 +53,7 @@ def _ref(ref: Fields) -> Json:
     winner = next((name for name in _REFS if ref.raw.get(name) not in (None, "")), "tag")
     used = (winner, "semverFilter") if winner == "semver" else (winner,)
     ref.pass_over(*(name for name in (*_REFS, "semverFilter") if name not in used))
-    return ref.pick(*used)
+    return ref.pick(*used) or {"tag": "latest"}
 
 
 def _with_host(url: str) -> str:

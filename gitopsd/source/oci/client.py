@@ -101,7 +101,9 @@ class Registry:
 
     def referrers(self, digest: str) -> list[str]:
         """Returns the manifests that name this one as their subject. Older registries list them under a tag."""
-        response = self._get(f"/v2/{self._name}/referrers/{_well_formed(digest)}", _MAX_DOCUMENT_BYTES, {})
+        response = self._get(
+            f"/v2/{self._name}/referrers/{_well_formed(digest)}", _MAX_DOCUMENT_BYTES, _ACCEPT_MANIFEST
+        )
         if response.status != 200 or "image.index" not in response.headers.get("Content-Type", ""):
             response = self.manifest(digest.replace(":", "-"))
         return [] if response.status in (400, 403, 404) else manifest_digests(body_of(response))

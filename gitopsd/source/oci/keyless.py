@@ -65,6 +65,8 @@ def objection(
         _running.release()
     if finished.status == 0:
         return None
+    if not trusted_root and "trusted root is required" in finished.stderr:
+        return "cosign cannot fetch the public Sigstore's trusted root; let it out, or give a trustedRootSecretRef"
     said = finished.stderr.rpartition("error during command execution:")[2]
     return " ".join(said.split())[:500] or f"cosign ended with status {finished.status}"
 
