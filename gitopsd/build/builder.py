@@ -8,6 +8,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from gitopsd.build import flux_dialect
 from gitopsd.build.helm import clock
 from gitopsd.build.helm import render as helm
 from gitopsd.build.kustomize import overlay
@@ -70,7 +71,7 @@ def build(
     """
     recipes = _scan(app, Tree(artifact))
     first = Rendering(app, inputs, Budget(timeout, memory))
-    built = replace(substitute(_render(recipes, first), first), release=first.release)
+    built = replace(_complete(recipes, first), release=first.release)
     if not (with_rerenders and first.varies_by & (Variation.CHANCE | Variation.CLOCK)):
         return built
     done: dict[tuple[bool, str], Build] = {}
@@ -79,7 +80,7 @@ def build(
         if Variation.CHANCE in first.varies_by or (lookups, moment) not in done:
             with first.budget.aside() as budget:
                 rendering = replace(first, budget=budget, lookups=lookups, moment=moment)
-                rendered = substitute(_render(recipes, rendering), rendering)
+                rendered = _complete(recipes, rendering)
             first.budget.keep(app.spec.path, rendered)
             done[lookups, moment] = replace(rendered, release=first.release)
             if moment:
@@ -129,7 +130,21 @@ def _unless_the_chart_fails() -> Iterator[None]:
 
 def unsubstituted(artifact: Artifact, rendering: Rendering) -> Build:
     """Builds the App, but leaves its variables in place."""
-    return _render(_scan(rendering.app, Tree(artifact)), rendering)
+    return _with_common_metadata(_render(_scan(rendering.app, Tree(artifact)), rendering), rendering)
+
+
+def _complete(recipes: Recipes, rendering: Rendering) -> Build:
+    """Renders the recipes, and takes the steps that follow. Flux replaces no variable in `commonMetadata`."""
+    built = _render(recipes, rendering)
+    if rendering.app.spec.dialect != "flux":
+        return substitute(_with_common_metadata(built, rendering), rendering)
+    built = _with_common_metadata(substitute(built, rendering), rendering)
+    return flux_dialect.finished(built, rendering)
+
+
+def _with_common_metadata(built: Build, rendering: Rendering) -> Build:
+    overlay.add_common_metadata(built.manifests, rendering.app.spec)
+    return built
 
 
 def _render(recipes: Recipes, rendering: Rendering) -> Build:
@@ -142,7 +157,6 @@ def _render(recipes: Recipes, rendering: Rendering) -> Build:
         manifests += part.manifests
         notes += part.notes
         secrets |= part.secrets
-    overlay.add_common_metadata(manifests, rendering.app.spec)
     return Build(tuple(manifests), tuple(dict.fromkeys(notes)), frozenset(secrets))
 
 
@@ -154,6 +168,8 @@ def _scan(app: App, tree: Tree) -> Recipes:
         raise BuildError(f"the path {shown(path)} does not exist in the repository")
     if not found.is_directory:
         raise BuildError(f"the path {shown(path)} is a file; it must be a directory")
+    if spec.dialect == "flux":
+        return flux_dialect.scan(tree, found.path, spec)
     walk = Walk(tree, spec, _BUILDERS)
     if spec.chart is None or spec.has_path:
         walk.visit(found.path)

@@ -14,13 +14,12 @@ from gitopsd.core.limits import MAX_DIRECTORY_DEPTH
 from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.spec.app import AppSpec
 
-_EXTENSIONS = (".yaml", ".yml", ".json")
 # Their files are other tools' settings, often in dialects that do not parse.
 _TOOL_DIRECTORIES = frozenset({".git", ".github", ".circleci", ".devcontainer", ".vscode"})
 
 
 @dataclass(frozen=True)
-class _File:
+class PlainFile:
     """The recipe for one YAML or JSON file."""
 
     tree: Tree
@@ -31,7 +30,7 @@ class _File:
         _, documents, secrets = decrypted_documents(path, read_input(self.tree, self.file, rendering.budget), rendering)
         if not any(resembles_manifest(document.value) for document in documents):
             cause = "it is not a Kubernetes manifest" if documents else "it is empty"
-            return _Skipped(path, cause).render(rendering)
+            return Skipped(path, cause).render(rendering)
         # Beside a manifest, any other document is most likely a piece of one.
         manifests: list[Manifest] = []
         for document in documents:
@@ -41,7 +40,7 @@ class _File:
 
 
 @dataclass(frozen=True)
-class _Skipped:
+class Skipped:
     """The recipe for a path that is left out. It yields only a note for the user."""
 
     path: str
@@ -81,7 +80,12 @@ class Walk:
                 self.visit(found.path, depth + 1, f"{below}{name}/")
             elif is_wanted and not found.is_directory:
                 self._visited.add(found.path)
-                self.recipes.append((found.path, _File(self._tree, found)))
+                self.recipes.append((found.path, PlainFile(self._tree, found)))
+
+    def _is_named_like_a_manifest(self, name: str) -> bool:
+        if self._spec.dialect == "flux":
+            return name.endswith((".yaml", ".yml"))
+        return name.lower().endswith((".yaml", ".yml", ".json"))
 
     def _is_wanted(self, relative: str) -> bool:
         """Applies the App's `directory.include` and `directory.exclude`."""
@@ -92,7 +96,7 @@ class Walk:
     def _may_matter(self, path: str, is_wanted: bool) -> bool:
         """Decides without a recorded look-up, so that a path that is left out changes no key and fails no build."""
         if not self._spec.directory.recurse:
-            return is_wanted and path.lower().endswith(_EXTENSIONS)
+            return is_wanted and self._is_named_like_a_manifest(path)
         return is_wanted or self._tree.kind_of(path) != "file"
 
     def _is_file(self, directory: str, name: str) -> bool:
@@ -102,7 +106,7 @@ class Walk:
     def _child(self, directory: str, name: str) -> Found | None:
         """Returns the entry if it is a manifest file or a directory that may hold some."""
         path = posixpath.join(directory, name)
-        if name.lower().endswith(_EXTENSIONS):
+        if self._is_named_like_a_manifest(name):
             return self._follow(path)
         kind = self._tree.kind_of(path)
         if kind == "file" or name == ".git":
@@ -128,4 +132,4 @@ class Walk:
         return found
 
     def _skip(self, path: str, cause: str) -> None:
-        self.recipes.append((path, _Skipped(path, cause)))
+        self.recipes.append((path, Skipped(path, cause)))

@@ -82,6 +82,7 @@ class Controllers:
                 flux = FluxController(services, provider, status_cache, queues, self.apps.finalizer)
                 self._statuses[provider] = flux
                 self.apps.admitting.connect(flux.admit)
+                self.apps.predicates.resource_of = provider.resources.body_of
         self.state = StateController(services, queues, events)
         self._waiters = Waiters(services, queues, manager.waits, status_cache)
         self.operations = Operations(services, queues, status_cache, manager.store)

@@ -103,9 +103,9 @@ class Transport:
         other._impersonation = {"Impersonate-User": user}
         return other
 
-    def elsewhere(self, kubeconfig: bytes, where: str) -> "Transport":
+    def elsewhere(self, kubeconfig: bytes, where: str, *, always_verifies: bool = False) -> "Transport":
         """Returns a Transport to the cluster of a kubeconfig from a Secret."""
-        connection = self._connection.elsewhere(kubeconfig, where)
+        connection = self._connection.elsewhere(kubeconfig, where, always_verifies=always_verifies)
         return Transport(connection, self._count, self._limiter.for_another_cluster())
 
     def call(self, request: ApiRequest, ctx: Context, redact: Callable[[str, Json], str]) -> Json:

@@ -10,6 +10,7 @@ from gitopsd.core.inventory.history import HelmRevision
 from gitopsd.core.objects.digest import LiveDigest, PolicyDigest
 from gitopsd.core.objects.helm import Operation
 from gitopsd.core.objects.identity import ObjectId
+from gitopsd.core.objects.kinds import DEFINITIONS
 from gitopsd.core.plan.object_plan import ObjectPlan, Write
 from gitopsd.core.release.digests import RevisionDigests
 from gitopsd.core.release.rollout import RunHooks, WriteStage
@@ -118,6 +119,19 @@ class ChangeSet:
     def is_stopped(self, spec: AppSpec) -> bool:
         """Whether a failure means that nothing more may be written."""
         return self.on_error(spec) == "stop" and bool(self.failures)
+
+    def despite_failures(self, spec: AppSpec) -> list[ObjectPlan]:
+        """Returns the writes that go ahead although the rollout is stopped.
+
+        Flux applies Namespaces and CRDs before it looks at the rest. Another App may need them in order to bring what
+        this one lacks.
+        """
+        if spec.dialect != "flux" or not self.is_stopped(spec):
+            return []
+        definitions = [plan for plan in self.plans.values() if plan.desired.stage == DEFINITIONS]
+        if any(plan.failed for plan in definitions):
+            return []
+        return [plan for plan in definitions if plan.write is not None and self.turn_of(plan).stage == DEFINITIONS]
 
     def turn_of(self, plan: ObjectPlan) -> WriteStage:
         return self.turns.get(plan.desired.id) or usual_turn(plan)

@@ -290,6 +290,8 @@ def _carry_out(
     # 4. Roll it out: apply, run hooks, wait for health, and prune.
     history = HistoryRecorder(txn, task.build, rendered.digests, target.trigger, services.inputs.chart_commit)
     rules = _prune_rules(services, app, target)
+    if desired is not None and desired.is_empty and app.spec.dialect == "flux" and not rules.guard.allow_empty:
+        rules = replace(rules, guard=rules.guard.model_copy(update={"max_percent": 0, "always_allow": 0}))
     going_with = partial(objects_going_with, services, build=task.build, desired=desired)
     pruner = Pruner(plan.destination, txn, claims, rules, task.ways_out, going_with)
     rollout = roll_out(task, plan, history, pruner)

@@ -202,7 +202,7 @@ def test_a_chart_in_git_that_cannot_be_read_gets_the_logins_that_flux_could_use(
     assert "helm.repositories" in notes and "copy login from flux-system" in notes and "allowRemote" not in notes
 
 
-def test_drift_rules_become_globs_or_are_listed(run):
+def test_drift_rules_keep_their_patterns_and_selectors(run):
     rules = [
         {"paths": ["/spec/replicas"], "target": {"kind": "(Deployment|StatefulSet)", "name": "web-.*"}},
         {"paths": ["/data"], "target": {"labelSelector": "a=b"}},
@@ -210,11 +210,11 @@ def test_drift_rules_become_globs_or_are_listed(run):
     ]
     result = run(charts(), release(driftDetection={"mode": "enabled", "ignore": rules}))
     assert [rule["target"] for rule in result.spec("web")["ignore"]] == [
-        {"kind": "Deployment", "name": "web-*"},
-        {"kind": "StatefulSet", "name": "web-*"},
+        rules[0]["target"] | {"regex": True},
+        rules[1]["target"],
     ]
     assert "selfHeal" not in result.spec("web")
-    assert result.lost == {("web", f"spec.driftDetection.ignore{end}") for end in ("[1].target", "[2].paths")}
+    assert result.lost == {("web", "spec.driftDetection.ignore[2].paths")}
 
 
 def test_a_target_path_still_wins_over_inline_values(run):

@@ -1,7 +1,7 @@
 """Applies an App's own `patches`, `images`, `targetNamespace` and the like to any kind of build, as Flux does."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,24 +17,29 @@ from gitopsd.core.objects.helm import is_helm_hook
 from gitopsd.core.objects.identity import Json, ObjectId, id_of
 from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.spec.app import AppSpec
+from gitopsd.core.spec.building import Image
 from gitopsd.core.syntax.kustomize_url import RemoteBase
 
-_KUSTOMIZE_FIELDS = {"target_namespace", "name_prefix", "name_suffix", "patches", "images", "components"}
+_KUSTOMIZE_FIELDS = (
+    "target_namespace",
+    "name_prefix",
+    "name_suffix",
+    "patches",
+    "images",
+    "components",
+    "build_metadata",
+)
 
-_Component = str | RemoteBase
+Component = str | RemoteBase
 """A component is a directory of the repository, or an address."""
 
 
 def scan(tree: Tree, directory: str, spec: AppSpec, recipes: Recipes) -> Recipes:
     """Replaces the recipes with one run of kustomize over them, if the App has a field that needs it."""
-    edits = (spec.kustomize.labels, spec.kustomize.common_annotations, spec.kustomize.replicas)
-    if not any(edits) and not any(getattr(spec, field) for field in _KUSTOMIZE_FIELDS):
+    if not has_fields(spec):
         return recipes
     scan = KustomizeScan(tree, spec)
-    try:
-        components = [scan.add_component(text, directory) for text in spec.components]
-    except BuildError as error:
-        raise BuildError(f"components: {error.message}", reason=error.reason) from None
+    components = add_components(scan, directory, spec)
     bases = [path for path, recipe in recipes if isinstance(recipe, Kustomization) and path not in components]
     others = [(path, recipe) for path, recipe in recipes if not isinstance(recipe, Kustomization)]
     for base in bases:
@@ -42,7 +47,36 @@ def scan(tree: Tree, directory: str, spec: AppSpec, recipes: Recipes) -> Recipes
     return [(directory, _Overlay(scan, directory, bases, others, components))]
 
 
-def add_common_metadata(manifests: list[Manifest], spec: AppSpec) -> None:
+def has_fields(spec: AppSpec) -> bool:
+    """Whether the App has a field that only kustomize can apply."""
+    edits = (spec.kustomize.labels, spec.kustomize.common_annotations, spec.kustomize.replicas)
+    return any(edits) or any(getattr(spec, field) for field in _KUSTOMIZE_FIELDS)
+
+
+def add_components(scan: KustomizeScan, directory: str, spec: AppSpec) -> list[Component]:
+    """Adds the App's components to the scan, and returns them."""
+    try:
+        found = [scan.add_component(text, directory) for text in spec.components]
+    except BuildError as error:
+        raise BuildError(f"components: {error.message}", reason=error.reason) from None
+    return [component for component in found if component is not None]
+
+
+def put_with_fields(
+    path: Path, kustomization: Json, components: list[Component], workspace: Workspace, spec: AppSpec
+) -> None:
+    """Writes the kustomization that is to be built, with the App's fields merged into it."""
+    places = [
+        workspace.repository / component if isinstance(component, str) else workspace.base(component)
+        for component in components
+    ]
+    merged = _merged(kustomization, spec, [os.path.relpath(place, path.parent) for place in places])
+    workspace.origins.affixes.insert(0, (spec.name_prefix, spec.name_suffix))
+    workspace.redactor.add_document(merged)
+    workspace.put(path, [merged])
+
+
+def add_common_metadata(manifests: Sequence[Manifest], spec: AppSpec) -> None:
     """Adds `commonMetadata` to each object. Unlike kustomize's labels, it reaches no selector or Pod template."""
     if spec.common_metadata is None:
         return
@@ -62,7 +96,7 @@ class _Overlay:
     """The kustomizations. They are built in the same run, as generated names get their hashes only at its end."""
     others: Recipes
     """The other recipes. They are rendered first, and their objects are handed to kustomize as a file."""
-    components: list[_Component]
+    components: list[Component]
 
     def render(self, rendering: Rendering) -> Build:
         if self.bases == [self.directory] and not self.others:
@@ -87,7 +121,7 @@ class _Overlay:
         path = workspace.repository / self.scan.kustomizations[self.directory]
         kustomization: Any = next((document.value for document in parse(self.directory, path.read_bytes())), {})
         if isinstance(kustomization, dict):  # kustomize refuses anything else in its own words.
-            self._put(path, kustomization, workspace, rendering.app.spec)
+            put_with_fields(path, kustomization, self.components, workspace, rendering.app.spec)
         return path.parent
 
     def _wrap(self, rendering: Rendering, parts: list[Build], manifests: list[Manifest], workspace: Workspace) -> Path:
@@ -102,18 +136,9 @@ class _Overlay:
         workspace.put(root / "objects.yaml", [manifest.body for manifest in manifests])
         workspace.write(self.scan, workspace.repository)
         bases = [os.path.relpath(workspace.repository / base, root) for base in self.bases]
-        self._put(root / "kustomization.yaml", {"resources": ["objects.yaml", *bases]}, workspace, rendering.app.spec)
+        kustomization = {"resources": ["objects.yaml", *bases]}
+        put_with_fields(root / "kustomization.yaml", kustomization, self.components, workspace, rendering.app.spec)
         return root
-
-    def _put(self, path: Path, kustomization: Json, workspace: Workspace, spec: AppSpec) -> None:
-        places = [
-            workspace.repository / component if isinstance(component, str) else workspace.base(component)
-            for component in self.components
-        ]
-        merged = _merged(kustomization, spec, [os.path.relpath(place, path.parent) for place in places])
-        workspace.origins.affixes.insert(0, (spec.name_prefix, spec.name_suffix))
-        workspace.redactor.add_document(merged)
-        workspace.put(path, [merged])
 
 
 def _without_namesakes(manifests: list[Manifest], spec: AppSpec) -> Iterator[list[Manifest]]:
@@ -143,19 +168,24 @@ def _merged(kustomization: Json, spec: AppSpec, components: list[str]) -> Json:
         found = [merged.pop(key) for key in list(merged) if key.casefold() == field.casefold()]
         return [item for value in found for item in (value if isinstance(value, list) else [value]) if item is not None]
 
-    replacing = {"namespace": spec.target_namespace, "namePrefix": spec.name_prefix, "nameSuffix": spec.name_suffix}
+    replacing = {
+        "namespace": spec.target_namespace,
+        "namePrefix": spec.name_prefix,
+        "nameSuffix": spec.name_suffix,
+        "buildMetadata": spec.build_metadata,
+    }
     for field, value in replacing.items():
         if value:
             take(field)
             merged[field] = value
     patches = [patch.model_dump(by_alias=True, exclude_none=True) for patch in spec.patches]
     images = take("images")
-    for image in (image.model_dump(by_alias=True, exclude_none=True) for image in spec.images):
-        same = [index for index, old in enumerate(images) if isinstance(old, dict) and old.get("name") == image["name"]]
+    for image in spec.images:
+        same = [index for index, old in enumerate(images) if isinstance(old, dict) and old.get("name") == image.name]
         if same:
-            images[same[0]] = image
+            images[same[0]] = _image_entry(image, images[same[0]])
         else:
-            images.append(image)
+            images.append(_image_entry(image, {}))
     edits = spec.kustomize.model_dump(by_alias=True, mode="json")
     if edits["replicas"]:
         names = [replicas["name"] for replicas in edits["replicas"]]
@@ -172,3 +202,12 @@ def _merged(kustomization: Json, spec: AppSpec, components: list[str]) -> Json:
             merged["commonLabels"] = {key: own[key] for key in own.keys() - replaced} if isinstance(own, dict) else own
     added = {"patches": take("patches") + patches, "components": take("components") + components, "images": images}
     return merged | added
+
+
+def _image_entry(image: Image, old: Json) -> Json:
+    """Returns the entry that takes the place of `old`. A tag and a digest are replaced together."""
+    entry = image.model_dump(by_alias=True, exclude_none=True, exclude={"merge"})
+    if not image.merge:
+        return entry
+    replaced = ("newTag", "digest") if image.new_tag or image.digest else ()
+    return {key: value for key, value in old.items() if key not in replaced} | entry

@@ -66,7 +66,7 @@ def build_in_workspace(name: str, rendering: Rendering, prepare: Callable[[Works
         raise BuildError(f"{name}: line {error.line} of kustomize's output: {error.message}") from None
     bodies = (document.value for document in documents)
     manifests = tuple(found for body in bodies for found in manifests_in(body, workspace.origins.of(body)))
-    for manifest in manifests:
+    for manifest in () if rendering.app.spec.dialect == "flux" else manifests:
         refuse_ciphertext(manifest.origin, manifest.body)  # From an inline patch or a chart.
     build = Build(manifests, notes, frozenset(workspace.secrets))
     if not workspace.has_charts:

@@ -103,8 +103,11 @@ class KustomizeScan:
         if directory is not None:
             self.add_kustomization(directory)
 
-    def add_component(self, text: str, directory: str) -> str | RemoteBase:
-        """Adds a component that the App's spec names, and returns its directory or its address."""
+    def add_component(self, text: str, directory: str) -> str | RemoteBase | None:
+        """Adds a component that the App's spec names. Returns its directory or its address, or None to leave it out."""
+        is_local = not (_URL.match(text) or _GIT_SHORTHAND.match(text))
+        if self._spec.ignore_missing_components and is_local and self._find(join(directory, text)) is None:
+            return None
         found = self._locate(Reference("components", text, Usage.RESOURCE), directory)
         if isinstance(found, RemoteBase):
             return found
@@ -112,6 +115,10 @@ class KustomizeScan:
             raise BuildError(f"{shown(displayed(text))} is a file; it must be a directory")
         self.add_kustomization(found.path)
         return found.path
+
+    def add_resource(self, file: Found) -> None:
+        """Adds a file of manifests that a generated kustomization will list."""
+        self._add(file, Usage.RESOURCE)
 
     def add_kustomization(self, directory: str, plugins_of: str | None = None) -> None:
         """Adds a directory's kustomization, and all that it refers to.

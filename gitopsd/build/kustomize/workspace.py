@@ -119,8 +119,9 @@ class Workspace:
 
     def _checked(self, path: str, data: bytes, usages: set[Usage], *, secret: bool) -> bytes:
         """Checks and decrypts one file, and returns what kustomize gets of it."""
-        if usages & _SCANNED_USAGES:
-            self._inspect(path, usages, parse(path, data, self._rendering.budget))
+        if usages & _SCANNED_USAGES or self._leaves_encrypted(usages, secret=secret):
+            if usages - {Usage.DATA, Usage.ENV}:
+                self._inspect(path, usages, parse(path, data, self._rendering.budget))
         elif usages - {Usage.DATA, Usage.ENV}:
             data, documents, found = decrypted_documents(path, data, self._rendering)
             self.add_secrets(found)
@@ -140,12 +141,18 @@ class Workspace:
             self.redactor.add_file(data)
         return data
 
+    def _leaves_encrypted(self, usages: set[Usage], *, secret: bool) -> bool:
+        """Flux decrypts only patches and the files of secret generators now, and the built objects afterwards."""
+        spec = self._rendering.app.spec
+        return spec.dialect == "flux" and not (spec.decryption and (secret or Usage.PATCH in usages))
+
     def _inspect(self, path: str, usages: set[Usage], documents: list[Document]) -> None:
         """Checks a file's documents, and shows them to the redactor and the origins."""
         self.notes += duplicate_notes(path, documents)
         for document in documents:
             origin = f"{shown(path)}:{document.line}"
-            refuse_ciphertext(origin, document.value)
+            if self._rendering.app.spec.dialect != "flux":
+                refuse_ciphertext(origin, document.value)
             self.redactor.add_document(document.value)
             if Usage.KUSTOMIZATION in usages:
                 self.origins.add_kustomization(document.value, shown(path))

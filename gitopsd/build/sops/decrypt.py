@@ -12,11 +12,13 @@ import orjson
 
 from gitopsd.build.manifests import is_list
 from gitopsd.build.recipe import Rendering, parse, unreadable
-from gitopsd.build.sops.program import key_secret, lines_without_cloud_keys, run_sops, without_cloud_keys
+from gitopsd.build.sops.keys import key_secret, lines_without_cloud_keys, without_cloud_keys
+from gitopsd.build.sops.program import run_sops
 from gitopsd.build.tree import shown
 from gitopsd.core.errors import BuildError
 from gitopsd.core.masking import FieldSecret, is_commonplace, spelled, texts_in
 from gitopsd.core.objects.identity import SECRET, dig, group_kind_of
+from gitopsd.core.render.manifest import Manifest
 from gitopsd.core.syntax.yaml.reader import Document, YamlError, decode_text
 from gitopsd.core.syntax.yaml.writer import write_documents
 
@@ -29,6 +31,8 @@ _FLAT_FORMATS = {
     "ini": re.compile(r"^\[sops\][ \t]*\n(?:(?!\[).*\n)*?mac[ \t]*=[ \t]*ENC\[", re.MULTILINE),
 }
 _SOPS_OWN_LINE = re.compile(r"\Asops_|ENC\[AES256_GCM,")
+_CHECKSUM = re.compile(rb'mac"?\s*[:=]\s*"?ENC\[')
+_DECRYPT = "kustomize.toolkit.fluxcd.io/decrypt"
 _DOCUMENT_START = re.compile(r"^(?=---(?:\s|\Z))", re.MULTILINE)
 # Every report shows these fields, so they are not masked even if they were encrypted.
 _IDENTITY = {("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")}
@@ -51,6 +55,34 @@ def decrypted_documents(path: str, data: bytes, rendering: Rendering) -> tuple[b
     if plain != data and len(as_written := _parse_aside(path, data, rendering)) == len(documents):
         documents = [replace(new, line=old.line) for new, old in zip(documents, as_written, strict=True)]
     return plain, documents, secrets
+
+
+def decrypted_object(manifest: Manifest, rendering: Rendering) -> tuple[Manifest, set[str]]:
+    """Decrypts a built object as Flux does: by its own `sops` block, or else each whole file in a Secret's data.
+
+    An App with no `decryption` applies any other kind as it is, since an operator may be meant to decrypt it.
+    """
+    body, where, secrets = manifest.body, f"{manifest.origin}: {_title(manifest.body)}", set[str]()
+    if str(dig(body, "metadata", "annotations", _DECRYPT)).lower() == "disabled":
+        return manifest, secrets
+    is_secret = group_kind_of(body) == SECRET
+    if dig(body, "sops", "mac") and (is_secret or rendering.app.spec.decryption):
+        plain = run_sops(where, orjson.dumps(without_cloud_keys(body, rendering)), "json", rendering)
+        [document] = _parse_aside(manifest.origin, plain, rendering)
+        return replace(manifest, body=document.value), set(_secrets_of(body, document.value))
+    if is_secret and _is_encrypted(body):
+        raise BuildError(f"{where} is encrypted with SOPS, but has no sops block of its own")
+    if is_secret and rendering.app.spec.decryption and isinstance(data := body.get("data"), dict):
+        for key, value in data.items():
+            try:
+                content = base64.b64decode(value)
+            except (ValueError, TypeError):
+                continue
+            if _CHECKSUM.search(content):
+                plain, found = decrypted(f"{where}: {key}", content, rendering)
+                data[key] = base64.b64encode(plain).decode()
+                secrets.update(secret for secret in found if not is_commonplace(secret))
+    return manifest, secrets
 
 
 def refuse_ciphertext(where: str, value: Any) -> None:
@@ -101,8 +133,7 @@ def _decrypt_flat(path: str, text: str, form: str, rendering: Rendering) -> Decr
         line if form == "dotenv" and "=" in line and not _SOPS_OWN_LINE.search(line) else line.rstrip()
         for line in text.split("\n")
     ]
-    if key_secret(rendering):
-        lines = lines_without_cloud_keys(lines, form)
+    lines = lines_without_cloud_keys(lines, form, rendering)
     plain = run_sops(f"{shown(path)}: the file", "\n".join(lines).encode(), form, rendering)
     encrypted = {name for name, value in _assignments(lines) if value.startswith(_CIPHERTEXT)}
     pairs = _assignments(plain.decode(errors="replace").split("\n"))
@@ -126,7 +157,7 @@ def _decrypt_json(path: str, documents: list[Document], rendering: Rendering) ->
         # sops wraps a file of any other type in JSON.
         is_wrapped = value.keys() == {"data", "sops"} and isinstance(value["data"], str)
         form = "binary" if is_wrapped and not path.lower().endswith(".json") else "json"
-        given = orjson.dumps(without_cloud_keys(value) if key_secret(rendering) else value)
+        given = orjson.dumps(without_cloud_keys(value, rendering))
         plain = run_sops(_place(path, document), given, form, rendering)
         parts.append(plain)
         if form == "binary":
@@ -155,7 +186,7 @@ def _decrypt_yaml(path: str, text: str, documents: list[Document], rendering: Re
         part = "".join(texts).encode()
         if checksum is not None:
             if key_secret(rendering):
-                kept = [without_cloud_keys(member.value) for member in members]
+                kept = [without_cloud_keys(member.value, rendering) for member in members]
                 if any(member.duplicates or member.value != value for member, value in zip(members, kept, strict=True)):
                     part = write_documents(kept).encode()
             part = run_sops(_place(path, members[0]), part, "yaml", rendering)
@@ -180,16 +211,20 @@ def _secrets(path: str, encrypted: list[Document], plain: bytes, rendering: Rend
     if len(documents) != len(encrypted):
         raise BuildError(f"{_place(path, encrypted[0])} is encrypted with SOPS together with an empty document")
     for before, after in zip(encrypted, documents, strict=True):
-        is_object = all(isinstance(dig(after.value, name), str) for name in ("apiVersion", "kind"))
-        is_secret = is_object and group_kind_of(after.value) == SECRET
-        for steps, value in _revealed(before.value, after.value, ()):
-            if not is_object:
-                yield value  # A chart may put it in a field of any name.
-            elif steps not in _IDENTITY and not (is_secret and steps == ("type",)):
-                yield _secret(steps[-1], value)
-                if steps[0] == "data" and is_secret:
-                    with contextlib.suppress(ValueError):
-                        yield _secret(steps[-1], base64.b64decode(value).decode())
+        yield from _secrets_of(before.value, after.value)
+
+
+def _secrets_of(before: Any, after: Any) -> Iterator[str]:
+    is_object = all(isinstance(dig(after, name), str) for name in ("apiVersion", "kind"))
+    is_secret = is_object and group_kind_of(after) == SECRET
+    for steps, value in _revealed(before, after, ()):
+        if not is_object:
+            yield value  # A chart may put it in a field of any name.
+        elif steps not in _IDENTITY and not (is_secret and steps == ("type",)):
+            yield _secret(steps[-1], value)
+            if steps[0] == "data" and is_secret:
+                with contextlib.suppress(ValueError):
+                    yield _secret(steps[-1], base64.b64decode(value).decode())
 
 
 def _revealed(before: Any, after: Any, steps: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:

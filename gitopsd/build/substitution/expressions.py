@@ -12,8 +12,9 @@ _TRIMS = ("##", "#", "%%", "%")
 _REPLACEMENTS = ("//", "/#", "/%", "/")
 _SLICE = ":"
 _LENGTH = "length"
-# Flux reads the first two as defaults, which is not what they mean in a shell.
 _REFUSED = (":?", ":+", "?", "+")
+_REFUSED_BY_FLUX = ("-", "?", "+")
+_DEFAULTS_TO_FLUX = (":?", ":+")
 
 _OPERATOR = "|".join(map(re.escape, (*_DEFAULTS, *_CASES, *_TRIMS, *_REPLACEMENTS, *_REFUSED, _SLICE)))
 _HEAD = re.compile(rf"#(?P<measured>\w+)|(?P<name>\w+)(?P<operator>{_OPERATOR})?")
@@ -44,6 +45,8 @@ class Expression:
     name: str
     operator: str = ""
     arguments: tuple["Parts", ...] = ()
+    as_flux: bool = False
+    """Where Flux departs from a shell, it is evaluated as Flux does it."""
 
 
 Parts = tuple[str | Expression, ...]
@@ -56,8 +59,8 @@ def has_variables(text: str) -> bool:
 
 
 class _Parser:
-    def __init__(self, text: str) -> None:
-        self._text = text
+    def __init__(self, text: str, *, as_flux: bool = False) -> None:
+        self._text, self._as_flux = text, as_flux
         self._at = self._expressions = 0
 
     def sequence(self, special: re.Pattern[str], depth: int) -> Parts:
@@ -90,19 +93,24 @@ class _Parser:
             raise self._malformed(start, "is not followed by a variable's name")
         self._at = head.end()
         operator = _LENGTH if head["measured"] else head["operator"] or ""
-        if operator in _REFUSED:
+        if self._as_flux and operator in _DEFAULTS_TO_FLUX:
+            operator = ":-"
+        if operator in (_REFUSED_BY_FLUX if self._as_flux else _REFUSED):
             raise self._malformed(start, f"uses the form {operator}, which is not supported")
         arguments = self._arguments(operator, depth)
         if not self._take("}"):
             raise self._malformed(start, "is not closed" if self._at == len(self._text) else "has no known form")
-        return Expression(head["measured"] or head["name"], operator, arguments)
+        return Expression(head["measured"] or head["name"], operator, arguments, self._as_flux)
 
     def _arguments(self, operator: str, depth: int) -> tuple[Parts, ...]:
         if operator in _DEFAULTS or operator in _TRIMS:
             return (self.sequence(_LAST_ARGUMENT, depth),)
         if operator in _REPLACEMENTS:
             sought = self.sequence(_SOUGHT, depth)
-            return sought, self.sequence(_REPLACEMENT, depth) if self._take("/") else ()
+            has_replacement = self._take("/")
+            while self._as_flux and self._take("/"):
+                pass
+            return sought, self.sequence(_REPLACEMENT, depth) if has_replacement else ()
         if operator == _SLICE:
             offset = self.sequence(_OFFSET, depth)
             return (offset, self.sequence(_LAST_ARGUMENT, depth)) if self._take(":") else (offset,)
@@ -168,6 +176,11 @@ def expand(text: str, variables: Variables) -> Expanded:
     return _joined(pieces)
 
 
+def expand_as_flux(text: str, variables: Variables) -> Expanded:
+    """Evaluates the expressions in a piece of YAML, which the caller then parses."""
+    return _joined(_pieces(_Parser(text, as_flux=True).sequence(_TEXT, 0), variables, _Quota()))
+
+
 def _pieces(parts: Parts, variables: Variables, quota: _Quota) -> list[Expanded]:
     return [Expanded(part) if isinstance(part, str) else _evaluate(part, variables, quota) for part in parts]
 
@@ -200,7 +213,8 @@ def _evaluate(expression: Expression, variables: Variables, quota: _Quota) -> Ex
     quota.spend(len(value))
     needed = () if operator in _DEFAULTS else expression.arguments
     arguments = [_joined(_pieces(argument, variables, quota)) for argument in needed]
-    text = _apply(expression, value, [argument.text for argument in arguments], quota)
+    apply = _apply_as_flux if expression.as_flux else _apply
+    text = apply(expression, value, [argument.text for argument in arguments], quota)
     secrets = {secret for argument in arguments for secret in argument.secrets}
     if variable.is_secret:
         secrets.add(value)
@@ -230,6 +244,28 @@ def _apply(expression: Expression, value: str, arguments: list[str], quota: _Quo
         offset, *length = map(int, arguments)
         return value[offset:][: length[0] if length else None]
     return value
+
+
+def _apply_as_flux(expression: Expression, value: str, arguments: list[str], quota: _Quota) -> str:
+    """Flux counts bytes, and leaves the value as it is where it makes no sense of a form."""
+    operator = expression.operator
+    if operator == _LENGTH:
+        return str(len(value.encode()))
+    if operator == _SLICE:
+        if not all(_INDEX.fullmatch(text) and text == text.strip() for text in arguments):
+            return value
+        offset, *length = map(int, arguments)
+        if length and length[0] < 0:
+            raise SubstitutionError(f"the length in ${{{expression.name}:...}} cannot be negative")
+        try:
+            return value.encode()[offset:][: length[0] if length else None].decode()
+        except UnicodeDecodeError:
+            raise SubstitutionError(f"${{{expression.name}:...}} cuts a character in two") from None
+    if operator in ("/#", "/%") and not expression.arguments[1]:
+        return value
+    if operator in ("%", "%%") and "[" in arguments[0]:
+        return value  # It reverses such a pattern letter by letter, which breaks the brackets.
+    return _apply(expression, value, arguments, quota)
 
 
 def _replace(quota: _Quota, operator: str, value: str, sought: str, replacement: str) -> str:

@@ -25,6 +25,14 @@ _NEEDS: dict[str, tuple[str, tuple[type, ...]]] = {
 }
 
 
+class FieldError(Exception):
+    """Substitution failed at one field of an object."""
+
+    def __init__(self, path: FieldPath, cause: str) -> None:
+        steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+        super().__init__(f"{steps}: {cause}")
+
+
 class FieldTypes:
     """Knows the types of the fields of built-in kinds, of the build's own CRDs, and of the cluster's."""
 

@@ -1,12 +1,9 @@
 """Replaces the variables in a build's objects, and works out what must be masked as a result.
 
-Substitution works on parsed values, so no variable can change the shape of an object.
+Substitution works on parsed values, so no variable can change the shape of an object. Flux's way is in `text`.
 """
 
-import re
-from collections.abc import Iterator
 from dataclasses import replace
-from fractions import Fraction
 from typing import Any
 
 import orjson
@@ -21,31 +18,34 @@ from gitopsd.build.substitution.expressions import (
     expand,
     has_variables,
 )
-from gitopsd.build.substitution.fields import FieldPath, FieldTypes
+from gitopsd.build.substitution.fields import FieldError, FieldPath, FieldTypes
+from gitopsd.build.substitution.masks import FAILED_IN_SECRET, to_mask
+from gitopsd.build.substitution.text import substitute_in_text
 from gitopsd.core.errors import BuildError
 from gitopsd.core.fields.markers import markers_of
-from gitopsd.core.masking import FieldSecret, Mask, is_commonplace, spelled
+from gitopsd.core.masking import Mask
 from gitopsd.core.objects.identity import CRD, SECRET, Json, group_kind_of
 from gitopsd.core.render.inputs import BuildInputs
 from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.spec.building import PostBuild
-from gitopsd.core.syntax.yaml.scalars import Scalar
 
 _NOT_MASKED = "a value from a Secret cannot go here, since plans and logs show it; put the variable in a ConfigMap"
-_FAILED_IN_SECRET = "a secret value holds a ${ that cannot be substituted; set its variable, or write $${ to keep it"
 
 _IDENTITY: tuple[FieldPath, ...] = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
-_FOUND_ANYWHERE = 4  # Masks find a shorter value only as a whole word.
-_DECIMAL_UNITS = {unit: Fraction(1000) ** power for power, unit in enumerate([*"num", "", *"kMGTPE"], -3)}
-_BINARY_UNITS = {unit: Fraction(1024) ** power for power, unit in enumerate(["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"])}
-_QUANTITY = re.compile(r"([-+]?(?:[0-9]{1,20}\.?[0-9]{0,20}|\.[0-9]{1,20}))([numkMGTPE]|[KMGTPE]i|)")
 
 
 def substitute(build: Build, rendering: Rendering) -> Build:
     """Applies the App's `postBuild`, if it has one, and then checks each object's identity."""
-    if (post_build := rendering.app.spec.post_build) is not None:
-        variables = _read_variables(post_build, rendering.inputs, rendering.app.key.namespace)
-        build = _Substitution(build, variables, rendering).run()
+    spec = rendering.app.spec
+    if (post_build := spec.post_build) is not None:
+        variables = _read_variables(
+            post_build, rendering.inputs, rendering.app.key.namespace, strips_newlines=spec.dialect == "flux"
+        )
+        if variables or post_build.substitute_strategy == "Always":
+            if spec.dialect == "flux":
+                build = substitute_in_text(build, variables, rendering.budget)
+            else:
+                build = _Substitution(build, variables, rendering).run()
     # Before this point, a variable could stand for any part of an identity.
     for manifest in build.manifests:
         try:
@@ -84,7 +84,7 @@ class _Substitution:
         try:
             self._header = {name: self._value(body[name], (name,)) for name in self._header}
             substituted: Json = self._value(body, ())
-        except _FieldError as error:
+        except FieldError as error:
             message = f"{manifest.origin}: {body['kind']}/{body['metadata']['name']}: {error}"
             raise BuildError(Mask(secrets=self._secrets).message(message)) from None
         check_size(substituted, manifest.origin)
@@ -106,7 +106,7 @@ class _Substitution:
         for written, value in mapping.items():
             key = self._text(written, (*path, written), is_key=True) if has_variables(written) else written
             if key in result:
-                raise _FieldError((*path, written), "after substitution, two keys of this map are the same")
+                raise FieldError((*path, written), "after substitution, two keys of this map are the same")
             result[key] = self._value(value, (*path, key))
         return result
 
@@ -116,35 +116,27 @@ class _Substitution:
         try:
             expanded = expand(written, self._variables)
         except SubstitutionError as error:
-            raise _FieldError(path, _FAILED_IN_SECRET if was_secret else str(error)) from None
+            raise FieldError(path, FAILED_IN_SECRET if was_secret else str(error)) from None
         self._budget.spend(self._origin, size=max(_memory_of(expanded.text) - len(written), 0))
         if was_secret:
             expanded = replace(expanded, secrets=expanded.secrets | {expanded.text})
         value = expanded.text if is_key or expanded.is_quoted or path in _IDENTITY else self._typed(expanded, path)
         if any(expanded.secrets):
             if _is_always_shown(path, is_key=is_key, in_a_secret=group_kind_of(self._header) == SECRET):
-                raise _FieldError(path, _NOT_MASKED)
-            self._secrets.update(_to_mask(expanded, value, path))
+                raise FieldError(path, _NOT_MASKED)
+            self._secrets.update(to_mask(expanded, value, path))
         return value
 
     def _typed(self, expanded: Expanded, path: FieldPath) -> Any:
         try:
             return self._fields.convert(self._header["apiVersion"], self._header["kind"], path, expanded.text)
         except SubstitutionError as error:
-            raise _FieldError(path, str(error)) from None
+            raise FieldError(path, str(error)) from None
 
 
 def _memory_of(text: str) -> int:
     """Returns the most bytes that Python may need to hold the text."""
     return len(text) if text.isascii() else 4 * len(text)
-
-
-class _FieldError(Exception):
-    """Substitution failed at one field of an object."""
-
-    def __init__(self, path: FieldPath, cause: str) -> None:
-        steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
-        super().__init__(f"{steps}: {cause}")
 
 
 class _EmptyIfUnset(dict[str, Variable]):
@@ -154,7 +146,7 @@ class _EmptyIfUnset(dict[str, Variable]):
         return Variable(b"")
 
 
-def _read_variables(post_build: PostBuild, inputs: BuildInputs, namespace: str) -> Variables:
+def _read_variables(post_build: PostBuild, inputs: BuildInputs, namespace: str, *, strips_newlines: bool) -> Variables:
     """Reads the variables in Flux's order: a later reference wins, and `substitute` wins over all references."""
     variables: dict[str, Variable] = {}
     for reference in post_build.substitute_from:
@@ -164,6 +156,8 @@ def _read_variables(post_build: PostBuild, inputs: BuildInputs, namespace: str) 
             raise BuildError(f"postBuild.substituteFrom: the {holder} does not exist; create it, or set optional: true")
         variables |= {name: Variable(content, reference.kind == "Secret") for name, content in (data or {}).items()}
     variables |= {name: Variable(text.encode()) for name, text in post_build.substitute.items()}
+    if strips_newlines:
+        variables = {name: replace(one, content=one.content.replace(b"\n", b"")) for name, one in variables.items()}
     return _EmptyIfUnset(variables) if post_build.unset == "empty" else variables
 
 
@@ -176,28 +170,3 @@ def _is_always_shown(path: FieldPath, *, is_key: bool, in_a_secret: bool) -> boo
         return True
     is_free_text = path[:2] in (("metadata", "labels"), ("metadata", "annotations"))
     return in_a_secret and path[0] in ("metadata", "type", "immutable") and not is_free_text
-
-
-def _to_mask(expanded: Expanded, value: Scalar, path: FieldPath) -> Iterator[str]:
-    """Yields each form in which a Secret's value that went into this field can be printed."""
-    field = next(step for step in reversed(path) if isinstance(step, str))
-    for form in filter(None, _forms(expanded, value)):
-        yield FieldSecret(form, field) if is_commonplace(form) else form
-
-
-def _forms(expanded: Expanded, value: Scalar) -> Iterator[str]:
-    yield from expanded.secrets
-    if any(0 < len(secret) < _FOUND_ANYWHERE or secret.isspace() for secret in expanded.secrets):
-        yield expanded.text
-    if not isinstance(value, str | None):
-        yield spelled(value)
-    if quantity := _QUANTITY.fullmatch(expanded.text.strip()):
-        yield from _as_the_server_writes(*quantity.groups())
-
-
-def _as_the_server_writes(number: str, unit: str) -> Iterator[str]:
-    """Yields a quantity as a plan will show it: the API server turns 0.5 into 500m, and 2048Mi into 2Gi."""
-    amount = Fraction(number) * (_DECIMAL_UNITS | _BINARY_UNITS)[unit]
-    for units in (_DECIMAL_UNITS, _BINARY_UNITS) if unit.endswith("i") else (_DECIMAL_UNITS,):
-        whole = [f"{amount / size}{name}" for name, size in units.items() if (amount / size).denominator == 1]
-        yield from whole[-1:]

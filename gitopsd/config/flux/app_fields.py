@@ -1,13 +1,14 @@
 """Maps the fields that Kustomizations and HelmReleases have in common."""
 
-import itertools
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
 from gitopsd.config.flux.installation import FluxInstallation
 from gitopsd.config.input_object import Fields, InputObject, UnmappableError
 from gitopsd.config.tidying import is_valid_rule
 from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.syntax.duration import parse_duration
 from gitopsd.core.syntax.yaml.writer import write_documents
 
 _IDENTITY = ("group", "version", "kind", "namespace", "name")
@@ -18,6 +19,11 @@ Link = Callable[[str, Key, InputObject], Json]
 It raises UnmappableError if the source cannot be used.
 """
 _PRUNE = "kustomize.toolkit.fluxcd.io/prune"
+_NEVER = "8760h"
+_BEYOND_AN_APP = re.compile(
+    r"\b(dep|self)\b(?!\.metadata\.(labels|generation|namespace)\b|\.status\.(conditions|observedGeneration)\b)"
+)
+_CONTROLLERS = {"Kustomization": "kustomize-controller", "HelmRelease": "helm-controller"}
 
 
 def reference_to(key: Key, namespace: str) -> Json:
@@ -47,11 +53,33 @@ def common_fields(obj: InputObject, installation: FluxInstallation, controller: 
     expressions = [
         rule.pick("apiVersion", "kind", "current", "inProgress", "failed") for rule in spec.children("healthCheckExprs")
     ]
-    return spec.pick("interval", "suspend") | {
+    verifies = not installation.has_switch(controller, "--insecure-kubeconfig-tls")
+    return spec.pick("suspend") | {
+        "interval": interval(spec, "interval"),
         "serviceAccountName": spec.take("serviceAccountName") or (default_accounts[-1] if default_accounts else None),
-        "kubeConfig": {"secretRef": secret} if secret else None,
+        "kubeConfig": {"secretRef": secret, "alwaysVerifyTls": verifies} if secret else None,
         "healthCheckExprs": expressions,
     }
+
+
+def interval(spec: Fields, key: str) -> object:
+    """To Flux, zero means that nothing is done until something changes."""
+    given = spec.take(key)
+    with suppress(ValueError):
+        if isinstance(given, str) and parse_duration(given) == 0:
+            return _NEVER
+    return given
+
+
+def readiness(dependency: Fields, user: InputObject, installation: FluxInstallation) -> Json:
+    """Returns what an entry of `dependsOn` has besides its name and namespace."""
+    if not (expression := dependency.text("readyExpr")):
+        return {}
+    if not installation.is_in_place and _BEYOND_AN_APP.search(expression):
+        dependency.lose("readyExpr", "of an App, it can read only the labels, the generations and the conditions")
+        return {}
+    is_additive = installation.has_feature(_CONTROLLERS[user.kind], "AdditiveCELDependencyCheck")
+    return {"readyExpr": expression, "alsoReady": is_additive}
 
 
 def common_metadata(spec: Fields) -> Json:
@@ -82,23 +110,11 @@ def images(holder: Fields) -> list[Json]:
 def ignore_rules(holder: Fields) -> list[Json]:
     rules = []
     for rule in holder.children("ignore"):
-        target, paths = rule.child("target"), rule.texts("paths")
-        choices = {key: _globs(target.text(key)) for key in _IDENTITY if target.text(key)}
-        if any(target.text(key) for key in _SELECTORS) or not all(choices.values()):
-            rule.lose("target", "the rule is left out: targets are names or globs, not selectors or patterns")
-            continue
+        target, paths = rule.child("target").pick(*_IDENTITY, *_SELECTORS), rule.texts("paths")
         if not is_valid_rule(paths):
             rule.lose("paths", "the rule is left out: a path must name a field, a label or an annotation")
             continue
-        for values in itertools.product(*choices.values()):
-            rules.append({"target": dict(zip(choices, values, strict=True)), "paths": paths})
+        # Flux takes each for a regular expression. A dot between words is hardly ever meant as one.
+        is_literal = all(re.fullmatch(r"[-\w.:]*", str(target.get(key, ""))) for key in _IDENTITY)
+        rules.append({"target": target | {"regex": not is_literal}, "paths": paths})
     return rules
-
-
-def _globs(pattern: str) -> list[str]:
-    """Translates a regular expression that is a choice of names with `.*` in them. Any other gives no globs."""
-    pattern = pattern.removeprefix("^").removesuffix("$")
-    options = (pattern[1:-1] if pattern[:1] + pattern[-1:] == "()" else pattern).split("|")
-    if not all(re.fullmatch(r"(?:\.\*|\\\.|[-\w.:])+", option) for option in options):
-        return []
-    return [option.replace(".*", "*").replace("\\.", ".") for option in options]

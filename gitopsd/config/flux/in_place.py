@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gitopsd.config.explain import shown
 from gitopsd.config.flux import charts, kustomizations, releases, sources
-from gitopsd.config.flux.app_fields import reference_to
+from gitopsd.config.flux.app_fields import readiness, reference_to
 from gitopsd.config.flux.installation import Flags, FluxInstallation, key_in
 from gitopsd.config.input_object import InputObject, UnmappableError
 from gitopsd.config.resources import Declared, Listing, Name, ResourceEntry
@@ -76,18 +76,21 @@ def _kustomization(one: InputObject, lookups: _Lookups) -> Json:
     metadata["labels"] = metadata.get("labels", {}) | flux.owner_labels(_id_of(one.kind, one.key))
     # Its own next apply would have dropped the fields that have left Git since its last one.
     spec["fieldManagers"]["deny"].append("kustomize-controller")
-    return spec | {"dependsOn": _depends_on(one)}
+    return spec | {"dependsOn": _depends_on(one, lookups)}
 
 
 def _release(one: InputObject, lookups: _Lookups) -> Json:
     spec = releases.app_spec(one, lookups, flux.document_name(one.kind, one.key)[1].name)
     charts.add_to(spec, charts.chart_of(one, lookups), one, lookups, lookups.link)
-    return spec | {"dependsOn": _depends_on(one)}
+    return spec | {"dependsOn": _depends_on(one, lookups)}
 
 
-def _depends_on(one: InputObject) -> list[Json]:
-    keys = (key_in(reference, one.namespace) for reference in one.spec.children("dependsOn"))
-    return [reference_to(flux.document_name(one.kind, key)[1], one.namespace) for key in keys]
+def _depends_on(one: InputObject, lookups: _Lookups) -> list[Json]:
+    needs = []
+    for dependency in one.spec.children("dependsOn"):
+        _, key = flux.document_name(one.kind, key_in(dependency, one.namespace))
+        needs.append(reference_to(key, one.namespace) | readiness(dependency, one, lookups))
+    return needs
 
 
 # Each returns the spec of the resource's document, or None if it needs none. It may raise UnmappableError.

@@ -1,11 +1,12 @@
 """The objects of one Flux installation, and how they relate to each other."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 from gitopsd.config.input_object import Fields, InputObject, UnmappableError
-from gitopsd.core.objects.flux import arguments_of
+from gitopsd.core.objects.flux import NAMESPACE_FLAG, VERSION_FLAG, arguments_of
 from gitopsd.core.objects.identity import Json, Key, dig, group_of
 from gitopsd.core.reason import Reason
 
@@ -145,7 +146,15 @@ class FluxInstallation:
             message = f"can't access '{kind}/{key}', cross-namespace references have been blocked"
             raise UnmappableError(message, reason=Reason.FORBIDDEN)
 
-    def has_feature(self, controller: str, gate: str) -> bool:
-        """Returns whether one of Flux's controllers is seen to run with a feature gate turned on."""
+    def has_feature(self, controller: str, gate: str, *, default: bool = False) -> bool:
+        """Returns whether one of Flux's controllers runs with a feature gate turned on."""
         pairs = (pair.partition("=") for pair in ",".join(self.flag_values(controller, "--feature-gates")).split(","))
-        return {name.strip(): value.strip().lower() for name, _, value in pairs}.get(gate) in ("true", "t", "1")
+        given = {name.strip(): value.strip().lower() for name, _, value in pairs}.get(gate)
+        return default if given is None else given in ("true", "t", "1")
+
+    def version_of(self, controller: str) -> tuple[int, ...]:
+        """Returns the version of the Flux that a controller belongs to, or () if that is not known."""
+        return tuple(map(int, re.findall(r"[0-9]{1,9}", "".join(self.flag_values(controller, VERSION_FLAG)[-1:]))))
+
+    def namespace_of(self, controller: str) -> str:
+        return next(filter(None, self.flag_values(controller, NAMESPACE_FLAG)), BOOTSTRAP.namespace)

@@ -15,16 +15,22 @@ from gitopsd.core.syntax.duration import format_duration, parse_duration
 _CONTROLLER = "kustomize-controller"
 _STRIPPED_BY_FLUX = ("kubectl", "before-first-apply")
 _SHORTEST_TIMEOUT = 30
+_NEW_DEFAULTS_SINCE = (2, 9)
+"""From this version on, Flux substitutes strictly unless it is told not to, and merges entries of `images`."""
 
 
-def build_fields(spec: Fields) -> Json:
-    """Returns the App's fields that decide which objects are built, besides the source and the path."""
-    return spec.pick("targetNamespace", "namePrefix", "nameSuffix") | {
+def build_fields(spec: Fields, installation: FluxInstallation | None = None) -> Json:
+    """Returns the App's fields that decide which objects are built, besides the source, the path and decryption."""
+    installation = installation or FluxInstallation([])
+    is_recent = installation.version_of(_CONTROLLER) >= _NEW_DEFAULTS_SINCE
+    is_strict = installation.has_feature(_CONTROLLER, "StrictPostBuildSubstitutions", default=is_recent)
+    return spec.pick("targetNamespace", "namePrefix", "nameSuffix", "ignoreMissingComponents", "buildMetadata") | {
+        "dialect": "flux",
         "commonMetadata": app_fields.common_metadata(spec),
         "patches": app_fields.patches(spec),
-        "images": app_fields.images(spec),
+        "images": [image | {"merge": is_recent} for image in app_fields.images(spec)],
         "components": spec.texts("components"),
-        "postBuild": _post_build(spec.child("postBuild")),
+        "postBuild": _post_build(spec.child("postBuild"), is_strict=is_strict),
     }
 
 
@@ -35,38 +41,32 @@ def app_spec(kustomization: InputObject, installation: FluxInstallation, link: L
     source = link(reference.text("kind"), key_in(reference, kustomization.namespace), kustomization)
     path = posixpath.normpath(spec.text("path", ".").lstrip("/"))
     spec.pass_over("validation")
-    spec.skip_if_off("ignoreMissingComponents", "buildMetadata")
-    prune, wait, decryption = spec.flag("prune"), spec.flag("wait"), spec.child("decryption")
-    policy = spec.text("deletionPolicy", "MirrorPrune")
-    if policy not in ("MirrorPrune", "Delete", "WaitForTermination", "Orphan"):
-        spec.lose("deletionPolicy")
-    deletes = policy in ("Delete", "WaitForTermination") or (policy == "MirrorPrune" and prune)
-    checks = [check.pick("apiVersion", "kind", "name", "namespace") for check in spec.children("healthChecks")]
-    if wait:
-        spec.pass_over("healthChecks")
-        checks = []
     denied = installation.flag_values(_CONTROLLER, "--override-manager")
-    app = build_fields(spec) | app_fields.common_fields(kustomization, installation, _CONTROLLER)
-    app |= spec.pick("retryInterval", "force") | {
+    app = build_fields(spec, installation) | app_fields.common_fields(kustomization, installation, _CONTROLLER)
+    app |= spec.pick("force") | {
         "sourceRef": source,
         "path": None if path == "." else path,
+        "retryInterval": app_fields.interval(spec, "retryInterval"),
         "timeout": _timeout(spec),
-        "decryption": app_fields.with_secret_ref(decryption, "provider"),
+        "decryption": _decryption(spec.child("decryption"), installation),
         "fieldManagers": {
             "allow": [tool for tool in HAND_TOOLS if not tool.startswith((*_STRIPPED_BY_FLUX, *denied))],
             "deny": [f"{manager}*" for manager in denied],
         },
         "ignore": app_fields.ignore_rules(spec),
-        "prune": prune,
-        "deletionPolicy": "Orphan" if app_fields.is_never_pruned(kustomization) or not deletes else "Delete",
-        "wait": wait,
-        "healthChecks": checks,
+        "prune": spec.flag("prune"),
+        "deletionPolicy": _deletion_policy(kustomization, installation),
+        "wait": spec.flag("wait"),
+        "healthChecks": _health_checks(kustomization),
     }
+    # An import names the addresses that it has seen instead.
+    if installation.is_in_place and not installation.has_switch(_CONTROLLER, "--no-remote-bases"):
+        app["kustomize"] = {"allowRemote": ["*"]}
     return app
 
 
-def _post_build(post_build: Fields) -> Json | None:
-    always = post_build.text("substituteStrategy") == "Always"
+def _post_build(post_build: Fields, *, is_strict: bool) -> Json | None:
+    strategy = post_build.text("substituteStrategy", "WithVariables")
     variables = {
         # A parent's substitution may have left a number or a boolean.
         name: str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
@@ -75,15 +75,56 @@ def _post_build(post_build: Fields) -> Json | None:
     if not all(map(VARIABLE_NAME.fullmatch, variables)):
         post_build.lose("substitute", "names that are not valid for a variable are left out")
     references = [one.pick("kind", "name", "optional") for one in post_build.children("substituteFrom")]
-    if not (always or variables or references):
+    if not (strategy == "Always" or variables or references):
         return None
     usable = {name: value for name, value in sorted(variables.items()) if VARIABLE_NAME.fullmatch(name)}
-    return {"substitute": usable, "substituteFrom": references, "unset": "empty"}
+    return {
+        "substitute": usable,
+        "substituteFrom": references,
+        "unset": "fail" if is_strict else "empty",
+        # With a variable of its own, the two strategies are the same.
+        "substituteStrategy": None if usable else strategy,
+    }
+
+
+def _decryption(decryption: Fields, installation: FluxInstallation) -> Json | None:
+    """Without a Secret of its own, a Kustomization gets the one that the controller has for all, if there is one."""
+    mapped = app_fields.with_secret_ref(decryption, "provider")
+    shared = installation.flag_values(_CONTROLLER, "--sops-age-secret")
+    if mapped is not None and not mapped["secretRef"] and shared and shared[-1]:
+        mapped["sharedSecretRef"] = {"name": shared[-1], "namespace": installation.namespace_of(_CONTROLLER)}
+    if "serviceAccountName" in decryption:
+        decryption.lose("serviceAccountName", "sops cannot log in as a ServiceAccount; put a login in the secretRef")
+    return mapped
+
+
+def _deletion_policy(kustomization: InputObject, installation: FluxInstallation) -> str:
+    spec = kustomization.spec
+    policy = spec.text("deletionPolicy", "MirrorPrune")
+    if policy not in ("MirrorPrune", "Delete", "WaitForTermination", "Orphan"):
+        spec.lose("deletionPolicy")
+    deletes = policy in ("Delete", "WaitForTermination") or (policy == "MirrorPrune" and spec.flag("prune"))
+    # In place, the marker keeps the parent from deleting the Kustomization, and no more.
+    is_kept = spec.flag("suspend") if installation.is_in_place else app_fields.is_never_pruned(kustomization)
+    return "Delete" if deletes and not is_kept else "Orphan"
+
+
+def _health_checks(kustomization: InputObject) -> list[Json]:
+    spec = kustomization.spec
+    checks = [check.pick("apiVersion", "kind", "name", "namespace") for check in spec.children("healthChecks")]
+    if spec.flag("wait"):
+        spec.pass_over("healthChecks")
+        return []
+    return checks
 
 
 def _timeout(spec: Fields) -> object:
-    """Returns the timeout, or Flux's default: 30 seconds less than the interval, and at least 30 seconds."""
-    if (given := spec.take("timeout")) is None:
-        with suppress(ValueError):
-            return format_duration(max(parse_duration(spec.text("interval")) - _SHORTEST_TIMEOUT, _SHORTEST_TIMEOUT))
+    """Flux's default is 30 seconds less than the interval. It never waits for less than 30 seconds, given or not."""
+    given = spec.take("timeout")
+    with suppress(ValueError):
+        seconds = (
+            parse_duration(spec.text("interval")) - _SHORTEST_TIMEOUT if given is None else parse_duration(str(given))
+        )
+        if given is None or seconds < _SHORTEST_TIMEOUT:
+            return format_duration(max(seconds, _SHORTEST_TIMEOUT))
     return given

@@ -126,6 +126,12 @@ def markers_of(obj: Json, accept: Callable[[str, str], bool] = lambda section, k
     return Markers(frozenset(settings)) if settings else NO_MARKERS
 
 
+def markers_as_under_flux(obj: Json) -> Markers:
+    """Leaves out Argo CD's options, except those that keep an object from being deleted."""
+    protection = Markers(frozenset(setting for setting in markers_of(obj).settings if setting[0] == "prune"))
+    return protection | markers_of(obj, lambda _, key: key != _ARGO_OPTIONS)
+
+
 def markers_set_by_others(live: Json, entries: Entries) -> Markers:
     """Returns the live markers that did not come from Git.
 

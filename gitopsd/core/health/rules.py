@@ -99,7 +99,9 @@ def _by_conditions(obj: Json) -> HealthStatus:
     if not dig(obj, "status", "conditions"):
         return CURRENT
     ready, stalled = condition(obj, "Ready"), condition(obj, "Stalled")
-    if _is_outdated(obj, ready) or (is_met(obj, "Stalled") and _is_outdated(obj, stalled)):
+    is_outdated = _is_outdated(obj, ready) or (is_met(obj, "Stalled") and _is_outdated(obj, stalled))
+    # A suspended resource of Flux's keeps its conditions, and says in its status that it has seen the suspension.
+    if is_outdated and not (group_kind_of(obj)[0].endswith(".toolkit.fluxcd.io") and dig(obj, "spec", "suspend")):
         return _UNOBSERVED
     if is_met(obj, "Stalled"):
         return HealthStatus(Health.FAILED, with_reason("stalled", stalled))

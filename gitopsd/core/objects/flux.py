@@ -28,6 +28,7 @@ MANAGERS = {
     "kustomize.toolkit.fluxcd.io/name": "kustomize-controller",
 }
 """The field manager of the objects that have each label."""
+VERSION_FLAG, NAMESPACE_FLAG = "--flux-version", "--flux-namespace"
 FINALIZER = "finalizers.fluxcd.io"
 REQUESTED_AT = "reconcile.fluxcd.io/requestedAt"
 PART_OF = "app.kubernetes.io/part-of"
@@ -91,5 +92,9 @@ def inventory_of(status: Json) -> dict[ObjectId, str]:
 
 
 def arguments_of(deployment: Json) -> tuple[str, ...]:
+    """Returns a controller's arguments, after two made-up ones that give its version and its namespace."""
+    version = dig(deployment, "metadata", "labels", "app.kubernetes.io/version") or ""
+    namespace = dig(deployment, "metadata", "namespace") or ""
     containers = dig(deployment, "spec", "template", "spec", "containers") or ()
-    return tuple(str(word) for container in containers for word in dig(container, "args") or ())
+    given = (str(word) for container in containers for word in dig(container, "args") or ())
+    return f"{VERSION_FLAG}={version}", f"{NAMESPACE_FLAG}={namespace}", *given

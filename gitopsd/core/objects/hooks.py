@@ -94,7 +94,7 @@ def wave_of(obj: Json) -> int | None:
 
 
 def wave_in_release(obj: Json) -> int | None:
-    """Helm knows no waves, so those that a chart names for other tools do not count. Raises ValueError."""
+    """Helm and Flux know no waves, so those that are named for other tools do not count. Raises ValueError."""
     return _wave_in(_first_marker(obj, _WAVES[:1]))
 
 
@@ -135,10 +135,15 @@ def hook_of(obj: Json) -> Hook | None:
     return Hook(runs, "hooksucceeded" in deletions, "hookfailed" in deletions)
 
 
+def own_hook_of(obj: Json) -> Hook | None:
+    """Is like `hook_of`, but only our own marker makes a hook."""
+    return hook_of(obj) if _first_marker(obj, _HOOKS[:1]) else None
+
+
 def hook_in_release(obj: Json, operations: Collection[Operation], *, tests: bool) -> Hook | None:
     """Is like `hook_of`, but only Helm's annotation and our own marker count. Helm's hooks run only in `operations`."""
     if not helm.is_helm_hook(obj):
-        return hook_of(obj) if _first_marker(obj, _HOOKS[:1]) else None
+        return own_hook_of(obj)
     named = (run for event in helm.events_of(obj) for run in _EVENTS_OF_A_RELEASE.get(event, ()))
     runs = frozenset(run for run in named if (tests if run[1] is HookPhase.TEST else run[0] in operations))
     policies = helm.words_of(obj, helm.DELETE_POLICY) or [helm.BEFORE_CREATION]

@@ -125,6 +125,9 @@ class Facts:
     """The objects of an earlier revision are being repaired, so nothing is recorded or pruned."""
     is_helm_release: bool = False
     """Its PostSync hooks wait for no health that the App does not wait for. Pods may need them to become ready."""
+    despite_failures: frozenset[WriteStage] = frozenset()
+    """What is written even though a failure has stopped the rest."""
+    prunes_before_waiting: bool = False
 
 
 def next_step(progress: Progress, facts: Facts) -> Step:
@@ -134,6 +137,8 @@ def next_step(progress: Progress, facts: Facts) -> Step:
     step = None
     if progress.halt is None and not (facts.failures and facts.on_error == "stop"):
         step = next((step for step in _all_steps(facts) if step not in progress.done), None)
+    elif progress.halt is None:
+        step = min(facts.despite_failures - progress.done, default=None)
     has_failed = facts.failures or (progress.halt is not None and progress.halt.state == "failed")
     if step is None and has_failed and facts.has_begun and not progress.is_stuck:
         step = next((step for step in _hooks(facts, HookPhase.SYNC_FAIL) if step not in progress.done), None)
@@ -164,9 +169,8 @@ def _all_steps(facts: Facts) -> Iterator[Step]:
         yield TidyHooks(HookPhase.SYNC)
     if facts.failures or facts.only_writes:
         return
-    if facts.awaits is not None:
-        yield facts.awaits
-    yield Prune()
+    ending: list[Step] = [Prune()] if facts.awaits is None else [facts.awaits, Prune()]
+    yield from reversed(ending) if facts.prunes_before_waiting else ending
     for phase in (HookPhase.POST_SYNC, HookPhase.TEST):
         afterwards = _hooks(facts, phase)
         if afterwards and (phase is HookPhase.TEST or not facts.is_helm_release):

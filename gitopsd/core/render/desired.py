@@ -9,13 +9,13 @@ from functools import partial
 import orjson
 
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.fields.markers import NO_MARKERS, Markers, marker_problem, markers_of
+from gitopsd.core.fields.markers import NO_MARKERS, Markers, marker_problem, markers_as_under_flux, markers_of
 from gitopsd.core.fields.ownership.path_rules import pointers_for
 from gitopsd.core.masking import Mask
 from gitopsd.core.objects import helm, kinds
 from gitopsd.core.objects.digest import Digester
 from gitopsd.core.objects.helm import Operation
-from gitopsd.core.objects.hooks import Hook, hook_in_release, hook_of, wave_in_release, wave_of
+from gitopsd.core.objects.hooks import Hook, hook_in_release, hook_of, own_hook_of, wave_in_release, wave_of
 from gitopsd.core.objects.identity import CRD, HPA, Json, ObjectId, Owner, group_kind_of, group_of, id_of
 from gitopsd.core.objects.resource import Resource
 from gitopsd.core.objects.workloads import configuration_used_by, scaled_by
@@ -119,7 +119,7 @@ class Desired:
 
     def pointers(self, rules: tuple[PathRule, ...]) -> list[Pointer]:
         """Returns the pointers of those rules that cover this object."""
-        return pointers_for(rules, self.id, self.api_version)
+        return pointers_for(rules, self.id, self.api_version, self.body)
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,7 @@ def prepare(build: Build, owner: Owner, default_namespace: str, catalogue: Catal
     for manifest in sorted(build.manifests, key=lambda manifest: helm.is_helm_hook(manifest.body)):
         body = manifest.body
         resource, missing = kinds_in_use.resolve(body["apiVersion"], body["kind"])
-        _set_namespace(body, resource, default_namespace)
+        _set_namespace(body, resource, default_namespace if build.without_namespace == "default" else "")
         object_id = id_of(body)
         # The rollout may bring a custom kind, say through an operator.
         if missing and kinds.is_built_in(object_id.group) and not (release and helm.is_helm_hook(body)):
@@ -189,6 +189,8 @@ def prepare(build: Build, owner: Owner, default_namespace: str, catalogue: Catal
         try:
             if (first := objects.get(object_id)) and not helm.is_helm_hook(body):
                 raise ValueError(f"defined twice in this build, first in {first.origin}")
+            if build.without_namespace == "refuse" and resource and resource.namespaced and not object_id.namespace:
+                raise ValueError("it names no namespace; give it one, or set targetNamespace")
             item = _desired(manifest, resource, kinds_in_use, owner, build, digest)
             if first is not None:
                 item = _under_another_id(item, first, objects)
@@ -232,7 +234,7 @@ def _set_namespace(body: Json, resource: Resource | None, default: str) -> None:
     metadata = body["metadata"]
     if resource is not None and resource.namespaced:
         metadata["namespace"] = metadata.get("namespace") or default
-    elif resource is not None or not metadata.get("namespace"):
+    if (resource is not None and not resource.namespaced) or not metadata.get("namespace"):
         metadata.pop("namespace", None)
 
 
@@ -259,7 +261,9 @@ def _desired(
         raise ValueError(problem)
     body["metadata"]["labels"] = {**body["metadata"].get("labels", {}), **owner.labels()}
     markers, outlives = markers_of(body), False
-    if release is None:
+    if build.as_flux:
+        markers, wave, hook = markers_as_under_flux(body), wave_in_release(body), own_hook_of(body)
+    elif release is None:
         wave, hook = wave_of(body), hook_of(body)
     else:
         settings, is_install = release.settings, release.position.is_install

@@ -77,8 +77,8 @@ class BuildInputs(Protocol):
     def has_cluster(self) -> bool:
         """False for `gitopsd build`, which goes to a cluster only for `data`."""
 
-    def data(self, kind: Literal["ConfigMap", "Secret"], name: str) -> Mapping[str, bytes] | None:
-        """Returns the data of an object in the App's own namespace, or None if there is no such object."""
+    def data(self, kind: Literal["ConfigMap", "Secret"], name: str, namespace: str = "") -> Mapping[str, bytes] | None:
+        """Returns the data of an object, by default of the App's own namespace, or None if there is none."""
 
     def source(self, source: Key, paths: Iterable[str]) -> Artifact:
         """Returns another Source's files.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.render.helm_release import RenderedRelease
@@ -57,3 +57,7 @@ class Build:
     rerenders: "Rerenders[Build] | None" = None
     """It is set for a build that may be partly random."""
     release: RenderedRelease | None = None
+    as_flux: bool = False
+    """Its objects are applied as by Flux, to which the hooks, waves and options of Helm and Argo CD mean nothing."""
+    without_namespace: Literal["default", "refuse", "keep"] = "default"
+    """What becomes of a namespaced object that names no namespace."""

@@ -57,7 +57,7 @@ class AppController:
     ) -> None:
         self._services, self._status_cache, self._reporter = services, status_cache, reporter
         self._queue, self._timers = queues.apps, queues.timers
-        self._followers, self._predicates = followers, Predicates(services, status_cache, followers)
+        self._followers, self.predicates = followers, Predicates(services, status_cache, followers)
         self._handover = ShardHandover(services)
         self.finalizer = FinalizerController(services, queues, absences, self._handover)
         self._failures: Counter[Key] = Counter()
@@ -103,7 +103,7 @@ class AppController:
         for key, app in after.apps.items():
             old = before.apps.get(key)
             self._set_timers(old, app)
-            if self._predicates.is_affected_by_reconfiguration(old, app):
+            if self.predicates.is_affected_by_reconfiguration(old, app):
                 self._queue.add(key, Cause.ASKED)
 
     def _set_timers(self, old: App | None, app: App) -> None:
@@ -180,7 +180,7 @@ class AppController:
                 self.admitting(app)
                 return reconcile_without_head(services, app, source_state)
         manual = manual and trigger_holds(services, app, artifact, item)
-        if (needed := self._predicates.needs_reconcile(app, artifact, item, manual=manual)) is None:
+        if (needed := self.predicates.needs_reconcile(app, artifact, item, manual=manual)) is None:
             return None
         request, drift = replace(needed[0], repairs_while_waiting=item.is_about_live), needed[1]
         head = SourceRevision(source, artifact)

@@ -1,11 +1,12 @@
 """Decides from an App's last result what an item calls for: nothing, the repair of some objects, or a reconcile."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 
 from gitopsd.core.fleet import shards
 from gitopsd.core.inventory.records import live_digest_of
-from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.core.objects.identity import Json, Key, ObjectId
 from gitopsd.core.release import dependencies
 from gitopsd.core.release.request import Request, Scope
 from gitopsd.core.render.artifact import Artifact
@@ -25,6 +26,8 @@ _MAY_BE_NOTHING = Cause.DRIFT | Cause.COMMIT | Cause.DEPENDENCY
 class Predicates:
     def __init__(self, services: Services, status_cache: StatusCache, followers: Followers) -> None:
         self._services, self._status_cache, self._followers = services, status_cache, followers
+        self.resource_of: Callable[[App], Json | None] = lambda _: None
+        """Gives the live resource of Flux's that an App was made from. `--flux` sets it."""
 
     def is_affected_by_reconfiguration(self, old: App | None, app: App) -> bool:
         """An App that waits or has failed counts too, since the App in its way may be the one that has changed."""
@@ -41,7 +44,8 @@ class Predicates:
         """Returns what to reconcile with, or None if the last result still stands."""
         services = self._services
         status_of = partial(self._status_of_dependency, app, artifact)
-        blocker = dependencies.blocker(app, artifact.revision.id, services.configuration.every_app, status_of)
+        apps = services.configuration.every_app
+        blocker = dependencies.blocker(app, artifact.revision.id, apps, status_of, self.resource_of)
         causes, last = item.causes, self._status_cache.last(app, services)
         if item.bound:
             causes |= Cause.ASKED

@@ -106,6 +106,10 @@ class FluxController(StatusController):
             return
         self._resources.write_status(self._home.with_timeout(TIMEOUT), live, status)
         self.status_written(subject, status)
+        # A readyExpr reads the status that was just written, and so does whatever depends on a suspended resource.
+        for key in configuration.dependents.get(name[1], ()) if name[0] == "App" else ():
+            if live.is_suspended or any(one.ready_expr for one in configuration.apps[key].spec.depends_on):
+                self._queues.apps.add(key, Cause.DEPENDENCY)
 
     def _status_of(self, resource: ObjectId) -> Json:
         live = self._resources.get(resource.kind, Key(resource.namespace, resource.name))

@@ -12,6 +12,7 @@ from gitopsd.core.health.status import condition
 from gitopsd.core.objects import flux, kinds
 from gitopsd.core.objects.identity import Json, Key, ObjectId, id_of
 from gitopsd.core.objects.resource import CRDS, Resource
+from gitopsd.core.spec.common import Document
 from gitopsd.kube.client import Guard
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.informer import Informer, ListWatch, name_of
@@ -84,6 +85,17 @@ class FluxResources:
     def get(self, kind: str, key: Key) -> FluxResource | None:
         informer = self._informers.get(kind)
         return informer.get(key) if informer else None
+
+    def body_of(self, document: Document) -> Json | None:
+        """Returns the resource that a document was made from, if that is one of Flux's."""
+        origin = document.provenance
+        if not origin.is_flux or (one := self.get(origin.kind, Key(document.key.namespace, origin.name))) is None:
+            return None
+        declared = one.declared
+        metadata: Json = {"namespace": one.id.namespace, "name": one.id.name, "uid": declared.uid}
+        metadata |= {"generation": declared.generation, "labels": declared.labels, "annotations": declared.annotations}
+        header = {"apiVersion": one.api_version, "kind": one.id.kind, "metadata": metadata}
+        return header | {"spec": declared.spec, "status": one.status}
 
     def of_kind(self, kind: str) -> list[FluxResource]:
         informer = self._informers.get(kind)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from gitopsd.config.explain import shown
-from gitopsd.config.flux.app_fields import reference_to
+from gitopsd.config.flux.app_fields import readiness, reference_to
 from gitopsd.config.flux.installation import PART_OF, FluxInstallation, PathContents, is_flux_object, key_in
 from gitopsd.config.input_object import InputObject
 from gitopsd.core.objects.identity import Json
@@ -68,6 +68,7 @@ class Ordering:
     def __init__(self, installation: FluxInstallation, apps: Apps) -> None:
         self._installation, self._apps = installation, apps
         self._needs: dict[InputObject, list[InputObject]] = {one: [] for one in apps}
+        self._readiness: dict[tuple[InputObject, InputObject], Json] = {}
         self._children: dict[InputObject | None, list[InputObject]] = {}
         for one in apps:
             self._children.setdefault(installation.parent_of(one), []).append(one)
@@ -83,8 +84,10 @@ class Ordering:
             for need in wanted:
                 self._add(one, need)
                 wanted += [inner for inner in awaited[need] if inner not in wanted]
-            keys = sorted(self._apps[need].key for need in self._needs[one])
-            document.spec["dependsOn"] = [reference_to(key, document.key.namespace) for key in keys]
+            document.spec["dependsOn"] = [
+                reference_to(self._apps[need].key, document.key.namespace) | self._readiness.get((one, need), {})
+                for need in sorted(self._needs[one], key=lambda need: self._apps[need].key)
+            ]
 
     def _read_depends_on(self, one: InputObject) -> None:
         for reference in one.spec.children("dependsOn"):
@@ -94,6 +97,8 @@ class Ordering:
                 reference.lose("name", f"the {one.kind} {shown(str(key))} is not imported, so it is not waited for")
             elif not self._add(one, need):
                 reference.lose("name", "it would close a cycle")
+            else:
+                self._readiness[one, need] = readiness(reference, one, self._installation)
 
     def _awaited_by(self, one: InputObject) -> Iterator[InputObject]:
         """Yields the objects whose readiness was part of this one's."""

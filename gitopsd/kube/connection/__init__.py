@@ -36,7 +36,7 @@ class Connection:
     """One cluster's pool and credentials, shared by all threads. The kubeconfig is read at the first request."""
 
     def __init__(self, kubeconfig: str | None, context: str | None, pool_size: int) -> None:
-        self._foreign: tuple[bytes, str] | None = None
+        self._foreign: tuple[bytes, str, bool] | None = None
         self._kubeconfig, self._context, self._pool_size = kubeconfig, context, pool_size
         self._lock = threading.Lock()
         self.host = ""
@@ -47,10 +47,10 @@ class Connection:
         self._reloads = 0
         self._login_failure: UnreachableError | None = None
 
-    def elsewhere(self, kubeconfig: bytes, where: str) -> "Connection":
+    def elsewhere(self, kubeconfig: bytes, where: str, *, always_verifies: bool = False) -> "Connection":
         """Connects to the cluster of a kubeconfig from a Secret, which errors call `where`. Raises ConfigError."""
         other = Connection(None, None, self._pool_size)
-        other._foreign = kubeconfig, where
+        other._foreign = kubeconfig, where, always_verifies
         other.reload()
         return other
 

@@ -101,7 +101,7 @@ def _load_files(paths: str, files: dict[str, Json], context: str | None) -> Load
     return Loaded(configuration, context, cluster.safe_get("proxy-url"), plugin)
 
 
-def load_foreign(data: bytes, where: str) -> Loaded:
+def load_foreign(data: bytes, where: str, always_verifies: bool) -> Loaded:
     """Takes only `_FOREIGN_FIELDS`, so the kubeconfig can run no program and read no file. Errors quote no value."""
     try:
         document = read_documents(data)[0].value
@@ -113,6 +113,8 @@ def load_foreign(data: bytes, where: str) -> Loaded:
             if refused := sorted({field for field, value in parts[part].items() if value} - allowed - _IGNORED_FIELDS):
                 choices = ", ".join(sorted(allowed))
                 raise ConfigError(f"{where}: its {part} may not have {refused[0][:40]!r}; it may have {choices}")
+        if always_verifies:
+            parts["cluster"].pop("insecure-skip-tls-verify", None)
         return Loaded(_foreign_configuration(parts["cluster"], parts["user"]))
     except OSError as error:
         raise ConfigError(f"cannot write the certificates of {where} to temporary files: {error.strerror}") from None

@@ -44,7 +44,8 @@ def render(task: Task, renders: RenderCache, digests: RevisionDigests) -> Render
     desired = with_former_secrets(desired, task)
     digests = replace(digests, inputs=desired.input_digests, output=desired.output)
     has_only_hooks = desired.hooks and all(record.hook for record in txn.records.values())
-    if desired.is_empty and not (has_only_hooks or spec.prune_guard.allow_empty):
+    # Flux's users empty a path on purpose and have no allowEmpty, so the deletions are held for approval instead.
+    if desired.is_empty and not (has_only_hooks or spec.prune_guard.allow_empty or spec.dialect == "flux"):
         message = f"{spec.path} yields no objects, so nothing is deleted; if that is meant, set pruneGuard.allowEmpty"
         return Rendered(digests, desired.notes, error=BuildError(message, reason=Reason.EMPTY_BUILD))
     return Rendered(digests, desired.notes, desired)

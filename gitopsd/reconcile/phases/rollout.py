@@ -108,6 +108,8 @@ class _Rollout:
             hooks=self._plan.hooks.due if self._mode.prunes_and_saves else frozenset(),
             awaits=rollout.AwaitHealth(spec.waits) if spec.waits or spec.health_checks else None,
             is_helm_release=self._plan.release is not None,
+            despite_failures=frozenset(map(changes.turn_of, changes.despite_failures(spec))),
+            prunes_before_waiting=spec.dialect == "flux",
         )
 
     def _take(self, step: rollout.Step) -> Halt | None:
@@ -206,7 +208,9 @@ class _Rollout:
 
     def _begin(self) -> None:
         """A revision enters the history only if something of it may be written."""
-        if self._mode.prunes_and_saves and not (self._request.dry_run or self._changes.is_stopped(self._app.spec)):
+        changes, spec = self._changes, self._app.spec
+        writes_nothing = self._request.dry_run or (changes.is_stopped(spec) and not changes.despite_failures(spec))
+        if self._mode.prunes_and_saves and not writes_nothing:
             hooks = self._plan.hooks
             self._history.begin(
                 self._plan.release, installs=hooks.operation is Operation.INSTALL, has_hooks=hooks.are_run
@@ -279,8 +283,10 @@ class _Rollout:
             why = "another object failed"
         else:
             why = "its turn is to come"
+        is_plan = self._request.dry_run and error is None
+        going_ahead = {plan.desired.id for plan in self._changes.despite_failures(self._app.spec) if is_plan}
         for object_id, plan in self._changes.plans.items():
-            if plan.write is not None:
+            if plan.write is not None and object_id not in going_ahead:
                 self._changes.plans[object_id] = plan.left_undone(f"not applied, as {why}")
 
 

@@ -141,7 +141,10 @@ class ClusterRegistry:
     def _connect(self, access: Access) -> ClusterCache:
         client, cluster = self._home, ""
         if access.secret:
-            client = ClusterClient(client.transport.elsewhere(*self._kubeconfig(access)), Discovery(), client.ctx)
+            transport = client.transport.elsewhere(
+                *self._kubeconfig(access), always_verifies=access.always_verifies_tls
+            )
+            client = ClusterClient(transport, Discovery(), client.ctx)
             # Where its UID may not be read, its address has to do.
             uid = cluster_uid(client.with_timeout(_TIME_TO_CONNECT)) or f"at {client.transport.host}"
             cluster = "" if uid == self._home_uid else uid

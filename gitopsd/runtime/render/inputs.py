@@ -24,6 +24,7 @@ from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.helm_release import Position
 from gitopsd.core.render.inputs import Capabilities, Chart, ChartRequest, InputDigests, InputKey, InputKind
 from gitopsd.core.render.normalize import schema_in
+from gitopsd.core.spec.access import OWN
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.source import Source
 from gitopsd.core.syntax.git_url import is_full_hash
@@ -262,7 +263,10 @@ class InputResolver:
         The ConfigMaps and Secrets that the spec names are in the home cluster, and all else is in the App's.
         """
         access = build_request.app.access
-        cluster = self._clusters.of(access.at_home if kind == InputKind.DATA else access, build_request.ctx)
+        if kind == InputKind.DATA:
+            # Flux reads them with its own rights. Its resources can name none outside their namespace.
+            access = OWN if build_request.app.provenance.is_flux else access.at_home
+        cluster = self._clusters.of(access, build_request.ctx)
         return cluster, cluster.client(build_request.ctx)
 
     def digest_of(self, build_request: BuildRequest, input_key: InputKey) -> str:
@@ -397,8 +401,10 @@ class InputRecorder:
     def has_cluster(self) -> bool:
         return self._assumed is None
 
-    def data(self, kind: Literal["ConfigMap", "Secret"], name: str) -> Mapping[str, bytes] | None:
-        found = self._data_object(InputKind.DATA, ObjectId("", kind, self._build_request.app.key.namespace, name))
+    def data(self, kind: Literal["ConfigMap", "Secret"], name: str, namespace: str = "") -> Mapping[str, bytes] | None:
+        found = self._data_object(
+            InputKind.DATA, ObjectId("", kind, namespace or self._build_request.app.key.namespace, name)
+        )
         return None if found is None else data_of(found)
 
     def used(self, object_id: ObjectId) -> Json | None:

@@ -4,7 +4,7 @@ A rule's pointer may select several values, and a list item may have another pos
 object. `find_matches` pairs the two, and gives each pair the path that managedFields has for it.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -13,10 +13,12 @@ from gitopsd.core.fields import fieldset
 from gitopsd.core.fields.fieldset import MISSING, Path, Shape
 from gitopsd.core.objects.identity import Json, ObjectId
 from gitopsd.core.spec.app import ObjectSelector, PathRule
+from gitopsd.core.syntax import go_regex
+from gitopsd.core.syntax.label_selector import selects
 from gitopsd.core.syntax.pointer import Pick, Pointer, children, parse_pointer
 
 
-def _selects(selector: ObjectSelector, object_id: ObjectId, api_version: str) -> bool:
+def _selects(selector: ObjectSelector, object_id: ObjectId, api_version: str, body: Callable[[], Json]) -> bool:
     pairs = (
         (selector.group, object_id.group),
         (selector.version, api_version.rpartition("/")[2]),
@@ -24,12 +26,22 @@ def _selects(selector: ObjectSelector, object_id: ObjectId, api_version: str) ->
         (selector.namespace, object_id.namespace),
         (selector.name, object_id.name),
     )
-    return all(glob is None or fnmatchcase(value, glob) for glob, value in pairs)
+    matches = _matches_regex if selector.regex else fnmatchcase
+    if not all(pattern is None or matches(value, pattern) for pattern, value in pairs):
+        return False
+    sections = (("labels", selector.label_selector), ("annotations", selector.annotation_selector))
+    return all(selects(text, body()["metadata"].get(section) or {}) for section, text in sections if text)
 
 
-def pointers_for(rules: tuple[PathRule, ...], object_id: ObjectId, api_version: str) -> list[Pointer]:
-    """Returns the pointers of the rules whose target selects this object."""
-    matching = (rule for rule in rules if _selects(rule.target, object_id, api_version))
+def _matches_regex(value: str, pattern: str) -> bool:
+    return go_regex.compiled(pattern).fullmatch(value) is not None
+
+
+def pointers_for(
+    rules: tuple[PathRule, ...], object_id: ObjectId, api_version: str, body: Callable[[], Json]
+) -> list[Pointer]:
+    """Returns the pointers of the rules whose target selects this object. Only a selector asks for its `body`."""
+    matching = (rule for rule in rules if _selects(rule.target, object_id, api_version, body))
     return [parse_pointer(path) for rule in matching for path in rule.paths]
 
 

@@ -1,5 +1,6 @@
 """The status of a Kustomization."""
 
+from gitopsd.core.health.status import is_met
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import RevisionInfo
@@ -22,7 +23,9 @@ REASONS = {ours: theirs for theirs, reasons in _FAILURES.items() for ours in rea
 def status_of(subject: Subject) -> Json | None:
     ready, app = subject.ready, subject.document
     if subject.resource.is_suspended:
-        return subject.before
+        # Otherwise a parent that waits would never again find it healthy.
+        was_ready = is_met({"status": subject.before}, "Ready")
+        return subject.before | ({"observedGeneration": subject.generation} if was_ready else {})
     if ready is None:
         return None
     if not isinstance(app, App):

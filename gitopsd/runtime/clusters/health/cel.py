@@ -15,8 +15,9 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 def rule_for(app: App, object_id: ObjectId) -> HealthCheckExpr | None:
-    rules = app.spec.health_check_exprs
-    return next((rule for rule in rules if (group_of(rule.api_version), rule.kind) == object_id.group_kind), None)
+    """A rule that names the kind wins over one for its whole group."""
+    of_group = [rule for rule in app.spec.health_check_exprs if group_of(rule.api_version) == object_id.group]
+    return next((rule for kind in (object_id.kind, "") for rule in of_group if rule.kind == kind), None)
 
 
 def read_by(rule: HealthCheckExpr, obj: Json) -> HealthStatus:

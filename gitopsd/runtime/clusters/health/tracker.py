@@ -119,6 +119,9 @@ class HealthTracker:
 
     def assess(self, app: App, check: Check, client: ClusterClient | None) -> Assessment:
         """With no client it does no I/O, and goes by what is already being watched. Raises GitopsdError."""
+        origin = app.provenance
+        if check.id == (origin.group, origin.kind, app.key.namespace, origin.name) and not app.access.secret:
+            return Assessment(Health.CURRENT)  # A Kustomization that applies itself would wait for ever.
         health_status, is_watched = self._read(app, check, client)
         if (doubt := health_status.doubt) is not None and self._troubles.has_come(app.key, doubt.until):
             health_status = doubt.then
