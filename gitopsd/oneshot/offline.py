@@ -33,7 +33,7 @@ class Offline:
 
     def __init__(self, settings: Settings, configuration: Configuration) -> None:
         self._home = connect(settings, lazily=True)
-        self.sources = Sources(settings.cache_dir, self._home)
+        self.sources = Sources(settings.cache_dir, self._home, lambda: configuration.sources)
         clusters = ClusterRegistry(self._home, "", Digester(), WatchOptions())
         self.inputs = InputResolver(
             settings.cache_dir, self.sources, clusters, lambda: configuration, Holds(closes_unheld=False)

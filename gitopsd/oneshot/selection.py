@@ -13,9 +13,12 @@ from gitopsd.core.objects.identity import Key
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.source import NO_SOURCE, Source
+from gitopsd.core.spec.trust import with_inputs
 from gitopsd.core.status import AppStatus
 from gitopsd.core.syntax.git_url import repository_identity
 from gitopsd.runtime.sources import Sources, origin_of
+from gitopsd.source.composed.driver import ComposedDriver
+from gitopsd.source.driver import SourceDriver
 from gitopsd.source.local import working_copy
 
 Wanted = Sequence[App | str]
@@ -50,10 +53,19 @@ class SourceOverride:
 
     def narrow_to(self, configuration: Configuration, apps: Sequence[App]) -> None:
         used = {app.source_key for app in apps} - {NO_SOURCE.key}
-        self.planned = {repository_identity(configuration.sources[key].spec.url) for key in used}
+        known = configuration.sources
+        urls = (known[key].spec.url for key in with_inputs(used, known) & known.keys())
+        self.planned = {repository_identity(url) for url in urls if url}
 
     def replaces(self, source: Source) -> bool:
         if source is NO_SOURCE or (self.revision is None and self.local is None):
+            return False
+        if source.spec.compose and any(self.replaces(one.source) for one in self.sources.inputs_of(source)):
+            return True
+        return self._replaces_own(source)
+
+    def _replaces_own(self, source: Source) -> bool:
+        if not source.spec.url:
             return False
         return self.planned is None or repository_identity(source.spec.url) in self.planned
 
@@ -83,10 +95,21 @@ class SourceOverride:
         return {one.key: cache(partial(self._stand_in, one)) for one in charts if not own or origin_of(one) in own}
 
     def _stand_in(self, source: Source) -> Artifact:
+        driver = self.sources.of(source).driver
+        if not isinstance(driver, ComposedDriver):
+            return self._own_stand_in(source, driver)
+        parts = [self.artifact_of(one.source) for one in self.sources.inputs_of(source)]
+        if driver.own is not None:
+            parts.insert(
+                0, self._own_stand_in(source, driver.own) if self._replaces_own(source) else driver.own.fetch()
+            )
+        return driver.composed_of(parts)
+
+    def _own_stand_in(self, source: Source, driver: SourceDriver) -> Artifact:
         if self.local is not None:
             return working_copy(source, self.local)
         assert self.revision is not None
-        return self.sources.of(source).driver.fetch_revision(self.revision)
+        return driver.fetch_revision(self.revision)
 
 
 def expand(configuration: Configuration, artifact_of: Callable[[Source], Artifact | None]) -> Configuration:

@@ -103,7 +103,14 @@ class Services:
         options = WatchOptions(role.selector, watch_timeout, self.listeners, self._holds.take)
         self.clusters = ClusterRegistry(home, self.installation.cluster, self.digest, options)
         self.fetches = Fetches(self._holds, has_workers=role.is_daemon)
-        self.sources = Sources(settings.cache_dir, home, self._last_commit, self._store_commit, self.fetches)
+        self.sources = Sources(
+            settings.cache_dir,
+            home,
+            lambda: self.configuration.sources,
+            self._last_commit,
+            self._store_commit,
+            self.fetches,
+        )
         self.inputs = InputResolver(
             settings.cache_dir,
             self.sources,

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from gitopsd.core.objects.resource import Resource
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo
 from gitopsd.core.render.preview import Preview
+from gitopsd.core.spec import trust
 from gitopsd.core.spec.source import Source, SourceSpec
 from gitopsd.core.syntax.git_url import without_credentials
 from gitopsd.kube.cluster_client import ClusterClient
@@ -23,6 +24,7 @@ from gitopsd.runtime.clusters.references import data_of, read_data_object
 from gitopsd.runtime.fetches import Fetches, FetchPending, Remote, Server
 from gitopsd.runtime.holds import Holds
 from gitopsd.runtime.listeners import Signal
+from gitopsd.source.composed.driver import ComposedDriver
 from gitopsd.source.driver import SourceDriver, open_driver
 from gitopsd.source.git import cache
 from gitopsd.source.git.credentials import Secret
@@ -32,23 +34,25 @@ _SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", namespac
 
 
 @lru_cache(maxsize=4096)
-def _origin(spec: SourceSpec) -> str:
-    followed = (without_credentials(spec.url), spec.ref.model_dump_json(exclude_none=True))
+def _origin(spec: SourceSpec, inputs: tuple[Key, ...]) -> str:
+    followed = (without_credentials(spec.url), spec.ref.model_dump_json(exclude_none=True), *map(str, inputs))
     return hashlib.sha256(ascii(followed).encode()).hexdigest()[:16]
 
 
 def origin_of(source: Source) -> str:
     """Returns a digest that is equal for Sources which follow the same commits."""
-    return _origin(source.spec)
+    return _origin(source.spec, tuple(source.input_keys))
 
 
 def view_of(source: Source) -> object:
     """Returns a value that is equal for Sources which follow and accept the same commits, and show the same files."""
     spec, namespace = source.spec, source.key.namespace
-    # A tenant must not be shown what others' credentials fetched.
-    tenant = namespace if source.provenance.is_tenant else None
-    trust = (namespace, spec.verify) if spec.verify else None
-    return origin_of(source), tenant, spec.ignore, spec.recurse_submodules, spec.layer_selector, trust
+    # A tenant or a Flux resource must not be shown what others' credentials fetched.
+    confinement = trust.confinement_of(source)
+    scope = (namespace, confinement) if confinement else None
+    signers = (namespace, spec.verify) if spec.verify else None
+    files = spec.ignore, spec.default_ignore, spec.sparse_checkout, spec.recurse_submodules, spec.layer_selector
+    return origin_of(source), scope, signers, files, (namespace, spec.compose) if spec.compose else None
 
 
 class SourceRevision(NamedTuple):
@@ -88,17 +92,29 @@ def _remote(source_state: SourceState, commit: str) -> Remote:
     return Remote((source_state, commit), what, Server.at(source.key.namespace, source.spec.url), source.spec.timeout)
 
 
+def _failure_among(inputs: Collection[SourceState]) -> SourceError | None:
+    """An input that cannot be fetched stays at its last revision, and the composed Source says so too."""
+    for one in inputs:
+        if (error := one.error) is not None:
+            return SourceError(f"the Source {one.source.key}: {error.message}", reason=error.reason)
+    return None
+
+
 class Sources:
     def __init__(
         self,
         cache_dir: Path,
         home: ClusterClient,
+        configured: Callable[[], Mapping[Key, Source]],
         last_commit: Callable[[Source], str | None] = lambda _: None,
         store_commit: Callable[[SourceState], None] = lambda _: None,
         fetches: Fetches | None = None,
     ) -> None:
-        """`last_commit` and `store_commit` read and write where each Source stands, so that it outlasts a restart."""
-        self._cache_dir, self._home = cache_dir, home
+        """`last_commit` and `store_commit` read and write where each Source stands, so that it outlasts a restart.
+
+        `configured` gives the Sources in force, among which a composed one finds its inputs.
+        """
+        self._cache_dir, self._home, self._configured = cache_dir, home, configured
         self.fetches = fetches or Fetches(Holds(closes_unheld=False))
         self._last_commit, self._store_commit = last_commit, store_commit
         self.fetched = Signal[[SourceState, bool, float]]()
@@ -113,17 +129,36 @@ class Sources:
             known = self._states.get(source.key)
             if known is not None and (known.source is source or known.source == source):
                 return known
-            driver = open_driver(source, self._cache_dir, self._secret, self._pull_secrets)
-            source_state = self._states[source.key] = SourceState(source, driver)
+            source_state = self._states[source.key] = SourceState(source, self._open(source))
         if known is not None:
             known.driver.close()
             if view_of(known.source) == view_of(source):
                 source_state.artifact, source_state.recent = known.artifact, known.recent
         return source_state
 
-    def fetch(self, source: Source, *, unless_asked_after: float | None = None) -> SourceState:
-        """Waits for the remote, so a reconcile uses `request` or `require`. A failure is kept in `error`."""
-        return self._fetch(self.of(source), unless_asked_after)
+    def _open(self, source: Source) -> SourceDriver:
+        own = open_driver(source, self._cache_dir, self._secret, self._pull_secrets) if source.spec.url else None
+        if own is not None and source.spec.compose is None:
+            return own
+        return ComposedDriver(source, self._cache_dir, own, partial(self.inputs_of, source))
+
+    def inputs_of(self, source: Source) -> list[SourceState]:
+        """Returns the Sources that this one copies from. Raises SourceError if it may not."""
+        configured = self._configured()
+        if problem := trust.inputs_problem(source, configured):
+            raise SourceError(problem)
+        return [self.of(configured[key]) for key in source.input_keys]
+
+    def fetch(
+        self, source: Source, *, unless_asked_after: float | None = None, inputs_after: float | None = None
+    ) -> SourceState:
+        """Waits for the remote, so a reconcile uses `request` or `require`. A failure is kept in `error`.
+
+        The inputs of a composed Source are fetched first, except those that were asked after `inputs_after`.
+        """
+        if inputs_after is None:
+            inputs_after = time.monotonic() if unless_asked_after is None else unless_asked_after
+        return self._fetch(self.of(source), unless_asked_after, inputs_after)
 
     def request(self, source: Source, *, unless_asked_after: float) -> bool:
         """Has the Source fetched, and tells whether an attempt that began after that time has ended.
@@ -142,21 +177,23 @@ class Sources:
     def _request(self, source_state: SourceState, after: float) -> FetchPending | None:
         if source_state.asked_at > after:
             return None
-        return self.fetches.request(_remote(source_state, ""), partial(self._fetch, source_state, after))
+        return self.fetches.request(_remote(source_state, ""), partial(self._fetch, source_state, after, after))
 
-    def _fetch(self, source_state: SourceState, unless_asked_after: float | None) -> SourceState:
+    def _fetch(self, source_state: SourceState, unless_asked_after: float | None, inputs_after: float) -> SourceState:
         source = source_state.source
+        inputs = self._fetched_inputs(source, inputs_after)  # Outside the lock, so that no thread ever holds two.
         with source_state.lock:
             if unless_asked_after is not None and source_state.asked_at > unless_asked_after:
                 return source_state
-            began, before = time.monotonic(), source_state.artifact
+            started, before = time.monotonic(), source_state.artifact
+            # A composed Source is only as fresh as its inputs.
+            began = max(source_state.asked_at, min([started, *(one.asked_at for one in inputs)]))
             artifact: Artifact | None
             try:
-                if (artifact := self.preview.artifact_of(source)) is None:
-                    artifact = self._resume(source_state) if source.spec.suspend else source_state.driver.fetch()
-                source_state.error = None
+                artifact = self._newest(source_state)
+                source_state.error = _failure_among(inputs)
             except GitopsdError as error:
-                artifact, source_state.error = self._last_good(source_state), error
+                artifact, source_state.error = self._last_good(source_state), _failure_among(inputs) or error
             except Exception:
                 source_state.asked_at = began  # Otherwise whoever waits would ask again at once, for ever.
                 raise
@@ -166,9 +203,27 @@ class Sources:
                 source_state.recent = (artifact.revision, *source_state.recent)[:_RECENT_COMMITS]
             source_state.artifact, source_state.asked_at = artifact, began
             if self._states.get(source.key) is source_state:  # It may have been changed or removed meanwhile.
-                self.fetched(source_state, moved, time.monotonic() - began)
+                self.fetched(source_state, moved, time.monotonic() - started)
                 self._store_commit(source_state)
         return source_state
+
+    def _fetched_inputs(self, source: Source, after: float) -> list[SourceState]:
+        if source.spec.compose is None or source.spec.suspend:
+            return []
+        try:
+            inputs = self.inputs_of(source)
+        except SourceError:
+            return []  # The driver meets the same error.
+        return [one if one.asked_at > after else self._fetch(one, after, after) for one in inputs]
+
+    def _newest(self, source_state: SourceState) -> Artifact:
+        source, driver = source_state.source, source_state.driver
+        stand_in = self.preview.artifact_of(source) if source.spec.url else None
+        if stand_in is None and source.spec.suspend:
+            return self._resume(source_state)
+        if isinstance(driver, ComposedDriver):
+            return driver.follow(stand_in or (driver.own.fetch() if driver.own else None))
+        return stand_in or driver.fetch()
 
     def current(self, source: Source) -> Artifact:
         """Fetches once for all callers, and raises if that failed."""
@@ -235,10 +290,10 @@ class Sources:
 
     def _last_good(self, source_state: SourceState) -> Artifact | None:
         held = source_state.artifact
-        if held is not None and source_state.source.spec.verify is None:
+        if held is not None and source_state.source.spec.verify is None and source_state.source.spec.compose is None:
             return held
         with contextlib.suppress(GitopsdError):
-            # The repository verifies it again, since the trusted keys may have changed.
+            # The driver verifies it again, since the trusted keys, or who may use an input, may have changed.
             commit = held.revision.id if held else self._last_commit(source_state.source)
             if commit and (found := source_state.driver.cached(commit)):
                 return held or found

@@ -13,15 +13,16 @@ from gitopsd.core.limits import MAX_FILE_BYTES, format_size
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo, TreeEntry
 from gitopsd.core.spec.source import Source
-from gitopsd.source.filtered import FilteredArtifact, lazy_entry
+from gitopsd.source.filtered import lazy_entry
 from gitopsd.source.git.objects import hash_object
+from gitopsd.source.selection import selected
 
 _EMPTY_TREE = hash_object("tree", b"")
 
 
 def working_copy(source: Source, directory: Path) -> Artifact:
     """Returns what the Source would show if the directory were committed."""
-    return FilteredArtifact(LocalArtifact(directory), source.spec.ignore)
+    return selected(LocalArtifact(directory), source.spec)
 
 
 class LocalArtifact:

@@ -36,6 +36,7 @@ def test_a_source_keeps_its_fields_and_fluxs_default_branch(run):
         "ref": {"branch": "master"},
         "secretRef": {"name": "auth"},
         "verify": verify,
+        "defaultIgnore": True,
     }
     assert not result.lost
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gitopsd.config.explain import shown
-from gitopsd.config.flux import charts, kustomizations, releases, sources
+from gitopsd.config.flux import charts, generators, kustomizations, releases, sources
 from gitopsd.config.flux.app_fields import readiness, reference_to
 from gitopsd.config.flux.installation import Flags, FluxInstallation, key_in
 from gitopsd.config.input_object import InputObject, UnmappableError
@@ -66,8 +66,8 @@ def _input_object(kind: str, key: Key, declared: Declared) -> InputObject:
     )
 
 
-def _git_repository(one: InputObject, _: _Lookups) -> Json:
-    return sources.source_spec(one)
+def _git_repository(one: InputObject, lookups: _Lookups) -> Json:
+    return sources.source_spec(one, lookups, lookups.link)
 
 
 def _kustomization(one: InputObject, lookups: _Lookups) -> Json:
@@ -96,6 +96,8 @@ def _depends_on(one: InputObject, lookups: _Lookups) -> list[Json]:
 # Each returns the spec of the resource's document, or None if it needs none. It may raise UnmappableError.
 _SPECS: dict[str, Callable[[InputObject, _Lookups], Json | None]] = {
     "GitRepository": _git_repository,
+    "ArtifactGenerator": lambda one, lookups: generators.check_in_place(one, lookups.link),
+    "ExternalArtifact": lambda one, lookups: generators.artifact_spec(one, lookups, lookups.link),
     "Kustomization": _kustomization,
     "HelmRelease": _release,
 }
@@ -122,6 +124,7 @@ class InPlace:
 
     def listing(self, resources: Resources, flags: Flags, *, only_observes: bool = False) -> Listing:
         """Returns an entry for each resource. The App of one that is being deleted is in `deleted` instead."""
+        resources = generators.with_artifacts(resources)
         before, known = self._resources, self._mapped if self._settings == (flags, only_observes) else {}
         changed = {name for name in before.keys() | resources.keys() if before.get(name) != resources.get(name)}
         changed_kinds = {kind for kind, _ in changed}

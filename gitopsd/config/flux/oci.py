@@ -17,6 +17,7 @@ def source_spec(repository: InputObject, installation: FluxInstallation) -> Json
     mapped = spec.pick("interval", "timeout", "ignore", "suspend", "insecure", "provider", "serviceAccountName") | {
         "url": url,
         "ref": _ref(spec.child("ref")),
+        "defaultIgnore": True,
         "layerSelector": spec.child("layerSelector").pick("mediaType", "operation"),
         "verify": verification(spec.child("verify"), repository) if "verify" in spec else None,
         **{name: spec.child(name).pick("name") or None for name in _SECRETS},

@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from gitopsd.config.explain import shown
-from gitopsd.config.flux.app_fields import with_secret_ref
+from gitopsd.config.flux.app_fields import Link, with_secret_ref
 from gitopsd.config.flux.installation import FluxInstallation, key_in
 from gitopsd.config.input_object import Fields, InputObject, UnmappableError
 from gitopsd.core.objects.identity import Json, Key
@@ -13,21 +13,61 @@ from gitopsd.core.syntax.git_url import without_credentials
 _COPY_FROM = re.compile(r"@([^/]+)/((?:[^*?\[{]+/)?)\*\*")
 
 
-def source_spec(repository: InputObject) -> Json:
-    spec = repository.spec
+def source_spec(
+    repository: InputObject, installation: FluxInstallation | None = None, link: Link | None = None
+) -> Json:
+    """Without `link`, an `include` is lost. In place, the URL keeps its credentials, since nothing prints it."""
+    spec, is_in_place = repository.spec, installation is not None and installation.is_in_place
     spec.pass_over("gitImplementation", "accessFrom")
-    if spec.text("provider", "generic") not in ("generic", "github"):
-        spec.lose("provider", "cloud identities are not used; give the Source a secretRef")
-    if spec.texts("sparseCheckout"):
-        spec.lose("sparseCheckout", "the whole repository is seen; see that no App's path holds more than before")
-    verify = spec.child("verify")
-    return spec.pick("interval", "timeout", "ignore", "recurseSubmodules", "suspend") | {
-        "url": public_url(spec),
-        # Flux does not follow the remote's HEAD.
-        "ref": spec.child("ref").pick("branch", "tag", "semver", "name", "commit") or {"branch": "master"},
+    provider = spec.text("provider", "generic")
+    if provider in ("aws", "azure"):
+        check_cloud_identity(repository, installation)
+    verify, ref = spec.child("verify"), _ref(spec.child("ref"))
+    if "semver" in ref and not is_in_place:
+        repository.note("a tag such as v1.2 counts for ref.semver, though Flux passes it over")
+    return spec.pick("interval", "timeout", "ignore", "recurseSubmodules", "sparseCheckout", "suspend") | {
+        "url": spec.text("url") if is_in_place else public_url(spec),
+        "ref": ref,
+        # The keys in the Secret tell a GitHub App's login from others.
+        "provider": None if provider == "github" else provider,
         "secretRef": spec.child("secretRef").pick("name"),
+        "proxySecretRef": spec.child("proxySecretRef").pick("name"),
         "verify": with_secret_ref(verify, "mode"),
+        "defaultIgnore": True,
+        "compose": _includes(repository, link) if link else None,
     }
+
+
+def check_cloud_identity(source: InputObject, installation: FluxInstallation | None) -> None:
+    """Raises UnmappableError where Flux would log in as a ServiceAccount, which may have fewer rights than we do."""
+    is_locked_down = installation and installation.flag_values("source-controller", "--default-service-account")
+    if source.spec.text("serviceAccountName") or is_locked_down:
+        raise UnmappableError(
+            "spec.provider", "only gitopsd's own cloud identity can be used, and not a ServiceAccount's"
+        )
+
+
+def _ref(ref: Fields) -> Json:
+    found = ref.pick("branch", "tag", "semver", "name", "commit")
+    if "tag" in found and "semver" in found:
+        del found["semver"]  # Flux's code takes the tag, although its manual says otherwise.
+        ref.pass_over("semver")
+    if isinstance(found.get("name"), str):
+        found["name"] = found["name"].removesuffix("^{}")  # We always follow a tag to its commit.
+    return found or {"branch": "master"}  # Flux does not follow the remote's HEAD.
+
+
+def _includes(repository: InputObject, link: Link) -> Json | None:
+    sources, copies = [], []
+    for number, include in enumerate(repository.spec.children("include"), 1):
+        name, alias = include.child("repository").text("name"), f"include-{number}"
+        sources.append({"alias": alias, **link("GitRepository", Key(repository.namespace, name), repository)})
+        # As in Flux, a path that leads above the root stays at it.
+        origin, to = (
+            posixpath.normpath(f"/./{path}") for path in (include.text("fromPath"), include.text("toPath", name))
+        )
+        copies.append({"from": f"@{alias}{origin}", "to": f"@artifact{to}", "strategy": "Mount"})
+    return {"sources": sources, "copy": copies} if copies else None
 
 
 def public_url(spec: Fields) -> str:

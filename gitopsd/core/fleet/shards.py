@@ -9,6 +9,7 @@ from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.identity import SHARD_LABEL
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
+from gitopsd.core.spec.trust import with_inputs
 from gitopsd.core.status import AppStatus
 
 NAME_RULE = "a shard's name has at most 63 lower-case letters, digits and '-', with a letter or digit at each end"
@@ -35,6 +36,7 @@ def split(configuration: Configuration, shard: str) -> Configuration:
     theirs = {key for app in other_shards.values() for key in (app.source_key, app.chart_source_key)}
     # Sources that no App uses are the default shard's.
     unpolled = {key for key in configuration.all_sources if key not in needed and (shard or key in theirs)}
+    unpolled -= with_inputs(configuration.all_sources.keys() - unpolled, configuration.sources)
     return replace(configuration, apps=own, other_shards=other_shards, unpolled=frozenset(unpolled))
 
 

@@ -30,6 +30,7 @@ MANAGERS = {
 """The field manager of the objects that have each label."""
 VERSION_FLAG, NAMESPACE_FLAG = "--flux-version", "--flux-namespace"
 FINALIZER = "finalizers.fluxcd.io"
+GENERATOR_FINALIZER = "source.extensions.fluxcd.io/finalizer"
 REQUESTED_AT = "reconcile.fluxcd.io/requestedAt"
 PART_OF = "app.kubernetes.io/part-of"
 

@@ -5,10 +5,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
+from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.common import Document, Metadata, Model, ObjectName, Seconds, SecretReference, duration
+from gitopsd.core.spec.composition import Composition, inner_path
 from gitopsd.core.spec.oci import CosignVerify, Digest, LayerSelector, Pattern
 from gitopsd.core.syntax import ignore_rules
-from gitopsd.core.syntax.git_url import is_local, scheme_of, validate_commit, validate_ref, validate_url
+from gitopsd.core.syntax.git_url import is_local, is_ssh, scheme_of, validate_commit, validate_ref, validate_url
 from gitopsd.core.syntax.oci import is_tag, validate_oci_url
 from gitopsd.core.syntax.semver import check_range
 
@@ -23,6 +25,13 @@ def _url(url: str) -> str:
     return validate_oci_url(url) if scheme_of(url.strip()) == "oci" else validate_url(url)
 
 
+def _start_of_paths(text: str) -> str:
+    if not (path := inner_path(text)):
+        raise ValueError("name a path below the root")
+    return f"{path}/" if text.endswith("/") else path
+
+
+_GIT, _OCI, _COPIES = "a Git repository", "an OCI artifact", "a Source that has no url"
 RefName = Annotated[str, AfterValidator(validate_ref)]
 
 
@@ -61,7 +70,7 @@ class Verify(CosignVerify):
 class SourceSpec(Model):
     model_config = ConfigDict(hide_input_in_errors=True)
 
-    url: Annotated[str, AfterValidator(_url)] = Field(min_length=1, repr=False)
+    url: Annotated[str, AfterValidator(_url)] = Field("", min_length=1, repr=False)
     """The repository: an HTTP(S) or SSH URL or a local path for Git, or oci://HOST/NAME for an OCI artifact."""
     ref: Ref = Ref()
     """Defaults to the remote's HEAD, or to the tag `latest` of an OCI artifact."""
@@ -87,6 +96,12 @@ class SourceSpec(Model):
     """Build only what is signed."""
     ignore: Annotated[str, AfterValidator(ignore_rules.check)] = ""
     """Files to leave out, in gitignore syntax. These patterns come after those of .sourceignore files."""
+    default_ignore: bool = False
+    """Also leave out what Flux does: links, Git's files and, if there is no other rule, images, archives, CI files."""
+    sparse_checkout: tuple[Annotated[str, AfterValidator(_start_of_paths)], ...] = ()
+    """Show only the paths that start with one of these."""
+    compose: Composition | None = None
+    """Copy files from other Sources: into the Git repository at `url`, or without a `url` into an empty directory."""
     recurse_submodules: bool = False
     """Also fetch the submodules, and build with their files."""
     allow_namespaces: tuple[str, ...] = ()
@@ -100,29 +115,44 @@ class SourceSpec(Model):
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
+        if not self.url and self.compose is None:
+            raise ValueError("a Source needs a url, or compose")
         ref, verify = self.ref, self.verify
-        only_for_git = {
-            "ref.branch": ref.branch,
-            "ref.name": ref.name,
-            "ref.commit": ref.commit,
-            "verify.mode": verify and verify.needs_tag,
-            "recurseSubmodules": self.recurse_submodules,
+        kind = _OCI if self.is_oci else _GIT if self.url else _COPIES
+        uses: dict[tuple[str, ...], dict[str, object]] = {
+            (_GIT,): {
+                "ref.branch": ref.branch,
+                "ref.name": ref.name,
+                "ref.commit": ref.commit,
+                "verify.mode": verify and verify.needs_tag,
+                "recurseSubmodules": self.recurse_submodules,
+                "sparseCheckout": self.sparse_checkout,
+            },
+            (_OCI,): {
+                "ref.digest": ref.digest,
+                "ref.semverFilter": ref.semver_filter,
+                "certSecretRef": self.cert_secret_ref,
+                "serviceAccountName": self.service_account_name,
+                "provider gcp": self.provider == "gcp",
+                "insecure": self.insecure,
+                "layerSelector": self.layer_selector,
+                "verify.provider": verify and verify.provider,
+                "verify.matchOIDCIdentity": verify and verify.match_oidc_identity,
+            },
+            (_GIT, _OCI): {
+                "ref": ref.tag or ref.semver,
+                "verify": verify,
+                "secretRef": self.secret_ref,
+                "proxySecretRef": self.proxy_secret_ref,
+                "provider": self.provider != "generic",
+            },
+            (_GIT, _COPIES): {"compose": self.compose},
         }
-        only_for_oci = {
-            "ref.digest": ref.digest,
-            "ref.semverFilter": ref.semver_filter,
-            "certSecretRef": self.cert_secret_ref,
-            "proxySecretRef": self.proxy_secret_ref,
-            "serviceAccountName": self.service_account_name,
-            "provider": self.provider != "generic",
-            "insecure": self.insecure,
-            "layerSelector": self.layer_selector,
-            "verify.provider": verify and verify.provider,
-            "verify.matchOIDCIdentity": verify and verify.match_oidc_identity,
-        }
-        for name, is_set in (only_for_git if self.is_oci else only_for_oci).items():
-            if is_set:
-                raise ValueError(f"{name} has no use with {'an OCI artifact' if self.is_oci else 'a Git repository'}")
+        for kinds, fields in uses.items():
+            if kind not in kinds and (name := next((name for name, is_set in fields.items() if is_set), None)):
+                raise ValueError(f"{name} has no use with {kind}")
+        if (self.proxy_secret_ref or self.provider != "generic") and (is_ssh(self.url) or is_local(self.url)):
+            raise ValueError("proxySecretRef and provider have no use with SSH or a local path")
         if self.is_oci and ref.tag and not is_tag(ref.tag):
             raise ValueError("ref.tag: a registry's tag has at most 128 letters, digits, '_', '.' and '-'")
         if ref.semver_filter and not ref.semver:
@@ -144,6 +174,14 @@ class Source(Document):
 
     kind: Literal["Source"]
     spec: SourceSpec
+
+    @property
+    def input_keys(self) -> list[Key]:
+        """The Sources that it copies from, each once. The one that names its revisions is first."""
+        if (compose := self.spec.compose) is None:
+            return []
+        first = (compose.revision or compose.origin_revision or "")[1:]
+        return list(dict.fromkeys(map(self.key_of, sorted(compose.sources, key=lambda one: one.alias != first))))
 
     def admits(self, user: Document) -> bool:
         """Whether this document may use the Source. A tenant of another namespace needs to be in `allowNamespaces`."""

@@ -13,17 +13,30 @@ from gitopsd.core.spec.common import Document
 from gitopsd.core.spec.source import Source
 from gitopsd.core.syntax.git_url import is_local
 
+_DEEPEST_COMPOSITION = 10
+
 
 def is_tenant(namespace: str, state_namespace: str, trusted: Iterable[str]) -> bool:
     """Whether a custom resource in this namespace is a tenant's."""
     return namespace != state_namespace and not any(fnmatchcase(namespace, glob) for glob in trusted)
 
 
+def confinement_of(document: Document) -> str:
+    """Is empty for a document that may use the Git credentials, keys and caches of the user that we run as.
+
+    Any other shares what it fetches only with documents that get the same answer, in its own namespace.
+    """
+    return "tenant" if document.provenance.is_tenant else "flux" if document.provenance.is_flux else ""
+
+
 def problem_with(document: Document, sources: Mapping[Key, Source]) -> str | None:
     """Says why the document cannot be used, or returns None. A missing Source is such a problem too."""
     if isinstance(document, Source):
-        if document.provenance.uid and is_local(document.spec.url):
+        url, is_resource = document.spec.url, document.provenance.uid or document.provenance.is_flux
+        if is_resource and url and is_local(url):
             return "spec.url: a custom resource may not name a local path; give an https or ssh URL"
+        if document.provenance.is_tenant and document.spec.provider != "generic":
+            return "spec.provider: a tenant needs a secretRef, since gitopsd's own identity is not for tenants"
         return None
     if isinstance(document, AppSet):
         problems = (source_problem(document, key, sources) for key in sorted(document.source_keys))
@@ -56,6 +69,38 @@ def source_problem(user: Document, key: Key, sources: Mapping[Key, Source]) -> s
     is_other_namespace = user.provenance.is_tenant and key.namespace != user.metadata.namespace
     condition = f" whose allowNamespaces has '{user.metadata.namespace}'" if is_other_namespace else ""
     return f"there is no usable Source '{key.name}' in namespace '{key.namespace}'{condition}"
+
+
+def inputs_problem(source: Source, sources: Mapping[Key, Source]) -> str | None:
+    """Says why a Source cannot be composed: one of its inputs is not for it, or they lead in a circle or too deep."""
+    for key in source.input_keys:
+        if problem := source_problem(source, key, sources):
+            return f"spec.compose.sources: {problem}"
+    # For each Source that is so many steps away, one way to get there.
+    ways = {source.key: [source.key]}
+    for _ in range(_DEEPEST_COMPOSITION + 1):
+        usable = [(sources[key], way) for key, way in ways.items() if key in sources]
+        ways = {
+            key: [*way, key]
+            for user, way in usable
+            for key in user.input_keys
+            if source_problem(user, key, sources) is None
+        }
+        if source.key in ways:
+            return f"spec.compose.sources: it would be made of itself: {' -> '.join(map(str, ways[source.key]))}"
+    if ways:
+        return f"spec.compose.sources: they lead in a circle, or are over {_DEEPEST_COMPOSITION} levels deep"
+    return None
+
+
+def with_inputs(keys: Iterable[Key], sources: Mapping[Key, Source]) -> set[Key]:
+    """Returns the keys, and those of all Sources that theirs are composed of."""
+    found, ahead = set[Key](), list(keys)
+    for key in ahead:
+        if key not in found:
+            found.add(key)
+            ahead += sources[key].input_keys if key in sources else ()
+    return found
 
 
 def hears_of(notifier: Document, app: Key) -> bool:

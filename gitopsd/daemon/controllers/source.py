@@ -7,7 +7,7 @@ a chart or an earlier commit: see `runtime/fetches.py`.
 """
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 
@@ -46,6 +46,10 @@ class SourceController:
         self._followers = followers
         self._announced: dict[Key, Artifact | None] = {}
         """The artifact that each Source's Apps were last queued for."""
+        self._copiers: dict[Key, list[Key]] = {}
+        """For each Source, those that are composed from it."""
+        self._passed_on: dict[Key, tuple[Artifact | None, str]] = {}
+        """The artifact and the error that each Source's copiers were last queued for."""
         self._failures: Counter[Key] = Counter()
         self._cleaned_at = time.monotonic()
         services.sources.fetched.connect(self._fetched)
@@ -61,14 +65,24 @@ class SourceController:
             timers.cancel(("refetch", key))
             self._reporter.forget_source(key)
             self._announced.pop(key, None)
+            self._passed_on.pop(key, None)
             self._followers.forget(key)
             self._failures.pop(key, None)
-        new = []
+        new, copiers = [], defaultdict[Key, list[Key]](list)
+        for key, source in after.polled.items():
+            for input_key in source.input_keys:
+                copiers[input_key].append(key)
+        self._copiers = copiers
         for key, source in after.polled.items():
             if before.polled.get(key) != source:
-                timers.every(("poll", key), source.spec.interval, partial(self._poll, key))
+                if source.spec.url:
+                    timers.every(("poll", key), source.spec.interval, partial(self._poll, key))
+                else:
+                    timers.cancel(("poll", key))  # Its inputs are polled, and it hears of their changes.
                 self._poll(key)
                 new.append(key)
+            elif any(before.sources.get(one) != after.sources.get(one) for one in source.input_keys):
+                self._poll(key)
         if new:
             timers.within(("overdue", time.monotonic()), FIRST_FETCH_IS_OVERDUE_AFTER, partial(self._note_overdue, new))
 
@@ -82,7 +96,7 @@ class SourceController:
                 self._queues.apps.put_all((app, AppItem(Cause.RETRY)) for app in configuration.followers.get(key, ()))
 
     def _poll(self, key: Key) -> None:
-        self._queues.sources.put(key, SourceItem())
+        self._queues.sources.put(key, SourceItem(inputs_after=0))
 
     def _requested(self, fetch: Fetch) -> None:
         self._queues.timers.within(("slow", id(fetch)), SLOW_AFTER, partial(self._services.fetches.note_slow, fetch))
@@ -128,7 +142,7 @@ class SourceController:
             return None
         if not item.fetch:
             return self._services.sources.of(source)
-        source_state = self._services.sources.fetch(source)
+        source_state = self._services.sources.fetch(source, inputs_after=item.inputs_after)
         if source_state.error is None:
             self._failures.pop(key, None)
         else:
@@ -186,7 +200,11 @@ class SourceController:
         self._reporter.fetched(source_state, seconds)
         if source_state.error is not None and key in self._services.configuration.unpolled and not self._failures[key]:
             self._retry(key, 1)  # No poll would ever clear the error.
+        outcome = source_state.artifact, source_state.error.message if source_state.error else ""
+        if self._passed_on.get(key) != outcome:
+            self._passed_on[key] = outcome
+            self._queues.sources.put_all((one, SourceItem(inputs_after=0)) for one in self._copiers.get(key, ()))
         if moved and source_state.artifact is not None:
             log.info("new commit", source=str(key), revision=source_state.artifact.revision.id)
             # If a reconcile asked for this fetch, nothing else would queue the Source's Apps.
-            self._queues.sources.put(key, SourceItem(fetch=False))
+            self._queues.sources.put(key, SourceItem(fetch=False, inputs_after=0))

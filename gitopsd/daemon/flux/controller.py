@@ -4,6 +4,7 @@ import time
 from concurrent.futures import Future
 from functools import partial
 
+from gitopsd.config.flux import generators
 from gitopsd.config.resources import Name, ResourceEntry, documents_of
 from gitopsd.core.errors import StoppedError
 from gitopsd.core.fleet.conditions import ReadyCondition
@@ -20,6 +21,7 @@ from gitopsd.daemon.flux.provider import FluxProvider
 from gitopsd.daemon.flux.resources import FluxResource
 from gitopsd.daemon.flux.status import STATUSES
 from gitopsd.daemon.flux.status.common import Subject, condition, with_conditions
+from gitopsd.daemon.flux.status.generator import delete_artifacts
 from gitopsd.daemon.queue.queues import Queues
 from gitopsd.daemon.queue.requests import AppItem, Cause, Countdown, SourceItem
 from gitopsd.daemon.queue.workqueue import Priority
@@ -82,6 +84,10 @@ class FluxController(StatusController):
 
     def _bring_up_to_date(self, name: Name, entry: ResourceEntry, configuration: Configuration) -> None:
         assert entry.resource is not None
+        if entry.resource.kind == generators.ARTIFACT:
+            # Its generator's status tells of it, and makes it if it is missing.
+            generator = generators.named_generator(entry.declared.spec, entry.resource.namespace)
+            self._look_at([(generators.GENERATOR, generator)] if generator else [])
         live = self._resources.get(entry.resource.kind, Key(*entry.resource[2:]))
         # A resource that has changed since comes again with its new document.
         if live is None or live.declared != entry.declared or self._provider.documents.notice:
@@ -156,6 +162,8 @@ class FluxController(StatusController):
         """Lets a deleted resource go once its App's objects have. Until then, returns a status that says why not."""
         live, (kind, key) = subject.resource, name
         self._requests.pop(name, None)
+        if kind == generators.GENERATOR:
+            delete_artifacts(subject)
         if kind == "App" and flux.FINALIZER in live.finalizers and not self._finalizer.is_settled(key):
             status = self._finalizer.status_of(key)
             if status is None or not (status.failed and self._has_lost_its_account(key)):

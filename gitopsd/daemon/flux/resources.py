@@ -115,10 +115,11 @@ class FluxResources:
 
     def set_finalizer(self, home: ClusterClient, one: FluxResource, *, is_wanted: bool) -> None:
         """Adds or removes Flux's finalizer, and sends nothing if the resource is so already."""
-        if (flux.FINALIZER in one.finalizers) == is_wanted:
+        finalizer = flux.GENERATOR_FINALIZER if one.id.kind == "ArtifactGenerator" else flux.FINALIZER
+        if (finalizer in one.finalizers) == is_wanted:
             return
-        others = [name for name in one.finalizers if name != flux.FINALIZER]
-        finalizers = [*others, flux.FINALIZER] if is_wanted else others
+        others = [name for name in one.finalizers if name != finalizer]
+        finalizers = [*others, finalizer] if is_wanted else others
         patch = {"metadata": {"namespace": one.id.namespace, "name": one.id.name, "finalizers": finalizers}}
         resource = self._informers[one.id.kind].list_watch.resource
         reply = home.writer.merge(resource, patch, Guard(one.declared.uid, one.resource_version))

@@ -142,6 +142,8 @@ class SourceItem:
     priority: Priority = Priority.COMMIT
     fetch: bool = True
     """It is false where someone else has fetched, and only the Apps remain to be told."""
+    inputs_after: float = field(default_factory=time.monotonic)
+    """The inputs of a composed Source are fetched too, unless they were asked after this time."""
     then: dict[Key, AppItem] = field(default_factory=dict)
     """Put on the Apps' queue after the fetch."""
     sweeps: list[Sweep] = field(default_factory=list)
@@ -151,6 +153,7 @@ class SourceItem:
     def merge(self, later: Self) -> None:
         self.priority = min(self.priority, later.priority)
         self.fetch |= later.fetch
+        self.inputs_after = max(self.inputs_after, later.inputs_after)
         self.sweeps += later.sweeps
         self.afterwards += later.afterwards
         for app, item in later.then.items():

@@ -51,12 +51,12 @@ class Tokens:
         self._token: Token | None = None
         self._pause, self._paused_until, self._refusal = 0.0, 0.0, ""
 
-    def current(self, deadline: Deadline) -> str:
+    def current(self, deadline: Deadline, proxy: str = "") -> str:
         """Raises as `new_token` does. During a rate limit, the old token serves until it expires."""
         token = self._token
         if (token is None or not token.is_fresh()) and time.time() >= self._paused_until:
             try:
-                token = self._token = new_token(self.secret, deadline)
+                token = self._token = new_token(self.secret, deadline, proxy)
             except _RateLimitedError as error:
                 self._pause = error.limit.pause(self._pause)
                 self._paused_until, self._refusal = time.time() + self._pause, error.message
@@ -72,7 +72,7 @@ class Tokens:
         self._token = None
 
 
-def new_token(secret: Mapping[str, bytes], deadline: Deadline) -> Token:
+def new_token(secret: Mapping[str, bytes], deadline: Deadline, proxy: str = "") -> Token:
     """Raises ValueError for a fault in the Secret, and SourceError if the API gives no token."""
     app, installation, owner, api = (
         secret.get(f"githubApp{key}", b"").decode(errors="replace").strip()
@@ -86,7 +86,7 @@ def new_token(secret: Mapping[str, bytes], deadline: Deadline) -> Token:
         raise ValueError("githubAppBaseURL must be a URL like https://github.example.com/api/v3")
     api = (api or _DEFAULT_API).rstrip("/")
     jwt, tls = _jwt(app, secret), _tls(secret.get("ca.crt", b""))
-    client = http_client.Client(deadline.left(api), lambda _: tls)
+    client = http_client.Client(deadline.left(api), lambda _: tls, proxy)
     try:
         with client:
             if not installation:

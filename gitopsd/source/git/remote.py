@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +21,11 @@ class RefTarget(NamedTuple):
     name: str
     """What to ask the remote for: a fully qualified ref, HEAD, or a commit's hash."""
     commit: str
+
+    @property
+    def short_name(self) -> str:
+        """A branch's or a tag's own name, or any other ref's full one. It is empty for HEAD and for a hash."""
+        return re.sub(r"^refs/(heads|tags)/", "", self.name) if self.name.startswith("refs/") else ""
 
 
 class Refs(NamedTuple):
@@ -63,21 +69,25 @@ class Remote:
 
 def _with_variables(access: RemoteAccess, variables: Mapping[str, str]) -> RemoteAccess:
     redirected = _with_variables(access.when_redirected, variables) if access.when_redirected else None
-    return replace(access, environment={**access.environment, **variables}, when_redirected=redirected)
+    return replace(access, environment={**variables, **access.environment}, when_redirected=redirected)
 
 
 def followed_target(
-    ref: Ref, refs: Mapping[str, str], times_of: Callable[[Sequence[RefTarget]], Mapping[str, int]]
+    ref: Ref,
+    refs: Mapping[str, str],
+    times_of: Callable[[Sequence[RefTarget]], Mapping[str, int]],
+    *,
+    needs_two_dots: bool = False,
 ) -> RefTarget:
     """Picks the ref that a Source's `ref` selects, or HEAD if it selects none.
 
     Of several tags for one version, the one whose commit is the latest wins, as in Flux. `times_of` says when the
-    commits were made, and is asked only then.
+    commits were made, and is asked only then. With `needs_two_dots`, as in Flux, a tag like `v1.2` is no version.
     """
     if ref.name is not None:
         return _named("ref", "", ref.name, refs)
     if ref.semver is not None:
-        tags = _names_under("refs/tags/", refs)
+        tags = [tag for tag in _names_under("refs/tags/", refs) if not needs_two_dots or tag.count(".") >= 2]
         tied = [_named("tag", "refs/tags/", tag, refs) for tag in highest_tags(tags, ref.semver)]
         if not tied:
             highest = highest_tags(tags, ">=0.0.0-0")

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,15 +12,17 @@ from gitopsd.core.errors import SourceError
 from gitopsd.core.limits import MAX_BUILD_FILES
 from gitopsd.core.render.artifact import Artifact, RevisionInfo
 from gitopsd.core.spec.source import Source
+from gitopsd.core.spec.trust import confinement_of
 from gitopsd.core.syntax.git_url import is_full_hash, is_hash, validate_ref, without_credentials
-from gitopsd.source.filtered import FilteredArtifact, visible_changes
+from gitopsd.source.filtered import visible_changes
 from gitopsd.source.git.credentials import Credentials, ReadSecret, no_secrets
 from gitopsd.source.git.git_program import Deadline, GitFailedError
 from gitopsd.source.git.mirror import Mirror, short_digest
 from gitopsd.source.git.objects import GitObject
 from gitopsd.source.git.remote import Refs, RefTarget, Remote, address_of, followed_target, revision_target
 from gitopsd.source.git.submodules import with_submodules
-from gitopsd.source.git.verification import Signers, UnverifiedError, Verifier
+from gitopsd.source.git.verification import Signers, UnverifiedError, Verifier, with_any_key_names
+from gitopsd.source.selection import selected
 
 _ARTIFACTS_KEPT = 16
 
@@ -35,6 +38,9 @@ class _Current(NamedTuple):
     def matches(self, commit: str, signers: Signers | None) -> bool:
         return self.artifact.revision.id == commit and self.signers == signers
 
+    def shows(self, commit: str, ref: str) -> bool:
+        return (self.artifact.revision.id, self.artifact.revision.ref) == (commit, ref)
+
     def is_intact(self) -> bool:
         return all(seal is not None and mirror.cache.seal() == seal for mirror, seal in self.seals.items())
 
@@ -49,19 +55,21 @@ class Repository:
         self, source: Source, cache_dir: Path, read_secret: ReadSecret = no_secrets, *, whole: bool = False
     ) -> None:
         """With `whole`, a commit is shown as a plain checkout would show it, and no .sourceignore applies."""
-        self._whole = whole
+        self._whole, self._is_flux = whole, source.provenance.is_flux
         self._spec, self._cache_dir = source.spec, cache_dir
         namespace = source.metadata.namespace
         self._url = address_of(source.spec.url)
         self._owner = short_digest(source.metadata.name)  # Sets our refs apart from other Sources' in a shared cache.
         self._credentials = Credentials(source, read_secret)
-        # A tenant gets a separate cache. A configuration file can put a Source in the tenant's namespace too, and
-        # the tenant must not read what that one fetched.
-        self._cache_scope = f"{namespace}/tenant" if source.provenance.is_tenant else namespace
+        # A tenant or a Flux resource gets a separate cache. A configuration file can put a Source in its namespace too,
+        # and it must not read what that one fetched.
+        self._cache_scope = "/".join(filter(None, (namespace, confinement_of(source))))
         self._mirror = Mirror(cache_dir, self._cache_scope, self._url)
         self._submodules: dict[str, Mirror] = {}
         verify = source.spec.verify
-        self._verifier = Verifier(verify, namespace, read_secret, self._mirror, self._owner) if verify else None
+        read_keys = with_any_key_names(read_secret) if self._is_flux else read_secret
+        self._verifier = Verifier(verify, namespace, read_keys, self._mirror, self._owner) if verify else None
+        self._ruleless: set[str] = set()
         self._earlier = functools.lru_cache(_ARTIFACTS_KEPT)(self._load_earlier)
         self._fetching = threading.Lock()
         self._current: _Current | None = None
@@ -80,9 +88,11 @@ class Repository:
                 target = RefTarget(ref.commit, ref.commit)
             else:
                 refs = remote.list_refs(deadline)
-                target = followed_target(ref, refs.commits, functools.partial(self._times_of, remote, deadline))
+                times_of = functools.partial(self._times_of, remote, deadline)
+                target = followed_target(ref, refs.commits, times_of, needs_two_dots=self._is_flux)
                 tags = self._candidate_tags(target, refs)
-            if current and current.matches(target.commit, signers) and current.tags == tags and current.is_intact():
+            is_same = current and current.shows(target.commit, target.short_name)
+            if current and is_same and (current.signers, current.tags) == (signers, tags) and current.is_intact():
                 return current.artifact
             followed = f"refs/followed/{self._owner}"
             # A commit that fails verification must not take over the ref that keeps the last good one in the cache.
@@ -91,8 +101,8 @@ class Repository:
             if self._verifier and signers:
                 self._verifier.check(signers, commit, tags, remote, deadline)
                 self._mirror.keep(followed, commit.digest, deadline)
-            artifact, mirrors = self._assemble(commit, remote, followed, deadline)
-            if current and current.artifact.revision.id == commit.digest:
+            artifact, mirrors = self._assemble(commit, remote, followed, deadline, target.short_name)
+            if current and current.shows(commit.digest, target.short_name):
                 artifact = current.artifact
             seals = {mirror: mirror.cache.compact(deadline) for mirror in mirrors}
             self._current = _Current(artifact, signers, tags, seals)
@@ -195,17 +205,16 @@ class Repository:
         return self._mirror.obtain(remote, target, ref, hash_length, deadline)
 
     def _assemble(
-        self, commit: GitObject, remote: Remote | None, ref: str, deadline: Deadline
+        self, commit: GitObject, remote: Remote | None, ref: str, deadline: Deadline, found_by: str = ""
     ) -> tuple[Artifact, list[Mirror]]:
         """Builds a commit's artifact, and returns it with the mirrors that it reads from.
 
         With no `remote` nothing is fetched, and a submodule that the cache lacks raises KeyError.
         """
         root, mirrors = self._mirror.artifact(commit), [self._mirror]
+        root.revision = replace(root.revision, ref=found_by)
         if self._whole:
             return root, mirrors
-        if not self._spec.recurse_submodules:
-            return FilteredArtifact(root, self._spec.ignore), mirrors
 
         def obtain(path: str, url: str, digest: str) -> Artifact:
             address = without_credentials(url)
@@ -219,7 +228,9 @@ class Repository:
                 raise KeyError(digest)
             return mirror.artifact(found)
 
-        return with_submodules(root, self._url, self._spec.ignore, obtain, deadline), mirrors
+        spec = self._spec
+        joined = with_submodules(root, self._url, spec, obtain, deadline) if spec.recurse_submodules else root
+        return selected(joined, spec, self._ruleless), mirrors
 
     def _load_earlier(self, digest: str, signers: Signers | None) -> Artifact:
         """Loads a cached commit. It raises KeyError for an absent one, so that lru_cache does not remember that."""

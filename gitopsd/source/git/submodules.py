@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from gitopsd.core.errors import SourceError
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, TreeEntry
+from gitopsd.core.spec.source import SourceSpec
 from gitopsd.core.syntax.git_url import submodule_url
-from gitopsd.source.filtered import FilteredArtifact
 from gitopsd.source.git import git_program
 from gitopsd.source.git.git_program import Deadline, GitFailedError
+from gitopsd.source.selection import left_out_by
 
 MAX_SUBMODULES = 100
 _MAX_LIST_BYTES = 1 << 20
@@ -18,16 +19,16 @@ Obtain = Callable[[str, str, str], Artifact]
 """Takes a submodule's path, URL and commit, and returns that commit's artifact."""
 
 
-def with_submodules(root: Artifact, url: str, ignore: str, obtain: Obtain, deadline: Deadline) -> Artifact:
-    """Also applies the ignore rules. A submodule that is ignored, unlisted or set to `update = none` is skipped."""
+def with_submodules(root: Artifact, url: str, spec: SourceSpec, obtain: Obtain, deadline: Deadline) -> Artifact:
+    """A submodule that is left out by the spec, unlisted or set to `update = none` is skipped."""
     joined = _Joined(root)
-    shown = FilteredArtifact(joined, ignore)
+    is_left_out = left_out_by(joined, spec)
     pending = [("", root, url)]
     while pending:
         prefix, parent, parent_url = pending.pop()
         for inner_path, written_url in _listed(parent, prefix, deadline).items():
             path, entry = prefix + inner_path, parent.entry(inner_path)
-            if entry is None or entry.kind != "submodule" or shown.hides_all_of(path):
+            if entry is None or entry.kind != "submodule" or is_left_out(path):
                 continue
             if len(joined.parts) >= MAX_SUBMODULES:
                 raise SourceError(f"there are more than {MAX_SUBMODULES} submodules", reason=Reason.LIMIT_EXCEEDED)
@@ -39,7 +40,7 @@ def with_submodules(root: Artifact, url: str, ignore: str, obtain: Obtain, deadl
             except SourceError as error:
                 raise SourceError(f"the submodule {path!r}: {error.message}", reason=error.reason) from None
             pending.append((f"{path}/", joined.parts[path], own_url))
-    return shown
+    return joined
 
 
 def _listed(artifact: Artifact, prefix: str, deadline: Deadline) -> dict[str, str]:

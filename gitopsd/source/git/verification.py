@@ -13,7 +13,7 @@ from gitopsd import process
 from gitopsd.core.errors import ClusterError, ProgramError, SourceError
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec.source import Verify
-from gitopsd.source.git.credentials import ReadSecret
+from gitopsd.source.git.credentials import ReadSecret, Secret
 from gitopsd.source.git.git_program import Deadline, cause
 from gitopsd.source.git.mirror import Mirror
 from gitopsd.source.git.objects import GitObject
@@ -109,6 +109,18 @@ class Signers:
         if anyone.status == 0 and (key := re.search(rb"SHA256:[\w+/]+", anyone.stdout)):
             return f"is signed with the SSH key {key[0].decode()}, which is not among the trusted keys"
         return f"does not match its SSH signature: {cause(anyone.stderr)}"
+
+
+def with_any_key_names(read_secret: ReadSecret) -> ReadSecret:
+    """Flux takes OpenPGP keys under any name. The reader that is returned shows them under names that we take."""
+
+    def read(namespace: str, name: str, timeout: float) -> Secret | None:
+        if (secret := read_secret(namespace, name, timeout)) is None:
+            return None
+        misnamed = {key for key, value in secret.items() if b"BEGIN PGP PUBLIC" in value and not key.endswith(".asc")}
+        return {f"{key} as .asc" if key in misnamed else key: value for key, value in secret.items()}
+
+    return read
 
 
 class Verifier:

@@ -23,12 +23,12 @@ from gitopsd.core.spec.oci import LayerSelector
 from gitopsd.core.spec.source import Source
 from gitopsd.core.syntax.oci import ORIGIN_REVISION, is_tag, newest_tag
 from gitopsd.source.archive import read_archive
-from gitopsd.source.filtered import FilteredArtifact
 from gitopsd.source.http import body_of
 from gitopsd.source.oci.access import ClusterReader, RegistryAccess
 from gitopsd.source.oci.client import Registry, list_in, parse_json
 from gitopsd.source.oci.cosign import Signer, signers_of, verify_signature
 from gitopsd.source.packs import PackedArtifact, Packs
+from gitopsd.source.selection import without_ignored
 
 _BY_DIGEST = re.compile(r"(?:(?P<tag>\w[\w.-]{0,127})@)?(?:sha256:)?(?P<id>[0-9a-f]{64})", re.ASCII)
 _ARTIFACTS_KEPT = 4
@@ -150,7 +150,7 @@ class OciRepository:
 
     def _filtered(self, files: PackedArtifact) -> _Loaded:
         is_copied = self._selector.operation == "copy"
-        return _Loaded(files, files if is_copied else FilteredArtifact(files, self._spec.ignore))
+        return _Loaded(files, files if is_copied else without_ignored(files, self._spec))
 
     def _signers(self, *, or_last_read: bool = False) -> list[Signer] | None:
         """With `or_last_read`, the previous ones serve if the API server does not answer."""

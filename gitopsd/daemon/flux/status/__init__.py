@@ -6,13 +6,15 @@ Each kind has a function from a `Subject` to its whole new status, or to None if
 from collections.abc import Callable
 
 from gitopsd.core.objects.identity import Json
-from gitopsd.daemon.flux.status import helm_release, kustomization, source
+from gitopsd.daemon.flux.status import generator, helm_release, kustomization, source
 from gitopsd.daemon.flux.status.common import Subject
 
 STATUSES: dict[str, Callable[[Subject], Json | None]] = {
     "GitRepository": source.status_of,
     "OCIRepository": source.status_of,
     "Bucket": source.status_of,
+    "ExternalArtifact": generator.artifact_status,
+    "ArtifactGenerator": generator.generator_status,
     "Kustomization": kustomization.status_of,
     "HelmRelease": helm_release.status_of,
 }

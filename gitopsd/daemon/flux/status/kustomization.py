@@ -3,10 +3,9 @@
 from gitopsd.core.health.status import is_met
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.reason import Reason
-from gitopsd.core.render.artifact import RevisionInfo
 from gitopsd.core.spec.app import App
 from gitopsd.daemon.flux.status.common import Subject, condition, inventory_entries, refused, with_conditions
-from gitopsd.daemon.flux.status.source import revision_text
+from gitopsd.daemon.flux.status.source import revision_of
 
 _FAILURES = {
     "ArtifactFailed": (Reason.FETCH_FAILED, Reason.AUTHENTICATION_FAILED, Reason.VERIFICATION_FAILED),
@@ -61,9 +60,7 @@ def _revision(subject: Subject, app: App, revision_id: str) -> str:
     source_state = subject.services.sources.known(app.source_key)
     if source_state is None or not revision_id:
         return ""
-    head = (source_state.artifact.revision,) if source_state.artifact else ()
-    found = next((one for one in (*head, *source_state.recent) if one.id == revision_id), RevisionInfo(revision_id))
-    return revision_text(source_state.source, found)
+    return revision_of(subject.services.sources, source_state.source, revision_id)
 
 
 def _inventory(subject: Subject, app: App) -> Json:

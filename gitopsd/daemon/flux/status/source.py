@@ -1,13 +1,18 @@
 """The status of a resource that became a Source."""
 
+import contextlib
 import hashlib
 
+from gitopsd.core.errors import GitopsdError
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo
 from gitopsd.core.spec.source import Source
 from gitopsd.daemon.flux.status.common import Subject, condition, refused, with_conditions
+from gitopsd.runtime.sources import Sources
+from gitopsd.source.composed.driver import ComposedArtifact
 
+ORIGIN_REVISION = "org.opencontainers.image.revision"
 _FAILURES = {
     "GitRepository": "GitOperationFailed",
     "OCIRepository": "OCIArtifactPullFailed",
@@ -18,9 +23,63 @@ _REASONS = {Reason.AUTHENTICATION_FAILED: "AuthenticationFailed", Reason.VERIFIC
 
 def revision_text(source: Source, revision: RevisionInfo) -> str:
     """Spells a revision as Flux does, such as `main@sha1:HASH`."""
-    ref = source.spec.ref
-    name = ref.branch if ref.commit else ref.name or ref.tag or ref.branch
-    return f"{name}@sha1:{revision.id}" if name else f"sha1:{revision.id}"
+    ref, commit = source.spec.ref, revision.id.partition("+")[0]  # The commits of its includes follow.
+    if ref.name:
+        name: str | None = ref.name
+    else:
+        name = ref.branch if ref.commit else revision.ref if ref.semver else ref.tag or ref.branch
+    return f"{name}@" * bool(name) + f"{'sha256' if len(commit) == 64 else 'sha1'}:{commit}"
+
+
+def revision_of(sources: Sources, source: Source, revision_id: str) -> str:
+    """Is like `revision_text`, for any Source and the id of any revision that it has had."""
+    state = sources.known(source.key)
+    if source.spec.compose is None or source.spec.url:
+        known = (*([state.artifact.revision] if state.artifact else []), *state.recent) if state else ()
+        return revision_text(source, next((one for one in known if one.id == revision_id), RevisionInfo(revision_id)))
+    artifact = _composed(sources, source, revision_id)
+    if named := _part(sources, source, artifact, source.spec.compose.revision):
+        return revision_of(sources, named[0], named[1].id)
+    return f"latest@{content_digest(artifact)}" if artifact else ""
+
+
+def origin_revision_of(sources: Sources, source: Source, revision_id: str) -> str:
+    """Returns the commit that a composed Source's `originRevision` leads to, or an empty text."""
+    if source.spec.compose is None:
+        return ""
+    named = _part(sources, source, _composed(sources, source, revision_id), source.spec.compose.origin_revision)
+    if named is None:
+        return ""
+    origin, revision = named
+    if origin.spec.compose is None and (annotated := dict(revision.annotations).get(ORIGIN_REVISION)):
+        return annotated
+    return origin_revision_of(sources, origin, revision.id) or revision_of(sources, origin, revision.id)
+
+
+def content_digest(artifact: Artifact) -> str:
+    """Stands for the digest of the archive that Flux would make. It changes when that one does, but is another."""
+    root = artifact.entry("")
+    return "sha256:" + hashlib.sha256((root.digest if root else "").encode()).hexdigest()
+
+
+def _composed(sources: Sources, source: Source, revision_id: str) -> ComposedArtifact | None:
+    state, found = sources.known(source.key), None
+    if state is not None:
+        with contextlib.suppress(GitopsdError):
+            is_head = state.artifact is not None and state.artifact.revision.id == revision_id
+            found = state.artifact if is_head else state.driver.cached(revision_id)
+    return found if isinstance(found, ComposedArtifact) else None
+
+
+def _part(
+    sources: Sources, source: Source, artifact: ComposedArtifact | None, alias: str | None
+) -> tuple[Source, RevisionInfo] | None:
+    """Returns the input that `@ALIAS` names, and the revision of it that went into the artifact."""
+    for one in source.spec.compose.sources if source.spec.compose and artifact else ():
+        key = source.key_of(one)
+        if f"@{one.alias}" == alias and artifact and key in artifact.parts and (state := sources.known(key)):
+            return state.source, artifact.parts[key].revision
+    return None
 
 
 def status_of(subject: Subject) -> Json | None:
@@ -51,7 +110,10 @@ def status_of(subject: Subject) -> Json | None:
 def _artifact(subject: Subject, source: Source, artifact: Artifact) -> Json:
     """We make no archive, so there is no URL. While the revision is the one that Flux stored, its entry stays."""
     revision, known = revision_text(source, artifact.revision), subject.before.get("artifact") or {}
-    if known.get("revision") == revision:
+    # The cache does not say by which tag a commit was found.
+    if known.get("revision") == revision or (
+        source.spec.ref.semver and known.get("revision", "").endswith(f"@{revision}")
+    ):
         return known
     place = subject.resource.id
     return {

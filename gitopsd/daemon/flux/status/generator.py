@@ -1,0 +1,150 @@
+"""What source-watcher writes: the ExternalArtifacts of each ArtifactGenerator, and the statuses of both kinds."""
+
+from gitopsd.config.flux import generators
+from gitopsd.config.flux.generators import ARTIFACT
+from gitopsd.core.objects import flux
+from gitopsd.core.objects.identity import Json, Key, dig
+from gitopsd.core.reason import Reason
+from gitopsd.core.spec.source import Source
+from gitopsd.core.text import counted
+from gitopsd.daemon.controllers.status import TIMEOUT
+from gitopsd.daemon.flux.resources import FluxResource
+from gitopsd.daemon.flux.status.common import Subject, condition, refused, with_conditions
+from gitopsd.daemon.flux.status.source import ORIGIN_REVISION, content_digest, origin_revision_of, revision_of
+from gitopsd.kube.client import Guard
+from gitopsd.runtime.sources import SourceState
+
+
+def artifact_status(subject: Subject) -> Json | None:
+    """As in Flux, it keeps its last artifact while its generator fails. Another controller's is left to that one."""
+    source = subject.document
+    if not isinstance(source, Source) or source.spec.compose is None or subject.ready is None:
+        return None
+    sources = subject.services.sources
+    if (state := sources.known(source.key)) is None or state.artifact is None:
+        return None
+    digest, place = content_digest(state.artifact), subject.resource.id
+    artifact: Json = {
+        "revision": revision_of(sources, source, state.artifact.revision.id),
+        "digest": digest,
+        "path": f"externalartifact/{place.namespace}/{place.name}/{_file_name(digest)}",
+        "url": "",
+    }
+    if origin := origin_revision_of(sources, source, state.artifact.revision.id):
+        artifact["metadata"] = {ORIGIN_REVISION: origin}
+    known = subject.before.get("artifact") or {}
+    artifact["lastUpdateTime"] = known["lastUpdateTime"] if known.get("digest") == digest else subject.now
+    return with_conditions(subject, condition("Ready", True, "Succeeded", "Artifact is ready")) | {"artifact": artifact}
+
+
+def generator_status(subject: Subject) -> Json | None:
+    """Also makes the ExternalArtifacts that can be composed, and deletes those that the generator no longer lists."""
+    live = subject.resource
+    subject.resources.set_finalizer(subject.services.home.with_timeout(TIMEOUT), live, is_wanted=True)
+    if generators.is_disabled(live.declared.annotations):
+        disabled = condition("Ready", True, "ReconciliationDisabled", "Reconciliation is disabled")
+        return subject.before if subject.before.get("conditions") else with_conditions(subject, disabled)
+    if (ready := subject.ready) is not None:
+        if ready.reason is Reason.NO_SOURCE:
+            return _failed(subject, "SourceFetchFailed", ready.message)
+        if ready.reason is Reason.INVALID:
+            stalled = condition("Stalled", True, "ValidationFailed", ready.message)
+            return with_conditions(subject, stalled, stalled | {"type": "Ready", "status": "False"})
+        return {key: value for key, value in refused(subject, ready).items() if key != "observedGeneration"}
+    names = generators.artifact_names(live.declared.spec)
+    inventory, failures, is_pending = [], [], False
+    for name in names:
+        digest, failure = _make(subject, name)
+        if digest:
+            inventory.append(
+                {"name": name, "namespace": live.id.namespace, "digest": digest, "filename": _file_name(digest)}
+            )
+        failures += [failure] if failure else []
+        is_pending |= not (digest or failure)
+    if failures:
+        return _failed(subject, *failures[0])
+    if is_pending:
+        return None
+    delete_artifacts(subject, keep=set(names))
+    message = f"reconciliation succeeded, generated {counted(len(names), 'artifact')}"
+    return with_conditions(subject, condition("Ready", True, "Succeeded", message)) | {"inventory": inventory}
+
+
+def delete_artifacts(subject: Subject, keep: set[str] | None = None) -> None:
+    """Deletes the ExternalArtifacts that say they come from this generator, except those of the given names."""
+    generator, served = Key(*subject.resource.id[2:]), subject.resources.served(ARTIFACT)
+    for one in subject.resources.of_kind(ARTIFACT):
+        if served and _generator_of(one) == generator and one.id.name not in (keep or ()):
+            writer = subject.services.home.with_timeout(TIMEOUT).writer
+            writer.delete(served, *one.id[2:], Guard(one.declared.uid, one.resource_version))
+
+
+def _make(subject: Subject, name: str) -> tuple[str, tuple[str, str] | None]:
+    """Returns the artifact's digest, or the reason and the message of a failure, or neither while it is composed."""
+    generator, configuration = Key(*subject.resource.id[2:]), subject.services.configuration
+    key = Key(generator.namespace, name)
+    live, ours = subject.resources.get(ARTIFACT, key), flux.document_name(ARTIFACT, key)
+    if live and (other := _generator_of(live)) and other != generator:
+        rival = subject.resources.get(generators.GENERATOR, other)
+        if rival and not rival.declared.is_deleting and name in generators.artifact_names(rival.declared.spec):
+            return "", ("ReconciliationFailed", f"{name}: the ArtifactGenerator {other} makes an artifact of this name")
+    if problem := configuration.unusable.get(ours):
+        return "", ("BuildFailed", f"{name} build failed: {problem}")
+    if subject.resources.served(ARTIFACT) is None:
+        return "", ("ReconciliationFailed", "the cluster does not serve ExternalArtifacts")
+    if ours[1] in configuration.unpolled:  # Another shard composes it, and writes its status.
+        _keep(subject, name, live)
+        return str(dig(live.status, "artifact", "digest") or "") if live else "", None
+    state = subject.services.sources.known(ours[1])
+    if state is None or state.source != configuration.sources.get(ours[1]) or not state.asked_at:
+        return "", None
+    if state.artifact is not None:
+        _keep(subject, name, live)
+    if state.error is None and state.artifact is not None:
+        return content_digest(state.artifact), None
+    message = state.error.message if state.error else ""
+    if _has_failing_input(subject, state):
+        return "", ("SourceFetchFailed", f"get sources failed: {message}")
+    return "", ("BuildFailed", f"{name} build failed: {message}")
+
+
+def _keep(subject: Subject, name: str, live: FluxResource | None) -> None:
+    """Creates the ExternalArtifact, or puts its spec, labels and annotations right."""
+    generator, served = subject.resource, subject.resources.served(ARTIFACT)
+    assert served is not None
+    common = dig(generator.declared.spec, "commonMetadata") or {}
+    marks = {
+        "app.kubernetes.io/managed-by": "source-watcher",
+        f"{generator.id.group}/generator": generator.declared.uid,
+    }
+    labels, annotations = common.get("labels", {}) | marks, common.get("annotations", {})
+    spec = generators.spec_made_by(Key(*generator.id[2:]))
+    metadata = {"namespace": generator.id.namespace, "name": name, "labels": labels, "annotations": annotations}
+    body = {"apiVersion": served.api_version, "kind": ARTIFACT, "metadata": metadata, "spec": spec}
+    writer = subject.services.home.with_timeout(TIMEOUT).writer
+    if live is None:
+        subject.resources.note_write(writer.create(served, body))
+        return
+    has = live.declared
+    if has.spec != spec or not (
+        labels.items() <= has.labels.items() and annotations.items() <= has.annotations.items()
+    ):
+        subject.resources.note_write(writer.merge(served, body, Guard(has.uid, live.resource_version)))
+
+
+def _has_failing_input(subject: Subject, state: SourceState) -> bool:
+    sources = subject.services.sources
+    return any(sources.known(key) is None or sources.error_of(key) for key in state.source.input_keys)
+
+
+def _generator_of(artifact: FluxResource) -> Key | None:
+    return generators.named_generator(artifact.declared.spec, artifact.id.namespace)
+
+
+def _failed(subject: Subject, reason: str, message: str) -> Json:
+    retrying = condition("Reconciling", True, "ProgressingWithRetry", "Reconciliation in progress")
+    return with_conditions(subject, retrying, condition("Ready", False, reason, message))
+
+
+def _file_name(digest: str) -> str:
+    return f"{digest.rpartition(':')[2]}.tar.gz"
