@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gitopsd.config.explain import shown
-from gitopsd.config.flux import charts, generators, kustomizations, releases, sources
+from gitopsd.config.flux import charts, generators, kustomizations, oci, releases, sources
 from gitopsd.config.flux.app_fields import readiness, reference_to
 from gitopsd.config.flux.installation import Flags, FluxInstallation, key_in
 from gitopsd.config.input_object import InputObject, UnmappableError
@@ -100,6 +100,7 @@ _SPECS: dict[str, Callable[[InputObject, _Lookups], Json | None]] = {
     "ExternalArtifact": lambda one, lookups: generators.artifact_spec(one, lookups, lookups.link),
     "Kustomization": _kustomization,
     "HelmRelease": _release,
+    "OCIRepository": oci.source_spec,
 }
 
 

@@ -6,12 +6,12 @@ Each kind has a function from a `Subject` to its whole new status, or to None if
 from collections.abc import Callable
 
 from gitopsd.core.objects.identity import Json
-from gitopsd.daemon.flux.status import generator, helm_release, kustomization, source
+from gitopsd.daemon.flux.status import generator, helm_release, kustomization, oci_repository, source
 from gitopsd.daemon.flux.status.common import Subject
 
 STATUSES: dict[str, Callable[[Subject], Json | None]] = {
     "GitRepository": source.status_of,
-    "OCIRepository": source.status_of,
+    "OCIRepository": oci_repository.status_of,
     "Bucket": source.status_of,
     "ExternalArtifact": generator.artifact_status,
     "ArtifactGenerator": generator.generator_status,
