@@ -84,5 +84,6 @@ def _notify(notifications: Notifications, services: Services, app: App, result: 
         turned_healthy=Event.BECAME_HEALTHY in result.events,
         newly_held=Event.PRUNE_HELD in result.events,
         blocked=result.blocker is not None,
+        is_from_git=source is None or not source.spec.is_oci,
     )
     notifications.reconciled(found)

@@ -36,6 +36,8 @@ class Reconciled:
     newly_held: bool = False
     blocked: bool = False
     """A dependency held the App back, so no object was looked at."""
+    is_from_git: bool = True
+    """Otherwise its revisions are digests, which no forge knows."""
 
     @property
     def has_failed(self) -> bool:

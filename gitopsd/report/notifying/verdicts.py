@@ -18,7 +18,7 @@ class Verdicts:
         self._state: State | None = None
 
     def reconciled(self, app: App, found: Reconciled) -> list[CommitStatus]:
-        if found.status.suspended or app.spec.source_ref is None:
+        if found.status.suspended or app.spec.source_ref is None or not found.is_from_git:
             return []
         statuses = []
         for commit, state, description in self._earned(found):

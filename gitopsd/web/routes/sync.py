@@ -53,9 +53,10 @@ def sync_routes(backend: Backend, stopping: asyncio.Event, reports: Lane) -> API
             raise bad_request("give 'app' or 'source', not both")
         if plan and not app:
             raise bad_request("'plan' needs 'app'")
-        if revision and not is_hash(revision):
-            raise bad_request("'revision' must be a commit's hash, of at least 4 digits")
-        condition = WaitCondition(revision.lower(), healthy) if revision or healthy else None
+        digits = revision.rpartition("sha256:")[2]  # An artifact's digest may follow its tag or its URL.
+        if revision and not is_hash(digits):
+            raise bad_request("'revision' must be a commit's hash, of at least 4 digits, or an artifact's digest")
+        condition = WaitCondition(digits.lower(), healthy) if revision or healthy else None
         if condition and wait is False:
             raise bad_request("'revision' and 'healthy' cannot go with wait=false")
         wait = wait or condition is not None
