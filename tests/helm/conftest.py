@@ -6,6 +6,7 @@ import pytest
 
 from gitopsd.core.render.inputs import ChartRequest
 from gitopsd.source.helm import fetch_chart
+from gitopsd.source.helm.store import Store
 from tests.build.support import Checkout
 from tests.helm.releases import Helm
 from tests.helm.servers import Index, Registry, pushing_with
@@ -46,10 +47,15 @@ def repository(request):
 
 
 @pytest.fixture
-def fetch(tmp_path):
+def store(tmp_path):
+    return Store(tmp_path / "cache", "default")
+
+
+@pytest.fixture
+def fetch(store):
     def fetch(url, version="", digest="", name="shop", login=None, certificates=None, timeout=60):
         request = ChartRequest(url, name, version, digest, "login" if login else "", "tls" if certificates else "")
-        return fetch_chart(request, login or {}, certificates or {}, cache_dir=tmp_path / "cache", timeout=timeout)
+        return fetch_chart(request, {"login": login, "tls": certificates}.get, store, timeout=timeout)
 
     return fetch
 

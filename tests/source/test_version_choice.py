@@ -8,6 +8,7 @@ from gitopsd.core.errors import SourceError
 from gitopsd.core.render.inputs import ChartRequest
 from gitopsd.core.syntax.semver import highest_tags, newest
 from gitopsd.source.helm import fetch_chart
+from gitopsd.source.helm.store import Store
 from gitopsd.source.helm.versions import choose_tag, version_in
 from tests.helm.servers import Index
 
@@ -68,7 +69,7 @@ def test_an_index_gives_the_version_that_helm_pulls(tools, tmp_path, home):
             pull = [tools.need("helm")["helm"], "pull", "shop", "--repo", index.url, f"--version={wanted}"]
             subprocess.run(pull, env={"HOME": str(home)}, cwd=tmp_path, check=True, capture_output=True)
             request = ChartRequest(index.url, "shop", wanted)
-            assert fetch_chart(request, {}, {}, cache_dir=tmp_path / "cache", timeout=60).version == chosen
+            assert fetch_chart(request, {}.get, Store(tmp_path / "cache", "default"), timeout=60).version == chosen
             assert (tmp_path / f"shop-{chosen}.tgz").exists()
 
 

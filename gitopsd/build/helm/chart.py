@@ -8,7 +8,7 @@ import io
 import re
 import tarfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -102,13 +102,18 @@ def _archive_at(archive: bytes, name: str, moment: str) -> bytes:
     files = list(files_in(archive, name))
     if not any(Variation.CLOCK in variation_of(data) for _, data in files):
         return archive
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as opened:
+    return packed((path, clock.at_moment(data, moment)) for path, data in files)
+
+
+def packed(files: Iterable[tuple[str, bytes]]) -> bytes:
+    """Packs files, given by their path below a chart's root. The same files give the same archive."""
+    archive = io.BytesIO()
+    with gzip.GzipFile("", "wb", 1, archive, mtime=0) as stream, tarfile.open(fileobj=stream, mode="w") as opened:
         for path, data in files:
-            member, text = tarfile.TarInfo(f"chart/{unpacked(path)}"), clock.at_moment(data, moment)
-            member.size = len(text)
-            opened.addfile(member, io.BytesIO(text))
-    return packed.getvalue()
+            member = tarfile.TarInfo(f"chart/{unpacked(path)}")
+            member.size = len(data)
+            opened.addfile(member, io.BytesIO(data))
+    return archive.getvalue()
 
 
 def unpacked(path: str) -> str:

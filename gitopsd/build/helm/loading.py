@@ -1,6 +1,6 @@
 """Reads a chart from where it is kept: a directory, another Source, or a chart repository."""
 
-from gitopsd.build.helm import repositories
+from gitopsd.build.helm import packaging, repositories
 from gitopsd.build.helm.chart import LoadedChart
 from gitopsd.build.helm.scan import HELMS_OWN_TEXT, VALUES, ChartScan
 from gitopsd.build.recipe import Rendering, read_input
@@ -8,6 +8,7 @@ from gitopsd.build.sops.decrypt import decrypted
 from gitopsd.build.tree import Tree, join, shown
 from gitopsd.core.errors import BuildError
 from gitopsd.core.objects.identity import Key
+from gitopsd.core.render.inputs import REVISION
 from gitopsd.core.spec.chart import ChartSpec
 from gitopsd.core.syntax.yaml.reader import YamlError, decode_text
 
@@ -36,13 +37,14 @@ def from_directory(scan: ChartScan, label: str, rendering: Rendering) -> LoadedC
 def from_spec(chart: ChartSpec, rendering: Rendering) -> LoadedChart:
     """Reads the chart that `helm.chart` names, from another Source or a chart repository."""
     if source := rendering.app.chart_source_key:
-        return _from_source(source, chart.path, rendering)
+        return _from_source(source, chart, rendering)
     return LoadedChart(*repositories.fetch_named(chart, rendering))
 
 
-def _from_source(source: Key, path: str, rendering: Rendering) -> LoadedChart:
+def _from_source(source: Key, chart: ChartSpec, rendering: Rendering) -> LoadedChart:
     """Reads a chart directory or archive of another Source. Scans again if the Source moved on meanwhile."""
-    artifact = rendering.inputs.source(source, [join("", path)])
+    path, tracked = chart.path, {"Revision": [REVISION], "Content": [""], None: []}[chart.track_digest]
+    artifact = rendering.inputs.source(source, [join("", path), *tracked])
     while True:
         scan = ChartScan(Tree(artifact))
         failure = archive = None
@@ -50,10 +52,11 @@ def _from_source(source: Key, path: str, rendering: Rendering) -> LoadedChart:
             found = scan.tree.find(join("", path))
             if found is None:
                 raise BuildError(f"the path {shown(path)} does not exist")
-            if found.is_directory:
+            archive = packaging.archive_at(scan.tree, found, rendering.budget)
+            if archive is None:
                 scan.add_chart(found.path)
             else:
-                archive = read_input(scan.tree, found, rendering.budget)
+                scan.directories.add(found.path)
         except BuildError as error:
             failure = error
         # Links and file:// dependencies lead elsewhere, and a change there counts too, also after a failure.
@@ -63,8 +66,12 @@ def _from_source(source: Key, path: str, rendering: Rendering) -> LoadedChart:
             break
     if failure is not None:
         raise BuildError(f"helm.chart: in the Source {source.name}: {failure.message}", reason=failure.reason)
-    label = f"{source.name}:{shown(path)}"
-    return from_directory(scan, label, rendering) if archive is None else LoadedChart(label, archive)
+    label = source.name if archive is not None and not join("", path) else f"{source.name}:{shown(path)}"
+    loaded = from_directory(scan, label, rendering) if archive is None else LoadedChart(label, archive)
+    if chart.track_digest == "Revision":
+        return packaging.with_digest(loaded, artifact.revision.id, artifact.revision.ref)
+    root = artifact.entry("")
+    return packaging.with_digest(loaded, root.digest, "") if chart.track_digest and root else loaded
 
 
 def _deciding_paths(scan: ChartScan) -> list[str]:

@@ -9,7 +9,7 @@ from gitopsd.core.errors import SourceError
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import ChartRequest
 from gitopsd.core.spec.app import AppSpec
-from gitopsd.core.spec.chart import ChartRepository, ChartSpec, check_chart_name, check_chart_repository
+from gitopsd.core.spec.chart import ChartOptions, ChartRepository, ChartSpec, check_chart_name, check_chart_repository
 from gitopsd.core.syntax.kustomize_url import check_allowed
 
 
@@ -20,7 +20,7 @@ def allowed_request(request: ChartRequest, spec: AppSpec) -> ChartRequest:
     """
     check_allowed(request.repo, ["*"])  # Refuses a path that could lead out of the one that is listed.
     if listed := _listed(request, spec):
-        return _with_secrets(request._replace(repo=check_chart_repository(request.repo)), listed)
+        return request._replace(repo=check_chart_repository(request.repo)).through(listed)
     try:
         check_allowed(request.repo, spec.kustomize.allow_remote, inner=request.name)
     except ValueError as error:
@@ -29,11 +29,13 @@ def allowed_request(request: ChartRequest, spec: AppSpec) -> ChartRequest:
 
 
 def fetch_named(chart: ChartSpec, rendering: Rendering) -> tuple[str, bytes]:
-    """Fetches `helm.chart`. It takes the Secrets of `helm.repositories` only if it names none itself."""
+    """Fetches `helm.chart`. It is reached as `helm.repositories` says only if it has no such settings itself."""
     request = ChartRequest(chart.repo or "", chart.name or "", chart.version, chart.digest)
-    listed = None if chart.secret_ref or chart.cert_secret_ref else _listed(request, rendering.app.spec)
+    has_own = chart.secret_ref or chart.cert_secret_ref or ChartOptions.text_of(chart)
+    access = (None if has_own else _listed(request, rendering.app.spec)) or chart
+    request = request.through(access)._replace(options=ChartOptions.text_of(access, chart.verify))
     way_out = "give its digest and version in helm.chart, since the App's own digest wins over the index"
-    return _fetch(_with_secrets(request, listed or chart), rendering, way_out)
+    return _fetch(request, rendering, way_out)
 
 
 def fetch_entry(request: ChartRequest, rendering: Rendering) -> tuple[str, bytes]:
@@ -58,13 +60,6 @@ def fetch_dependency(dependency: Dependency, rendering: Rendering) -> tuple[str,
 
 def _listed(request: ChartRequest, spec: AppSpec) -> ChartRepository | None:
     return spec.helm.repository_of(request.repo, request.name) if spec.helm else None
-
-
-def _with_secrets(request: ChartRequest, settings: ChartSpec | ChartRepository) -> ChartRequest:
-    return request._replace(
-        secret=settings.secret_ref.name if settings.secret_ref else "",
-        cert_secret=settings.cert_secret_ref.name if settings.cert_secret_ref else "",
-    )
 
 
 def _fetch(request: ChartRequest, rendering: Rendering, way_out: str) -> tuple[str, bytes]:

@@ -25,16 +25,31 @@ _HELMS_OWN_PLACES = re.compile(_SUBCHARTS + r"(?:templates|crds|charts|charts/[^
 
 
 class _HelmIgnore:
-    """Applies the common rules of .helmignore, so that an ignored file is neither read nor part of the build's key."""
+    """Applies the rules of .helmignore, so that an ignored file is neither read nor part of the build's key."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, leaves_rare_syntax: bool) -> None:
         rules = [rule for line in text.splitlines() if (rule := line.strip()) and not rule.startswith("#")]
-        self.is_understood = not any(map(_RARE.search, rules))
-        """False if a rule uses rare syntax. None of the file's rules is applied here then, and helm applies them."""
-        self._rules = ["templates/.?*", *(rules if self.is_understood else ())]
+        self.is_understood = not (leaves_rare_syntax and any(map(_RARE.search, rules)))
+        """False if none of the file's rules is applied here, so that helm has to apply them."""
+        self._rules = ["templates/.?*", *(map(_as_fnmatch, rules) if self.is_understood else ())]
 
     def ignores(self, path: str, *, is_directory: bool) -> bool:
-        return any(_matches(rule, path.split("/")) for rule in self._rules if is_directory or not rule.endswith("/"))
+        """To helm, a negated rule ignores whatever it does not match."""
+        names = path.split("/")
+        return any(
+            rule.startswith("!")
+            != ((is_directory or not rule.endswith("/")) and _matches(rule.removeprefix("!"), names))
+            for rule in self._rules
+        )
+
+
+def _as_fnmatch(rule: str) -> str:
+    def translated(match: re.Match[str]) -> str:
+        if match[1]:
+            return f"[{match[1]}]" if match[1] in "*?[" else match[1]
+        return "[!" if match[0] == "[^" else f"[{match[2]}!]"
+
+    return re.sub(r"\\(.)|\[\^|\[!([^\]]+)\]", translated, rule)
 
 
 def _matches(rule: str, names: list[str]) -> bool:
@@ -95,8 +110,9 @@ def _locked(dependency: Dependency, lock: list[Dependency] | None) -> Dependency
 class ChartScan:
     """Collects the files of one chart and its dependencies."""
 
-    def __init__(self, tree: Tree) -> None:
-        self.tree = tree
+    def __init__(self, tree: Tree, *, is_for_package: bool = False) -> None:
+        """A chart that is to be packaged gets its dependencies as in Flux, and helm will not see its .helmignore."""
+        self.tree, self._is_for_package = tree, is_for_package
         self.files: dict[str, Found] = {}
         """The files, by their path below the root of the chart as it is handed to helm."""
         self.remote: list[tuple[str, Dependency]] = []
@@ -112,10 +128,14 @@ class ChartScan:
         text = ""
         if ignore_file is not None and not ignore_file.is_directory:
             text = self.tree.read(ignore_file).decode("utf-8-sig", errors="replace")
-        ignore = _HelmIgnore(text)
+        ignore = _HelmIgnore(text, leaves_rare_syntax=not self._is_for_package)
         self._walk(directory, prefix, "", ignore, ())
         if f"{prefix}Chart.yaml" not in self.files:
             raise BuildError(f"{shown(directory)}: there is no Chart.yaml")
+        if self._is_for_package:
+            if not prefix:
+                self._add_dependencies_by_name(directory)
+            return
         own = set(self.files)
         self._add_dependencies(directory, prefix, (*within, directory))
         if not prefix and ignore.is_understood and (self.remote or own != self.files.keys()):
@@ -168,6 +188,26 @@ class ChartScan:
             is_replaced = any(name == d.name and d.repository for d in missing)
             if is_replaced and not any(name == d.name and d.admits(version) for d in wanted):
                 self.files = {path: file for path, file in self.files.items() if not f"{path}/".startswith(f"{place}/")}
+        self._add_missing(missing, lock, directory, charts, within)
+
+    def _add_dependencies_by_name(self, directory: str) -> None:
+        """The lock file is not compared with Chart.yaml, and whatever charts/ has counts at any version."""
+        wanted = self._listed("Chart.lock", "requirements.lock")
+        if wanted is None:
+            wanted = self._listed("requirements.yaml") or self._listed("Chart.yaml") or []
+        vendored = [name for name, _ in self._vendored("charts/").values()]
+        if len(vendored) != len(wanted):
+            self._add_missing([one for one in wanted if one.name not in vendored], None, directory, "charts/", ())
+
+    def _add_missing(
+        self,
+        missing: list[Dependency],
+        lock: list[Dependency] | None,
+        directory: str,
+        charts: str,
+        within: tuple[str, ...],
+    ) -> None:
+        vendored = self._vendored(charts) if any(not dependency.repository for dependency in missing) else {}
         added: set[str] = set()
         for dependency in missing:
             if dependency.repository.startswith(("http://", "https://", "oci://")):

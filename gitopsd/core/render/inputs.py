@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple, Protocol
 from gitopsd.core.objects.identity import Json, Key, ObjectId
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.helm_release import Position
+from gitopsd.core.spec.chart import ChartOptions, ChartRepository, ChartSpec
 
 
 class InputKind(StrEnum):
@@ -23,7 +24,7 @@ class InputKind(StrEnum):
     LOOKUP = "lookup"  # apiVersion, kind, namespace, name or "" for a list
     STEADY_LOOKUP = "steady-lookup"  # the same, by a chart that does not read heartbeats
     CAPABILITIES = "capabilities"
-    SOURCE = "source"  # namespace, name, path
+    SOURCE = "source"  # namespace, name, and a path or REVISION
     GIT = "git"  # URL, ref
     FILE = "file"  # URL
     CHART = "chart"  # the fields of a ChartRequest
@@ -32,6 +33,8 @@ class InputKind(StrEnum):
 InputKey = tuple[str, ...]
 InputDigests = Mapping[InputKey, str]
 """A digest of the answer to each read that a build made."""
+REVISION = "/"
+"""In place of a path of a Source, it stands for the Source's revision, whatever files that has."""
 
 _CLUSTER_STATE = (InputKind.USED, InputKind.LOOKUP, InputKind.STEADY_LOOKUP, InputKind.CAPABILITIES)
 
@@ -49,6 +52,25 @@ class ChartRequest(NamedTuple):
     secret: str = ""
     """The name of the Secret with the credentials."""
     cert_secret: str = ""
+    options: str = ""
+    """`ChartOptions.text_of` the other settings."""
+
+    def through(self, access: ChartSpec | ChartRepository) -> "ChartRequest":
+        """Returns the request with the Secrets and settings by which its repository is reached."""
+        return self._replace(
+            secret=access.secret_ref.name if access.secret_ref else "",
+            cert_secret=access.cert_secret_ref.name if access.cert_secret_ref else "",
+            options=ChartOptions.text_of(access),
+        )
+
+    @property
+    def input_key(self) -> InputKey:
+        """Keys are stored, and earlier releases had no `options`."""
+        return (InputKind.CHART, *(self if self.options else self[:-1]))
+
+    @property
+    def settings(self) -> ChartOptions:
+        return ChartOptions.model_validate_json(self.options or "{}")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
-"""Where an App's chart and its dependencies come from."""
+"""Where a chart and its dependencies come from, for an App and for a Source that packages one."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
@@ -14,6 +14,8 @@ from gitopsd.core.spec.common import (
     SecretReference,
     duration,
 )
+from gitopsd.core.spec.oci import CosignVerify
+from gitopsd.core.syntax.kustomize_url import validate_glob
 from gitopsd.core.syntax.semver import check_range
 
 
@@ -50,7 +52,31 @@ def _digest(text: str) -> str:
     return "sha256:" + text.lower().removeprefix("sha256:") if text else ""
 
 
-class ChartSpec(Model):
+class ChartAccess(Model):
+    """How a chart repository is reached, apart from its Secrets."""
+
+    pass_credentials: bool = False
+    """Also send the login to other servers, where index.yaml says that a chart is."""
+    insecure: bool = False
+    """Speak plain HTTP to a registry."""
+    provider: Literal["generic", "aws", "azure", "gcp"] = "generic"
+    """Without a secretRef, log in to a registry with the Pod's identity in this cloud. Not for tenants."""
+
+
+class ChartOptions(ChartAccess):
+    """The settings of one request for a chart."""
+
+    verify: CosignVerify | None = None
+
+    @classmethod
+    def text_of(cls, access: ChartAccess, verify: CosignVerify | None = None) -> str:
+        """Returns them as JSON, or "" if all are at their defaults."""
+        fields = access.model_dump(include=set(ChartAccess.model_fields), by_alias=True) | {"verify": verify}
+        text = cls.model_validate(fields).model_dump_json(by_alias=True, exclude_defaults=True)
+        return "" if text == "{}" else text
+
+
+class ChartSpec(ChartAccess):
     repo: Annotated[str, AfterValidator(check_chart_repository)] | None = Field(default=None, repr=False)
     """An https://, http:// or oci:// chart repository."""
     name: Annotated[str, AfterValidator(check_chart_name)] | None = None
@@ -67,6 +93,10 @@ class ChartSpec(Model):
     source_ref: Reference | None = None
     """Instead of `repo`: a Source that has the chart at `path`."""
     path: RepositoryPath = "."
+    verify: CosignVerify | None = None
+    """Take a chart from a registry only if it is signed."""
+    track_digest: Literal["Revision", "Content"] | None = None
+    """With sourceRef: end the chart's version in twelve digits of the Source's revision, or of its files' digest."""
 
     @model_validator(mode="after")
     def _one_place(self) -> Self:
@@ -78,6 +108,12 @@ class ChartSpec(Model):
             raise ValueError("path goes with sourceRef, not with repo")
         if self.repo is None and (self.name or self.version or self.digest or self.secret_ref or self.cert_secret_ref):
             raise ValueError("name, version, digest, secretRef and certSecretRef go with repo, not with sourceRef")
+        if self.repo is None and ChartOptions.text_of(self, self.verify):
+            raise ValueError("passCredentials, insecure, provider and verify go with repo, not with sourceRef")
+        if self.repo is not None and self.track_digest:
+            raise ValueError("trackDigest goes with sourceRef, not with repo")
+        if self.verify and not str(self.repo).startswith("oci://"):
+            raise ValueError("verify needs an oci:// repo")
         return self
 
 
@@ -94,10 +130,81 @@ def _listed_repository(text: str) -> str:
     return check_chart_repository(text)
 
 
-class ChartRepository(Model):
+class ChartRepository(ChartAccess):
     url: Annotated[str, AfterValidator(_listed_repository)] = Field(repr=False)
-    """An https://, http:// or oci:// chart repository. It covers the paths below it too."""
+    """An https://, http:// or oci:// chart repository. In `helm.repositories`, it covers the paths below it too."""
     secret_ref: SecretReference | None = None
     """With the keys username and password, or .dockerconfigjson."""
     cert_secret_ref: SecretReference | None = None
     """With the key ca.crt, the keys tls.crt and tls.key, or all three."""
+
+
+class HelmRepository(ChartRepository):
+    """The chart repository whose index a Source consists of."""
+
+    @model_validator(mode="after")
+    def _has_an_index(self) -> Self:
+        if self.url.startswith("oci://"):
+            raise ValueError("a registry has no index; name it in the `repository` of each chart")
+        if self.insecure or self.provider != "generic":
+            raise ValueError("insecure and provider are for registries")
+        return self
+
+
+def _build_metadata(text: str) -> str:
+    if not re.fullmatch(r"(?:[-0-9A-Za-z]+(?:\.[-0-9A-Za-z]+)*)?", text):
+        raise ValueError("build metadata has only letters, digits, '-' and '.'")
+    return text
+
+
+class PackagedChart(Model):
+    """The chart that a Source consists of."""
+
+    source_ref: Reference | None = None
+    """A Source of the same namespace: one with `helmRepository`, or one that has the chart at `path`."""
+    repository: ChartRepository | None = None
+    """Instead of sourceRef: a registry, or a repository whose index no other Source shares."""
+    name: Annotated[str, AfterValidator(check_chart_name)] | None = None
+    """The chart in a chart repository."""
+    version: Annotated[str, AfterValidator(_version_range)] = ""
+    """With `name`: a version or a range. Default: the newest release."""
+    verify: CosignVerify | None = None
+    """Take a chart from a registry only if it is signed."""
+    path: RepositoryPath | None = None
+    """Instead of `name`: the chart's directory or archive."""
+    reconcile_strategy: Literal["ChartVersion", "Revision"] = "ChartVersion"
+    """With `path`: take only a new version of the chart, or each revision, whose start is then put in the version."""
+    values_files: tuple[str, ...] = ()
+    """Merged, they replace the chart's values.yaml. They start at the root of the chart or, with `path`, the Source."""
+    ignore_missing_values_files: bool = False
+    """Pass over those of valuesFiles that do not exist."""
+    build_metadata: Annotated[str, AfterValidator(_build_metadata)] = ""
+    """Put after the + of the chart's version."""
+    repositories: tuple[ChartRepository, ...] = ()
+    """With `path`: where dependencies may be fetched from, and with which login. Each covers exactly its URL."""
+    allow_remote: tuple[Annotated[str, AfterValidator(validate_glob)], ...] = ()
+    """With `path`: globs for further repositories of dependencies, which get no login."""
+
+    @property
+    def identity(self) -> str:
+        """Is equal for specs that make the same package of the same input, whatever their logins."""
+        fields = self.model_dump_json(exclude={"repository", "repositories", "allow_remote"}, exclude_defaults=True)
+        return f"{self.repository.url if self.repository else ''} {fields}"
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if (self.name is None) == (self.path is None):
+            raise ValueError("give either name or path")
+        if (self.source_ref is None) == (self.repository is None):
+            raise ValueError("give either sourceRef or repository")
+        if self.verify and not (self.repository and self.repository.url.startswith("oci://")):
+            raise ValueError("verify needs an oci:// repository")
+        if self.path is not None and self.source_ref is None:
+            raise ValueError("path needs a sourceRef")
+        if self.path is not None and self.version:
+            raise ValueError("version goes with name, not with path")
+        if self.path is None and (self.repositories or self.allow_remote or self.reconcile_strategy == "Revision"):
+            raise ValueError("repositories, allowRemote and reconcileStrategy go with path, not with name")
+        if self.source_ref is not None and self.source_ref.namespace is not None:
+            raise ValueError("sourceRef names a Source of the same namespace")
+        return self

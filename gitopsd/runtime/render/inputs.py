@@ -22,7 +22,7 @@ from gitopsd.core.objects.resource import CRDS, Resource
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.helm_release import Position
-from gitopsd.core.render.inputs import Capabilities, Chart, ChartRequest, InputDigests, InputKey, InputKind
+from gitopsd.core.render.inputs import REVISION, Capabilities, Chart, ChartRequest, InputDigests, InputKey, InputKind
 from gitopsd.core.render.normalize import schema_in
 from gitopsd.core.spec.access import OWN
 from gitopsd.core.spec.app import App
@@ -76,6 +76,8 @@ class _MirrorKey(NamedTuple):
 
 
 def digest_of_path(artifact: Artifact, path: str) -> str:
+    if path == REVISION:
+        return artifact.revision.id
     entry = artifact.entry(path)
     return entry.digest if entry else ""
 
@@ -217,18 +219,25 @@ class InputResolver:
     def chart(self, build_request: BuildRequest, request: ChartRequest) -> Chart:
         """A digest that is cached needs no server. An exact version is asked for again, but does without an answer."""
         from gitopsd.source.helm import cached_chart, fetch_chart
+        from gitopsd.source.helm.store import Store
         from gitopsd.source.helm.versions import is_exact
 
-        app, stored_key = build_request.app, (InputKind.CHART, *request)
+        app, stored_key = build_request.app, request.input_key
+        if app.provenance.is_tenant and request.settings.provider != "generic":
+            raise BuildError(f"the chart {request.name}: gitopsd's own identity is not for tenants; give a secretRef")
         request = _pinned_to(request, build_request.past_digest(*stored_key))
-        cache = self._cache_dir / "charts" / app.key.namespace
-        what = f"the chart {request.name} from {request.repo}"
-        remote = _remote(app, (InputKind.CHART, *request), what, app.access.account)
+        cache = Store(self._cache_dir, app.key.namespace)
+        what, verify = f"the chart {request.name} from {request.repo}", request.settings.verify
+        remote = _remote(app, request.input_key, what, app.access.account)
 
         def fetch() -> Chart:
             anew = replace(build_request, ctx=build_request.ctx.with_timeout(app.spec.timeout))
-            credentials, certificates = self._secret(anew, request.secret), self._secret(anew, request.cert_secret)
-            return fetch_chart(request, credentials, certificates, cache_dir=cache, timeout=app.spec.timeout)
+            return fetch_chart(request, partial(self._secret, anew), cache, timeout=app.spec.timeout)
+
+        def cached() -> Chart | None:
+            # The cache may have the chart from an App that asks for no signature.
+            is_unverified = verify is not None and not build_request.past_digest(*stored_key)
+            return None if is_unverified else cached_chart(request, cache)
 
         is_settled = is_exact(request.version) or self.fetches.is_for_another(app.key)
         known: Chart | None = self.fetches.last_value(remote.key)
@@ -236,7 +245,6 @@ class InputResolver:
             self.fetches.forget(remote.key)
             known = None
         try:
-            cached = partial(cached_chart, request, cache)
             return self.fetches.answer(remote, fetch, since=build_request.since, app=app.key, cached=cached)
         except (FetchPending, SourceError) as trouble:
             if request.digest or not (is_settled and _is_outage(trouble)):
@@ -317,8 +325,6 @@ class InputResolver:
 
     def _secret(self, build_request: BuildRequest, name: str) -> Mapping[str, bytes]:
         namespace = build_request.app.key.namespace
-        if not name:
-            return {}
         if (secret := self._data(build_request, "Secret", name)) is None:
             raise BuildError(f"the Secret {namespace}/{name} does not exist")
         return data_of(secret)
@@ -413,8 +419,7 @@ class InputRecorder:
     def source(self, source: Key, paths: Iterable[str]) -> Artifact:
         artifact = self._once((InputKind.SOURCE, *source), self._inputs.source, source)
         for path in paths:
-            entry = artifact.entry(path)
-            self.input_digests[InputKind.SOURCE, *source, path] = entry.digest if entry else ""
+            self.input_digests[InputKind.SOURCE, *source, path] = digest_of_path(artifact, path)
         return artifact
 
     def remote_commit(self, url: str, ref: str) -> Artifact:
@@ -424,7 +429,7 @@ class InputRecorder:
         return self._recorded((InputKind.FILE, url), self._inputs.remote_file, url)
 
     def chart(self, request: ChartRequest) -> Chart:
-        return self._recorded((InputKind.CHART, *request), self._inputs.chart, request)
+        return self._recorded(request.input_key, self._inputs.chart, request)
 
     def capabilities(self) -> Capabilities:
         if self._assumed is not None:

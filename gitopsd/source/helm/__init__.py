@@ -1,19 +1,19 @@
 """Helm charts from HTTP repositories and OCI registries.
 
-`fetch_chart` is the way in, and `runtime` calls it when a build asks for a chart. `index` and `registry` each find the
+`fetch_chart` gets one chart: `runtime` calls it when a build asks for one, and so does `chart_driver`, the driver of a
+Source with `chart`. `index_driver` is that of a Source with `helmRepository`. `index` and `registry` each find the
 chart in one kind of repository, `listing` reads an index.yaml, `access` reads logins and certificates from Secrets,
 `versions` chooses a version as Helm does, and `store` keeps archives on disk by digest.
 """
 
 import contextlib
-from collections.abc import Mapping
 from pathlib import Path
 
 from gitopsd.core.errors import SourceError
-from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import Chart, ChartRequest
 from gitopsd.source.helm import index, registry
-from gitopsd.source.helm.access import logins_for, tls_for
+from gitopsd.source.helm.access import SecretReader, with_access
+from gitopsd.source.helm.listing import Entry
 from gitopsd.source.helm.store import Store
 from gitopsd.source.helm.versions import best, version_of
 from gitopsd.source.http import Login, RepositoryClient
@@ -21,17 +21,22 @@ from gitopsd.source.http import Login, RepositoryClient
 
 def fetch_chart(
     request: ChartRequest,
-    credentials: Mapping[str, bytes],
-    certificates: Mapping[str, bytes],
+    read_secret: SecretReader,
+    store: Store,
     *,
-    cache_dir: Path,
     timeout: float,
+    entries: list[Entry] | None = None,
+    checks_index: bool = True,
 ) -> Chart:
-    """`credentials` and `certificates` are the data of the request's `secret` and `cert_secret`."""
+    """With the chart's `entries`, index.yaml is not read. Unless `checks_index`, a wrong digest in it is no error."""
+
+    def fetch(login: Login, client: RepositoryClient) -> tuple[str, Path]:
+        if request.repo.startswith("oci://"):
+            return registry.fetch(request, login, client, store, read_secret)
+        return index.fetch(request, login, client, store, entries, checks_digest=checks_index)
+
     try:
-        logins, tls = logins_for(request, credentials), tls_for(request, credentials, certificates)
-        client = RepositoryClient(request.repo, tls, timeout)
-        digest, archive = client.run(lambda: _fetch(request, logins, client, Store(cache_dir)))
+        digest, archive = with_access(request, read_secret, timeout, fetch)
         version = version_of(archive)
         if request.digest and request.version and best([version], request.version) is None:
             raise SourceError(f"the digest is that of version {version}, which is not {request.version}")
@@ -41,26 +46,14 @@ def fetch_chart(
     return Chart(digest, version, archive)
 
 
-def cached_chart(request: ChartRequest, cache_dir: Path) -> Chart | None:
+def cached_chart(request: ChartRequest, store: Store) -> Chart | None:
     """Returns the chart with the request's digest, if the cache has it and its version fits. It asks no server."""
     if not request.digest:
         return None
-    store, is_oci = Store(cache_dir), request.repo.startswith("oci://")
+    is_oci = request.repo.startswith("oci://")
     with contextlib.suppress(SourceError):  # A fetch reports it.
         if archive := registry.cached(request.digest, store) if is_oci else store.find(request.digest):
             version = version_of(archive)
             if not request.version or best([version], request.version) is not None:
                 return Chart(request.digest, version, archive)
     return None
-
-
-def _fetch(request: ChartRequest, logins: list[Login], client: RepositoryClient, store: Store) -> tuple[str, Path]:
-    """Fetches with the first login that is not refused."""
-    fetch = registry.fetch if request.repo.startswith("oci://") else index.fetch
-    for login in logins[:-1]:
-        try:
-            return fetch(request, login, client, store)
-        except SourceError as error:
-            if error.reason != Reason.AUTHENTICATION_FAILED:
-                raise
-    return fetch(request, logins[-1], client, store)

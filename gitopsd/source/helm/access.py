@@ -3,21 +3,52 @@
 import base64
 import json
 import ssl
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import ChartRequest
-from gitopsd.source.http import Login, Tls, is_token
+from gitopsd.source.cloud import registry_login
+from gitopsd.source.http import Login, RepositoryClient, Tls, is_token
 from gitopsd.source.memory_files import memory_file
+
+T = TypeVar("T")
+SecretReader = Callable[[str], Mapping[str, bytes]]
+"""Gives the data of a Secret in the namespace of whoever asks for the chart, or raises GitopsdError."""
 
 _DOCKER_CONFIG = ".dockerconfigjson"
 _DOCKER_HUB = ("docker.io", "index.docker.io", "registry-1.docker.io")
 # Docker writes the version of the API after a host, as in https://index.docker.io/v1/.
 _WHOLE_HOST = ("", "v1", "v2")
 _OLDER_NAMES = {"ca.crt": "caFile", "tls.crt": "certFile", "tls.key": "keyFile"}
+
+
+def with_access(
+    request: ChartRequest, read_secret: SecretReader, timeout: float, work: Callable[[Login, RepositoryClient], T]
+) -> T:
+    """Does work on the request's repository, under one deadline, with the first login that is not refused."""
+    credentials, certificates = (read_secret(name) if name else {} for name in (request.secret, request.cert_secret))
+    settings, url = request.settings, urlsplit(request.repo)
+    if settings.provider != "generic" and url.scheme == "oci" and not request.secret:
+        if settings.insecure:
+            raise SourceError("a cloud's login is sent only over TLS; drop `insecure`")
+        logins = [registry_login(settings.provider, url.netloc, timeout)]
+    else:
+        logins = logins_for(request, credentials)
+    client = RepositoryClient(request.repo, tls_for(request, credentials, certificates), timeout)
+
+    def with_each_login() -> T:
+        for login in logins[:-1]:
+            try:
+                return work(login, client)
+            except SourceError as error:
+                if error.reason != Reason.AUTHENTICATION_FAILED:
+                    raise
+        return work(logins[-1], client)
+
+    return client.run(with_each_login)
 
 
 def logins_for(request: ChartRequest, credentials: Mapping[str, bytes]) -> list[Login]:

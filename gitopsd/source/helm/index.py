@@ -18,41 +18,56 @@ MAX_INDEX_BYTES = 64 * MIB
 _CHART_TYPES = ("", "application", "library")
 
 
-def fetch(request: ChartRequest, login: Login, client: RepositoryClient, store: Store) -> tuple[str, Path]:
-    """Returns the digest of the chart's archive, and its path."""
+def listing_of(repo: str, login: Login, client: RepositoryClient) -> bytes:
+    """Downloads index.yaml."""
+    headers = {"Accept-Encoding": "gzip"}
+    return body_of(client.get(f"{repo}/index.yaml", limit=MAX_INDEX_BYTES, authorization=login.basic, headers=headers))
+
+
+def fetch(
+    request: ChartRequest,
+    login: Login,
+    client: RepositoryClient,
+    store: Store,
+    entries: list[Entry] | None,
+    *,
+    checks_digest: bool,
+) -> tuple[str, Path]:
+    """Returns the digest of the chart's archive, and its path. With the chart's `entries`, index.yaml is not read."""
     if request.digest and (known := store.find(request.digest)):
         return request.digest, known
-    address, headers = f"{request.repo}/index.yaml", {"Accept-Encoding": "gzip"}
-    listing = body_of(client.get(address, limit=MAX_INDEX_BYTES, authorization=login.basic, headers=headers))
-    entries = entries_in(listing, request.name, client.check_deadline)
+    if entries is None:
+        listing = listing_of(request.repo, login, client)
+        entries = entries_in(listing, client.check_deadline, request.name).get(request.name)
     if not entries:
         raise SourceError("index.yaml lists no such chart")
-    download = partial(_download, address, login, client, store)
+    download = partial(_download, request, login, client, store)
     if request.digest:
         return request.digest, store.add(_pinned(request, entries, download))
-    return _as_listed(_choose(entries, request.version), download, store)
+    return _as_listed(choose_entry(entries, request.version), download, store, checks_digest)
 
 
-def _download(address: str, login: Login, client: RepositoryClient, store: Store, entry: Entry) -> bytes:
-    """Gets the archive of an entry in the index at `address`."""
-    if entry["urls"].startswith("oci://"):  # That is another origin, so it gets no credentials.
+def _download(request: ChartRequest, login: Login, client: RepositoryClient, store: Store, entry: Entry) -> bytes:
+    """Gets the archive of an entry in the repository's index."""
+    address, passes_login = f"{request.repo}/index.yaml", request.settings.pass_credentials
+    if entry["urls"].startswith("oci://"):
         repository, _, name = entry["urls"].rpartition("/")
         moved = ChartRequest(repository, name.partition(":")[0], entry["version"])
-        return registry.fetch(moved, Login(), client, store)[1].read_bytes()
+        return registry.fetch(moved, login if passes_login else Login(), client, store, lambda _: {})[1].read_bytes()
     url = resolved(address, entry["urls"])
-    authorization = login.basic if origin_of(url) == origin_of(address) else ""
+    authorization = login.basic if passes_login or origin_of(url) == origin_of(address) else ""
     return body_of(client.get(url, limit=MAX_FILE_BYTES, authorization=authorization))
 
 
-def _as_listed(entry: Entry, download: Callable[[Entry], bytes], store: Store) -> tuple[str, Path]:
-    """Returns the digest and path of the entry's archive, which must have the digest that the entry lists, if any."""
+def _as_listed(entry: Entry, download: Callable[[Entry], bytes], store: Store, checks: bool) -> tuple[str, Path]:
+    """Returns the digest and path of the entry's archive. If `checks`, a digest that is listed must fit."""
     listed = entry.get("digest", "")
     # An entry that was copied from another may still have that one's digest.
     if is_digest(listed) and (known := store.find(listed)) and version_of(known) == entry["version"]:
         return listed, known
     archive = download(entry)
     digest = digest_of(archive)
-    if listed not in ("", digest):
+    if checks and listed not in ("", digest):
         cause = f"not {listed} as index.yaml says" if is_digest(listed) else "and the one in index.yaml is not SHA-256"
         message = f"the download of {entry['version']} has the digest {digest}, {cause}"
         raise SourceError(message, reason=Reason.DIGEST_MISMATCH)
@@ -63,7 +78,7 @@ def _pinned(request: ChartRequest, entries: list[Entry], download: Callable[[Ent
     """Returns the archive that has the request's digest. The index's digests only suggest where to look for it."""
     candidates = [entry for entry in entries if entry.get("digest") == request.digest][:1]
     for group in ([entry for entry in entries if "digest" not in entry], entries):
-        if _fits(group, request.version) and (entry := _choose(group, request.version)) not in candidates:
+        if _fits(group, request.version) and (entry := choose_entry(group, request.version)) not in candidates:
             candidates.append(entry)
     message = f"found no version with the digest {request.digest}"
     for entry in candidates:
@@ -76,7 +91,7 @@ def _pinned(request: ChartRequest, entries: list[Entry], download: Callable[[Ent
     raise SourceError(message, reason=Reason.DIGEST_MISMATCH)
 
 
-def _choose(entries: list[Entry], wanted: str) -> Entry:
+def choose_entry(entries: list[Entry], wanted: str) -> Entry:
     usable = _usable(entries)
     chosen = choose([entry["version"] for entry in usable], wanted)
     return next(entry for entry in usable if entry["version"] == chosen)

@@ -1,4 +1,4 @@
-"""Reads one chart's releases from an index.yaml, which may be YAML or JSON.
+"""Reads the charts' releases from an index.yaml, which may be YAML or JSON.
 
 Both are read as a stream, since a big index would take hundreds of megabytes if loaded whole.
 """
@@ -38,29 +38,38 @@ _BRACKETS = {
 }
 
 
-def entries_in(listing: bytes, name: str, check_deadline: Callable[[], None]) -> list[Entry]:
-    """Like Helm, tries JSON first. A YAML parser refuses some of it, such as an emoji written as a surrogate pair."""
+def entries_in(listing: bytes, check_deadline: Callable[[], None], name: str | None = None) -> dict[str, list[Entry]]:
+    """Returns the releases by their chart's name: those of one chart, or of all.
+
+    Like Helm, tries JSON first. A YAML parser refuses some of it, such as an emoji written as a surrogate pair.
+    """
     for events in (_json_events(listing), yaml.parse(listing, yaml.CBaseLoader)):
         with contextlib.suppress(ValueError, yaml.YAMLError):
             return _entries(events, name, check_deadline)
     raise SourceError("its index.yaml is not a chart repository's index")
 
 
-def _entries(events: Iterable[yaml.Event], name: str, check_deadline: Callable[[], None]) -> list[Entry]:
+def _entries(
+    events: Iterable[yaml.Event], name: str | None, check_deadline: Callable[[], None]
+) -> dict[str, list[Entry]]:
     """Raises ValueError if the events are not those of an index."""
-    entries: defaultdict[object, Entry] = defaultdict(dict)
+    entries: defaultdict[tuple[object, object], Entry] = defaultdict(dict)
     is_index = False
     for path, text in _scalars(events, check_deadline):
         is_index = is_index or path[:1] in (["entries"], ["apiVersion"])
-        if text and path[:2] == ["entries", name] and path[3:] in _READ:
-            is_digest = path[3] == "digest"
-            entries[path[2]][str(path[3])] = f"sha256:{text.lower().removeprefix('sha256:')}" if is_digest else text
+        if text and path[3:] in _READ and path[0] == "entries" and name in (None, path[1]):
+            value = f"sha256:{text.lower().removeprefix('sha256:')}" if path[3] == "digest" else text
+            entries[path[1], path[2]][str(path[3])] = value
             if len(entries) > _MAX_VERSIONS:
-                message = f"index.yaml lists more than the limit of {_MAX_VERSIONS:,} versions of the chart"
-                raise SourceError(message, reason=Reason.LIMIT_EXCEEDED)
+                message = f"index.yaml lists more than the limit of {_MAX_VERSIONS:,} versions"
+                raise SourceError(message + (" of the chart" if name else ""), reason=Reason.LIMIT_EXCEEDED)
     if not is_index:
         raise ValueError("neither entries nor apiVersion")
-    return [entry for entry in entries.values() if "version" in entry and "urls" in entry]
+    charts: dict[str, list[Entry]] = {}
+    for (chart, _), entry in entries.items():
+        if "version" in entry and "urls" in entry:
+            charts.setdefault(str(chart), []).append(entry)
+    return charts
 
 
 def _scalars(

@@ -9,6 +9,7 @@ from pathlib import Path
 from gitopsd.core.errors import SourceError
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import ChartRequest
+from gitopsd.source.helm.access import SecretReader
 from gitopsd.source.helm.store import Store, digest_of
 from gitopsd.source.helm.versions import choose_tag, is_exact
 from gitopsd.source.http import Login, RepositoryClient, body_of
@@ -18,13 +19,19 @@ _CHART_LAYERS = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", "applica
 _MAX_MANIFESTS = 100
 
 
-def fetch(request: ChartRequest, login: Login, client: RepositoryClient, store: Store) -> tuple[str, Path]:
+def fetch(
+    request: ChartRequest, login: Login, client: RepositoryClient, store: Store, read_secret: SecretReader
+) -> tuple[str, Path]:
     """Returns the digest of the chart's manifest or image index, and the path of its archive."""
-    registry = Registry(f"{request.repo}/{request.name}", login, client)
+    registry = Registry(f"{request.repo}/{request.name}", login, client, plain_http=request.settings.insecure)
     if request.digest:
         manifest = _manifest_at(request.digest, registry, store)
     else:
         manifest = _best_manifest(registry, request.version)
+    if (verify := request.settings.verify) is not None:
+        from gitopsd.source.oci.cosign import signers_of, verify_signature
+
+        verify_signature(registry, digest_of(manifest), signers_of(verify, read_secret), store.cache_dir)
     layer = _chart_layer(manifest, lambda digest: _manifest_at(digest, registry, store))
     archive = store.obtain(layer, lambda: registry.blob(layer))
     store.add(manifest)  # With it, the chart is found by its digest while the registry is down.

@@ -27,8 +27,10 @@ def is_digest(text: str) -> bool:
 
 
 class Store:
-    def __init__(self, directory: Path) -> None:
-        self._directory = directory
+    def __init__(self, cache_dir: Path, namespace: str) -> None:
+        """Each namespace has its own, since a chart that is found by its digest asks for no login."""
+        self.cache_dir = cache_dir
+        self._directory = cache_dir / "charts" / namespace
 
     def find(self, digest: str) -> Path | None:
         """Returns the file if it is there and intact, and marks it as recently used."""
