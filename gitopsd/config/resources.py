@@ -1,13 +1,13 @@
 """Turns custom resources into documents, and adds them to a configuration."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gitopsd.config.schema import API_VERSION
 from gitopsd.config.validation import validate
-from gitopsd.core.fleet.configuration import Configuration
-from gitopsd.core.objects.identity import Json, Key, ObjectId, group_of
+from gitopsd.core.fleet.configuration import Child, Configuration, is_document
+from gitopsd.core.objects.identity import Json, Key, ObjectId, group_of, owner_of
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec import trust
 from gitopsd.core.spec.app import App
@@ -104,7 +104,14 @@ def with_resources(files: Configuration, listing: Listing) -> Configuration:
             unusable[kind, key] = problem + _cause_of_missing_source(document, unusable)
         else:
             table[key] = document
-    return replace(files, unusable=unusable, **tables)
+    return replace(files, unusable=unusable, deployed={**files.deployed, **dict(_children_in(listing))}, **tables)
+
+
+def _children_in(listing: Listing) -> Iterator[tuple[ObjectId, Child]]:
+    for (kind, key), entry in listing.entries.items():
+        declared, resource = entry.declared, entry.resource or ObjectId(group_of(API_VERSION), kind, *key)
+        if is_document(resource) and (owner := owner_of({"metadata": {"labels": declared.labels}})):
+            yield resource, Child(owner.app, declared.uid, declared.generation, declared.created)
 
 
 def _cause_of_missing_source(document: Document | str, unusable: Mapping[Name, str]) -> str:

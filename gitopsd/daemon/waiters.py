@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from gitopsd.core.errors import GitopsdError, NotFoundError, OvertakenError
-from gitopsd.core.fleet.configuration import Configuration
+from gitopsd.core.fleet.configuration import Configuration, document_of
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.wait_condition import WaitCondition, WaitResult, judge
@@ -20,6 +20,7 @@ from gitopsd.daemon.queue.timers import back_off
 from gitopsd.daemon.queue.workqueue import PlainItem, WorkQueue
 from gitopsd.daemon.status_cache import StatusCache
 from gitopsd.reconcile import children
+from gitopsd.reconcile.resources import followed_kinds
 from gitopsd.runtime.services import Services
 from gitopsd.source.driver import HasHistory
 
@@ -104,7 +105,7 @@ class Waiters:
             try:
                 if (verdicts := self._verdicts(wait)) is not None:
                     wait.future.set_result(verdicts)
-                elif self._services.settings.crds and not wait.is_manual:
+                elif followed_kinds(self._services) and not wait.is_manual:
                     # No signal tells of a resource that was deleted, or that turned out to be invalid.
                     look = partial(self._look_soon, wait)
                     self._queues.timers.within(("resources", id(wait)), _PAUSE_FOR_RESOURCES, look)
@@ -206,7 +207,7 @@ class Waiters:
     def _awaits_children(self, wait: Wait, apps: list[App], configuration: Configuration) -> bool:
         """Whether one of the Apps has changed a resource, or is about to prune one, and the configuration lags."""
         services = self._services
-        if wait.is_manual or not services.settings.crds:
+        if wait.is_manual or not followed_kinds(services):
             return False
 
         def lags(app: App) -> bool:
@@ -268,8 +269,8 @@ def _new_children(configuration: Configuration, apps: Collection[Key], before: C
     parents = [key for key in configuration.children if key in apps]
     while parents:
         for child in configuration.children.get(parents.pop(), ()):
-            key = Key(child.namespace, child.name)
-            if child.kind == "App" and key in configuration.apps and key not in before and key not in found:
+            kind, key = document_of(child)
+            if kind == "App" and key in configuration.apps and key not in before and key not in found:
                 found[key] = configuration.apps[key]
                 parents.append(key)
     return found

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from gitopsd.config.flux.working_copy import LocalSource
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.fleet.shards import shard_of
@@ -19,6 +20,7 @@ from gitopsd.core.status import AppStatus
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
 from gitopsd.oneshot import plan_removals
+from gitopsd.oneshot.plan_flux import FluxOverride
 from gitopsd.oneshot.plan_recursive import RecursivePlan
 from gitopsd.oneshot.runner import Runner
 from gitopsd.oneshot.selection import SourceOverride, Wanted, chosen, expand, failures
@@ -72,11 +74,9 @@ def plan(
     revision: str | None = None,
     local: Path | None = None,
     recursive: bool = False,
-    trusted_namespaces: Sequence[str] = (),
     progress: ProgressCallback | None = None,
 ) -> list[AppStatus]:
     listed = _listed(configuration, wanted)
-    settings = replace(settings, trusted_namespaces=(*settings.trusted_namespaces, *trusted_namespaces))
     with contextlib.closing(_open(settings, configuration, [] if recursive else listed, writes=False)) as services:
         override = SourceOverride(services.sources, revision, local)
         services.reconfigure(expanded := override.expanded(configuration, wanted))
@@ -94,11 +94,29 @@ def plan(
         statuses = Runner(services, apps, override.artifact_of, request, lambda *_: None).once()
         if recursive:
             override.narrow_to(expanded, apps)
-            recursive_plan = RecursivePlan(services, configuration, override)
-            statuses = recursive_plan.from_plans(statuses, replace(request, manual=False))
+            statuses = RecursivePlan(services, configuration, override, request).from_plans(statuses)
         else:
             statuses += removed
         return statuses + (failures(expanded, staying) if staying or not wanted else [])
+
+
+def plan_flux(
+    settings: Settings,
+    configuration: Configuration,
+    names: Sequence[str],
+    root: Path,
+    *,
+    revision: str | None = None,
+    local_sources: Sequence[LocalSource] = (),
+    progress: ProgressCallback | None = None,
+) -> list[AppStatus]:
+    """Plans the working copy at `root`, or a revision of its repository, for the cluster's Flux resources."""
+    with contextlib.closing(_open(replace(settings, flux=True), configuration, [], writes=False)) as services:
+        override = FluxOverride(services.sources, root, revision, local_sources)
+        request = Request(dry_run=True, progress=progress, names_revision=True)
+        recursive_plan = RecursivePlan(services, configuration, override, request)
+        plans = recursive_plan.from_cluster()
+        return recursive_plan.below(names, plans) if names else plans
 
 
 def _is_among(wanted: App | str, apps: Iterable[Key]) -> bool:

@@ -9,18 +9,20 @@ from gitopsd.core.status import Action, AppStatus
 from gitopsd.core.syntax.git_url import repository_identity
 from gitopsd.oneshot.selection import SourceOverride
 from gitopsd.reconcile import finalize
-from gitopsd.reconcile.removal import Foresight, Removal, as_held, live_entries, pruned_in
+from gitopsd.reconcile.removal import Foresight, Removal, as_held, pruned_in
+from gitopsd.reconcile.resources import ResourceReader
 from gitopsd.runtime.services import Services
 
 
 def of_generated_apps(services: Services, files: Configuration, override: SourceOverride) -> list[AppStatus]:
     """The plans of the Apps that the configuration's AppSets stop generating, and of all that go with those."""
-    if not files.app_sets or not Foresight(services, {}, {}, override.artifact_of).removals(()):
+    reader = ResourceReader(services)
+    if not files.app_sets or not Foresight(services, reader, {}, {}, override.artifact_of).removals(()):
         return []
     # The resources may follow other repositories, for which the planned revision must not stand in.
     own = {key for app_set in files.app_sets.values() for key in app_set.source_keys} & files.sources.keys()
     narrowed = replace(override, planned={repository_identity(files.sources[key].spec.url) for key in own})
-    return of_removed_apps(Foresight(services, live_entries(services), {}, narrowed.artifact_of), ())
+    return of_removed_apps(Foresight(services, reader, reader.live(), {}, narrowed.artifact_of), ())
 
 
 def of_removed_apps(foresight: Foresight, parents: Sequence[AppStatus]) -> list[AppStatus]:

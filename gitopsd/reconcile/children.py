@@ -1,18 +1,18 @@
-"""Tells whether the configuration has caught up with a parent: an App that deploys Sources, Apps or AppSets.
+"""Tells if the configuration has caught up with a parent: an App that deploys custom resources, ours or Flux's.
 
 A commit reaches those children in two steps. The parent applies their resources, and the daemon then reads them.
 """
 
 import time
+from collections.abc import Collection, Iterable
 
-from gitopsd.config.definitions import resource_of
-from gitopsd.config.resources import documents_of
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.fleet.configuration import Configuration, is_document
+from gitopsd.core.fleet.configuration import FLUX_KINDS, Configuration, resource_of
 from gitopsd.core.objects.identity import APP_LABEL, APP_NAMESPACE_LABEL, Key, ObjectId
 from gitopsd.core.release.sync_windows import frozen_until
 from gitopsd.core.spec.app import App
 from gitopsd.kube.errors import ApiError
+from gitopsd.reconcile.resources import followed_kinds
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import STATE_TIMEOUT, Services
 
@@ -33,7 +33,8 @@ def is_about_to_apply(services: Services, build: BuildRequest) -> bool:
     except GitopsdError:
         return False
     applied = {object_id: record.manifest for object_id, record in inventory.records.items()}
-    return any(is_document(one) and applied.get(one) != wanted.digest for one, wanted in desired.objects.items())
+    kinds = followed_kinds(services)
+    return any(one.group_kind in kinds and applied.get(one) != wanted.digest for one, wanted in desired.objects.items())
 
 
 def has_unread_children(services: Services, configuration: Configuration, parent: App) -> bool:
@@ -46,40 +47,58 @@ def has_unread_children(services: Services, configuration: Configuration, parent
     listed = cache.children if cache is not None and is_at_rest else None
     if listed is not None and listed[0] == stored.generation and _shows(configuration, parent.key, listed[1]):
         return False
-    ids = (*configuration.children.get(parent.key, ()), *filter(is_document, stored.inventory.records))
-    live = _live_versions(services, parent.key, {(one.kind, one.namespace) for one in ids})
+    kinds = followed_kinds(services)
+    recorded = (one for one in stored.inventory.records if one.group_kind in kinds)
+    live = _live_versions(services, parent.key, (*configuration.children.get(parent.key, ()), *recorded))
     if cache is not None and is_at_rest and live:
         cache.children = stored.generation, live
     return not _shows(configuration, parent.key, live)
+
+
+def is_dropped(
+    services: Services, configuration: Configuration, resource: ObjectId, leaving: Collection[ObjectId] = ()
+) -> bool:
+    """Whether a child has left the Git of a parent that prunes, or goes with an ancestor that has.
+
+    `leaving` are objects that are about to be deleted, which no inventory need show yet.
+    """
+    seen = set()
+    while resource not in leaving:
+        if (child := configuration.deployed.get(resource)) is None or resource in seen:
+            return False
+        seen.add(resource)
+        parent, inventory = configuration.every_app.get(child.parent), services.stored(child.parent).inventory
+        record = inventory.records.get(resource)
+        if record is not None and record.stale and not (record.keep or record.declined):
+            return parent.spec.prune if parent else bool(inventory.removal)
+        if parent is None or parent.spec.deletion_policy != "Delete":
+            return False
+        resource = resource_of(parent)
+    return True
 
 
 def _shows(configuration: Configuration, parent: Key, live: Versions) -> bool:
     if any(object_id not in live for object_id in configuration.children.get(parent, ())):
         return False
     for object_id, (uid, generation) in live.items():
-        kind, key = object_id.kind, Key(object_id.namespace, object_id.name)
-        document = (configuration.every_app if kind == "App" else documents_of(configuration, kind)).get(key)
-        if document is None:
-            if (kind, key) not in configuration.unusable:
-                return False
-            continue
-        read = document.provenance
-        is_shadowed = not read.uid or read.app_set is not None
-        if not is_shadowed and (read.uid != uid or read.generation < generation):
+        read = configuration.deployed.get(object_id)
+        if read is None or read.uid != uid or read.generation < generation:
             return False
     return True
 
 
-def _live_versions(services: Services, parent: Key, places: set[tuple[str, str]]) -> Versions:
-    """`places` are kinds with a namespace. What the daemon may not list, it does not follow either."""
-    reader, found = services.home.with_timeout(STATE_TIMEOUT).reader, {}
+def _live_versions(services: Services, parent: Key, ids: Iterable[ObjectId]) -> Versions:
+    """Lists the App's children where it has any. What the daemon may not list, it does not follow either."""
+    home, found = services.home.with_timeout(STATE_TIMEOUT), {}
     selector = f"{APP_LABEL}={parent.name},{APP_NAMESPACE_LABEL}={parent.namespace}"
-    for kind, namespace in places:
-        resource = resource_of(kind)
+    # Flux's resources are always followed in the whole cluster, and one parent's are often in many namespaces.
+    places = {(one.group_kind, "" if one.group_kind in FLUX_KINDS else one.namespace) for one in ids}
+    for group_kind, namespace in places:
         try:
-            for item in reader.items(resource, namespace, selector, metadata_only=True):
+            resource = home.discovery.in_group(home.reader, *group_kind)
+            for item in home.reader.items(resource, namespace, selector, metadata_only=True) if resource else ():
                 metadata = item["metadata"]
-                object_id = ObjectId(resource.group, kind, namespace, metadata["name"])
+                object_id = ObjectId(*group_kind, metadata["namespace"], metadata["name"])
                 found[object_id] = metadata["uid"], metadata.get("generation", 0)
         except ApiError as error:
             if error.status not in (403, 404):

@@ -2,20 +2,25 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator
+from datetime import datetime
 from functools import partial
 from itertools import takewhile
 
 from gitopsd.core.errors import GitopsdError
+from gitopsd.core.fleet.configuration import document_of, resource_of
 from gitopsd.core.inventory.inventory import Inventory, Record
 from gitopsd.core.objects.identity import SECRET, VOLUMES, Key, ObjectId, Owner
 from gitopsd.core.render.inputs import InputDigests
 from gitopsd.core.spec.app import App, AppSpec
+from gitopsd.core.spec.source import Ref, Source
+from gitopsd.core.spec.trust import with_inputs
+from gitopsd.core.syntax.git_url import repository_identity
 from gitopsd.reconcile import children
 from gitopsd.reconcile.claim_candidates import Candidates
 from gitopsd.reconcile.claim_finder import ClaimFinder
 from gitopsd.reconcile.destination import Destination
+from gitopsd.reconcile.resources import followed_kinds
 from gitopsd.runtime.claim_index import Claim
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import Services
@@ -78,17 +83,17 @@ class Claims:
             object_id for app, ids in wanted if ids and self._candidates.could_apply(app, like) for object_id in ids
         }
 
-    def unbuildable_claimant(self, object_id: ObjectId, last_seen_in: str, leaving: Collection[Key]) -> Claim | None:
-        """An App that cannot be built, and whose files have changed since the object was last seen in a commit.
+    def unbuildable_claimant(
+        self, object_id: ObjectId, record: Record, leaving: Collection[ObjectId]
+    ) -> tuple[Key, str] | None:
+        """An App that cannot be built and may have been given the object, with its problem. Ask `claimants` first.
 
-        Custom resources among `leaving` are being deleted themselves, and do not count. Ask `claimants` first.
+        `leaving` are the objects that we delete. An App that goes with one does not count: its directory may have gone
+        too, and it would block its own removal.
         """
-        for claim in self._finder.unbuildable():
-            if claim.app.key in leaving and claim.app.provenance.uid:
-                continue
-            if self._candidates.could_apply(claim.app, object_id) and self._may_have_gained(claim, last_seen_in):
-                # Its error may quote what this App's account cannot read.
-                return replace(claim, problem="see its status") if self._access.account else claim
+        for key, problem in self._unbuildable(object_id, record, leaving):
+            # Its error may quote what this App's account cannot read.
+            return key, "see its status" if self._access.account else problem
         return None
 
     def namesakes_of_release(self, name: str, storage_namespace: str) -> dict[Key, str]:
@@ -145,7 +150,7 @@ class Claims:
         One of those Apps may want the objects that are leaving. A parent is given its own timeout, at most.
         """
         services, configuration, at = self._services, self._configuration, self._at
-        if at is None or at.is_past or not (services.role.is_daemon and services.settings.crds):
+        if at is None or at.is_past or not (services.role.is_daemon and followed_kinds(services)):
             return None
         latest = max(leaving, key=lambda record: record.left_at)
         # Only its claim shows that an App is about to deploy its first child.
@@ -175,6 +180,32 @@ class Claims:
                         return commit
         return inventory.revision
 
+    def _unbuildable(
+        self, object_id: ObjectId, record: Record, leaving: Collection[ObjectId]
+    ) -> Iterator[tuple[Key, str]]:
+        """Yields the Apps whose files have changed since the object was last seen, and new, unusable children."""
+        services, configuration, could_apply = self._services, self._configuration, self._candidates.could_apply
+        is_dropped = partial(children.is_dropped, services, configuration, leaving=leaving)
+        for claim in self._finder.unbuildable():
+            could_have_it = not is_dropped(resource_of(claim.app)) and could_apply(claim.app, object_id)
+            if could_have_it and self._may_have_gained(claim, record.left_after):
+                yield claim.app.key, claim.problem
+        for resource, child in configuration.unusable_children.items():
+            name, parent = document_of(resource), configuration.every_app.get(child.parent)
+            if parent is None or is_dropped(resource) or services.stored(name[1]).inventory.records:
+                continue
+            if self._may_have_come_for(record, parent, resource) and could_apply(parent, object_id):
+                yield name[1], configuration.unusable[name]
+
+    def _may_have_come_for(self, record: Record, parent: App, resource: ObjectId) -> bool:
+        """Whether the parent may have created this resource in the change by which an object of ours left Git."""
+        created = self._configuration.deployed[resource].created
+        if not created or datetime.fromisoformat(created).timestamp() < record.left_at - _LONGEST_WAIT_FOR_A_PARENT:
+            return False
+        if self._at is None:
+            return resource.namespace == self._app.namespace  # A removed App may live on as this one.
+        return parent.key == self._app or self._has_changed_with_us(parent, self._at, record.left_after)
+
     def _objection_to_adopting(self, object_id: ObjectId, holder: Owner) -> str | None:
         """Why the object may not be taken from the App that its labels name."""
         services, configuration = self._services, self._configuration
@@ -193,6 +224,9 @@ class Claims:
         if app.provenance.app_set is not None and self._lagging_app_set(app.key):
             return f"{belongs}, whose AppSet has yet to see the newest commit, {refused} for now"
         if not (self._candidates.may_claim(app) and self._candidates.could_apply(app, object_id)):
+            return None
+        # A parent that waits for the health of a renamed child prunes the old one only after the new one has adopted.
+        if app.provenance.is_flux and children.is_dropped(services, configuration, resource_of(app)):
             return None
         claim = self._finder.current_claim(app)
         if claim.problem:
@@ -224,9 +258,9 @@ class Claims:
         services, source = self._services, self._finder.source_of(parent)
         if parent.key == self._app:  # It has applied its objects by the time that it prunes.
             return children.has_unread_children(services, self._configuration, parent)
-        is_shared = self._finder.shares_our_commit(source)
-        if not (self._has_our_chart(parent) or (is_shared and self._is_touched(parent, at, last_seen_in))):
+        if not self._has_changed_with_us(parent, at, last_seen_in):
             return False
+        is_shared = self._finder.shares_our_commit(source)
         artifact = at.artifact if is_shared else services.sources.of(source).artifact
         if artifact is None or not children.is_about_to_apply(services, BuildRequest(parent, artifact, self._ctx)):
             return children.has_unread_children(services, self._configuration, parent)
@@ -234,10 +268,37 @@ class Claims:
             services.sources.request(source, unless_asked_after=self._fetched_after)
         return True
 
+    def _has_changed_with_us(self, app: App, at: SourceRevision, since: str) -> bool:
+        """Whether the commits of ours after that one may have changed the App too."""
+        services, source = self._services, self._finder.source_of(app)
+        if self._has_our_chart(app):
+            return True
+        if self._finder.shares_our_commit(source):
+            return self._is_touched(app, at, since)
+        if not self._has_our_repository(source):
+            return False
+        state = services.sources.of(source)
+        if state.error is None and not source.spec.suspend:
+            services.sources.require(source, unless_asked_after=self._fetched_after)
+        return self._may_have_gained(Claim(app, (), artifact=state.artifact), since)
+
+    def _has_our_repository(self, source: Source) -> bool:
+        """Whether one commit can move both Sources, though they show other files, as generated artifacts do."""
+        if (ours := self._source) is None or not (
+            source.provenance.is_flux or source.spec.compose or ours.spec.compose
+        ):
+            return False
+        return not self._repositories_of(source).isdisjoint(self._repositories_of(ours))
+
+    def _repositories_of(self, source: Source) -> set[tuple[str, Ref]]:
+        known = self._configuration.sources
+        behind = (known[key].spec for key in with_inputs([source.key], known) & known.keys())
+        return {(repository_identity(spec.url), spec.ref) for spec in behind if spec.url}
+
     def _has_our_chart(self, app: App) -> bool:
         """Whether the App's chart comes from our commits. Its render key does not show a change to that."""
         source = self._configuration.sources.get(app.chart_source_key) if app.chart_source_key else None
-        return source is not None and self._finder.shares_our_commit(source)
+        return source is not None and (self._finder.shares_our_commit(source) or self._has_our_repository(source))
 
     def _is_touched(self, app: App, at: SourceRevision, since: str) -> bool:
         """Whether a commit after that one changed the files of an App that shares ours."""
@@ -270,12 +331,15 @@ class Claims:
         is_shared = self._finder.shares_our_commit(source)
         if self._at is None and not claim.ids:
             return True  # A removed App may live on as this one, under a new name.
-        if claim.artifact is None or (self._at is not None and not is_shared):
+        is_related = not is_shared and self._has_our_repository(source)
+        if claim.artifact is None or (self._at is not None and not (is_shared or is_related)):
             return False
         sources, renders = self._services.sources, self._services.renders
         with contextlib.suppress(GitopsdError):
             before = sources.at(source, commit) if is_shared else sources.of(source).driver.cached(commit)
-            return before is not None and renders.key_at(claim.app, before) != renders.key(claim.app, claim.artifact)
+            if before is None:  # The revisions of a Source that is composed of several have other names than ours.
+                return is_related
+            return renders.key_at(claim.app, before) != renders.key(claim.app, claim.artifact)
         return True
 
 

@@ -1,40 +1,39 @@
 """Works out which Apps a change removes, and what their removal deletes, before any of it has happened.
 
 A `Foresight` composes the configuration as a daemon would have it after the change, and runs the removal of each App
-that is then missing as a dry run. What that deletes may be App and AppSet resources, which are followed in turn.
+that is then missing as a dry run. What that deletes may be the resources of further Apps, which are followed.
 """
 
 import contextlib
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from gitopsd.config.app_sets import AppSets, ArtifactOf
-from gitopsd.config.resources import Declared, Listing, Name, ResourceEntry, read_entry, with_resources
-from gitopsd.config.schema import API_VERSION
+from gitopsd.config.resources import Listing, with_resources
 from gitopsd.core.errors import ConflictError, GitopsdError
 from gitopsd.core.fleet import departures
-from gitopsd.core.fleet.configuration import DOCUMENT_KINDS, Configuration, is_document
-from gitopsd.core.objects.identity import APP_KINDS, NAMESPACE, Json, Key, ObjectId
+from gitopsd.core.fleet.configuration import Configuration, document_of
+from gitopsd.core.inventory.inventory import Record
+from gitopsd.core.objects.identity import APP_KINDS, NAMESPACE, Key, ObjectId
 from gitopsd.core.plan.plan_id import plan_id_of
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.desired import DesiredSet
-from gitopsd.core.spec import trust
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.common import Document
 from gitopsd.core.spec.source import Source
 from gitopsd.core.status import Action, AppStatus, ChangeSetEntry, Impact
-from gitopsd.kube.errors import ApiError
 from gitopsd.reconcile import finalize
 from gitopsd.reconcile.claim_candidates import Candidates
 from gitopsd.reconcile.claim_finder import ClaimFinder
 from gitopsd.reconcile.claims import Claims
 from gitopsd.reconcile.destination import Destination
+from gitopsd.reconcile.resources import ResourceReader, Resources, declared, followed_kinds
 from gitopsd.reconcile.state.inventory import REMOVAL_HELD, InventoryTransaction
-from gitopsd.runtime.claim_index import Claim, ClaimIndex
+from gitopsd.runtime.claim_index import ClaimIndex
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import STATE_TIMEOUT, Services
 from gitopsd.runtime.sources import view_of
@@ -71,14 +70,13 @@ def objects_going_with(
     """
     if not any(object_id.group_kind in (*APP_KINDS, NAMESPACE) for object_id in leaving):
         return {}
-    if services.role.is_daemon and not services.settings.crds:
-        return {}
-    live = live_entries(services, {_place_of(object_id) for object_id in leaving})
-    if not any(_names_going_with(object_id, live) for object_id in leaving):
+    reader = ResourceReader(services)
+    live = reader.live({_place_of(object_id) for object_id in leaving})
+    if not any(_going_with(object_id, live) for object_id in leaving):
         return {}
     going: dict[ObjectId, list[ObjectId]] = {}
-    arriving = entries_of(services, _documents_in(build.app, desired)) if build and desired else {}
-    foresight = Foresight(services, live, arriving, partial(_artifact_at, services, build))
+    arriving = _resources_in(services, build.app, desired) if build and desired else {}
+    foresight = Foresight(services, reader, live, arriving, partial(_artifact_at, services, build))
     for removal in foresight.removals(leaving, only_theirs=True):
         assert removal.cause.deleted is not None
         for entry in filter(_is_going, removal.status.objects):
@@ -121,7 +119,7 @@ def refuse_unless_gone(services: Services, app: Key) -> None:
     """
     if problem := services.configuration.unusable.get(("App", app)):
         raise ConflictError(f"nothing was approved, as {app} is configured again, though with a problem: {problem}")
-    if not services.settings.crds:
+    if not followed_kinds(services):
         return
     configuration, began = services.configuration, time.monotonic()
     parents = [one for one in configuration.every_app.values() if not one.access.secret and one.spec.mode != "observe"]
@@ -129,9 +127,12 @@ def refuse_unless_gone(services: Services, app: Key) -> None:
     # A Source that is known to fail could keep the caller waiting for its whole timeout.
     sound = [source for source in sources if services.sources.error_of(source.key) is None]
     services.pool.each(partial(services.sources.fetch, unless_asked_after=began), sound)
+    reader = ResourceReader(services)
+    # One of Flux's resources is an App only together with the sources that it names.
+    beside = cache(lambda: {one: found for one, found in reader.live().items() if one.group_kind not in APP_KINDS})
     for parent in parents:
-        if arriving := entries_of(services, _unapplied_documents(services, parent)):
-            foresight = Foresight(services, {}, arriving, partial(_artifact_at, services, None))
+        if arriving := _unapplied_resources(services, parent):
+            foresight = Foresight(services, reader, beside(), arriving, partial(_artifact_at, services, None))
             if departures.is_configured(app, foresight.without(())):
                 raise ConflictError(f"nothing was approved, as the newest commit of {parent.key} brings {app} back")
 
@@ -152,12 +153,13 @@ class Foresight:
     def __init__(
         self,
         services: Services,
-        live: Mapping[Name, ResourceEntry],
-        arriving: Mapping[Name, ResourceEntry],
+        reader: ResourceReader,
+        live: Resources,
+        arriving: Resources,
         artifact_of: ArtifactOf,
     ) -> None:
-        self._services, self._live, self._artifact_of = services, live, artifact_of
-        self._entries, self._is_daemon = {**live, **arriving}, services.role.is_daemon
+        self._services, self._reader, self._live, self._artifact_of = services, reader, live, artifact_of
+        self._resources, self._is_daemon = {**live, **arriving}, services.role.is_daemon
         self._in_force = self._after = now = services.configuration
         self._files = Configuration(
             # A daemon's Sources stay as they are, since foresight must not start to follow another.
@@ -171,15 +173,14 @@ class Foresight:
         """The configuration that the daemon has now."""
         if self._is_daemon:
             return self._in_force
-        return AppSets().expand(with_resources(self._files, Listing(self._live)), self._last_fetched)
+        return AppSets().expand(with_resources(self._files, self._reader.listing(self._live)), self._last_fetched)
 
-    def without(self, gone: Collection[Name]) -> Configuration:
+    def without(self, gone: Collection[ObjectId]) -> Configuration:
         """The configuration after the change, if that deletes these resources."""
-        kept = {
-            name: entry
-            for name, entry in self._entries.items()
-            if name not in gone and not (self._is_daemon and name[0] == "Source")
-        }
+        entries = self._reader.listing(
+            {one: found for one, found in self._resources.items() if one not in gone}
+        ).entries
+        kept = {name: entry for name, entry in entries.items() if not (self._is_daemon and name[0] == "Source")}
         after = AppSets(self.before).expand(with_resources(self._files, Listing(kept)), self._artifact_of)
         # Caches know an App by its identity.
         known = self._in_force.every_app
@@ -193,7 +194,7 @@ class Foresight:
         """
         # A resource that goes both by itself and with its Namespace counts for itself.
         leaving = sorted(leaving, key=lambda one: one.group_kind != NAMESPACE)
-        causes = {name: Cause(one) for one in leaving for name in _names_going_with(one, self._entries)}
+        causes = {resource: Cause(one) for one in leaving for resource in _going_with(one, self._resources)}
         order: dict[Key, None] = {}
         while True:
             # Each round starts anew, since an App that has turned out to go no longer keeps objects for itself.
@@ -203,8 +204,8 @@ class Foresight:
             found = [self._dry_run(*removed[key]) for key in order if key in removed]
             for app, status, cause in found:
                 for object_id in () if app.access.secret else pruned_in(status):
-                    for name in _names_going_with(object_id, self._entries):
-                        causes.setdefault(name, Cause(cause.deleted, app.key))
+                    for resource in _going_with(object_id, self._resources):
+                        causes.setdefault(resource, Cause(cause.deleted, app.key))
             if len(causes) == known:
                 return found
 
@@ -218,16 +219,15 @@ class Foresight:
         large = {app.key for app in apps if departures.takes_most_objects(app, counted, self._after, services.latest)}
         return large | (departures.too_many(counted, self._after) & foreseen.keys())
 
-    def _removed(self, causes: Mapping[Name, Cause]) -> dict[Key, tuple[App, Cause]]:
+    def _removed(self, causes: Mapping[ObjectId, Cause]) -> dict[Key, tuple[App, Cause]]:
         """Each App goes by the spec that it had last, and so not by one that the change would have given it."""
+        by_name = {document_of(resource): cause for resource, cause in causes.items()}
         found = {
-            key: (app, causes.get(("AppSet", app.provenance.app_set), Cause()))
+            key: (app, by_name.get(("AppSet", app.provenance.app_set), Cause()))
             for key, app in self.before.every_app.items()
             if app.provenance.app_set is not None
         }
-        for name, cause in causes.items():
-            if name in self._live and isinstance(app := self._live[name].document, App):
-                found[app.key] = app, cause
+        found |= {app.key: (app, by_name["App", app.key]) for app in self._reader.deleted_apps(self._live, causes)}
         return {
             key: (app, cause)
             for key, (app, cause) in found.items()
@@ -238,6 +238,8 @@ class Foresight:
         """An App whose cluster cannot be asked must not keep its parent from pruning, so its records stand in."""
         services = self._services
         txn = InventoryTransaction(services.inventories, services.home, services.stored(app.key).inventory)
+        with contextlib.suppress(GitopsdError):  # The dry run meets the same trouble.
+            finalize.take_up_from_flux(services, txn, app)
         finalize.mark_stale(txn, app)
         recorded = {
             object_id: ChangeSetEntry(object_id, record.api_version, Action.PRUNED, stale=True, impact=Impact())
@@ -272,7 +274,7 @@ class _ForeseenClaims(Claims):
         self._configuration = configuration
         self._finder = _ForeseenFinder(services, destination, self._candidates, configuration, artifact_of)
 
-    def unbuildable_claimant(self, object_id: ObjectId, last_seen_in: str, leaving: Collection[Key]) -> Claim | None:
+    def unbuildable_claimant(self, object_id: ObjectId, record: Record, leaving: Collection[ObjectId]) -> None:
         return None
 
     def failing_app_set(self) -> Key | None:
@@ -303,51 +305,24 @@ class _ForeseenFinder(ClaimFinder):
         return None
 
 
-def live_entries(services: Services, namespaces: Collection[str] = ()) -> dict[Name, ResourceEntry]:
-    """The cluster's Sources, Apps and AppSets. If it may not be listed whole, those in our namespace and in these."""
-    home, found = services.home.with_timeout(STATE_TIMEOUT), []
-    # A daemon that may not list all namespaces follows only its own.
-    fallback = sorted({services.settings.state_namespace, *(() if services.role.is_daemon else namespaces)} - {""})
-    for kind in DOCUMENT_KINDS:
-        scopes = [""]
-        for scope in scopes:
-            try:
-                if resource := home.discovery.resource(home.reader, API_VERSION, kind):
-                    items = home.reader.items(resource, scope)
-                    found += [{**obj, "apiVersion": API_VERSION, "kind": kind} for obj in items]
-            except ApiError as error:
-                if error.status != 403:
-                    raise
-                scopes.extend(() if scope else fallback)
-    return entries_of(services, found)
-
-
-def entries_of(services: Services, objects: Iterable[Json]) -> dict[Name, ResourceEntry]:
-    """Reads Sources, Apps and AppSets, live or desired, as a daemon would read their resources."""
-    settings, entries = services.settings, {}
-    for obj in objects:
-        name = obj["kind"], Key(obj["metadata"]["namespace"], obj["metadata"]["name"])
-        # Any uid marks it as a resource. With the same for all, equal documents compare equal.
-        declared = Declared.of({**obj, "metadata": {**obj["metadata"], "uid": "planned", "generation": 0}})
-        is_tenant = trust.is_tenant(name[1].namespace, settings.state_namespace, settings.trusted_namespaces)
-        entries[name] = read_entry(name, declared, is_tenant=is_tenant)
-    return entries
-
-
-def _unapplied_documents(services: Services, app: App) -> Iterator[Json]:
+def _unapplied_resources(services: Services, app: App) -> Resources:
     if (artifact := _artifact_at(services, None, services.configuration.all_sources[app.source_key])) is None:
-        return
+        return {}
     build = BuildRequest(app, artifact, services.home.ctx.with_timeout(app.spec.timeout))
     with contextlib.suppress(GitopsdError):
         if not services.renders.is_recorded_in(services.stored(app.key).inventory, build):
-            yield from _documents_in(app, services.renders.desired(build, retry=False))
+            return _resources_in(services, app, services.renders.desired(build, retry=False))
+    return {}
 
 
-def _documents_in(app: App, desired: DesiredSet) -> Iterator[Json]:
+def _resources_in(services: Services, app: App, desired: DesiredSet) -> Resources:
     """An App with an account may be refused a resource in another namespace, where that could have more trust."""
-    for object_id, one in desired.objects.items():
-        if is_document(object_id) and (not app.access.account or object_id.namespace == app.key.namespace):
-            yield one.body()
+    kinds = followed_kinds(services)
+    return {
+        object_id: declared(one.body())
+        for object_id, one in desired.objects.items()
+        if object_id.group_kind in kinds and (not app.access.account or object_id.namespace == app.key.namespace)
+    }
 
 
 def _artifact_at(services: Services, build: BuildRequest | None, source: Source) -> Artifact | None:
@@ -359,12 +334,11 @@ def _artifact_at(services: Services, build: BuildRequest | None, source: Source)
     return services.sources.of(source).artifact if services.role.is_daemon else services.sources.current(source)
 
 
-def _names_going_with(object_id: ObjectId, entries: Mapping[Name, ResourceEntry]) -> list[Name]:
-    """The App and AppSet resources that a deletion removes. Those that go with their CRD do not count as removed."""
+def _going_with(object_id: ObjectId, resources: Resources) -> list[ObjectId]:
+    """The resources of Apps that a deletion removes. Those that go with their CRD do not count as removed."""
     if object_id.group_kind == NAMESPACE:
-        return [name for name in entries if name[0] != "Source" and name[1].namespace == object_id.name]
-    name = object_id.kind, Key(object_id.namespace, object_id.name)
-    return [name] if object_id.group_kind in APP_KINDS and name in entries else []
+        return [one for one in resources if one.group_kind in APP_KINDS and one.namespace == object_id.name]
+    return [object_id] if object_id.group_kind in APP_KINDS and object_id in resources else []
 
 
 def _place_of(object_id: ObjectId) -> str:

@@ -5,6 +5,7 @@ import pytest
 from gitopsd.sandbox.cluster import Sandbox
 from tests.fleets.test_resources import define
 from tests.support.cluster import Cluster
+from tests.support.installation import Report
 from tests.support.objects import config_map, manifest
 
 
@@ -85,8 +86,8 @@ def test_a_child_has_the_trust_of_its_namespace(parent, namespace):
 
     parent.source(allowNamespaces=[namespace])
     assert f"system:serviceaccount:{namespace}:default" in json.dumps(parent.plan(recursive=True)[name])
-    trusted = parent.plan(recursive=True, trusted_namespaces=[namespace])
-    assert trusted[name].actions == {"ConfigMap/team": "created"}
+    trusted = parent.command("plan", "--recursive", f"--trusted-namespaces={namespace}", "-o", "json")
+    assert Report(json.loads(trusted.stdout)["apps"][-1]).actions == {"ConfigMap/team": "created"}
 
 
 def test_a_tenants_failing_app_set_holds_up_nobody_elses_pruning(parent, cluster, namespace):

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from gitopsd.cli.invocation import Invocation
-from gitopsd.cli.options import Command, url_options
+from gitopsd.cli.options import Command, local_source_option, url_options
 from gitopsd.core.errors import ConfigError
 from gitopsd.core.text import counted
 
 if TYPE_CHECKING:
+    from gitopsd.config.flux.working_copy import LocalSource
     from gitopsd.core.fleet.configuration import Configuration
     from gitopsd.core.status import AppStatus
 
@@ -22,6 +24,24 @@ _KUBE_VERSION = re.compile(r"v?[0-9]+\.[0-9]+(\.[0-9]+([-+][-+.0-9A-Za-z]+)?)?")
 def _local_option(help: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     directory = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
     return click.option("--local", metavar="DIR", type=directory, help=help)
+
+
+def _flux_options(help: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return lambda command: click.option("--flux", is_flag=True, help=help)(local_source_option()(command))
+
+
+def _refuse_without_flux(**given: object) -> None:
+    for name, value in given.items():
+        if value:
+            raise click.UsageError(f"--{name.replace('_', '-')} goes with --flux.")
+
+
+def _working_copy() -> Path:
+    from gitopsd.source.git.local_remotes import root_of
+
+    if (root := root_of(Path.cwd())) is None:
+        raise click.UsageError("The current directory is in no working copy; name one with --local DIR.")
+    return root
 
 
 def _load(invocation: Invocation, names: Sequence[str]) -> "Configuration":
@@ -80,6 +100,10 @@ def sync(invocation: Invocation, names: tuple[str, ...], *, approve_prune: bool,
     envvar="GITOPSD_TRUSTED_NAMESPACES",
     help="With --recursive: the daemon's flag of that name; may be repeated.",
 )
+@_flux_options("Plan the working copy for the cluster's Flux resources. Needs no --config.")
+@click.option("--default-service-account", metavar="NAME", help="With --flux: the daemon's flag of that name.")
+@click.option("--no-cross-namespace-refs", is_flag=True, help="With --flux: the daemon's flag of that name.")
+@click.option("--no-remote-bases", is_flag=True, help="With --flux: the daemon's flag of that name.")
 def plan(
     invocation: Invocation,
     names: tuple[str, ...],
@@ -87,6 +111,9 @@ def plan(
     local: Path | None,
     recursive: bool,
     trusted: tuple[str, ...],
+    flux: bool,
+    local_sources: tuple["LocalSource", ...],
+    **lockdown: str | bool | None,
 ) -> int:
     """Show what sync would do, field by field. Writes nothing.
 
@@ -96,24 +123,43 @@ def plan(
         raise click.UsageError("Give either --revision or --local, not both.")
     if revision == "":
         raise click.UsageError("--revision is empty.")
-    settings, configuration = invocation.settings(), _load(invocation, names)
+    settings = replace(
+        invocation.settings(), trusted_namespaces=tuple(one for given in trusted for one in given.split(","))
+    )
+    if flux:
+        from gitopsd.core.fleet.configuration import EMPTY
+
+        root, has_files = (
+            local or _working_copy(),
+            invocation.names_configuration or invocation.typed & {"path", "namespace"},
+        )
+        configuration = invocation.loader().load() if has_files else EMPTY
+        flags = (f"--{name.replace('_', '-')}={value}" for name, value in lockdown.items() if value)
+        settings = replace(settings, flux_flags=tuple(flags))
+    else:
+        _refuse_without_flux(local_source=local_sources, **lockdown)
+        configuration = _load(invocation, names)
 
     from gitopsd.cli.view import markdown, output, progress, reports
     from gitopsd.oneshot import commands
     from gitopsd.web import models
 
     with progress.shown(not invocation.as_json) as advance:
-        results = commands.plan(
-            settings,
-            configuration,
-            names,
-            manual=bool(names),
-            revision=revision,
-            local=local,
-            recursive=recursive,
-            trusted_namespaces=[glob for given in trusted for glob in given.split(",")],
-            progress=advance,
-        )
+        if flux:
+            results = commands.plan_flux(
+                settings, configuration, names, root, revision=revision, local_sources=local_sources, progress=advance
+            )
+        else:
+            results = commands.plan(
+                settings,
+                configuration,
+                names,
+                manual=bool(names),
+                revision=revision,
+                local=local,
+                recursive=recursive,
+                progress=advance,
+            )
     report = models.report(results)
     failed = [app for app, result in zip(report["apps"], results, strict=True) if result.failed]
     if invocation.output == "markdown":

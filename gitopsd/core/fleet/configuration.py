@@ -4,14 +4,14 @@ import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from gitopsd.core.errors import NotFoundError
-from gitopsd.core.objects.identity import APP_KINDS, SHARD_LABEL, Key, ObjectId, owner_of, shard_title
+from gitopsd.core.objects import flux
+from gitopsd.core.objects.identity import APP_KINDS, SHARD_LABEL, Key, ObjectId, shard_title
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.app_set import AppSet
-from gitopsd.core.spec.common import Document
 from gitopsd.core.spec.notifier import Notifier
 from gitopsd.core.spec.source import NO_SOURCE, Source
 from gitopsd.core.status import AppStatus
@@ -19,9 +19,20 @@ from gitopsd.core.status import AppStatus
 T = TypeVar("T")
 V = TypeVar("V")
 
-DOCUMENT_KINDS = ("Source", "App", "AppSet")
-"""The kinds of custom resources that decide what is deployed."""
-_GROUP = APP_KINDS[0][0]
+OUR_KINDS = tuple((APP_KINDS[0][0], kind) for kind in ("Source", "App", "AppSet"))
+"""The groups and kinds of our custom resources that decide what is deployed."""
+FLUX_KINDS = tuple((group, kind) for kind, group in flux.GROUPS.items() if not group.startswith("notification."))
+"""Those of Flux's."""
+_DOCUMENT_KINDS = frozenset((*OUR_KINDS, *FLUX_KINDS))
+
+
+class Child(NamedTuple):
+    """A custom resource that an App deploys, as it was read."""
+
+    parent: Key
+    uid: str
+    generation: int
+    created: str
 
 
 @dataclass(frozen=True)
@@ -69,6 +80,8 @@ class Configuration:
     """Filled once the AppSets' Apps are in `apps`. Equality ignores it, so a new commit alone changes nothing."""
     unpolled: frozenset[Key] = frozenset()
     """Sources that this shard fetches only to learn what other shards' Apps want."""
+    deployed: Mapping[ObjectId, Child] = field(default_factory=dict)
+    """The custom resources whose labels name an App, whether or not a document in force came of them."""
 
     @cached_property
     def every_app(self) -> Mapping[Key, App]:
@@ -117,14 +130,16 @@ class Configuration:
 
     @cached_property
     def children(self) -> Mapping[Key, list[ObjectId]]:
-        """For each App that deploys Sources, Apps or AppSets, those resources. Their labels name it."""
-        documents: list[Document] = [*self.sources.values(), *self.every_app.values(), *self.app_sets.values()]
-        return _grouped(
-            (owner.app, ObjectId(_GROUP, one.provenance.kind, *one.key))
-            for one in documents
-            if one.provenance.uid and one.provenance.app_set is None
-            if (owner := owner_of({"metadata": {"labels": one.metadata.labels}}))
-        )
+        """For each App that deploys custom resources of ours or of Flux's, those resources."""
+        return _grouped((child.parent, resource) for resource, child in self.deployed.items())
+
+    @cached_property
+    def unusable_children(self) -> Mapping[ObjectId, Child]:
+        """Those of `deployed` that are Kustomizations or HelmReleases, and of which no App could be made."""
+        releases = ((one, child) for one, child in self.deployed.items() if one.group_kind in FLUX_KINDS)
+        return {
+            one: child for one, child in releases if one.group_kind in APP_KINDS and document_of(one) in self.unusable
+        }
 
     def with_expansions(self, expansions: Mapping[Key, Expansion]) -> "Configuration":
         """Unlike `replace`, this keeps the cached look-ups, none of which rests on the expansions."""
@@ -162,7 +177,19 @@ EMPTY = Configuration({}, {})
 
 
 def is_document(object_id: ObjectId) -> bool:
-    return object_id.group == _GROUP and object_id.kind in DOCUMENT_KINDS
+    """Whether the object is a custom resource, ours or Flux's, that decides what is deployed."""
+    return object_id.group_kind in _DOCUMENT_KINDS
+
+
+def document_of(resource: ObjectId) -> tuple[str, Key]:
+    """Returns the kind and key of the document that a custom resource becomes."""
+    return flux.document_name(resource.kind, Key(resource.namespace, resource.name))
+
+
+def resource_of(app: App) -> ObjectId:
+    """Returns the custom resource that an App was read from, or else an id that no object has."""
+    provenance = app.provenance
+    return ObjectId(provenance.group, provenance.kind, app.key.namespace, provenance.name or app.key.name)
 
 
 def _grouped(pairs: Iterable[tuple[T, V]]) -> dict[T, list[V]]:

@@ -67,7 +67,13 @@ HPA = ("autoscaling", "HorizontalPodAutoscaler")
 JOB = ("batch", "Job")
 POD = ("", "Pod")
 VOLUMES = (("", "PersistentVolumeClaim"), ("", "PersistentVolume"))
-APP_KINDS = (("gitopsd.dev", "App"), ("gitopsd.dev", "AppSet"))
+APP_KINDS = (
+    ("gitopsd.dev", "App"),
+    ("gitopsd.dev", "AppSet"),
+    ("kustomize.toolkit.fluxcd.io", "Kustomization"),
+    ("helm.toolkit.fluxcd.io", "HelmRelease"),
+)
+"""The custom resources whose deletion removes Apps."""
 
 
 def group_of(api_version: str) -> str:

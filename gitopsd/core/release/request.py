@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import Literal
 
 from gitopsd.core.inventory.history import Pin
+from gitopsd.core.objects.identity import ObjectId
 from gitopsd.core.release.dependencies import Blocker
 
 ProgressCallback = Callable[[str, int, int], None]
@@ -61,4 +62,6 @@ class Request:
     """A suspended App is planned at the Source's head, where resuming would take it."""
     as_if_pinned: Pin | None = None
     """The App is planned where this rollback would take it."""
+    as_if_created: frozenset[ObjectId] = frozenset()
+    """The Namespaces and CRDs that other Apps' plans create. This plan takes no offence at their absence."""
     progress: ProgressCallback | None = None

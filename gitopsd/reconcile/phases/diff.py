@@ -110,6 +110,8 @@ class Differ:
         self._plans: dict[ObjectId, ObjectPlan] = {}
         self._digests_before: dict[ObjectId, tuple[PolicyDigest, LiveDigest | None]] = {}
         self._new_namespaces: set[str] = set()
+        self._others_namespaces = {one.name for one in request.as_if_created if one.group_kind == NAMESPACE}
+        self._others_groups = {one.name.partition(".")[2] for one in request.as_if_created if one.group_kind == CRD}
         self._schedule = Schedule()
         self._hooks = HookPlan()
         self._release: HelmRevision | None = None
@@ -211,7 +213,7 @@ class Differ:
             self._release = keeper.revision(self._digests, self._plans, restored)
             hooks = plan_hooks_of_release(self._begun, self._release, self._desired, self._plans)
             if self._validates_hooks:
-                keeper.check(self._release, self._new_namespaces)
+                keeper.check(self._release, self._new_namespaces | self._others_namespaces)
         runs = [] if self._decision.mode is Mode.REPAIR else due_runs(hooks, self._desired)
         refused_hooks, policies = self._refused_hooks(runs), PolicyReader(self._context.reader)
         failed = (plan for plan in (*self._plans.values(), *refused_hooks.values()) if plan.failed)
@@ -320,6 +322,9 @@ class Differ:
         if is_asked_for and self._destination.client.reader.get(NAMESPACES, "", namespace) is None:
             self._new_namespaces.add(namespace)
 
+    def _is_coming(self, namespace: str) -> bool:
+        return namespace in self._new_namespaces or namespace in self._others_namespaces
+
     def _diff_each(self, ids: list[ObjectId]) -> None:
         def diff_one(object_id: ObjectId) -> None:
             self._plans[object_id] = self._guarded(self._plan_for(self._desired.objects[object_id]))
@@ -334,9 +339,7 @@ class Differ:
             return unserved(desired)
         record = self._records[desired.id]
         subject = subject_of(self._destination, self._digests, desired, resource, record)
-        if desired.id.namespace in self._new_namespaces and not (
-            desired.markers.hands_off or desired.markers.update_only
-        ):
+        if self._is_coming(desired.id.namespace) and not (desired.markers.hands_off or desired.markers.update_only):
             return plan_in_new_namespace(self._context, subject, _STAND_IN_NAMESPACE, validate=self._validates)
         # Without validation, a guess that proves wrong would reach the write; so guess only for what is new to us.
         validate = self._validates or bool(record.uid)
@@ -354,6 +357,7 @@ class Differ:
         is_expected = desired.markers.expects_its_kind or self._spec.skip_dry_run_on_missing_resource
         # Without a reason for its absence, the kind is one that an APIService of the build is to serve.
         is_expected |= desired.resource is None and not desired.missing
+        is_expected |= desired.resource is None and desired.id.group in self._others_groups
         is_expected &= not kinds.is_built_in(desired.id.group)
         policy = policies.inputs(plan.api_status, desired.id.namespace)
         return Refusal(Subject(desired), plan.api_status, policy, is_expected)
@@ -366,7 +370,7 @@ class Differ:
         refused = {hook.id: unserved(hook) for hook in judged if hook.resource is None}
         if self._validates_hooks:
             for hook in (hook for hook in due.values() if hook.alias_of not in self._desired.objects):
-                can_be_judged = hook.id not in refused and hook.id.namespace not in self._new_namespaces
+                can_be_judged = hook.id not in refused and not self._is_coming(hook.id.namespace)
                 if can_be_judged and (failed := refusal_of_hook(self._context, hook)):
                     refused[hook.id] = failed
         return refused

@@ -16,7 +16,7 @@ from gitopsd.core.health.status import Health
 from gitopsd.core.inventory import approvals, deletion_order, prune
 from gitopsd.core.inventory.prune import PruneAction, PruneRules, StaleObject, Verdict, judge
 from gitopsd.core.objects.api_status import ApiStatus
-from gitopsd.core.objects.identity import APP_KINDS, CRD, NAMESPACE, Json, Key, ObjectId
+from gitopsd.core.objects.identity import CRD, NAMESPACE, Json, ObjectId
 from gitopsd.core.objects.resource import Resource
 from gitopsd.core.plan.live_object import LiveObject, summarize
 from gitopsd.core.release.request import Request
@@ -187,8 +187,7 @@ class Pruner:
         claims.before_pruning(max(self._records[object_id].left_at or time.time() for object_id in doomed), written)
         staying = (object_id for object_id, record in self._records.items() if not record.stale)
         claimants, app_set = claims.claimants(doomed, staying), claims.failing_app_set()
-        # A child App whose directory goes with it cannot be built, and would block its own removal.
-        leaving = {Key(found.namespace, found.name) for found in doomed if found.group_kind == APP_KINDS[0]}
+        leaving = set(doomed)
         for object_id in doomed:
             if claimant := claimants.get(object_id):
                 self._verdicts[object_id] = Verdict(PruneAction.WAIT, f"is moving to the App {claimant}")
@@ -197,9 +196,9 @@ class Pruner:
             if app_set is not None:
                 why = f"the Apps of the AppSet {app_set} are not all known, and one may have been given"
                 result.blocked = f"deletions wait: {why} the objects"
-            elif claim := claims.unbuildable_claimant(object_id, self._records[object_id].left_after, leaving):
-                why = f"the App {claim.app.key} cannot be built, and may have been given"
-                result.blocked = shorten(f"deletions wait: {why} the objects ({claim.problem})")
+            elif found := claims.unbuildable_claimant(object_id, self._records[object_id], leaving):
+                why = f"the App {found[0]} cannot be built, and may have been given"
+                result.blocked = shorten(f"deletions wait: {why} the objects ({found[1]})")
             else:
                 continue
             self._verdicts[object_id] = Verdict(PruneAction.WAIT, f"left Git, but {why} it")

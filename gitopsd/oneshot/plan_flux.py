@@ -1,0 +1,125 @@
+"""What `plan --flux` adds to a recursive plan: which sources the working copy is, and a cluster that Flux runs."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import structlog
+
+from gitopsd.config.flux.installation import FluxInstallation
+from gitopsd.config.flux.working_copy import LocalSource, WorkingCopy
+from gitopsd.config.input_object import InputObject
+from gitopsd.core.errors import ConfigError
+from gitopsd.core.fields.fieldset import fields, render
+from gitopsd.core.fleet.configuration import FLUX_KINDS
+from gitopsd.core.masking import Mask
+from gitopsd.core.objects import flux
+from gitopsd.core.objects.identity import OWNER_LABELS, Key, ObjectId
+from gitopsd.core.render.artifact import Artifact
+from gitopsd.core.spec.source import Source
+from gitopsd.core.status import Action, AppStatus, ChangeSetEntry
+from gitopsd.core.text import listed
+from gitopsd.oneshot.selection import SourceOverride
+from gitopsd.reconcile.resources import Resources
+from gitopsd.runtime.sources import Sources
+from gitopsd.source.composed.driver import ComposedDriver
+from gitopsd.source.git.local_remotes import remotes_of
+from gitopsd.source.local import working_copy
+
+log = structlog.get_logger()
+
+_OUR_LABELS = frozenset(render(fields("metadata", "labels", label)) for label in OWNER_LABELS)
+
+
+class FluxOverride(SourceOverride):
+    """Has the working copy, or a revision of its repository, fetched in place of the sources that it stands for.
+
+    So what is composed of them, and the claims of Apps that are not planned, see the change too.
+    """
+
+    def __init__(self, sources: Sources, root: Path, revision: str | None, given: Collection[LocalSource]) -> None:
+        super().__init__(sources, revision, None if revision else root)
+        self._root, self._copy = root, WorkingCopy(remotes_of(root), tuple(given))
+        self._directories: dict[Key, str] = {}
+        sources.preview.artifact_of = self._files_of
+
+    def recognize(self, live: Resources, after: Resources) -> None:
+        """Finds the sources that it stands for. One that exists goes by what it follows now. Raises ConfigError."""
+        if not any(one.group_kind in FLUX_KINDS for one in live):
+            raise ConfigError("the cluster has none of Flux's resources; for a working copy alone, use `build --flux`")
+        now = _installation(live)
+        if not self._copy.directories(now):
+            self._copy = self._guessed(now)
+        found = {
+            **self._copy.directories(_installation(after)),
+            **dict.fromkeys(_names(live)),
+            **self._copy.directories(now),
+        }
+        self._directories = {flux.document_name(*name)[1]: one for name, one in found.items() if one is not None}
+
+    def replaces(self, source: Source) -> bool:
+        return source.key in self._directories and source.provenance.is_flux
+
+    def artifact_of(self, source: Source) -> Artifact:
+        return self.sources.current(source)
+
+    def _files_of(self, source: Source) -> Artifact | None:
+        if not self.replaces(source):
+            return None
+        if self.revision is not None:
+            driver = self.sources.of(source).driver
+            own = driver.own if isinstance(driver, ComposedDriver) else None
+            return (own or driver).fetch_revision(self.revision)
+        return working_copy(source, self._root / self._directories[source.key])
+
+    def _guessed(self, installation: FluxInstallation) -> WorkingCopy:
+        """With no remote that a source follows, it is taken for the bootstrap repository, or for the only one."""
+        guess = WorkingCopy(has_cluster_directory=True)
+        if self._copy.given or not (found := guess.directories(installation)):
+            known = listed([str(one) for one in (*self._copy.given, *self._copy.remotes)]) or "it has no remote"
+            raise ConfigError(
+                f"none of the cluster's sources is the working copy {self._root} ({known}); "
+                "name one with --local-source KIND/NAMESPACE/NAME"
+            )
+        names = listed([f"{kind}/{key}" for kind, key in found])
+        log.warning(f"no source follows a remote of {self._root}, so it is taken to be {names}; see --local-source")
+        return guess
+
+
+def _names(resources: Resources) -> Iterator[tuple[str, Key]]:
+    return ((one.kind, Key(one.namespace, one.name)) for one in resources if one.group_kind in FLUX_KINDS)
+
+
+def _installation(resources: Resources) -> FluxInstallation:
+    bodies = (
+        {"kind": one.kind, "metadata": {"namespace": one.namespace, "name": one.name}, "spec": found.spec}
+        for one, found in resources.items()
+        if one.group_kind in FLUX_KINDS
+    )
+    return FluxInstallation([InputObject(body) for body in bodies])
+
+
+def references_in(value: object, namespace: str) -> Iterator[ObjectId]:
+    """Yields the resources, ConfigMaps and Secrets that a spec names. The spec need not be usable."""
+    if isinstance(value, dict):
+        kind, name = value.get("kind"), value.get("name")
+        if isinstance(kind, str) and isinstance(name, str):
+            yield ObjectId(flux.GROUPS.get(kind, ""), kind, str(value.get("namespace") or namespace), name)
+        value = [inner for key, inner in value.items() if key not in ("values", "patches", "healthChecks")]
+    for inner in value if isinstance(value, list) else ():
+        yield from references_in(inner, namespace)
+
+
+def as_shown(plan: AppStatus, secrets: Collection[str]) -> AppStatus:
+    """Masks the messages, and leaves out what only a takeover from Flux would write."""
+    return Mask(secrets=secrets).status(replace(plan, objects=tuple(map(_without_takeover, plan.objects))))
+
+
+def _without_takeover(entry: ChangeSetEntry) -> ChangeSetEntry:
+    """Our labels and our ownership of fields are no part of anybody's change."""
+    if entry.action is not Action.CONFIGURED or entry.hook:
+        return entry
+    changes = tuple(one for one in entry.changes if not (one.path in _OUR_LABELS and one.before is None))
+    if changes or entry.stripped or entry.unverified:
+        return replace(entry, changes=changes)
+    return ChangeSetEntry(entry.id, entry.api_version, Action.UNCHANGED, entry.health, reported=entry.reported)
