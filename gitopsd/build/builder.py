@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from gitopsd.build import flux_dialect
+from gitopsd.build import flux_dialect, post_render
 from gitopsd.build.helm import clock
 from gitopsd.build.helm import render as helm
 from gitopsd.build.kustomize import overlay
@@ -175,4 +175,5 @@ def _scan(app: App, tree: Tree) -> Recipes:
         walk.visit(found.path)
     if spec.chart is not None:
         walk.recipes.append(("helm.chart", helm.scan_chart_from_elsewhere(tree, spec)))
-    return overlay.scan(tree, found.path, spec, helm.without_values_files(walk.recipes, tree, spec))
+    recipes = helm.without_values_files(walk.recipes, tree, spec)
+    return overlay.scan(tree, found.path, spec, post_render.scan(tree, app, recipes))

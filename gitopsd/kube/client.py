@@ -252,13 +252,15 @@ class Writer(_Client):
         request = ApiRequest("status", "PATCH", path, _AS_US, operations, _JSON_PATCH)
         return self.transport.call(request, self.ctx, lambda warning, _: warning)
 
-    def delete(self, resource: Resource, namespace: str, name: str, guard: Guard) -> Json | None:
+    def delete(
+        self, resource: Resource, namespace: str, name: str, guard: Guard, propagation: str = "background"
+    ) -> Json | None:
         """Returns the object if it is still terminating, and None if it is gone."""
         # The options go in the body, which is where the server reads them.
         options = {
             "apiVersion": "v1",
             "kind": "DeleteOptions",
-            "propagationPolicy": "Background",
+            "propagationPolicy": propagation.capitalize(),
             "preconditions": {"uid": guard.uid, "resourceVersion": guard.resource_version},
         }
         reply = self._found(ApiRequest("delete", "DELETE", resource.path(namespace, name), {}, options, _JSON))

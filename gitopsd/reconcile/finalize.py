@@ -183,6 +183,8 @@ def _pruner(
     # The App's objects of a protected kind are marked to be kept, so the guard holds only those that own one.
     guard = PruneGuard.model_validate({"maxPercent": 100, "protectedKinds": txn.stored.protected_kinds})
     rules = PruneRules(destination.owner, deletes, guard, frozenset({services.settings.state_namespace}), 0)
+    if (release := _installed_release(txn.stored)) and release.uninstallation:
+        rules = replace(rules, propagation=release.uninstallation.propagation)
     return Pruner(destination, txn, claims, rules, WaysOut.of(txn.stored.app, is_daemon=True))
 
 

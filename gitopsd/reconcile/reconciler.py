@@ -284,7 +284,7 @@ def _carry_out(
     desired, claims = rendered.desired, _claims(services, task, at, digests)
     keeper = None
     if desired is not None and desired.release is not None:
-        keeper = ReleaseKeeper(desired, task.destination, txn, claims, is_manual=request.manual)
+        keeper = ReleaseKeeper(desired, task.destination, txn, claims, app, is_manual=request.manual)
     plan = diff(task, rendered, decision, claims, keeper)
 
     # 4. Roll it out: apply, run hooks, wait for health, and prune.

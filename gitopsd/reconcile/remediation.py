@@ -90,6 +90,8 @@ def delete(services: Services, app: App, head: SourceRevision, request: Request,
 
     claims = Claims(services, destination, head._replace(is_past=True), 0)
     log = RevisionLog.of_latest(txn.stored.history)
+    if log.release.operation is Operation.UNINSTALL and log.release.uninstallation:
+        rules = replace(rules, propagation=log.release.uninstallation.propagation)
     pruner = partial(Pruner, destination, txn, claims, replace(rules, enabled=True), ways_out)
     try:
         outcome = Uninstaller(app, destination, txn, claims, log, pruner).run(request)

@@ -24,6 +24,7 @@ def delete(
     is_unchanged: Callable[[Json], bool],
     *,
     sensitive: bool,
+    propagation: str = "background",
 ) -> Json | None:
     """Reads the object, checks it with `is_unchanged`, and deletes exactly that version of it.
 
@@ -39,7 +40,7 @@ def delete(
         mask = Mask(secrets=live_secrets(live, None, was_sensitive=sensitive))
         try:
             writer = replace(client.writer, redact=mask.text)
-            return writer.delete(resource, object_id.namespace, object_id.name, Guard.of(live))
+            return writer.delete(resource, object_id.namespace, object_id.name, Guard.of(live), propagation)
         except ApiError as error:
             if error.status != 409:
                 raise ApiError(replace(error.api_status, message=mask.text(error.message))) from None

@@ -45,6 +45,9 @@ class HelmStorage:
             self._read[number] = _decoded(dig(secret, "data", "release"))
         return self._read.get(number)
 
+    def was_read(self, number: int) -> bool:
+        return number in self._read
+
     def check_creation(self, number: int, *, namespace_will_exist: bool) -> None:
         """Raises ClusterError if the server would refuse a new record, whatever that holds."""
         with self._explained("write"):

@@ -29,23 +29,9 @@ def test_fluxs_fields_without_effect_are_named_and_are_no_loss(run):
     assert "hunter2" not in result.text
 
 
-@pytest.mark.parametrize(
-    ("spec", "field"),
-    [
-        ({"install": {"disableWait": True}}, "install.disableWait"),
-        ({"upgrade": {"disableWait": True}}, "install.disableWait"),
-        ({"upgrade": {"disableWaitForJobs": True}}, "upgrade.disableWaitForJobs"),
-        ({"upgrade": {"remediation": {"retries": "many"}}}, "upgrade.remediation.retries"),
-        ({"rollback": {"disableWait": True}}, "rollback.disableWait"),
-        ({"rollback": {"cleanupOnFail": True}}, "rollback.cleanupOnFail"),
-        ({"test": {"enable": True, "timeout": "1h"}}, "test.timeout"),
-        ({"install": {"disableOpenAPIValidation": True}}, "install.disableOpenAPIValidation"),
-        ({"install": {"timeout": "20m"}, "upgrade": {"timeout": "2m"}}, "install.timeout"),
-    ],
-)
-def test_a_helm_option_that_changes_behaviour_is_listed(run, spec, field):
-    result = run(charts(), release(**spec))
-    assert result.lost == {("web", f"spec.{field}")}
+def test_a_helm_option_that_cannot_be_read_is_listed(run):
+    result = run(charts(), release(upgrade={"remediation": {"retries": "many"}}))
+    assert result.lost == {("web", "spec.upgrade.remediation.retries")}
     assert not any(one["passedOver"] for one in result.report["objects"])
 
 

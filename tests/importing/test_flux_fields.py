@@ -66,7 +66,7 @@ def test_only_the_hand_edits_that_each_controller_stripped_are_stripped(run):
     assert "k9s" in result.spec("a")["fieldManagers"]["allow"]
     assert not any(name.startswith("kubectl") for name in result.spec("a")["fieldManagers"]["allow"])
     assert result.spec("web")["fieldManagers"] == {"mode": "report"}
-    assert result.spec("web")["selfHeal"] is False
+    assert result.spec("web")["helm"]["driftDetection"] == "disabled"
 
 
 def test_what_cannot_be_carried_takes_its_users_along_and_nothing_else(run):
@@ -134,7 +134,7 @@ def test_a_releases_failure_handling_is_carried_over(run):
     result = run(charts(), release(test={"enable": True}, timeout="9m", **settings))
     app = result.spec("web")
     del app["helm"]["chart"]
-    assert app["helm"] == {"lifecycle": "release", "test": True} | settings
+    assert app["helm"] == {"lifecycle": "release", "test": True, "driftDetection": "disabled"} | settings
     assert [app.get(key) for key in ("wait", "timeout", "autoRollback", "retryInterval")] == [True, "9m", None, None]
     assert not result.lost
     assert not any(one["passedOver"] for one in result.report["objects"])
@@ -153,7 +153,7 @@ def test_an_actions_own_word_on_failed_tests_wins(run):
     ("spec", "policies"),
     [
         ({}, ("Create", "Create")),
-        ({"install": {"skipCRDs": True}, "upgrade": {"crds": "Skip"}}, ("Skip", "Skip")),
+        ({"install": {"skipCRDs": True}, "upgrade": {"crds": "Skip"}}, ("Create", "Skip")),
         ({"install": {"skipCRDs": True, "crds": "CreateReplace"}}, ("CreateReplace", "Create")),
     ],
 )
@@ -164,19 +164,19 @@ def test_crds_follow_fluxs_policies(run, spec, policies):
     assert not result.lost
 
 
-def test_a_release_that_never_waits_loses_nothing(run):
-    off = {"disableWait": True, "disableWaitForJobs": True}
-    result = run(charts(), release(install=off, upgrade=off, rollback=off | {"timeout": "5m0s"}))
-    assert "wait" not in result.spec("web")
+def test_each_action_keeps_its_own_waits(run):
+    off, tests = {"disableWait": True, "timeout": "1m"}, {"enable": True, "timeout": "1h", "filters": [{"name": "a"}]}
+    result = run(charts(), release(install=off, rollback={"disableWaitForJobs": True}, test=tests))
+    helm = result.spec("web")["helm"]
+    assert (helm["install"], helm["rollback"]) == (off, {"disableWaitForJobs": True})
+    assert (helm["testTimeout"], helm["testFilters"]) == ("1h", [{"name": "a"}])
     assert not result.lost
 
 
-def test_what_could_delete_more_than_flux_did_is_listed_and_left_off(run):
-    tests = {"enable": True, "filters": [{"name": "flaky", "exclude": True}]}
-    result = run(charts(), release(upgrade={"force": True}, test=tests))
+def test_a_forced_upgrade_deletes_nothing(run):
+    result = run(charts(), release(upgrade={"force": True}, rollback={"recreate": True, "cleanupOnFail": True}))
     app = result.spec("web")
-    assert not (app.get("force") or app["helm"]["upgrade"].get("force") or app["helm"].get("test"))
-    assert result.lost == {("web", "spec.upgrade.force"), ("web", "spec.test.filters")}
+    assert not (app.get("force") or app["helm"]["upgrade"].get("force") or result.lost)
 
 
 def test_the_controllers_default_strategy_is_kept(run):
@@ -215,7 +215,7 @@ def test_drift_rules_keep_their_patterns_and_selectors(run):
         rules[1]["target"],
     ]
     assert "selfHeal" not in result.spec("web")
-    assert result.lost == {("web", "spec.driftDetection.ignore[2].paths")}
+    assert result.spec("web")["helm"]["driftExclusions"] == [{}] and not result.lost
 
 
 def test_a_target_path_still_wins_over_inline_values(run):
@@ -224,7 +224,7 @@ def test_a_target_path_still_wins_over_inline_values(run):
         {"kind": "ConfigMap", "name": "values-7gm2kt8b4c"},
     ]
     result = run(charts(), release(values={"db": {"password": "none", "user": None}}, valuesFrom=references))
-    assert result.spec("web")["helm"]["values"] == {"db": {"user": None}}
+    assert result.spec("web")["helm"]["valuesMerging"] == "flux"
     assert result.spec("web")["helm"]["valuesFrom"] == references
     assert result.lost == {("web", "spec.valuesFrom[1].name")}
 

@@ -24,7 +24,7 @@ from gitopsd.build.helm.template import (
 )
 from gitopsd.build.recipe import build_directory
 from gitopsd.core.errors import BuildError
-from gitopsd.core.objects.identity import Json
+from gitopsd.core.objects.identity import Json, dig
 from gitopsd.core.render.helm_release import Position, RenderedRelease
 from gitopsd.core.spec.helm import Helm
 
@@ -55,6 +55,7 @@ def render_release(command: TemplateCommand, settings: Helm, view: ClusterView) 
     templates = sorted((path, data) for path, data in chart.files() if _TEMPLATE.match(path))
     source = hashlib.sha256(repr(templates).encode())
     decisive = [printed["chart"].get("metadata"), printed["chart"].get("values"), printed.get("config")]
+    decisive += [rendering.inputs.force_at] if rendering.inputs.force_at else []
     source.update(orjson.dumps(decisive, option=orjson.OPT_SORT_KEYS))
     with rendering.budget.aside() as budget:
         in_crds = build_of(crds, chart.label, budget, rendering.app.spec.namespace).manifests
@@ -68,6 +69,8 @@ def render_release(command: TemplateCommand, settings: Helm, view: ClusterView) 
         any(_READS_REVISION.search(data) for _, data in (*chart.files(), ("", command.values))),
         frozenset((manifest.body["kind"], manifest.body["metadata"]["name"]) for manifest in in_crds),
         tuple(dict.fromkeys(one.get("kind", "") for one in hooks)),
+        chart="@".join(str(dig(printed, "chart", "metadata", key)) for key in ("name", "version")),
+        force_at=rendering.inputs.force_at,
     )
     return output, release
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from gitopsd.build.helm import clock, loading
-from gitopsd.build.helm.chart import LoadedChart, variation_of
+from gitopsd.build.helm.chart import LoadedChart, unpacked, variation_of
 from gitopsd.build.helm.cluster_view import ClusterView
 from gitopsd.build.helm.differences import notes_on_history, notes_on_hooks
 from gitopsd.build.helm.heartbeats import Lookups, run_recording_lookups
@@ -31,13 +31,14 @@ from gitopsd.core.render.inputs import Capabilities
 from gitopsd.core.render.manifest import Build
 from gitopsd.core.spec.app import AppSpec
 from gitopsd.core.spec.helm import Helm
+from gitopsd.core.syntax.yaml.writer import write_documents
 
 _UNREAD = Capabilities("v1.0.0", ("v1", "v1/Pod"))
 """What helm is told of the cluster for a chart that never asks, so that no change there builds it again."""
 
 
 @dataclass(frozen=True, eq=False)
-class _Release:
+class ChartRecipe:
     """The recipe for one chart with its settings."""
 
     load: Callable[[Rendering], LoadedChart]
@@ -47,13 +48,20 @@ class _Release:
     """None if the App has no Source. `helm.valuesFiles` then names files of the chart itself."""
 
     def render(self, rendering: Rendering) -> Build:
+        return self.render_with_crds(rendering)[0]
+
+    def render_with_crds(self, rendering: Rendering) -> tuple[Build, set[str]]:
+        """Also returns the origins of the manifests that come from crds/."""
         chart, values = rendering.once(self, lambda: self._load_with_values(rendering))
         settings, spec = self.settings, rendering.app.spec
         is_release = settings.lifecycle == "release" and rendering.inputs.has_cluster
+        is_install = not is_release or rendering.inputs.position.is_install
         secrets = chart.secrets | values.secrets
         name = settings.release_name_for(rendering.app.key.name)
-        has_crds = settings.crd_policy(is_install=not is_release or rendering.inputs.position.is_install) != "Skip"
-        command = TemplateCommand(chart, name, values.json, secrets, has_crds, rendering)
+        has_crds = settings.crd_policy(is_install=is_install) != "Skip"
+        skips_schema = settings.install_or_upgrade(is_install=is_install).disable_schema_validation
+        flags = (*values.flags, *(["--skip-schema-validation"] if skips_schema else []))
+        command = TemplateCommand(chart, name, values.json, secrets, has_crds, rendering, flags)
         run = partial(_run, command, settings if is_release else None, rendering)
         output, looked_up = run_recording_lookups(run, self, partial(_texts, command), rendering)
         secrets |= looked_up
@@ -76,11 +84,18 @@ class _Release:
         if spec.release is None:
             on_hooks = () if settings.disable_hooks else map(mask.text, notes_on_hooks(chart.label, hooks))
             notes = (*notes, *notes_on_history(chart), *on_hooks)
-        return replace(built, notes=notes, secrets=frozenset(secrets))
+        crds = {piece.origin(chart.label) for piece in output.pieces if piece.is_in_crds}
+        return replace(built, notes=notes, secrets=frozenset(secrets)), crds
 
     def _load_with_values(self, rendering: Rendering) -> tuple[LoadedChart, Values]:
         chart = self.load(rendering)
-        return chart, Values(self.settings, self._read_values(chart, rendering), rendering)
+        preserves = self.settings.upgrade.preserve_values and not rendering.inputs.position.is_install
+        earlier = rendering.inputs.deployed_values() if preserves else None
+        values = Values(self.settings, self._read_values(chart, rendering), rendering, earlier.given if earlier else {})
+        if earlier is not None:
+            files = {unpacked(path): data for path, data in chart.files()}
+            chart = replace(chart, content=files | {"values.yaml": write_documents([earlier.defaults]).encode()})
+        return chart, values
 
     def _read_values(self, chart: LoadedChart, rendering: Rendering) -> Iterator[tuple[str, bytes]]:
         if self.values_files is not None:
@@ -164,9 +179,9 @@ def without_values_files(recipes: Recipes, tree: Tree, spec: AppSpec) -> Recipes
         return recipes
     # disableHooks and repositories also serve a kustomization's helmCharts.
     is_set = spec.helm.model_dump(exclude_defaults=True, exclude={"disable_hooks", "repositories"})
-    if is_set and not any(isinstance(recipe, _Release) for _, recipe in recipes):
+    if is_set and not any(isinstance(recipe, ChartRecipe) for _, recipe in recipes):
         raise BuildError(f"helm is set, but there is no chart at {shown(spec.path)} and no helm.chart")
-    if spec.release and spec.chart is None and sum(isinstance(recipe, _Release) for _, recipe in recipes) > 1:
+    if spec.release and spec.chart is None and sum(isinstance(recipe, ChartRecipe) for _, recipe in recipes) > 1:
         raise BuildError(f"a release has one chart, but {shown(spec.path)} has several; give each an App of its own")
     claimed = {file.path for file in _values_files(tree, spec)}
     return [(path, recipe) for path, recipe in recipes if path not in claimed]
@@ -178,8 +193,8 @@ def _scan(tree: Tree, directory: str, spec: AppSpec) -> Recipe:
     load = partial(loading.from_directory, scan, shown(directory))
     # With `helm.chart`, the App's settings belong to that chart, and not to this one.
     if spec.helm is None or spec.chart is not None:
-        return _Release(load, Helm(), tree, [])
-    return _Release(load, spec.helm, tree, _values_files(tree, spec))
+        return ChartRecipe(load, Helm(), tree, [])
+    return ChartRecipe(load, spec.helm, tree, _values_files(tree, spec))
 
 
 BUILDER = Builder(matches=lambda directory, spec: directory.has_file("Chart.yaml"), scan=_scan)
@@ -189,4 +204,4 @@ def scan_chart_from_elsewhere(tree: Tree, spec: AppSpec) -> Recipe:
     """Returns the recipe for the chart that `helm.chart` names, which is not in the App's own path."""
     assert spec.helm is not None and spec.helm.chart is not None
     load = partial(loading.from_spec, spec.helm.chart)
-    return _Release(load, spec.helm, tree, _values_files(tree, spec) if spec.source_ref else None)
+    return ChartRecipe(load, spec.helm, tree, _values_files(tree, spec) if spec.source_ref else None)

@@ -47,6 +47,9 @@ class RenderedFile(NamedTuple):
     def is_in_crds(self) -> bool:
         return _IN_CRDS.match(self.path) is not None
 
+    def origin(self, chart_label: str) -> str:
+        return f"{chart_label}/{self.path}".removeprefix("./")
+
 
 def split_by_source(output: bytes) -> list[RenderedFile]:
     """Splits helm's output at its `# Source:` comments."""
@@ -69,7 +72,7 @@ def build_of(
     manifests: dict[object, Manifest] = {}
     notes: list[str] = []
     for piece in sorted(pieces, key=lambda piece: not piece.is_in_crds):
-        origin = f"{label}/{piece.path}".removeprefix("./")
+        origin = piece.origin(label)
         budget.spend(origin, printed=len(piece.text))
         try:
             documents = read_documents(piece.text, max_bytes=MAX_BUILD_BYTES, tally=budget.values(origin))
@@ -126,6 +129,8 @@ class TemplateCommand:
     """The values to mask in helm's messages."""
     include_crds: bool
     rendering: Rendering
+    flags: tuple[str, ...] = ()
+    """Further flags, for each of helm's commands."""
     is_upgrade: bool = False
 
     def run(self, view: ClusterView | None, kube_version: str = "") -> Output:
@@ -150,7 +155,7 @@ class TemplateCommand:
         """Writes the chart below `home`, and runs one of helm's commands on it."""
         program = process.find_program("helm", _HOW_TO_GET, self.rendering.budget.seconds_left(self.chart.label))
         argv = [str(Path(program).absolute()), verb, self.release, str(self.chart.write(home))]
-        argv += [f"--namespace={self.rendering.app.spec.namespace}", *flags, "--values=-"]
+        argv += [f"--namespace={self.rendering.app.spec.namespace}", *flags, *self.flags, "--values=-"]
         if self.chart.traits.foreign_schema:
             argv.append("--skip-schema-validation")
         env = isolated_environment(home) | (env or {})

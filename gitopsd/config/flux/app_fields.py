@@ -107,10 +107,14 @@ def images(holder: Fields) -> list[Json]:
     return [image.pick("name", "newName", "newTag", "digest") for image in holder.children("images")]
 
 
-def ignore_rules(holder: Fields) -> list[Json]:
+def ignore_rules(holder: Fields, whole: list[Json] | None = None) -> list[Json]:
+    """The targets of the rules that ignore whole objects are added to `whole`. Without it, those rules are lost."""
     rules = []
     for rule in holder.children("ignore"):
         target, paths = rule.child("target").pick(*_IDENTITY, *_SELECTORS), rule.texts("paths")
+        if whole is not None and "" in paths:
+            whole.append(target)
+            continue
         if not is_valid_rule(paths):
             rule.lose("paths", "the rule is left out: a path must name a field, a label or an annotation")
             continue

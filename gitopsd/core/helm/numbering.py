@@ -48,6 +48,7 @@ def new_revision(
     *,
     restored: Revision | None,
     has_objects: bool,
+    reset_at: str = "",
 ) -> HelmRevision:
     """Returns what a build that is about to begin is to Helm. `name` is its digest in the history.
 
@@ -76,7 +77,10 @@ def new_revision(
         rendered_as=position,
         restores=restores.number if restores and operation is Operation.ROLLBACK else 0,
         is_takeover=takeover is not None,
-        attempt=_attempts_at(name, entries) + 1,
+        attempt=_attempts_at(name, entries, reset_at) + 1,
+        chart=release.chart,
+        force_at=release.force_at,
+        reset_at=reset_at,
         uid=next((one.uid for one in records if takeover and one.number == number), ""),
     )
 
@@ -86,11 +90,12 @@ def _next_number(records: Sequence[Summary], ours: HelmRevision | None) -> int:
     return max([ours.number if ours else 0, *(record.number for record in records)]) + 1
 
 
-def _attempts_at(name: str, entries: Sequence[Revision]) -> int:
-    """How often in a row the revision has failed. Remediations between the tries do not count."""
+def _attempts_at(name: str, entries: Sequence[Revision], reset_at: str) -> int:
+    """How often in a row the revision has failed since the last reset. Remediations between the tries do not count."""
     for entry in entries:
         if entry.release and entry.release.operation in (Operation.INSTALL, Operation.UPGRADE):
-            return entry.release.attempt if entry.digest == name and entry.release.failed_at else 0
+            is_same = entry.digest == name and entry.release.reset_at == reset_at
+            return entry.release.attempt if is_same and entry.release.failed_at else 0
     return 0
 
 

@@ -25,7 +25,6 @@ DEPLOYED, FAILED, SUPERSEDED = "deployed", "failed", "superseded"
 UNINSTALLING, UNINSTALLED = "uninstalling", "uninstalled"
 INSTALLED = "Install complete"
 _NEXT_DOCUMENT = re.compile(r"^(?=---(?:\s|$))", re.MULTILINE)
-_FLUX_LABELS = ("helm.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/namespace")
 _MARKS = {"labels": (helm.MANAGED_BY,), "annotations": (helm.RELEASE_NAME, helm.RELEASE_NAMESPACE)}
 
 
@@ -153,7 +152,7 @@ def comparable(body: Json) -> Json:
     copy: Json = without_nulls(without_bookkeeping(body), None)
     copy["metadata"].pop("namespace", None)
     copy.pop("status", None)
-    _drop(copy, "labels", _FLUX_LABELS)
+    _drop(copy, "labels", (helm.ORIGIN_NAME, helm.ORIGIN_NAMESPACE))
     for section, keys in _MARKS.items():
         _drop(copy, section, keys)
     return copy

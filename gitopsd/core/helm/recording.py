@@ -92,7 +92,8 @@ def _manifest(printed: ReleaseRecord, applied: Mapping[ObjectId, Json]) -> str:
 
 
 def _is_as_printed(body: Json, printed: Recorded) -> bool:
-    return comparable(printed.body) == comparable(body)
+    origins = {dig(one, "metadata", "labels", helm.ORIGIN_NAME) for one in (printed.body, body)}
+    return len(origins) == 1 and comparable(printed.body) == comparable(body)
 
 
 def _yaml(body: Json, printed: Recorded | None) -> str:

@@ -32,6 +32,8 @@ def response_to_failure(settings: Helm | None, entries: Sequence[Revision]) -> R
     failed = latest.release if latest and latest.release and latest.release.failed_at else None
     if settings is None or failed is None or (policy := _policy(settings, failed)) is None:
         return Response()
+    if failed.reset_at != settings.reset_at:
+        return Response(retry_at=failed.failed_at)
     undo = None
     if policy.strategy.name == "RetryOnFailure":
         retry_at = failed.failed_at + policy.strategy.retry_interval
@@ -86,7 +88,12 @@ def last_deployed(entries: Sequence[Revision]) -> Revision | None:
 
 def uninstallation_of(spec: AppSpec, settings: Helm) -> Uninstallation:
     runs_hooks = Operation.UNINSTALL in settings.operations_with_hooks
-    return Uninstallation(runs_hooks=runs_hooks, keeps_history=settings.uninstall.keep_history, timeout=spec.timeout)
+    return Uninstallation(
+        runs_hooks=runs_hooks,
+        keeps_history=settings.uninstall.keep_history,
+        timeout=settings.uninstall.timeout or spec.timeout,
+        propagation=settings.uninstall.deletion_propagation,
+    )
 
 
 def with_deletion(entries: Sequence[Revision], operation: Operation, trigger: str, now: float) -> tuple[Revision, ...]:
@@ -105,7 +112,7 @@ def with_deletion(entries: Sequence[Revision], operation: Operation, trigger: st
         time=now,
         waiting_since=now,
         trigger=trigger,
-        release=latest.release.but(operation=operation, attempt=1, failed_at=0, status=""),
+        release=latest.release.but(operation=operation, attempt=1, failed_at=0, status="", snapshot=None),
     )
     return history.bounded((entry, *entries))
 

@@ -54,6 +54,7 @@ class Uninstallation(_Stored):
     runs_hooks: bool = True
     keeps_history: bool = False
     timeout: float = 300
+    propagation: str = "background"
 
 
 class HelmRevision(_Stored):
@@ -72,6 +73,11 @@ class HelmRevision(_Stored):
     is_takeover: bool = False
     """Whether another tool had deployed it already. It then has no hooks, and no failure to remediate."""
     attempt: int = 1
+    chart: str = ""
+    """As `NAME@VERSION`."""
+    force_at: str = ""
+    reset_at: str = ""
+    """The App's `helm.forceAt` and `helm.resetAt` at this attempt."""
     failed_at: float = 0
     """When it failed, unless it has gone on since."""
     status: Literal["", "deployed", "failed"] = ""
@@ -85,6 +91,12 @@ class HelmRevision(_Stored):
     seal: str = ""
     """A digest of the record's values and delete hooks, which are read back although others can change them."""
     uninstallation: Uninstallation | None = None
+    snapshot: Json | None = None
+    """For one of Flux's HelmReleases: its record, as `status.history` describes it."""
+
+    @property
+    def is_deployed(self) -> bool:
+        return self.status == "deployed" or self.is_takeover
 
     @property
     def position(self) -> Position:
@@ -258,7 +270,7 @@ def app_at(app: App, revision: Revision) -> App:
         raise BuildError(f"the spec of revision {revision.id} cannot be read by this version") from None
     changes = {name: getattr(then, name) for name in DEPLOYED_FIELDS}
     if then.release and (today := app.spec.release):
-        kept = {name: getattr(today, name) for name in ("rollback", "max_history", "storage_namespace")}
+        kept = {name: getattr(today, name) for name in ("rollback", "max_history", "storage_namespace", "reset_at")}
         changes["helm"] = then.release.model_copy(update=kept)
     spec = app.spec.model_copy(update=changes)
     spec.model_fields_set.difference_update(DEPLOYED_FIELDS - then.model_fields_set)

@@ -86,6 +86,8 @@ class PruneRules:
     is_rollback: bool = False
     lets_go: bool = False
     """What may not be pruned is forgotten, as by Flux. Turning pruning on again then deletes none of it."""
+    propagation: str = "background"
+    """What becomes of the objects that a deleted one owns."""
 
 
 def judge(stale_object: StaleObject, rules: PruneRules) -> Verdict:

@@ -12,6 +12,9 @@ LOG_POLICY = "helm.sh/hook-output-log-policy"
 BEFORE_CREATION = "before-hook-creation"
 MANAGED_BY = "app.kubernetes.io/managed-by"
 RELEASE_NAME, RELEASE_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
+ORIGIN_NAME, ORIGIN_NAMESPACE = "helm.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/namespace"
+"""The labels that name the HelmRelease of an object."""
+_DRIFT_DETECTION = "helm.toolkit.fluxcd.io/driftDetection"
 
 
 class Operation(StrEnum):
@@ -27,6 +30,11 @@ class Operation(StrEnum):
 
 def is_helm_hook(obj: Json) -> bool:
     return dig(obj, "metadata", "annotations", HOOK) is not None
+
+
+def disables_drift_detection(obj: Json) -> bool:
+    values = (dig(obj, "metadata", section, _DRIFT_DETECTION) for section in ("labels", "annotations"))
+    return any(str(value).lower() == "disabled" for value in values)
 
 
 def words_of(obj: Json, annotation: str) -> list[str]:

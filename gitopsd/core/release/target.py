@@ -156,6 +156,8 @@ def select_target(
         is_wanted = spec.release is not None if pin.is_remediation else spec.auto_rollback
         is_retried = pin.awaits_retry(inventory.history) and now >= pin.retry_at
         is_retried &= spec.mode != "manual" or request.manual
+        failed = pin.avoids.release
+        is_retried |= bool(pin.is_remediation and spec.release and failed and failed.reset_at != spec.release.reset_at)
         ends_pin = not is_wanted or is_retried or head_differs(pin.avoids) is True
     if pin is not None and not ends_pin:
         return Selection(_at_pin(spec, request, pin), pin=pin)

@@ -267,7 +267,8 @@ def _desired(
         wave, hook = wave_of(body), hook_of(body)
     else:
         settings, is_install = release.settings, release.position.is_install
-        wave, hook = wave_in_release(body), hook_in_release(body, settings.operations_with_hooks, tests=settings.test)
+        wave = wave_in_release(body)
+        hook = hook_in_release(body, settings.operations_with_hooks, tests=settings.runs_test(name))
         outlives = helm.is_helm_hook(body) or (body["kind"], name) in release.crds
         if hook is None and not outlives:
             helm.add_marks(body, release.name, release.namespace)

@@ -17,6 +17,12 @@ class Position(NamedTuple):
     is_install: bool = True
 
 
+class RecordedValues(NamedTuple):
+    given: Json
+    defaults: Json
+    """Those of the chart."""
+
+
 class Takeover(NamedTuple):
     """Says that a release which someone else made already deploys what the build does."""
 
@@ -41,6 +47,9 @@ class RenderedRelease:
     """The kind and name of each object that comes from a crds/ directory."""
     hook_kinds: tuple[str, ...] = ()
     """The kinds of its hooks, in the order in which Helm sorts kinds."""
+    chart: str = ""
+    """As `NAME@VERSION`."""
+    force_at: str = ""
     takeover: Takeover | None = None
     basis: object = None
     """For a build that would be a new revision: the state of the release's history that gave it its position."""

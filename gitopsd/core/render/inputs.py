@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from gitopsd.core.objects.identity import Json, Key, ObjectId
 from gitopsd.core.render.artifact import Artifact
-from gitopsd.core.render.helm_release import Position
+from gitopsd.core.render.helm_release import Position, RecordedValues
 from gitopsd.core.spec.chart import ChartOptions, ChartRepository, ChartSpec
 
 
@@ -132,8 +132,15 @@ class BuildInputs(Protocol):
     def position(self) -> Position:
         """Where in its history a Helm release is to be rendered."""
 
+    @property
+    def force_at(self) -> str:
+        """The last `helm.forceAt` that a Helm release has had."""
+
     def recorded_values(self) -> Json | None:
         """For an earlier revision of a Helm release, returns the values in its record, if that is still there."""
+
+    def deployed_values(self) -> RecordedValues | None:
+        """Returns the values in the record of the deployed revision of a Helm release."""
 
     def recorded_object(self, object_id: ObjectId) -> Json | None:
         """Returns an object as the record of the App's Helm release has it."""

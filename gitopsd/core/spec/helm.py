@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from gitopsd.core.objects.helm import Operation
+from gitopsd.core.spec.building import PatchTarget
 from gitopsd.core.spec.chart import ChartRepository, ChartSpec, check_chart_repository, place_of
 from gitopsd.core.spec.common import (
     Count,
@@ -13,9 +14,12 @@ from gitopsd.core.spec.common import (
     Name,
     NamespaceName,
     ObjectName,
+    Seconds,
 )
-from gitopsd.core.spec.helm_release import CrdPolicy, Install, Rollback, Uninstall, Upgrade
+from gitopsd.core.spec.helm_release import CrdPolicy, HookFilter, Install, PostRenderer, Rollback, Uninstall, Upgrade
+from gitopsd.core.syntax import go_regex
 from gitopsd.core.syntax.helm_set_path import parse_value_path
+from gitopsd.core.syntax.label_selector import check_selector
 
 LONGEST_RELEASE_NAME = 53
 
@@ -31,6 +35,14 @@ def _release_name(text: str) -> str:
     return text
 
 
+def _usable_target(target: PatchTarget) -> PatchTarget:
+    for pattern in filter(None, (target.group, target.version, target.kind, target.namespace, target.name)):
+        go_regex.compiled(pattern)
+    for selector in filter(None, (target.label_selector, target.annotation_selector)):
+        check_selector(selector)
+    return target
+
+
 class ValuesReference(Model):
     kind: Literal["ConfigMap", "Secret"]
     name: ObjectName
@@ -39,6 +51,8 @@ class ValuesReference(Model):
     """The key holds one value, which goes to this path, as with `helm --set`."""
     optional: bool = False
     """Go on if the object or the key is missing."""
+    literal: bool = False
+    """With targetPath: the value is text, whatever it looks like."""
 
 
 class Helm(Model):
@@ -51,6 +65,12 @@ class Helm(Model):
     values: dict[str, Any] = Field(default={}, repr=False)
     """Win over valuesFrom, which wins over valuesFiles."""
     values_from: tuple[ValuesReference, ...] = ()
+    values_merging: Literal["layered", "flux"] = "layered"
+    """With `flux`, a targetPath reaches into the inline values, and its value is read wholly as by `helm --set`."""
+    post_renderers: tuple[PostRenderer, ...] = ()
+    """Edits to what the templates render, one after the other. They leave crds/ alone."""
+    post_render_strategy: Literal["combined", "separate", "nohooks"] = "combined"
+    """Whether postRenderers get the hooks with the other objects, in a run of their own, or not at all."""
     skip_crds: bool = False
     """Leave out the chart's crds/ directories."""
     disable_hooks: bool = False
@@ -64,6 +84,18 @@ class Helm(Model):
     """Whether the chart means what it means to `helm template`, or to `helm upgrade --install`."""
     test: bool = False
     """With release: run the chart's tests after each install and upgrade."""
+    test_filters: tuple[HookFilter, ...] = ()
+    """With release: the tests to leave out and, if any entry is not an exclusion, the only ones to run."""
+    test_timeout: Seconds | None = None
+    """With release: how long each test is waited for. Default: the App's timeout."""
+    drift_detection: Literal["enabled", "warn", "disabled"] | None = None
+    """With release: whether drift is repaired, noted or left until the next upgrade, as in Flux."""
+    drift_exclusions: tuple[Annotated[PatchTarget, AfterValidator(_usable_target)], ...] = ()
+    """With driftDetection: the objects whose drift is left until the next upgrade."""
+    force_at: str = ""
+    """With release: a new text here makes an upgrade, although nothing else has changed."""
+    reset_at: str = Field(default="", exclude=True)  # It has no part in what is built.
+    """With release: any change of this text gives a revision that has failed all of its tries again."""
     storage_namespace: NamespaceName | None = None
     """With release: where Helm's records are kept. Default: the release's namespace."""
     max_history: Count = 5
@@ -73,7 +105,7 @@ class Helm(Model):
     upgrade: Upgrade = Upgrade()
     """With release: the same for an upgrade."""
     rollback: Rollback = Rollback()
-    """With release: the hooks of a rollback."""
+    """With release: the hooks and waits of a rollback."""
     uninstall: Uninstall = Uninstall()
     """With release: the hooks and records of an uninstall."""
 
@@ -120,10 +152,30 @@ class Helm(Model):
         }
         return {operation for operation, is_disabled in disabled.items() if not (is_disabled or self.disable_hooks)}
 
+    def install_or_upgrade(self, *, is_install: bool) -> Install | Upgrade:
+        return self.install if is_install else self.upgrade
+
+    def settings_of(self, operation: Operation) -> Install | Upgrade | Rollback:
+        if operation is Operation.ROLLBACK:
+            return self.rollback
+        return self.install_or_upgrade(is_install=operation is Operation.INSTALL)
+
+    def timeout_of(self, operation: Operation, *, is_testing: bool) -> float | None:
+        """Returns None if the App's own timeout counts."""
+        if is_testing:
+            return self.test_timeout
+        return self.uninstall.timeout if operation is Operation.UNINSTALL else self.settings_of(operation).timeout
+
+    def runs_test(self, name: str) -> bool:
+        only = {one.name for one in self.test_filters if not one.exclude}
+        is_excluded = any(one.exclude and one.name == name for one in self.test_filters)
+        return self.test and not is_excluded and (name in only or not only)
+
     def crd_policy(self, *, is_install: bool) -> CrdPolicy:
-        if self.skip_crds:
-            return "Skip"
-        return self.install.crds if is_install else self.upgrade.crds
+        return "Skip" if self.skip_crds else self.install_or_upgrade(is_install=is_install).crds
 
 
-_RELEASE_FIELDS = ("test", "storage_namespace", "max_history", "install", "upgrade", "rollback", "uninstall")
+_RELEASE_FIELDS = (
+    *("test", "test_filters", "test_timeout", "drift_detection", "drift_exclusions", "force_at", "reset_at"),
+    *("storage_namespace", "max_history", "install", "upgrade", "rollback", "uninstall"),
+)

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from gitopsd.core.spec.building import CommonMetadata, Image, Patch
 from gitopsd.core.spec.common import Model, Seconds, duration
 
 CrdPolicy = Literal["Skip", "Create", "CreateReplace"]
@@ -36,31 +37,70 @@ class UpgradeRemediation(InstallRemediation):
     """How a failed upgrade is remediated. A failed install is always uninstalled."""
 
 
-class Install(Model):
+class ActionSettings(Model):
+    """What an install, an upgrade and a rollback have in common."""
+
+    disable_hooks: bool = False
+    timeout: Seconds | None = None
+    """How long each hook, and then health, is waited for. Default: the App's timeout."""
+    disable_wait: bool = False
+    """Wait for no object's health, even if the App does otherwise."""
+    disable_wait_for_jobs: bool = False
+    """Wait for no Job, other than hooks."""
+
+
+class Rollback(ActionSettings):
+    pass
+
+
+class _Rendering(ActionSettings):
+    disable_schema_validation: bool = False
+    """Do not check the values against the chart's values.schema.json."""
+    disable_take_ownership: bool = False
+    """Refuse an existing object that lacks the release's marks."""
+    strategy: Strategy = Strategy()
+
+
+class Install(_Rendering):
     crds: CrdPolicy = "Create"
     """What is done with the chart's crds/ directories."""
-    disable_hooks: bool = False
-    strategy: Strategy = Strategy()
     remediation: InstallRemediation = InstallRemediation()
 
 
-class Upgrade(Model):
+class Upgrade(_Rendering):
     crds: CrdPolicy = "Skip"
     """What is done with the chart's crds/ directories."""
-    disable_hooks: bool = False
     force: bool = False
     """Recreate an object whose immutable field the upgrade changes."""
     cleanup_on_fail: bool = False
     """Delete the objects that a failed upgrade created."""
-    strategy: Strategy = Strategy()
+    preserve_values: bool = False
+    """Start from the values and the defaults of the deployed revision, as `helm upgrade --reuse-values` does."""
     remediation: UpgradeRemediation = UpgradeRemediation()
-
-
-class Rollback(Model):
-    disable_hooks: bool = False
 
 
 class Uninstall(Model):
     disable_hooks: bool = False
     keep_history: bool = False
     """Keep the release's records, with the last one marked as uninstalled."""
+    timeout: Seconds | None = None
+    """How long each hook is waited for. Default: the App's timeout."""
+    deletion_propagation: Literal["background", "foreground", "orphan"] = "background"
+    """What becomes of the objects that the deleted ones own, such as Pods."""
+
+
+class HookFilter(Model):
+    name: str
+    """The name of a test's object."""
+    exclude: bool = False
+
+
+class KustomizeEdits(Model):
+    patches: tuple[Patch, ...] = ()
+    images: tuple[Image, ...] = ()
+
+
+class PostRenderer(Model):
+    kustomize: KustomizeEdits = KustomizeEdits()
+    common_metadata: CommonMetadata = CommonMetadata()
+    """Labels and annotations that are added after those edits."""

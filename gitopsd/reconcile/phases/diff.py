@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fields.fieldset import fields, render
@@ -34,6 +34,7 @@ from gitopsd.reconcile.phases.load import Task
 from gitopsd.reconcile.phases.render import unchanged_entry
 from gitopsd.reconcile.result import earliest
 from gitopsd.reconcile.steps.apply import subject_of
+from gitopsd.reconcile.steps.drift_detection import DriftDetection
 from gitopsd.reconcile.steps.flux_inventory import take_up
 from gitopsd.reconcile.steps.guard import WriteGuard
 from gitopsd.reconcile.steps.helm_release import ReleaseKeeper
@@ -95,6 +96,9 @@ class Differ:
         self._begun = begun(stored.history, self._digests)
         self._is_applied = stored.applied == self._digests.deployment_and_policy
         self._validates_hooks = decision.mode is Mode.SYNC and self._begun is None
+        is_rolled_out = self._is_applied or decision.mode is Mode.REPAIR or bool(self._begun and self._begun.finished)
+        is_takeover = self._desired.release is not None and self._desired.release.takeover is not None
+        self._drift = DriftDetection(self._context, is_rolled_out, is_takeover)
 
         self._guard = WriteGuard(
             self._destination,
@@ -160,6 +164,8 @@ class Differ:
 
     def follow_release(self, keeper: ReleaseKeeper) -> None:
         keeper.call_off_uninstall()
+        if keeper.overrules_helm():
+            self._drift = replace(self._drift, is_rolled_out=False)
         if note := keeper.yields_to_helm(self._begun):
             self._notes, self._is_overtaken = (*self._notes, note), True
         else:
@@ -172,6 +178,7 @@ class Differ:
             record = wanted(self._records.get(object_id), item, scaled_by_build=object_id in self._desired.scaled)
             self._records[object_id] = record
             may_skip = self._request.scope is not Scope.EVERYTHING and record.manifest == item.digest
+            may_skip = may_skip and not self._drift.may_hide_drift(record)
             if may_skip and (entry := unchanged_entry(self._destination, self._digests, object_id, record)):
                 self._unchanged[object_id] = entry
             else:
@@ -343,7 +350,9 @@ class Differ:
             return plan_in_new_namespace(self._context, subject, _STAND_IN_NAMESPACE, validate=self._validates)
         # Without validation, a guess that proves wrong would reach the write; so guess only for what is new to us.
         validate = self._validates or bool(record.uid)
-        plan = diff_object(self._context, subject, probably_absent=self._is_unlabelled(desired.id), validate=validate)
+        is_absent = self._is_unlabelled(desired.id)
+        diff_in = partial(diff_object, subject=subject, probably_absent=is_absent, validate=validate)
+        plan = self._drift.plan(desired, record, diff_in)
         status = plan.api_status
         if status is not None and status.status == 404 and not status.lacks_namespace(desired.id.namespace):
             # What discovery remembers may be older than the deletion of a CRD.

@@ -138,7 +138,7 @@ class _Rollout:
                 found = self._waiter.assess(checks_of(entries))
                 return self._waiter.halt_unless_healthy(found, f"wave {wave}", Reason.HEALTH_CHECK_FAILED)
             case rollout.AwaitHealth(of_everything, before):
-                own = checks_of(changes.entries()) if of_everything else []
+                own = self._waiter.awaited(changes.entries()) if of_everything else []
                 found = self._waiter.assess([*own, *destination.cluster.health.named_by(self._app, destination.client)])
                 halt = self._waiter.halt_unless_healthy(found, "health", Reason.HEALTH_CHECK_FAILED)
                 if halt is not None and halt.state == "failed" and before is HookPhase.POST_SYNC:
@@ -203,7 +203,7 @@ class _Rollout:
     def _poll(self, message: str) -> Halt:
         """No watch tells of what is awaited. The pauses grow with the wait, as each reconcile may need a build."""
         left = self._waiter.seconds_left() or 0
-        self._waiter.wake_in(min(max((self._app.spec.timeout - left) / 4, _SHORTEST_POLL), _LONGEST_POLL, left))
+        self._waiter.wake_in(min(max((self._waiter.timeout - left) / 4, _SHORTEST_POLL), _LONGEST_POLL, left))
         return Halt(Reason.PROGRESSING, shorten(message))
 
     def _begin(self) -> None:

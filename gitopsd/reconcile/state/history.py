@@ -10,6 +10,7 @@ from gitopsd.core.health.status import Health
 from gitopsd.core.inventory import history
 from gitopsd.core.inventory.history import HelmRevision, HookRun, Renewed, Revision
 from gitopsd.core.objects.hooks import HookPhase
+from gitopsd.core.objects.identity import Json
 from gitopsd.core.release import probation
 from gitopsd.core.release.digests import RevisionDigests
 from gitopsd.core.render.inputs import InputKind
@@ -75,6 +76,12 @@ class RevisionLog:
     def note_release(self, **changes: Any) -> None:
         self._update(release=self.release.but(**changes))
 
+    def note_snapshot(self, number: int, snapshot: Callable[[Revision], Json]) -> None:
+        """Describes anew the record with this number, in the latest entry that is about it."""
+        entry = next((one for one in self.entries if one.release and one.release.number == number), None)
+        if entry is not None and entry.release is not None:
+            self._replace(entry, entry.but(release=entry.release.but(snapshot=snapshot(entry))))
+
     def note_failure(self, message: str) -> None:
         self._update(result="Failed", message=message)
 
@@ -116,6 +123,13 @@ class HistoryRecorder(RevisionLog):
             self._replace(current, self._restated(current).but(release=release))
         if self._txn.stored.moved:
             self._txn.stored = replace(self._txn.stored, moved=False)
+
+    def retry(self) -> None:
+        """After a change of `helm.resetAt`, this is the first attempt again."""
+        super().retry()
+        settings, release = self._build.app.spec.release, self.begun.release
+        if settings is not None and release is not None and release.reset_at != settings.reset_at:
+            self.note_release(attempt=1, reset_at=settings.reset_at)
 
     def note_renewal(self, trigger: str, changes: tuple[str, ...]) -> None:
         renewed = Renewed(time=time.time(), trigger=trigger, changes=changes)

@@ -5,22 +5,25 @@ A record is written only once its revision is deployed or has failed, so no cras
 
 import contextlib
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from gitopsd.core.errors import ClusterError
 from gitopsd.core.helm import numbering, recording
-from gitopsd.core.helm.record import DEPLOYED, FAILED, SUPERSEDED, UNINSTALLED, UNINSTALLING
+from gitopsd.core.helm.record import DEPLOYED, FAILED, SUPERSEDED, UNINSTALLED, UNINSTALLING, ReleaseRecord
+from gitopsd.core.helm.snapshots import snapshot_of
 from gitopsd.core.inventory.history import HelmRevision, Revision, deployed
 from gitopsd.core.inventory.inventory import Record
 from gitopsd.core.masking import Mask
 from gitopsd.core.objects import helm, kinds
-from gitopsd.core.objects.identity import NAMESPACE, ObjectId, dig, owner_of
+from gitopsd.core.objects.identity import NAMESPACE, Json, ObjectId, dig, owner_of
 from gitopsd.core.plan.object_plan import ObjectPlan
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.digests import RevisionDigests
 from gitopsd.core.release.target import begun
 from gitopsd.core.render.desired import DesiredSet
+from gitopsd.core.spec.app import App
 from gitopsd.reconcile.claims import Claims
 from gitopsd.reconcile.destination import Destination
 from gitopsd.reconcile.state.history import HistoryRecorder
@@ -37,11 +40,12 @@ class ReleaseKeeper:
         destination: Destination,
         txn: InventoryTransaction,
         claims: Claims,
+        app: App,
         *,
         is_manual: bool,
     ) -> None:
-        self._is_manual = is_manual
-        assert desired.release is not None
+        assert desired.release is not None and app.spec.release is not None
+        self._is_manual, self._app, self._settings = is_manual, app, app.spec.release
         self._desired, self._release = desired, desired.release
         self._destination, self._txn, self._claims = destination, txn, claims
         self._storage = HelmStorage(destination.client, self._release.storage_namespace, self._release.name)
@@ -56,6 +60,11 @@ class ReleaseKeeper:
             return ""
         advice = "to go back to Git's, trigger the App by name"
         return f"someone has made revision {records[-1].number} of the Helm release; {advice}"
+
+    def overrules_helm(self) -> bool:
+        """Whether a person has asked for Git's revision, where the last one is someone else's."""
+        records = self._storage.summaries()
+        return self._is_manual and bool(records) and not numbering.is_known(records[-1], self._txn.stored.history)
 
     def call_off_uninstall(self) -> None:
         """Has the delete hooks pruned that are still running, now that the App is back."""
@@ -105,8 +114,8 @@ class ReleaseKeeper:
         stored, release, records = self._txn.stored, self._release, self._storage.summaries()
         ours = numbering.release_of(begun(stored.history, digests), release.name, release.namespace)
         if ours is not None and ours.position == release.position and not stored.moved:
-            if self._is_manual and records and not numbering.is_known(records[-1], stored.history):
-                return ours.but(number=max(ours.number, records[-1].number + 1))  # It overrules that revision.
+            if self.overrules_helm():
+                return ours.but(number=max(ours.number, records[-1].number + 1))
             return ours
         # What an uninstall leaves behind is no sign of a running release.
         has_objects = any(
@@ -116,9 +125,22 @@ class ReleaseKeeper:
             if kinds.stage_of(object_id) != kinds.DEFINITIONS
         )
         entries = () if stored.moved else stored.history
+        if self._settings.install_or_upgrade(is_install=release.position.is_install).disable_take_ownership:
+            self._refuse_others_objects(plans.values())
+        name, reset_at = digests.deployment, self._settings.reset_at
         return numbering.new_revision(
-            release, records, entries, digests.deployment, restored=restored, has_objects=has_objects
+            release, records, entries, name, restored=restored, has_objects=has_objects, reset_at=reset_at
         )
+
+    def _refuse_others_objects(self, plans: Iterable[ObjectPlan]) -> None:
+        release, reader = self._release, self._destination.client.reader
+        for item in (plan.desired for plan in plans if plan.live and not self._txn.records[plan.desired.id].uid):
+            if item.outlives or item.resource is None:
+                continue
+            live = reader.get(item.resource, item.id.namespace, item.id.name)
+            if live is not None and not helm.is_marked(live, release.name, release.namespace):
+                message = f"{item.id} exists without the marks of the release {release.name}"
+                raise ClusterError(f"{message}, and disableTakeOwnership is set", reason=Reason.VALIDATION_FAILED)
 
     def check(self, revision: HelmRevision, new_namespaces: set[str]) -> None:
         """Raises ClusterError before anything is written, if the revision's record could not be."""
@@ -153,6 +175,8 @@ class ReleaseKeeper:
         elif (last.status, release.content) != (status, content):
             self._put(history, last.number, status, failure, held, content)
         self._close_earlier(status)
+        if self._app.provenance.is_flux:
+            self._take_snapshots(history)
         if status == DEPLOYED:
             self._forget_former_names(history)
         history.note_release(is_recorded=True)
@@ -172,9 +196,24 @@ class ReleaseKeeper:
         standing = {object_id: found.body for object_id in held if before and (found := before.find(object_id))}
         contents = recording.contents_of(self._desired, runs, standing)
         record = recording.record_of(contents, entry.but(release=release), first_deployed, failure)
+        # A handback gives our fields to helm-controller, which then goes on applying as the record says.
+        if self._app.provenance.is_flux and (method := before.json.get("apply_method") if before else "ssa"):
+            record = ReleaseRecord(record.json | {"apply_method": method})
         written = self._storage.write(number, record, numbering.stamp_of(entry))
         seal = record.seal(self._destination.digest)
         history.note_release(number=number, status=status, content=content, uid=written.uid, seal=seal)
+
+    def _take_snapshots(self, history: HistoryRecorder) -> None:
+        """Describes the last record, and any other that this reconcile has had to read, as it may have amended it."""
+        tracks_digest = self._settings.chart is not None and self._settings.chart.track_digest
+
+        def snapshot(record: ReleaseRecord, entry: Revision) -> Json:
+            return snapshot_of(record, f"sha256:{entry.chart_commit}" if tracks_digest else "")
+
+        records = self._storage.summaries()
+        for number in (one.number for one in records if one is records[-1] or self._storage.was_read(one.number)):
+            if (record := self._storage.read(number)) is not None:
+                history.note_snapshot(number, partial(snapshot, record))
 
     def _close_earlier(self, status: str) -> None:
         for summary in self._storage.summaries()[:-1]:

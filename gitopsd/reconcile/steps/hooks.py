@@ -28,6 +28,7 @@ from gitopsd.core.release.target import begun
 from gitopsd.core.render.desired import RUN_TO_AN_END, Desired, DesiredSet
 from gitopsd.core.spec.app import PROTECTED_KINDS, App
 from gitopsd.core.status import Action, ChangeSetEntry
+from gitopsd.core.syntax.duration import format_duration
 from gitopsd.core.text import shorten
 from gitopsd.kube.client import ABSENT, Guard
 from gitopsd.kube.errors import ApiError
@@ -335,7 +336,7 @@ class HookRunner:
         left, (check, hook) = self._waiter.seconds_left(), next(iter(unfinished.items()))
         if left is None or left > 0 or phase is HookPhase.SYNC_FAIL:
             return self._waiter.halt_unless_healthy(found, f"the {self._event(phase, hook)} hook", Reason.HOOK_FAILED)
-        message = "it did not end within the App's timeout"
+        message = f"it did not end within the timeout of {format_duration(self._waiter.timeout)}"
         if found[check].message:
             message += f" ({found[check].message})"
         run = self._run_of(phase, hook).but(state="failed", message=message)

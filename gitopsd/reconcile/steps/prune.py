@@ -414,7 +414,14 @@ class Pruner:
 
         try:
             sensitive = self._records[object_id].sensitive
-            left = delete(self._client, self._resources[object_id], object_id, is_unchanged, sensitive=sensitive)
+            left = delete(
+                self._client,
+                self._resources[object_id],
+                object_id,
+                is_unchanged,
+                sensitive=sensitive,
+                propagation=self._rules.propagation,
+            )
         except ChangedError:
             self._result.retry = True
             self._report(object_id, Action.SKIPPED, "changed hands or markers just now, and is judged again")

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.inventory import Record
-from gitopsd.core.objects.identity import ObjectId
+from gitopsd.core.objects.hooks import HookPhase
+from gitopsd.core.objects.identity import JOB, ObjectId
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.rollout import Halt
 from gitopsd.core.spec.app import App
@@ -57,6 +58,26 @@ class HealthWaiter:
         """What was assessed. A change in the health of any of these calls for another reconcile."""
         self.wake_at: float | None = None
 
+    @property
+    def timeout(self) -> float:
+        """That of the App, unless its Helm release has one for what is being done."""
+        spec, current = self._app.spec, self._history.current
+        if spec.release is None or current is None or current.release is None:
+            return spec.timeout
+        is_testing = any(name.startswith(HookPhase.TEST) for name in current.hooks)
+        return spec.release.timeout_of(current.release.operation, is_testing=is_testing) or spec.timeout
+
+    def awaited(self, entries: Iterable[ChangeSetEntry]) -> list[Check]:
+        """Returns those of the App's own objects that a wait for health is about."""
+        settings, current, checks = self._app.spec.release, self._history.current, checks_of(entries)
+        if settings is None or current is None or (release := current.release) is None:
+            return checks
+        action = settings.settings_of(release.operation)
+        # Flux waits only while it acts on a release. What fails later holds up neither it nor its dependents.
+        if action.disable_wait or (self._app.provenance.is_flux and release.is_deployed):
+            return []
+        return [check for check in checks if not (action.disable_wait_for_jobs and check.id.group_kind == JOB)]
+
     def assess(self, checks: Iterable[Check]) -> dict[Check, Assessment]:
         found, verdict = assess(self._app, self._changes, self._records, checks)
         self.verdicts.append(verdict)
@@ -78,7 +99,7 @@ class HealthWaiter:
         if left is None or is_in_vain:
             return Halt(Reason.UNHEALTHY, shorten(f"not healthy: {names}"), "unhealthy")
         if left <= 0:
-            timeout = format_duration(self._app.spec.timeout)
+            timeout = format_duration(self.timeout)
             return Halt(failure, shorten(f"gave up waiting for {what} after {timeout}: {names}"), "failed")
         self.wake_in(left)
         return Halt(Reason.PROGRESSING, shorten(f"waiting for {what}: {names}"))
@@ -91,11 +112,11 @@ class HealthWaiter:
         return now.trouble.tried_at < current.time - _CLOCK_TOLERANCE
 
     def seconds_left(self) -> float | None:
-        """How much of the App's timeout the rollout has left. None if no rollout is under way."""
+        """How much of the timeout the rollout has left. None if no rollout is under way."""
         current = self._history.current
         if current is None or (current.finished and current.was_healthy):
             return None
-        return current.waiting_since + self._app.spec.timeout - time.time()
+        return current.waiting_since + self.timeout - time.time()
 
     def wake_in(self, seconds: float) -> None:
         self.wake_at = earliest(self.wake_at, time.monotonic() + seconds)

@@ -16,9 +16,9 @@ from gitopsd.core.inventory import history
 from gitopsd.core.inventory.history import Revision
 from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.digest import Digester
-from gitopsd.core.objects.identity import Json, ObjectId
+from gitopsd.core.objects.identity import Json, ObjectId, dig
 from gitopsd.core.render.desired import DesiredSet
-from gitopsd.core.render.helm_release import Position
+from gitopsd.core.render.helm_release import Position, RecordedValues
 from gitopsd.core.spec.app import App
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.state.helm_storage import HelmStorage
@@ -47,6 +47,9 @@ class HelmHistory:
         self._entries = () if self._is_elsewhere else inventory.history
         self._latest = history.deployed(self._entries)
         self._storage = HelmStorage(client, settings.storage_namespace or self._namespace, self._name)
+        standing = past or (self._pin.avoids if self._pin else None) or self._latest
+        self.force_at = settings.force_at or (standing.release.force_at if standing and standing.release else "")
+        """Dropping `helm.forceAt` is no upgrade."""
         self.position = Position()
         """That of the render which is under way."""
 
@@ -100,13 +103,27 @@ class HelmHistory:
 
     def values(self) -> Json | None:
         """For an earlier revision, returns the values in its record, unless someone has changed them there."""
+        record = self._past_record()
+        return record.values if record else None
+
+    def deployed_values(self) -> RecordedValues | None:
+        """Returns those that `upgrade.preserveValues` starts from. An earlier revision starts from its own."""
+        records = self._storage.summaries()
+        candidates = [one for one in records if one.status == DEPLOYED] or records
+        last = self._storage.read(candidates[-1].number) if candidates and self._past is None else None
+        if (record := last or self._past_record()) is None:
+            return None
+        defaults = dig(record.json, "chart", "values")
+        return RecordedValues(record.values, defaults if isinstance(defaults, dict) else {})
+
+    def _past_record(self) -> ReleaseRecord | None:
         if (past := self._past) is None:
             return None
         same = (entry for entry in (*self._entries, past) if entry.digest == past.digest)
         for release in filter(None, (entry.release for entry in same)):
             record = self._storage.read(release.number)
             if record is not None and record.seal(self._digest) == release.seal:
-                return record.values
+                return record
         return None
 
     def recorded(self, object_id: ObjectId, *, if_dropped: bool) -> Json | None:

@@ -21,7 +21,7 @@ from gitopsd.core.objects.identity import Json, Key, ObjectId, group_of
 from gitopsd.core.objects.resource import CRDS, Resource
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact
-from gitopsd.core.render.helm_release import Position
+from gitopsd.core.render.helm_release import Position, RecordedValues
 from gitopsd.core.render.inputs import REVISION, Capabilities, Chart, ChartRequest, InputDigests, InputKey, InputKind
 from gitopsd.core.render.normalize import schema_in
 from gitopsd.core.spec.access import OWN
@@ -462,10 +462,17 @@ class InputRecorder:
     def position(self) -> Position:
         return self.release.position if self.release else Position()
 
+    @property
+    def force_at(self) -> str:
+        return self.release.force_at if self.release else ""
+
     def recorded_values(self) -> Json | None:
         if (values := self.release.values() if self.release else None) is not None:
             self.input_digests.update(self._build_request.recorded_inputs)
         return values
+
+    def deployed_values(self) -> RecordedValues | None:
+        return self.release.deployed_values() if self.release else None
 
     def recorded_object(self, object_id: ObjectId, *, if_dropped: bool = False) -> Json | None:
         return self.release.recorded(object_id, if_dropped=if_dropped) if self.release else None

@@ -106,7 +106,10 @@ def without_ignored(context: DiffContext, subject: DiffSubject, existing: Existi
     """
     desired, manifest = subject.desired, subject.desired.body()
     legacy_of(context, subject, existing, manifest).add_to(manifest)
-    pointers = remove_placeholders(manifest) + desired.pointers(context.spec.ignore)
+    # With `helm.driftDetection`, the rules are only about drift, and an upgrade that changes the object sets it all.
+    is_changed = subject.record is not None and subject.record.manifest not in ("", desired.digest)
+    sets_all = is_changed and context.spec.release is not None and context.spec.release.drift_detection is not None
+    pointers = remove_placeholders(manifest) + ([] if sets_all else desired.pointers(context.spec.ignore))
     drops_replicas = _REPLICAS_FIELD in our_paths(existing.entries) and not holds(manifest, _REPLICAS_FIELD)
     if subject.scaled or (drops_replicas and context.scaled_by_another_app(desired.id)):
         pointers.append(REPLICAS)

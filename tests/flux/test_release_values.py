@@ -1,0 +1,80 @@
+"""`helm.valuesMerging: flux`, beside the values that the real CLI prints for the same HelmRelease."""
+
+import pytest
+import yaml
+
+from gitopsd.build.helm.flux_values import FluxValues
+
+INLINE = {"top": "inline", "db": {"password": "inline"}, "servers": [{"host": "db"}], "text": "x", "nothing": None}
+# Each reference is a map of values, or a path with its text.
+CASES = [
+    [("servers[0].password", "secret"), ("top", "set"), ("db.password", "set"), ("db.user", "set")],
+    [{"db": {"port": 1}, "servers": ["a"]}, ("db.password", "set"), ("servers[2].host", "far"), {"later": {"a": 1}}],
+    [("new.a", "set"), {"new": {"a": "later"}, "db": {"password": "later"}}, ("grid[1][1]", "x"), (r"a\.b", "1")],
+    [
+        (f"v{number}", text)
+        for number, text in enumerate(
+            [
+                *("12", "012", "-7", "+7", "-012", "0", "1.5", "TRUE", "null", "", " 1", "9223372036854775808"),
+                *("'12'", '"true"', "''a'\"'", "'", "'a", "{a,1,true}", "'{a,1}'", "{}", r"{a\,b,}", r"a\,b", r"a\b\\"),
+                *("end\\", "a=b", "a,", "a,other.key=2", "two\nlines\n", "a{b}", "[a]"),
+            ]
+        )
+    ],
+    [("v", "a,b")],
+    [("v", "'a,b'")],
+    [("v", "{a")],
+    [("v", '{"a": 1, "b": {"c": 2}}')],
+    [("text.below", "1")],
+    [("nothing.below", "1")],
+    [("db[0]", "1")],
+]
+
+
+def ours(references):
+    values = FluxValues(INLINE)
+    try:
+        for reference in references:
+            if isinstance(reference, dict):
+                values.add(reference)
+            else:
+                values.set(*reference, is_literal=False)
+    except ValueError:
+        return None
+    return values.result()
+
+
+def theirs(flux, references):
+    texts = [yaml.safe_dump(one) if isinstance(one, dict) else one[1] for one in references]
+    listed = [
+        {"kind": "ConfigMap", "name": "values", "valuesKey": f"k{number}"}
+        | ({} if isinstance(one, dict) else {"targetPath": one[0]})
+        for number, one in enumerate(references)
+    ]
+    chart = {"kind": "OCIRepository", "name": "chart"}
+    flux.apply(
+        flux.config_map("values", **{f"k{number}": text for number, text in enumerate(texts)}),
+        flux.resource("HelmRelease", "web", chartRef=chart, values=INLINE, valuesFrom=listed),
+    )
+    finished = flux.cli("debug", "helmrelease", "web", "--show-values", check=False)
+    assert finished.returncode == 0 or "could not resolve" in finished.stderr, finished.stderr
+    return None if finished.returncode else yaml.safe_load(finished.stdout)
+
+
+def test_values_are_merged_set_and_refused_as_by_flux(flux):
+    for references in CASES:
+        assert ours(references) == theirs(flux, references), references
+    assert ours(CASES[0])["servers"] == [{"host": "db", "password": "secret"}]
+
+
+@pytest.mark.parametrize("text", ["12", "'quoted'", "a,b=c", "{a}", "back\\slash\\", '{"a": [1, 2]}\n', ""])
+def test_a_literal_value_stays_as_it_is(text):
+    values = FluxValues({})
+    values.set("a.b", text, is_literal=True)
+    assert values.result() == {"a": {"b": text}}
+
+
+def test_a_refusal_quotes_nothing_of_the_value():
+    with pytest.raises(ValueError, match="comma") as raised:
+        FluxValues({}).set("password", "left,right", is_literal=False)
+    assert "right" not in str(raised.value)
