@@ -8,7 +8,6 @@ from functools import lru_cache
 from gitopsd.core.syntax.semver import newest
 
 CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
-ORIGIN_SOURCE = "org.opencontainers.image.source"
 ORIGIN_REVISION = "org.opencontainers.image.revision"
 
 _URL = re.compile(r"oci://(?:\[[0-9A-Fa-f:]+\]|[A-Za-z0-9][\w.-]*)(?::(?P<port>[0-9]{1,5}))?/(?P<name>.*)", re.ASCII)

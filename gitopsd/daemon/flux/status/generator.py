@@ -6,11 +6,12 @@ from gitopsd.core.objects import flux
 from gitopsd.core.objects.identity import Json, Key, dig
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec.source import Source
+from gitopsd.core.syntax.oci import ORIGIN_REVISION
 from gitopsd.core.text import counted
 from gitopsd.daemon.controllers.status import TIMEOUT
 from gitopsd.daemon.flux.resources import FluxResource
 from gitopsd.daemon.flux.status.common import Subject, condition, refused, with_conditions
-from gitopsd.daemon.flux.status.source import ORIGIN_REVISION, content_digest, origin_revision_of, revision_of
+from gitopsd.daemon.flux.status.source import content_digest, origin_revision_of, revision_of
 from gitopsd.kube.client import Guard
 from gitopsd.runtime.sources import SourceState
 

@@ -5,7 +5,7 @@ from gitopsd.core.objects.identity import Json
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
 from gitopsd.daemon.flux.status.common import Subject, condition, inventory_entries, refused, with_conditions
-from gitopsd.daemon.flux.status.source import revision_of
+from gitopsd.daemon.flux.status.source import origin_revision_of, revision_of
 
 _FAILURES = {
     "ArtifactFailed": (Reason.FETCH_FAILED, Reason.AUTHENTICATION_FAILED, Reason.VERIFICATION_FAILED),
@@ -38,7 +38,14 @@ def status_of(subject: Subject) -> Json | None:
         conditions = [condition("Ready", True, "ReconciliationSucceeded", f"Applied revision: {revision}")]
         if checks_health:
             conditions.append(condition("Healthy", True, "Succeeded", "Health check passed"))
-        return with_conditions(subject, *conditions, is_observed=True) | fields | {"lastAppliedRevision": revision}
+        status = with_conditions(subject, *conditions, is_observed=True) | fields | {"lastAppliedRevision": revision}
+        status.pop("lastAppliedOriginRevision", None)
+        sources = subject.services.sources
+        if (state := sources.known(app.source_key)) and (
+            origin := origin_revision_of(sources, state.source, ready.revision)
+        ):
+            status["lastAppliedOriginRevision"] = origin
+        return status
     if ready.state == "Reconciling" and reason != "DependencyNotReady":
         conditions = [
             condition("Reconciling", True, "Progressing", ready.message),

@@ -8,11 +8,11 @@ from gitopsd.core.objects.identity import Json
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo
 from gitopsd.core.spec.source import Source
+from gitopsd.core.syntax.oci import ORIGIN_REVISION
 from gitopsd.daemon.flux.status.common import Subject, condition, refused, with_conditions
 from gitopsd.runtime.sources import Sources
 from gitopsd.source.composed.driver import ComposedArtifact
 
-ORIGIN_REVISION = "org.opencontainers.image.revision"
 _FAILURES = {
     "GitRepository": "GitOperationFailed",
     "OCIRepository": "OCIArtifactPullFailed",
@@ -33,10 +33,8 @@ def revision_text(source: Source, revision: RevisionInfo) -> str:
 
 def revision_of(sources: Sources, source: Source, revision_id: str) -> str:
     """Is like `revision_text`, for any Source and the id of any revision that it has had."""
-    state = sources.known(source.key)
     if source.spec.compose is None or source.spec.url:
-        known = (*([state.artifact.revision] if state.artifact else []), *state.recent) if state else ()
-        return revision_text(source, next((one for one in known if one.id == revision_id), RevisionInfo(revision_id)))
+        return revision_text(source, _described(sources, source, revision_id))
     artifact = _composed(sources, source, revision_id)
     if named := _part(sources, source, artifact, source.spec.compose.revision):
         return revision_of(sources, named[0], named[1].id)
@@ -44,9 +42,9 @@ def revision_of(sources: Sources, source: Source, revision_id: str) -> str:
 
 
 def origin_revision_of(sources: Sources, source: Source, revision_id: str) -> str:
-    """Returns the commit that a composed Source's `originRevision` leads to, or an empty text."""
+    """Returns the commit that an artifact's annotation or a composed Source's `originRevision` names, if any."""
     if source.spec.compose is None:
-        return ""
+        return dict(_described(sources, source, revision_id).annotations).get(ORIGIN_REVISION, "")
     named = _part(sources, source, _composed(sources, source, revision_id), source.spec.compose.origin_revision)
     if named is None:
         return ""
@@ -60,6 +58,12 @@ def content_digest(artifact: Artifact) -> str:
     """Stands for the digest of the archive that Flux would make. It changes when that one does, but is another."""
     root = artifact.entry("")
     return "sha256:" + hashlib.sha256((root.digest if root else "").encode()).hexdigest()
+
+
+def _described(sources: Sources, source: Source, revision_id: str) -> RevisionInfo:
+    state = sources.known(source.key)
+    known = (*([state.artifact.revision] if state.artifact else []), *state.recent) if state else ()
+    return next((one for one in known if one.id == revision_id), RevisionInfo(revision_id))
 
 
 def _composed(sources: Sources, source: Source, revision_id: str) -> ComposedArtifact | None:
