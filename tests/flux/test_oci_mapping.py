@@ -5,6 +5,7 @@ from gitopsd.config.flux.oci import source_spec
 from gitopsd.config.input_object import InputObject, UnmappableError
 from gitopsd.config.tidying import tidy
 from gitopsd.core.spec.source import SourceSpec
+from tests.importing.flux_objects import flux, git, imported, kustomization, write
 
 URL, DIGEST = "oci://registry.example.com/fleet", "sha256:" + "a" * 64
 KEYS = {"provider": "cosign", "secretRef": {"name": "keys"}}
@@ -68,3 +69,18 @@ def test_what_would_be_less_safe_without_a_field_is_refused():
         mapped(provider="gcp", serviceAccountName="puller")
     with pytest.raises(UnmappableError, match="not a ServiceAccount's"):
         mapped("--default-service-account=tenant", provider="gcp")
+
+
+def test_an_import_gives_a_kustomization_its_artifact_as_a_source(tmp_path):
+    def uses(name):
+        return kustomization(f"uses-{name}", sourceRef={"kind": "OCIRepository", "name": name}, path="./apps")
+
+    signed = flux("OCIRepository", "fleet", url=URL, ref={"semver": "1.x"}, verify=KEYS)
+    notarised = flux("OCIRepository", "other", url=URL, verify=KEYS | {"provider": "notation"})
+    bodies = [git("fleet"), signed, notarised, uses("fleet"), uses("other")]
+    result = imported(write(tmp_path, {"all.yaml": bodies}) / "all.yaml")
+
+    app = result.spec("uses-fleet")
+    source = result.spec(app["sourceRef"]["name"], "Source")
+    assert (app["path"], source["url"], source["verify"]) == ("apps", URL, KEYS)
+    assert result.lost == {("other", ""), ("uses-other", "")}

@@ -1,11 +1,12 @@
 """Maps all objects of a Flux installation, and names and links the documents."""
 
+import posixpath
 from collections.abc import Callable
 
 from gitopsd.config.explain import shown
-from gitopsd.config.flux import charts, kustomizations, releases
+from gitopsd.config.flux import charts, kustomizations, oci, releases
 from gitopsd.config.flux.app_fields import reference_to
-from gitopsd.config.flux.installation import BOOTSTRAP, FluxInstallation
+from gitopsd.config.flux.installation import BOOTSTRAP, FluxInstallation, key_in
 from gitopsd.config.flux.sources import locate, source_spec
 from gitopsd.config.input_object import InputObject, UnmappableError
 from gitopsd.core.objects.identity import Json, Key, dig
@@ -24,7 +25,7 @@ _NO_COUNTERPART = {
         ("ImageRepository", "ImagePolicy", "ImageUpdateAutomation"),
         "it needs Flux's image controllers, and no App applies it. Its markers are found only in files",
     ),
-    "OCIRepository": "only a chart can come from a registry, and no imported HelmRelease uses this one",
+    "OCIRepository": "no imported Kustomization or HelmRelease uses it",
     "Receiver": "point the forge's webhook at the daemon's /hooks instead",
     "ArtifactGenerator": "no imported Kustomization uses it",
 }
@@ -87,21 +88,26 @@ class Conversion:
 
     def _source(self, repository: InputObject) -> OutputDocument:
         if repository not in self._sources:
-            self._sources[repository] = self._add("Source", source_spec(repository), repository)
+            is_oci = repository.kind == "OCIRepository"
+            spec = oci.source_spec(repository, self._installation) if is_oci else source_spec(repository)
+            self._sources[repository] = self._add("Source", spec, repository)
         return self._sources[repository]
 
     def _link(self, kind: str, key: Key, user: InputObject) -> Json:
-        if kind != "GitRepository":
-            raise UnmappableError(
-                f"spec.sourceRef: manifests come only from Git, not from the {shown(kind)} {shown(str(key))}"
-            )
+        if kind not in ("GitRepository", "OCIRepository"):
+            raise UnmappableError(f"spec.sourceRef: the {shown(kind)} {shown(str(key))} cannot become a Source")
         if (repository := self._installation.find(kind, key)) is None:
-            raise UnmappableError(f"its GitRepository {shown(str(key))} is not in the input")
+            raise UnmappableError(f"its {kind} {shown(str(key))} is not in the input")
         return reference_to(self._source(repository).key, user.namespace)
 
     def _kustomization(self, one: InputObject) -> None:
-        repository, path, generator = locate(one, self._installation)
-        spec = kustomizations.app_spec(one, self._installation, lambda *_: self._link("GitRepository", repository, one))
+        reference = one.spec.child("sourceRef")
+        if (kind := reference.text("kind")) == "OCIRepository":
+            repository, generator = key_in(reference, one.namespace), None
+            path = posixpath.normpath(one.spec.text("path", ".").lstrip("/"))
+        else:
+            kind, (repository, path, generator) = "GitRepository", locate(one, self._installation)
+        spec = kustomizations.app_spec(one, self._installation, lambda *_: self._link(kind, repository, one))
         spec["path"] = None if path == "." else path
         flattening.without_flux_checks(one, spec)
         flattening.without_flux_objects(one, spec, self._installation)
