@@ -54,7 +54,7 @@ CLIENTS = {
     "GitHub App": github_app,
     "git": lambda url: Remote(url, RemoteAccess()).list_refs(Deadline(60)),
     "a tenant's git": lambda url: Remote(url, RemoteAccess(is_isolated=True)).list_refs(Deadline(60)),
-    "webhook": lambda url: posting.post(url, b"{}", {}),
+    "webhook": lambda url: posting.post(Receiver(url, "", {}), url, b"{}", {}),
     "chat": chat,
     "command": lambda url: Client(url, None).apps(),
 }

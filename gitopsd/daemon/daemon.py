@@ -6,14 +6,16 @@ from concurrent.futures import Future
 from dataclasses import replace
 
 from gitopsd.config.loader import ConfigLoader
-from gitopsd.core.errors import NotFoundError
+from gitopsd.core.errors import NotFoundError, StoppedError
 from gitopsd.core.fleet.conditions import unusable_apps
 from gitopsd.core.fleet.configuration import Expansion
 from gitopsd.core.inventory.history import Pin, Revision
-from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.core.objects.identity import Json, Key, ObjectId
 from gitopsd.core.principal import Principal
+from gitopsd.core.reason import Reason
 from gitopsd.core.release.request import PlanSubject
 from gitopsd.core.release.wait_condition import WaitCondition, WaitResult
+from gitopsd.core.spec.receiver import ReceiverSpec
 from gitopsd.core.spec.settings import Settings
 from gitopsd.core.status import AppStatus, RemovedApp, failed_with
 from gitopsd.core.syntax.push_event import Push
@@ -47,8 +49,9 @@ class Daemon:
         providers: list[Provider] = [self._files]
         if settings.crds:
             providers.append(CustomResourceProvider(settings, self._home))
-        if settings.flux:
-            providers.append(FluxProvider(settings, self._home))
+        self._flux = FluxProvider(settings, self._home) if settings.flux else None
+        if self._flux is not None:
+            providers.append(self._flux)
         self._store = store = ConfigStore(providers, settings.shard)
         self._leadership = Leadership(settings, self._home, lambda home: Manager(settings, store, home, metrics))
         self._election = self._leadership.election
@@ -150,6 +153,19 @@ class Daemon:
         keys = sorted(source.key for source in sources if not source.spec.suspend and push.went_to(source.spec.url))
         self._pushes.pushed(keys)
         return keys
+
+    def receiver_at(self, path: str) -> tuple[Key, ReceiverSpec, bytes] | None:
+        if self._flux is None:
+            return None
+        if unread := self._flux.documents.unread:
+            raise not_ready(unread)
+        if why := self._flux.why_passive:
+            raise StoppedError(why, reason=Reason.FLUX_IS_RUNNING)
+        return self._flux.receivers.at(path)
+
+    def request_reconciles(self, receiver: Key, spec: ReceiverSpec, payload: Json) -> list[str]:
+        assert self._flux is not None
+        return self._flux.receivers.request_reconciles(receiver, spec, payload)
 
     def plan(self, principal: Principal, app: Key, subject: PlanSubject) -> AppStatus:
         return self._leadership.leading().operations.plan(principal, app, subject)

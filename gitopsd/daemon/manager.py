@@ -28,11 +28,12 @@ from gitopsd.daemon.config.store import ConfigChange, ConfigStore
 from gitopsd.daemon.controllers.app import AppController
 from gitopsd.daemon.controllers.finalizer import Absences
 from gitopsd.daemon.controllers.followers import Followers
-from gitopsd.daemon.controllers.reporting import Reporter
+from gitopsd.daemon.controllers.reporting import Reporter, notifications_for
 from gitopsd.daemon.controllers.source import SourceController
 from gitopsd.daemon.controllers.state import StateController
 from gitopsd.daemon.controllers.status import SinkController, StatusController
 from gitopsd.daemon.flux.controller import FluxController
+from gitopsd.daemon.flux.events.teller import FluxEvents
 from gitopsd.daemon.flux.provider import FluxProvider
 from gitopsd.daemon.operations import Operations
 from gitopsd.daemon.queue.queues import Queues
@@ -44,7 +45,6 @@ from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.report.events import Events
 from gitopsd.report.metrics import Metrics
 from gitopsd.report.notifying import notices
-from gitopsd.report.notifying.notifications import Notifications
 from gitopsd.runtime.fetches import Fetch
 from gitopsd.runtime.services import STATE_TIMEOUT, Role, Services
 from gitopsd.state.lease import Trigger
@@ -79,7 +79,8 @@ class Controllers:
         }
         for provider in manager.store.documents:
             if isinstance(provider, FluxProvider):
-                flux = FluxController(services, provider, status_cache, queues, self.apps.finalizer)
+                reporter.other_tool = told = FluxEvents(provider, events, manager.notifications)
+                flux = FluxController(services, provider, status_cache, queues, self.apps.finalizer, told)
                 self._statuses[provider] = flux
                 self.apps.admitting.connect(flux.admit)
                 self.apps.predicates.resource_of = provider.resources.body_of
@@ -120,7 +121,7 @@ class Manager:
         self.status_cache = StatusCache()
         self.row_cache: dict[Key, Any] = {}
         self.events = Events(home, settings.state_namespace)
-        self.notifications = Notifications(home, metrics.count_notification)
+        self.notifications = notifications_for(home, metrics, self.events)
         self.controllers: Controllers | None = None
         self.problem: GitopsdError | None = None
         self._awaited: weakref.WeakSet[Future[Any]] = weakref.WeakSet()

@@ -15,6 +15,8 @@ from gitopsd.web.auth.authentication import AccessGuard, Tokens
 from gitopsd.web.auth.credentials import SecretFile
 from gitopsd.web.backend import Backend
 from gitopsd.web.forwarding import Forwarding
+from gitopsd.web.hooks.delivery import Intake
+from gitopsd.web.hooks.receivers import receiver_routes
 from gitopsd.web.hooks.routes import hook_routes
 from gitopsd.web.models import Error
 from gitopsd.web.page.routes import page_routes
@@ -42,7 +44,9 @@ def create_application(
     application.add_middleware(AccessGuard, tokens=tokens)
     application.include_router(probe_routes(backend, stopping))
     application.include_router(_api_routes(backend, stopping))
-    application.include_router(hook_routes(backend, secrets, stopping))
+    intake = Intake(stopping)
+    application.include_router(hook_routes(backend, secrets, intake, stopping))
+    application.include_router(receiver_routes(backend, intake, stopping))
     application.include_router(page_routes())
     for kind in (GitopsdError, RequestValidationError, HTTPException, Exception):
         application.add_exception_handler(kind, _explain)

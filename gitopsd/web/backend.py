@@ -7,11 +7,12 @@ from typing import Any, Protocol
 from gitopsd.core.fleet.configuration import Configuration, Expansion
 from gitopsd.core.inventory.history import Pin, Revision
 from gitopsd.core.inventory.inventory import Inventory
-from gitopsd.core.objects.identity import Key, ObjectId
+from gitopsd.core.objects.identity import Json, Key, ObjectId
 from gitopsd.core.principal import Principal
 from gitopsd.core.release.request import PlanSubject
 from gitopsd.core.release.wait_condition import WaitCondition, WaitResult
 from gitopsd.core.spec.app import App
+from gitopsd.core.spec.receiver import ReceiverSpec
 from gitopsd.core.status import Action, AppStatus, LastReconcile, RemovedApp
 from gitopsd.core.syntax.push_event import Push
 from gitopsd.reconcile.inspect import Inspection
@@ -114,6 +115,14 @@ class Backend(Protocol):
 
     def history(self, app: Key) -> tuple[Sequence[Revision], Pin | None]:
         """Returns the App's revisions, newest first, and the pin that a rollback set."""
+
+    # These block, and any replica answers them.
+
+    def receiver_at(self, path: str) -> tuple[Key, ReceiverSpec, bytes] | None:
+        """Returns the Receiver of Flux's that has this webhook path, with its token."""
+
+    def request_reconciles(self, receiver: Key, spec: ReceiverSpec, payload: Json) -> list[str]:
+        """Annotates the Receiver's resources. Returns a problem for each entry of `resources` that was not served."""
 
     # These block. All but `plan` queue a reconcile. Those that are given a plan's id raise PlanChangedError, having
     # done nothing, if they would now do anything else.

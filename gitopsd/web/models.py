@@ -130,6 +130,7 @@ class Report(Model):
 
 class Status(Report):
     removed: list[RemovedApp]
+    problems: NotRequired[Annotated[list[str], Field(default=[], description="What is wrong, other than with an App.")]]
     appSets: NotRequired[Annotated[list[AppSetReport], Field(default=[])]]
 
 

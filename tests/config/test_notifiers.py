@@ -1,12 +1,12 @@
-import pkgutil
 from typing import get_args
 
 import pytest
 
 from gitopsd.config.schema import json_schema
 from gitopsd.core.objects.identity import Key
-from gitopsd.core.spec.notifier import NotifierSpec
+from gitopsd.core.spec.notifier import OWN_TYPES, NotifierType
 from gitopsd.report.notifying import types
+from gitopsd.report.resource_event import ResourceEvent
 
 HEAD = "apiVersion: gitopsd.dev/v1\nkind: Notifier\nmetadata: {name: chat}\nspec:\n"
 
@@ -33,6 +33,10 @@ def test_a_notifier_is_loaded_and_does_not_show_its_address(load):
         ("apprise", "address: slack://hush/b/c?%54emplate=blocks.json", 6, "'template' is not allowed"),
         ("apprise", "address: json://example.com/hush?redirect=yes", 6, "'redirect' is not allowed"),
         ("apprise", "address: json://example.com/hush syslog://", 6, "one URL"),
+        ("slack", "exclusionList: ['(?<=a)b']", 6, "not a valid regular expression"),
+        ("github", "commitStatusExpr: event.shout()", 6, "shout is not supported"),
+        ("pagerduty", "address: https://example.com/hush", 4, "needs a channel"),
+        ("apprise", "address: json://example.com/hush\n  timeout: 5s", 4, "cannot have timeout"),
     ],
 )
 def test_a_mistake_is_named_with_its_line_and_without_the_address(errors, kind, field, line, said):
@@ -42,7 +46,7 @@ def test_a_mistake_is_named_with_its_line_and_without_the_address(errors, kind, 
     assert "hush" not in error
 
 
-def test_each_type_has_a_sender_and_each_sender_a_type():
-    allowed = get_args(NotifierSpec.model_fields["type"].annotation)
-    assert sorted(allowed) == sorted(module.name for module in pkgutil.iter_modules(types.__path__))
-    assert all(callable(types.sender_of(name).send) for name in allowed)
+def test_each_type_has_a_sender():
+    for name in get_args(NotifierType):
+        assert callable(types.sender_of(name, follows_resources=False).send)
+        assert name in OWN_TYPES or types.sender_of(name, follows_resources=True).takes is ResourceEvent

@@ -271,7 +271,7 @@ def test_no_credential_is_printed(run):
     assert "hunter2" not in result.text + str(result.report)
     assert result.lost == {
         *(("flux-system", "spec.url"), ("charts", "spec.url"), ("sealed", "")),
-        *(("hook", "spec.address"), ("chat", "spec.type")),
+        *(("hook", "spec.address"), ("chat", "spec.address")),
     }
 
 
@@ -295,12 +295,13 @@ def test_an_alert_covers_the_apps_of_its_event_sources(run):
     assert result.spec("all", "Notifier")["apps"] == ["flux-system/*"]
     assert result.spec("some", "Notifier") == {
         "type": "alertmanager",
-        "address": "http://am:9093",
-        "events": ["failed"],
+        "address": "http://am:9093/api/v2/alerts/",
+        "eventSeverity": "error",
         "apps": ["flux-system/web"],
         "eventMetadata": {"summary": "prod"},
     }
-    assert result.lost == {("all", "spec.exclusionList")}
+    assert result.spec("all", "Notifier")["exclusionList"] == ["^Dep"]
+    assert not result.lost
 
 
 def test_a_namespace_that_impersonates_stays_a_tenant(run):

@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from gitopsd.report.notifying import outbox
-from gitopsd.report.notifying.posting import DeliveryError, post
+from gitopsd.report.notifying.posting import DeliveryError, Receiver, post
 from tests.support.objects import config_map
 from tests.support.proxy import Response
 from tests.support.waiting import eventually
@@ -59,7 +59,7 @@ def test_what_waits_is_sent_once_the_secret_exists(gitops, notifier, mock, commi
 
 def test_a_full_queue_drops_the_oldest():
     counted, sent, started = [], [], threading.Event()
-    box = outbox.Outbox("hook", counted.append, started.wait)
+    box = outbox.Outbox("hook", counted.append, started.wait, lambda _: None)
     for number in range(outbox.CAPACITY + 5):
         box.put(lambda number=number: sent.append(number))
     started.set()
@@ -76,7 +76,7 @@ def test_a_full_queue_drops_the_oldest():
 def test_only_what_may_pass_is_retried(mock, status, headers, may_pass):
     mock.reply = (status, headers, b"")
     with pytest.raises(DeliveryError) as caught:
-        post(mock.url, b"{}", {})
+        post(Receiver(mock.url, "", {}), mock.url, b"{}", {})
     assert caught.value.may_pass == may_pass
 
 

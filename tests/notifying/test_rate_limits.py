@@ -8,7 +8,7 @@ import pytest
 
 from gitopsd.core.syntax.rate_limit import RateLimit, rate_limit_in
 from gitopsd.report.notifying import outbox
-from gitopsd.report.notifying.posting import post
+from gitopsd.report.notifying.posting import Receiver, post
 
 SECONDARY = json.dumps({"message": "You have exceeded a secondary rate limit."}).encode()
 DATE, THEN = "Thu, 01 Jan 2026 00:00:00 GMT", 1767225600
@@ -47,11 +47,11 @@ def deliver(mock, monkeypatch):
             mock.reply = next(replies, (201, {}, b""))
 
         monkeypatch.setattr(outbox, "time", SimpleNamespace(monotonic=lambda: sum(pauses)))
-        box = outbox.Outbox("forge", counted.append, lambda: None)
+        box = outbox.Outbox("forge", counted.append, lambda: None, lambda _: None)
         box._woken.wait, mock.reply = pause, next(replies)
         with box._changed:
             for number in numbers:
-                box.put(lambda number=number: post(mock.url, b"%d" % number, {}))
+                box.put(lambda number=number: post(Receiver(mock.url, "", {}), mock.url, b"%d" % number, {}))
         assert box.wait_until_idle(60)
         box.close()
         return pauses, counted.count("dropped")

@@ -7,7 +7,7 @@ from gitopsd.core.spec.notifier import CHAT_SCHEMES
 from gitopsd.report.notifying import notices
 from gitopsd.report.notifying.notices import CommitStatus
 from gitopsd.report.notifying.posting import Receiver
-from gitopsd.report.notifying.types import github, gitlab
+from gitopsd.report.notifying.types import forges
 from tests.support.objects import config_map, deployment, manifest
 from tests.support.waiting import eventually
 
@@ -66,10 +66,10 @@ def test_an_invalid_commit_is_red_and_its_revert_green(gitops, notifier, mock, c
     assert statuses(mock) == [(good, "success"), (bad, "failure"), (revert, "success")]
 
 
-@pytest.mark.parametrize(("forge", "limit"), [(github, 140), (gitlab, 255)])
+@pytest.mark.parametrize(("forge", "limit"), [("github", 140), ("gitlab", 255)])
 def test_a_long_error_is_cut_to_fit_and_keeps_its_cause(mock, forge, limit):
     error = f"ConfigMap/a: {'x' * 40_000}: must be shorter"
-    forge.send(Receiver(f"{mock.url}/team/fleet", "t", {}), CommitStatus(APP, "a" * 40, "failure", error))
+    forges.send(forge, Receiver(f"{mock.url}/team/fleet", "t", {}), CommitStatus(APP, "a" * 40, "failure", error))
     description = mock.bodies[0]["description"]
     assert len(description) <= limit
     assert re.fullmatch("ConfigMap/a: .*: must be shorter", description)
@@ -77,12 +77,12 @@ def test_a_long_error_is_cut_to_fit_and_keeps_its_cause(mock, forge, limit):
 
 def test_gitlab_may_already_have_the_state(mock):
     mock.reply = (400, {}, b'{"message":"Cannot transition status via :enqueue from :pending"}')
-    gitlab.send(Receiver(f"{mock.url}/team/fleet", "t", {}), CommitStatus(APP, "a" * 40, "pending", ""))
+    forges.send("gitlab", Receiver(f"{mock.url}/team/fleet", "t", {}), CommitStatus(APP, "a" * 40, "pending", ""))
     assert len(mock.attempts) == 1
 
 
 def test_github_com_has_its_api_on_another_host():
-    assert github.api_of("https://github.com/team/fleet.git") == "https://api.github.com/repos/team/fleet"
+    assert forges.github_api_of("https://github.com/team/fleet.git") == "https://api.github.com/repos/team/fleet"
 
 
 def test_an_alert_is_repeated_while_true_and_then_resolved(gitops, notifier, mock, commit, monkeypatch):

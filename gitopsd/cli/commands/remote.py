@@ -69,9 +69,8 @@ def status(invocation: Invocation, names: tuple[str, ...]) -> int:
         apps = [app_named(reply["apps"], name) for name in names]
         invocation.show({"apps": apps}, lambda: reports.listing(apps, planned=False))
     else:
-        invocation.show(
-            reply, lambda: status_table.table(reply["apps"], reply.get("removed", []), reply.get("appSets", []))
-        )
+        others = (reply.get(name, []) for name in ("removed", "appSets", "problems"))
+        invocation.show(reply, lambda: status_table.table(reply["apps"], *others))
     return 0
 
 

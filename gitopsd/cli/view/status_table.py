@@ -10,7 +10,9 @@ _COLUMNS = ("NAMESPACE", "NAME", "READY", "REASON", "HEALTH", "REVISION", "OBJEC
 _MOST_HELD_LISTED = 10
 
 
-def table(apps: Sequence[Reply], removed: Sequence[Reply], app_sets: Sequence[Reply] = ()) -> list[Line]:
+def table(
+    apps: Sequence[Reply], removed: Sequence[Reply], app_sets: Sequence[Reply] = (), problems: Sequence[str] = ()
+) -> list[Line]:
     rows = [[(title, "bold") for title in _COLUMNS], *map(_cells, apps)] if apps else []
     lines = columns(rows)
     for app in apps:
@@ -20,6 +22,10 @@ def table(apps: Sequence[Reply], removed: Sequence[Reply], app_sets: Sequence[Re
         if not app_set["ready"]:
             lines += [[], [(f"AppSet {reports.app_name(app_set)}", "bold red")]]
             lines += paragraph(2, app_set["message"])
+    if problems:
+        lines += [[], [("Other problems", "bold yellow")]]
+    for problem in problems:
+        lines += paragraph(2, problem)
     if removed:
         lines += [[], [("No longer configured, with objects left running", "bold yellow")]]
     for app in removed:

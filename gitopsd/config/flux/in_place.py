@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gitopsd.config.explain import shown
-from gitopsd.config.flux import charts, generators, kustomizations, oci, releases, sources
+from gitopsd.config.flux import alerts, charts, generators, kustomizations, oci, releases, sources
 from gitopsd.config.flux.app_fields import readiness, reference_to
 from gitopsd.config.flux.installation import Flags, FluxInstallation, key_in
 from gitopsd.config.input_object import InputObject, UnmappableError
@@ -101,6 +101,9 @@ _SPECS: dict[str, Callable[[InputObject, _Lookups], Json | None]] = {
     "Kustomization": _kustomization,
     "HelmRelease": _release,
     "OCIRepository": oci.source_spec,
+    "Alert": alerts.in_place_spec,
+    "Provider": alerts.check_provider,
+    "Receiver": alerts.check_receiver,
 }
 
 

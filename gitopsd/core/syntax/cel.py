@@ -37,14 +37,24 @@ def check_expression(expression: str) -> str:
     return expression
 
 
+def as_value(value: Any) -> Any:
+    """Converts a JSON value for `evaluate`, which saves work if it is used many times. Raises ValueError."""
+    from celpy.adapter import json_to_cel
+    from celpy.celtypes import MapType
+
+    try:
+        return value if isinstance(value, MapType) else json_to_cel(value)
+    except (ValueError, RecursionError):
+        raise ValueError("CEL cannot hold a number this large, or a value nested this deeply") from None
+
+
 def evaluate(expression: str, variables: Mapping[str, Any], expected: type[T]) -> T:
     """The variables are JSON values. Raises ValueError, whose message quotes none of them."""
-    from celpy.adapter import json_to_cel
     from celpy.celtypes import BoolType
 
     program = compiled(expression)
     try:
-        result = program.evaluate({name: json_to_cel(value) for name, value in variables.items()})
+        result = program.evaluate({name: as_value(value) for name, value in variables.items()})
     except Exception as error:  # The library lets Python's errors through.
         is_missing = any(cause is KeyError or cause is IndexError for cause in error.args)
         raise ValueError("it reads a field that is missing" if is_missing else "it cannot be evaluated") from None

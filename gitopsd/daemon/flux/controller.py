@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from functools import partial
 
 from gitopsd.config.flux import generators
-from gitopsd.config.resources import Name, ResourceEntry, documents_of
+from gitopsd.config.resources import Listing, Name, ResourceEntry, documents_of
 from gitopsd.core.errors import StoppedError
 from gitopsd.core.fleet.conditions import ReadyCondition
 from gitopsd.core.fleet.configuration import Configuration
@@ -17,6 +17,7 @@ from gitopsd.core.spec.app import App
 from gitopsd.core.text import timestamp
 from gitopsd.daemon.controllers.finalizer import FinalizerController
 from gitopsd.daemon.controllers.status import TIMEOUT, StatusController
+from gitopsd.daemon.flux.events.teller import FluxEvents
 from gitopsd.daemon.flux.provider import FluxProvider
 from gitopsd.daemon.flux.resources import FluxResource
 from gitopsd.daemon.flux.status import STATUSES
@@ -29,7 +30,6 @@ from gitopsd.daemon.status_cache import StatusCache
 from gitopsd.kube.errors import ApiError
 from gitopsd.reconcile.handback import HANDED_BACK
 from gitopsd.reconcile.state.inventory import InventoryTransaction
-from gitopsd.runtime.listeners import Signal
 from gitopsd.runtime.services import Services
 
 _ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", namespaced=True)
@@ -43,6 +43,7 @@ class FluxController(StatusController):
         status_cache: StatusCache,
         queues: Queues,
         finalizer: FinalizerController,
+        events: FluxEvents,
     ) -> None:
         super().__init__(services, status_cache)
         self._provider, self._resources = provider, provider.resources
@@ -50,8 +51,15 @@ class FluxController(StatusController):
         self._requests: dict[Name, tuple[str, Future[None]]] = {}
         """The value of each `requestedAt` that is being acted on, and the end of that reconcile or fetch."""
         services.flux_status = self._status_of
-        self.status_written = Signal[[Subject, Json]]()
-        """Tells of each status that was written. The subject has the one before."""
+        self._events = events
+        provider.receivers.on_new_token(self._token_changed)
+
+    def reconfigure(self, configuration: Configuration, listing: Listing) -> None:
+        super().reconfigure(configuration, listing)
+        self._events.keep_only(listing.entries)
+
+    def _token_changed(self, receiver: Key) -> None:
+        self._look_at([("Receiver", receiver)])
 
     def admit(self, app: App) -> None:
         """Comes before each reconcile of an App. Raises GitopsdError if it must not run.
@@ -94,7 +102,7 @@ class FluxController(StatusController):
             return
         if self._provider.why_passive or (name[0] == "App" and self._handed_back_at(name[1]) and entry.has_document):
             return
-        before = live.status
+        before, as_of = live.status, time.monotonic()
         # The request is looked at first, so that the status which answers it is no older than the reconcile.
         handled = {} if live.declared.is_deleting else self._handled_request(name, live, before, configuration)
         ready = None if live.declared.is_deleting else self._ready_of(name, entry, configuration)
@@ -102,16 +110,27 @@ class FluxController(StatusController):
         if document is not None and document.provenance.uid != live.declared.uid:
             document = None
         subject = Subject(
-            live, before, ready, document, self._services, self._status_cache, self._resources, timestamp(time.time())
+            live,
+            before,
+            ready,
+            document,
+            self._services,
+            self._status_cache,
+            self._resources,
+            self._provider.receivers,
+            timestamp(time.time()),
         )
         if live.declared.is_deleting:
             status = self._finalize(name, subject)
         else:
             status = STATUSES[live.id.kind](subject) if live.id.kind in STATUSES else None
-        if status is None or (status := status | handled) == before:
+        is_gone = live.declared.is_deleting and name[0] == "App" and self._finalizer.is_settled(name[1])
+        status = before if status is None else status | handled
+        if status != before:
+            self._resources.write_status(self._home.with_timeout(TIMEOUT), live, status)
+        self._events.looked_at(name, entry, subject, status, as_of=as_of, is_gone=is_gone)
+        if status == before:
             return
-        self._resources.write_status(self._home.with_timeout(TIMEOUT), live, status)
-        self.status_written(subject, status)
         # A readyExpr reads the status that was just written, and so does whatever depends on a suspended resource.
         for key in configuration.dependents.get(name[1], ()) if name[0] == "App" else ():
             if live.is_suspended or any(one.ready_expr for one in configuration.apps[key].spec.depends_on):

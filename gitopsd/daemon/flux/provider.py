@@ -17,6 +17,7 @@ from gitopsd.core.text import listed
 from gitopsd.daemon.config.batching import BatchingProvider
 from gitopsd.daemon.config.provider import Documents
 from gitopsd.daemon.flux.controllers import FluxControllers
+from gitopsd.daemon.flux.receivers import Receivers
 from gitopsd.daemon.flux.resources import TIMEOUT, FluxResources
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.state import flux_flags
@@ -37,6 +38,7 @@ class FluxProvider(BatchingProvider):
         self._settings, self._home = settings, home
         self.resources = FluxResources(home, settings.watch_timeout, self.wake, self.wake)
         self.controllers = FluxControllers(settings, home, self.wake)
+        self.receivers = Receivers(home, settings.watch_timeout)
         self._mapping = InPlace()
         self._stored_arguments: flux_flags.Arguments | None = None
         self._accidents: dict[str, bool] = {}
@@ -56,6 +58,7 @@ class FluxProvider(BatchingProvider):
         super().stop()
         self.resources.close()
         self.controllers.close()
+        self.receivers.close()
 
     def _subscribe(self) -> None:
         if self._stored_arguments is None:
@@ -82,6 +85,7 @@ class FluxProvider(BatchingProvider):
                 flux_flags.store_arguments(self._home.with_timeout(TIMEOUT), self._settings.state_namespace, arguments)
                 self._stored_arguments = arguments
         listing = self._mapping.listing(self.resources.declarations(), self.flags, only_observes=bool(notice))
+        self.receivers.reconfigure(listing, self.flags)
         if notice != before.notice:
             (log.warning if notice else log.info)(notice or "Flux has stopped, so gitopsd takes its resources over")
         return Documents(resources=replace(listing, doubted=self._accidental(listing)), notice=notice)

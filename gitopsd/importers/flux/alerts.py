@@ -1,66 +1,52 @@
-"""Maps an Alert and its Provider to one Notifier."""
+"""Makes an imported Notifier follow Apps, since the resources that its Alert names will be gone."""
 
 import re
 
 from gitopsd.config.explain import shown
+from gitopsd.config.flux import alerts
 from gitopsd.config.flux.installation import FluxInstallation, key_in
 from gitopsd.config.input_object import Fields, InputObject, UnmappableError
-from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.objects.identity import Json
+from gitopsd.core.spec.notifier import FORGES
 from gitopsd.importers.flux.flattening import Apps
 from gitopsd.importers.result import OutputDocument
 
-_CHATS = ("slack", "discord", "msteams", "googlechat", "telegram", "matrix", "rocket", "webex", "zulip")
-_TYPES = {
-    **dict.fromkeys(("generic", "generic-hmac"), "webhook"),
-    **dict.fromkeys(_CHATS, "apprise"),
-    **{same: same for same in ("alertmanager", "github", "gitlab")},
-}
-_PLAIN_ADDRESS = re.compile(r"https?://[^/@?#\s]+(?:/[^@?#\s]*)?")
-_BARE_ADDRESS = re.compile(r"https?://[^/@?#\s]+/?")
+# A webhook's path is often its password.
+_WEBHOOKS = ("generic", "generic-hmac", "slack", "discord", "msteams", "googlechat", "rocket", "lark")
+_BARE_ADDRESS = re.compile(r"https?://[^/@?#\s]+/?|https://slack\.com/api/chat\.postMessage")
+_PLAIN_ADDRESS = re.compile(r"(?:https?://|ssh://git@)[^/@?#\s]+(?:/[^@?#\s]*)?")
 
 
 def notifier_spec(alert: InputObject, installation: FluxInstallation, apps: Apps) -> tuple[Json, InputObject]:
     """Returns the Notifier's spec, and the Provider. Raises UnmappableError."""
-    spec = alert.spec
-    provider = installation.find("Provider", Key(alert.namespace, spec.child("providerRef").text("name")))
-    if provider is None or provider.refusal:
-        raise UnmappableError(f"its Provider is not {'carried over' if provider else 'in the input'}")
-    if spec.flag("suspend") or provider.spec.flag("suspend"):
-        raise UnmappableError("it or its Provider is suspended, which a Notifier cannot be")
-    summary = {"summary": text} if (text := spec.text("summary")) else {}
-    spec.skip_if_off("inclusionList", "exclusionList")
-    return _destination(provider) | {
-        "events": ["failed"] if spec.text("eventSeverity") == "error" else None,
-        "apps": _apps(alert, installation, apps),
-        "eventMetadata": dict(sorted((spec.mapping("eventMetadata") | summary).items())),
-    }, provider
-
-
-def _destination(provider: InputObject) -> Json:
-    spec = provider.spec
-    spec.pass_over("interval", "timeout")
-    theirs, address, secret = spec.text("type"), spec.text("address"), spec.child("secretRef").text("name")
-    if (ours := _TYPES.get(theirs)) is None:
-        provider.refuse(f"spec.type: there is no Notifier for {shown(theirs)}")
+    provider = alerts.provider_of(alert, installation)
+    try:
+        alerts.check_type(provider)
+    except UnmappableError as refusal:
+        provider.refuse(str(refusal))
+    if provider.refusal:
         raise UnmappableError(f"{provider.title} is not carried over")
-    if ours == "apprise":
-        spec.pass_over("channel", "username")
-        name = f"{provider.name}-apprise"
-        spec.lose("type", f"create the Secret {shown(name)}, whose key address is an Apprise URL for the same channel")
-        return {"type": ours, "secretRef": {"name": name}}
-    if ours == "webhook":
-        provider.note("the receiver gets gitopsd's document and signature header, not Flux's")
-    elif ours == "alertmanager":
-        address = re.sub(r"/api/v[12]/alerts/?$", "", address)
-        provider.note("the alerts get other names and labels. An address in the Secret must be the base URL")
-    else:
-        address = address.rstrip("/").removesuffix(".git")
+    spec = alerts.notifier_spec(alert, provider)
+    _withhold_credentials(spec, provider)
+    if spec["type"] in FORGES:
         provider.note("commit statuses get other names, so update any required checks")
-    # A webhook's path is often its password.
-    if address and not (_BARE_ADDRESS if ours == "webhook" else _PLAIN_ADDRESS).fullmatch(address):
-        address, secret = "", secret or f"{provider.name}-address"
-        spec.lose("address", f"it may be a credential; put it in the Secret {shown(secret)}, under the key address")
-    return {"type": ours, "address": address, "secretRef": {"name": secret} if secret else None}
+    elif spec["type"] == "alertmanager":
+        provider.note("the alerts get other names and labels")
+    else:
+        provider.note("the events are about Apps, and have gitopsd's reasons and messages")
+    if spec["inclusionList"] or spec["exclusionList"]:
+        alert.note("its regular expressions are now matched against gitopsd's messages")
+    return spec | {"apps": _apps(alert, installation, apps)}, provider
+
+
+def _withhold_credentials(spec: Json, provider: InputObject) -> None:
+    printable = _BARE_ADDRESS if spec["type"] in _WEBHOOKS else _PLAIN_ADDRESS
+    for field, pattern, reference in (("address", printable, "secretRef"), ("proxy", _BARE_ADDRESS, "proxySecretRef")):
+        if field in spec and not pattern.fullmatch(str(spec[field])):
+            del spec[field]
+            spec[reference] = spec[reference] or {"name": f"{provider.name}-{field}"}
+            secret = shown(spec[reference]["name"])
+            provider.spec.lose(field, f"it may be a credential; put it in the Secret {secret}, under the key address")
 
 
 def _apps(alert: InputObject, installation: FluxInstallation, apps: Apps) -> list[str]:

@@ -1,39 +1,43 @@
-"""Picks the items that one Notifier wants, and sends them to the address that it or its Secret gives."""
+"""Picks the items that one Notifier wants, and queues them for its type's sender."""
 
-import base64
 import contextlib
 from collections.abc import Callable, Iterable
 
-from gitopsd.core.errors import GitopsdError
 from gitopsd.core.objects.identity import Key
-from gitopsd.core.objects.resource import SECRETS
 from gitopsd.core.spec import trust
-from gitopsd.core.spec.notifier import Event, Notifier, check_address
-from gitopsd.kube.cluster_client import ClusterClient
+from gitopsd.core.spec.notifier import Event, Notifier
+from gitopsd.report.notifying.credentials import Credentials
 from gitopsd.report.notifying.notices import ALERT_LIFETIME, Alert, CommitStatus, Item, Notice, State
 from gitopsd.report.notifying.outbox import Outbox
-from gitopsd.report.notifying.posting import DeliveryError, Receiver
-from gitopsd.report.notifying.types import sender_of
+from gitopsd.report.notifying.posting import DeliveryError
+from gitopsd.report.notifying.types import is_for, sender_of
+from gitopsd.report.resource_event import ResourceEvent
 
-_SECRET_TIMEOUT = 5.0
 _EVENTS: dict[State, Event] = {"pending": "synced", "superseded": "synced", "success": "deployed", "failure": "failed"}
 
 
 class Channel:
-    def __init__(self, notifier: Notifier, home: ClusterClient, count: Callable[[str], None]) -> None:
-        self.notifier, self._home = notifier, home
-        # The sender never changes, because a Notifier that changes its type gets a new Channel.
-        self._sender = sender_of(notifier.spec.type)
-        self._last_read: dict[str, dict[str, str]] = {}
-        self.outbox = Outbox(str(notifier.key), count, self._read_ahead)
+    def __init__(
+        self,
+        notifier: Notifier,
+        credentials: Credentials,
+        count: Callable[[str], None],
+        warn: Callable[[Notifier, str], None],
+    ) -> None:
+        self.notifier, self._credentials = notifier, credentials
+        # The sender never changes, because a Notifier that would need another gets a new Channel.
+        self._sender = sender_of(notifier.spec.type, follows_resources=bool(notifier.spec.event_sources))
+        self.outbox = Outbox(str(notifier.key), count, self._read_ahead, lambda problem: warn(self.notifier, problem))
 
     def offer(self, item: Item) -> None:
         spec, takes = self.notifier.spec, self._sender.takes
         match item:
-            case Notice(event, app) if takes is Notice and self._covers(app.key) and spec.wants(event):
+            case ResourceEvent() if self._follows(item):
                 self._queue(item)
-            case CommitStatus(app, _, state) if takes is CommitStatus and self._covers(app.key):
-                if spec.wants(_EVENTS[state]):
+            case Notice() if takes in (Notice, ResourceEvent) and self._wants(item):
+                self._queue(item if takes is Notice else item.as_event())
+            case CommitStatus(app, _, state, description) if takes is CommitStatus and self._covers(app.key):
+                if spec.wants(_EVENTS[state]) and spec.passes("error" if state == "failure" else "info", description):
                     self._queue(item)
             case Alert():
                 self.offer_alerts([item])
@@ -41,46 +45,32 @@ class Channel:
                 self.offer_alerts([Alert(item, item.time + ALERT_LIFETIME)])
 
     def offer_alerts(self, alerts: Iterable[Alert]) -> None:
-        if self._sender.takes is not Alert:
-            return
-        spec = self.notifier.spec
-        if wanted := [one for one in alerts if self._covers(one.notice.app.key) and spec.wants(one.notice.event)]:
+        if self._sender.takes is Alert and (wanted := [one for one in alerts if self._wants(one.notice)]):
             self._queue(wanted)
 
     def _covers(self, app: Key) -> bool:
-        return trust.hears_of(self.notifier, app) and self.notifier.spec.covers(app)
+        spec = self.notifier.spec
+        return not spec.event_sources and trust.hears_of(self.notifier, app) and spec.covers(app)
+
+    def _wants(self, notice: Notice) -> bool:
+        spec = self.notifier.spec
+        return (
+            self._covers(notice.app.key) and spec.wants(notice.event) and spec.passes(notice.severity, notice.message)
+        )
+
+    def _follows(self, event: ResourceEvent) -> bool:
+        spec, subject, home = self.notifier.spec, event.subject, self.notifier.key.namespace
+        return (
+            any(source.selects(subject.kind, subject.key, subject.labels, home) for source in spec.event_sources or ())
+            and trust.hears_of(self.notifier, subject.key)
+            and is_for(spec.type, event)
+            and spec.passes(event.severity, event.message)
+        )
 
     def _queue(self, what: object) -> None:
-        self.outbox.put(lambda: self._sender.send(self._receiver(), what))
+        self.outbox.put(lambda: self._sender.send(self._credentials.receiver(self.notifier), what))
 
     def _read_ahead(self) -> None:
-        """Reads the Secret before it is needed, since the first thing to tell may be that the API server is down."""
+        """Reads the Secrets early, since the first thing to tell may be that the API server is down."""
         with contextlib.suppress(DeliveryError):
-            self._receiver()
-
-    def _receiver(self) -> Receiver:
-        spec = self.notifier.spec
-        data = self._secret(spec.secret_ref.name) if spec.secret_ref else {}
-        if not (address := data.get("address") or spec.address):
-            raise DeliveryError("the Secret has no key address, and the Notifier has no address")
-        try:
-            return Receiver(check_address(spec.type, address), data.get("token", ""), spec.event_metadata)
-        except ValueError as error:
-            raise DeliveryError(f"in the Secret, {error}") from None
-
-    def _secret(self, name: str) -> dict[str, str]:
-        """Reads the Secret afresh, and falls back on the last reading while the cluster does not answer."""
-        namespace = self.notifier.key.namespace
-        try:
-            secret = self._home.with_timeout(_SECRET_TIMEOUT).reader.get(SECRETS, namespace, name)
-        except GitopsdError as error:
-            if name in self._last_read:
-                return self._last_read[name]
-            raise DeliveryError(f"cannot read the Secret {namespace}/{name}: {error.message}") from None
-        if secret is None:
-            self._last_read = {}
-            raise DeliveryError(f"there is no Secret {namespace}/{name}")
-        stored = secret.get("data") or {}
-        data = {key: base64.b64decode(stored.get(key, "")).decode(errors="replace") for key in ("address", "token")}
-        self._last_read = {name: {key: value.strip() for key, value in data.items()}}
-        return self._last_read[name]
+            self._credentials.read_secrets(self.notifier)

@@ -1,4 +1,4 @@
-"""The three kinds of item that a receiver is sent. Their text comes from statuses, so it is already masked."""
+"""The kinds of item that a receiver is sent. Their text comes from statuses, so it is already masked."""
 
 import time
 import uuid
@@ -8,6 +8,7 @@ from typing import Literal
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.notifier import Event
 from gitopsd.core.status import ChangeSetEntry
+from gitopsd.report.resource_event import ResourceEvent, Subject
 
 State = Literal["pending", "success", "failure", "superseded"]
 
@@ -38,6 +39,10 @@ class Notice:
     def severity(self) -> str:
         return _SEVERITIES.get(self.event, "info")
 
+    def as_event(self) -> ResourceEvent:
+        severity = "error" if self.severity == "error" else "info"
+        return _about(self.app, severity, self.reason, self.message, self.commit, self.time)
+
 
 @dataclass(frozen=True)
 class Alert:
@@ -55,8 +60,18 @@ class CommitStatus:
     state: State
     description: str
 
+    def as_event(self) -> ResourceEvent:
+        severity = "error" if self.state == "failure" else "info"
+        return _about(self.app, severity, self.state.capitalize(), self.description, self.commit, time.time())
 
-Item = Notice | Alert | CommitStatus
+
+Item = Notice | Alert | CommitStatus | ResourceEvent
+
+
+def _about(app: App, severity: str, reason: str, message: str, commit: str, moment: float) -> ResourceEvent:
+    metadata = app.metadata
+    subject = Subject(app.api_version, "App", app.key, app.provenance.uid, "", metadata.labels, metadata.annotations)
+    return ResourceEvent(subject, severity, reason, message, {"revision": commit} if commit else {}, time=moment)
 
 
 def rfc3339(seconds: float) -> str:

@@ -11,18 +11,29 @@ from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.notifier import Notifier
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.report.notifying.channel import Channel
+from gitopsd.report.notifying.credentials import Credentials, Logins
 from gitopsd.report.notifying.notices import Alert, Item
 from gitopsd.report.notifying.tracking import Reconciled, Tracker
 from gitopsd.report.notifying.verdicts import Verdicts
+from gitopsd.report.resource_event import ResourceEvent
 
 
 def _may_inherit_queue(new: Notifier, old: Notifier) -> bool:
-    return new.spec.type == old.spec.type and new.provenance.is_tenant == old.provenance.is_tenant
+    is_same_format = new.spec.type == old.spec.type and bool(new.spec.event_sources) == bool(old.spec.event_sources)
+    return is_same_format and new.provenance.is_tenant == old.provenance.is_tenant and not new.spec.suspend
 
 
 class Notifications:
-    def __init__(self, home: ClusterClient, count: Callable[[Key, str], None]) -> None:
-        self._home, self._count = home, count
+    """`count` is told the result of each attempt to deliver, and `warn` each new cause of a failure."""
+
+    def __init__(
+        self,
+        home: ClusterClient,
+        logins: Logins,
+        count: Callable[[Key, str], None],
+        warn: Callable[[Notifier, str], None],
+    ) -> None:
+        self._home, self._logins, self._count, self._warn = home, logins, count, warn
         self._lock = threading.Lock()
         self._channels: dict[Key, Channel] = {}
         self._trackers: dict[Key, Tracker] = {}
@@ -67,6 +78,10 @@ class Notifications:
                 if tracker.app.source_key == source:
                     self._offer(tracker.fetched(error))
 
+    def happened(self, event: ResourceEvent) -> None:
+        with self._lock:
+            self._offer([event])
+
     def repeat_alerts(self) -> None:
         with self._lock:
             for channel in self._channels.values():
@@ -89,8 +104,11 @@ class Notifications:
             if wanted is None or not _may_inherit_queue(wanted, channel.notifier):
                 self._channels.pop(key).outbox.close()
         for key, notifier in configuration.notifiers.items():
+            if notifier.spec.suspend:
+                continue
             if key not in self._channels:
-                self._channels[key] = Channel(notifier, self._home, partial(self._count, key))
+                credentials = Credentials(self._home, self._logins)
+                self._channels[key] = Channel(notifier, credentials, partial(self._count, key), self._warn)
             elif self._channels[key].notifier == notifier:
                 continue
             # A changed Notifier keeps its queue, so what waits goes to the corrected address.

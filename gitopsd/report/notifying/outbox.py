@@ -27,10 +27,13 @@ class Outbox:
     """Delivers in order, retrying with back-off. It drops the oldest deliveries when it is full or they are too old.
 
     `count` is told the result of each attempt, and `prepare` runs on the thread before the first delivery.
+    `warn` is told each new cause of a failure.
     """
 
-    def __init__(self, name: str, count: Callable[[str], None], prepare: Callable[[], None]) -> None:
-        self._log, self._count, self._prepare = log.bind(notifier=name), count, prepare
+    def __init__(
+        self, name: str, count: Callable[[str], None], prepare: Callable[[], None], warn: Callable[[str], None]
+    ) -> None:
+        self._log, self._count, self._prepare, self._warn = log.bind(notifier=name), count, prepare, warn
         self._waiting: deque[tuple[float, Delivery]] = deque()
         self._changed, self._woken = threading.Condition(), threading.Event()
         self._is_busy = self._is_closed = self._has_dropped = False
@@ -103,6 +106,7 @@ class Outbox:
             error = raised if isinstance(raised, DeliveryError) else unexpected
             if str(error) != self._problem:
                 self._log.warning("cannot notify", error=str(error), retrying=error.may_pass)
+                self._warn(str(error))
             self._problem = str(error)
             self._count("retried" if error.may_pass else "refused")
             return error

@@ -82,10 +82,11 @@ class Intake:
         self._large: dict[int, int] = {}
 
     @contextlib.asynccontextmanager
-    async def receive(self, request: Request) -> AsyncIterator[Delivery]:
+    async def receive(self, request: Request, largest: int | None = None) -> AsyncIterator[Delivery]:
         """The body counts against the shared room until the block ends."""
-        _check_size(int(request.headers.get("content-length", 0)))
-        reading, stopped = asyncio.create_task(self._read(request)), asyncio.create_task(self._stopping.wait())
+        largest = largest or LARGEST_BODY
+        _check_size(int(request.headers.get("content-length", 0)), largest)
+        reading, stopped = asyncio.create_task(self._read(request, largest)), asyncio.create_task(self._stopping.wait())
         try:
             await asyncio.wait([reading, stopped], timeout=READ_SECONDS, return_when=asyncio.FIRST_COMPLETED)
             if self._stopping.is_set() and not reading.done():
@@ -98,12 +99,12 @@ class Intake:
             stopped.cancel()
             self._large.pop(id(request), None)
 
-    async def _read(self, request: Request) -> bytes:
+    async def _read(self, request: Request, largest: int) -> bytes:
         body = bytearray()
         try:
             async for chunk in request.stream():
                 size = len(body) + len(chunk)
-                _check_size(size)
+                _check_size(size, largest)
                 if size > _SMALL_BODY:
                     self._large[id(request)] = size
                     if sum(self._large.values()) > SHARED_BYTES:
@@ -116,6 +117,6 @@ class Intake:
             body.clear()  # A traceback would keep it until the next garbage collection.
 
 
-def _check_size(size: int) -> None:
-    if size > LARGEST_BODY:
-        raise HttpError(413, Reason.TOO_LARGE, f"the body is larger than the limit of {format_size(LARGEST_BODY)}")
+def _check_size(size: int, largest: int) -> None:
+    if size > largest:
+        raise HttpError(413, Reason.TOO_LARGE, f"the body is larger than the limit of {format_size(largest)}")

@@ -1,7 +1,6 @@
 """The routes under /hooks."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 
 import structlog
@@ -16,15 +15,14 @@ from gitopsd.web.auth.credentials import SecretFile
 from gitopsd.web.backend import Backend
 from gitopsd.web.hooks.delivery import Delivery, Intake
 from gitopsd.web.hooks.forges import FORGES, Forge
+from gitopsd.web.hooks.refusals import Refusals
 from gitopsd.web.replies import HttpError, bad_request, json_reply
 from gitopsd.web.waiting import Lane
-
-_SECONDS_BETWEEN_WARNINGS = 10
 
 log = structlog.get_logger()
 
 
-def hook_routes(backend: Backend, secrets: SecretFile | None, stopping: asyncio.Event) -> APIRouter:
+def hook_routes(backend: Backend, secrets: SecretFile | None, intake: Intake, stopping: asyncio.Event) -> APIRouter:
     router = APIRouter(
         prefix="/hooks",
         responses={
@@ -34,7 +32,7 @@ def hook_routes(backend: Backend, secrets: SecretFile | None, stopping: asyncio.
             "5XX": {"model": models.Error, "description": "The secret is unreadable, or the daemon busy or stopping"},
         },
     )
-    intake, lane = Intake(stopping), Lane("hook", 4, stopping)
+    lane = Lane("hook", 4, stopping)
     for forge in FORGES:
         router.add_api_route(
             f"/{forge.name}",
@@ -52,7 +50,7 @@ class _Hook:
 
     def __init__(self, forge: Forge, backend: Backend, secrets: SecretFile | None, intake: Intake, lane: Lane) -> None:
         self._forge, self._backend, self._secrets, self._intake, self._lane = forge, backend, secrets, intake, lane
-        self._quiet_until: dict[str, float] = {}
+        self._refusals = Refusals()
 
     async def answer(self, request: Request) -> Response:
         if self._secrets is None:
@@ -97,13 +95,7 @@ class _Hook:
         return _reply("fetching" if sources else "no active Source follows this repository", sources)
 
     def _refuse(self, refusal: HttpError) -> Response:
-        # Anyone can be refused, and must not be able to flood the log that way.
-        now = time.monotonic()
-        if now >= self._quiet_until.get(refusal.reason, now):
-            self._quiet_until[refusal.reason] = now + _SECONDS_BETWEEN_WARNINGS
-            log.warning("webhook refused", forge=self._forge.name, reason=refusal.reason, message=refusal.message)
-        closing = {"Connection": "close"} if refusal.status == 408 else None
-        return json_reply(models.Error(reason=refusal.reason, message=refusal.message), refusal.status, closing)
+        return self._refusals.reply(refusal, forge=self._forge.name)
 
 
 def _first(headers: Headers, names: Sequence[str]) -> str:

@@ -13,6 +13,7 @@ from gitopsd.web.auth.authorization import Verb, allowed_to
 from gitopsd.web.backend import Backend
 from gitopsd.web.replies import bad_request
 from gitopsd.web.routes.parameters import APP, AppKey, PlanId, seconds_of, takes
+from gitopsd.web.views.fleet import problems_of
 from gitopsd.web.waiting import Lane
 
 _Revision = Annotated[str | None, Query(description="A branch, tag or commit; default: the Source's")]
@@ -57,6 +58,8 @@ def app_routes(backend: Backend, stopping: asyncio.Event, reports: Lane) -> APIR
         def reply() -> models.Status:
             removed = [models.removed_app(app) for app in backend.removed_apps()]
             status = models.Status(apps=list(map(models.app_report, backend.statuses())), removed=removed)
+            if problems := problems_of(backend.fleet_state()):
+                status["problems"] = problems
             if expansions := backend.expansions():
                 status["appSets"] = [models.app_set_report(expansion) for expansion in expansions]
             return status

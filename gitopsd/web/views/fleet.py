@@ -61,16 +61,20 @@ class Fleet(Model):
     ]
 
 
-def fleet_of(backend: Backend) -> Fleet:
-    fleet = backend.fleet_state()
+def problems_of(fleet: FleetState) -> list[str]:
     # An unusable App shows its problem in its row.
     documents = sorted(fleet.configuration.unusable.items())
     problems = fleet.problems() + [f"{kind} {key}: {problem}" for (kind, key), problem in documents if kind != "App"]
+    return [in_full(problem) for problem in dict.fromkeys(problems)]
+
+
+def fleet_of(backend: Backend) -> Fleet:
+    fleet = backend.fleet_state()
     return Fleet(
         apps=fleet_rows(fleet),
         removed=[removed_app(app) for app in backend.removed_apps()],
         appSets=[app_set_report(expansion) for expansion in backend.expansions()],
-        problems=[in_full(problem) for problem in dict.fromkeys(problems)],
+        problems=problems_of(fleet),
     )
 
 

@@ -9,6 +9,7 @@ from gitopsd.core.objects.identity import Json
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec.common import Document
 from gitopsd.core.text import shorten
+from gitopsd.daemon.flux.receivers import Receivers
 from gitopsd.daemon.flux.resources import FluxResource, FluxResources
 from gitopsd.daemon.status_cache import StatusCache
 from gitopsd.runtime.services import Services
@@ -30,6 +31,7 @@ class Subject:
     services: Services
     status_cache: StatusCache
     resources: FluxResources
+    receivers: Receivers
     now: str
 
     @property

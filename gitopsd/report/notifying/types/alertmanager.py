@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from gitopsd.core.objects.identity import Json
+from gitopsd.core.text import timestamp
 from gitopsd.report.notifying.notices import ALERT_LIFETIME, Alert, rfc3339
 from gitopsd.report.notifying.posting import Receiver, encoded, post
 from gitopsd.report.notifying.text import inert
-from gitopsd.report.notifying.types import Sender
+from gitopsd.report.resource_event import ResourceEvent
 
 _PATH = "/api/v2/alerts"
 
@@ -17,8 +18,24 @@ _PATH = "/api/v2/alerts"
 def send(receiver: Receiver, alerts: Sequence[Alert]) -> None:
     parts = urlsplit(receiver.address)
     url = parts._replace(path=parts.path.rstrip("/").removesuffix(_PATH) + _PATH).geturl()
-    headers = {"Authorization": f"Bearer {receiver.token}"} if receiver.token else {}
-    post(url, encoded([_alert(receiver, alert) for alert in alerts]), headers)
+    post(receiver, url, encoded([_alert(receiver, alert) for alert in alerts]), receiver.bearer() or receiver.basic())
+
+
+def send_event(receiver: Receiver, event: ResourceEvent) -> None:
+    """Routes and silences select by these labels. The alert has no end, so Alertmanager's own timeout resolves it."""
+    subject, labels = event.subject, event.metadata(receiver.metadata)
+    annotations = {"message": event.message} | ({"summary": labels.pop("summary")} if "summary" in labels else {})
+    labels |= {
+        "alertname": f"Flux{subject.kind}{event.reason.capitalize()}",
+        "severity": event.severity,
+        "reason": event.reason,
+        "kind": subject.kind,
+        **subject.key._asdict(),
+        "reportingcontroller": event.controller,
+    }
+    times = {"startsAt": timestamp(event.time), "endsAt": "0001-01-01T00:00:00Z"}
+    alert = {"status": "firing", "labels": labels, "annotations": annotations, **times}
+    post(receiver, receiver.address, encoded([alert]), receiver.basic() or receiver.bearer())
 
 
 def _alert(receiver: Receiver, alert: Alert) -> Json:
@@ -44,6 +61,3 @@ def _alert(receiver: Receiver, alert: Alert) -> Json:
 
 def _label_name(key: str) -> str:
     return re.sub(r"\W|^(?=\d)|^$", "_", key, flags=re.ASCII)
-
-
-SENDER = Sender(Alert, send)

@@ -8,7 +8,6 @@ from gitopsd.report.notifying.notices import Notice
 from gitopsd.report.notifying.outbox import THREAD_NAME
 from gitopsd.report.notifying.posting import DeliveryError, Receiver
 from gitopsd.report.notifying.text import inert
-from gitopsd.report.notifying.types import Sender
 
 _HEADLINES = {"drift": "drifted", "fight": "is in a fight", "pruneHeld": "has deletions held"}
 _TYPES = {"failed": "failure", "recovered": "success", "deployed": "success", "synced": "info"}
@@ -55,6 +54,3 @@ def _silence_libraries() -> None:
     logger.addHandler(logging.NullHandler())
     for name in ("urllib3.connection", "urllib3.connectionpool"):
         logging.getLogger(name).addFilter(lambda record: record.threadName != THREAD_NAME)
-
-
-SENDER = Sender(Notice, send)

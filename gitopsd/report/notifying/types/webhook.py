@@ -6,7 +6,6 @@ from gitopsd.core.objects.identity import Json
 from gitopsd.core.text import shorten
 from gitopsd.report.notifying.notices import Notice, rfc3339
 from gitopsd.report.notifying.posting import Receiver, encoded, post
-from gitopsd.report.notifying.types import Sender
 
 _COPY_OF_THE_APP = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -16,7 +15,7 @@ def send(receiver: Receiver, notice: Notice) -> None:
     headers = {"X-Gitopsd-Event": notice.event, "X-Gitopsd-Delivery": notice.id}
     if receiver.token:
         headers["X-Gitopsd-Signature"] = "sha256=" + hmac.new(receiver.token.encode(), body, "sha256").hexdigest()
-    post(receiver.address, body, headers)
+    post(receiver, receiver.address, body, headers)
 
 
 def _payload(receiver: Receiver, notice: Notice) -> Json:
@@ -46,6 +45,3 @@ def _payload(receiver: Receiver, notice: Notice) -> Json:
         ],
         "metadata": dict(receiver.metadata),
     }
-
-
-SENDER = Sender(Notice, send)
