@@ -21,10 +21,12 @@ RUN python3 -m venv /opt/build \
 ARG KUSTOMIZE_VERSION=5.8.1
 ARG HELM_VERSION=4.2.0
 ARG SOPS_VERSION=3.13.1
+ARG COSIGN_VERSION=3.0.4
 RUN /opt/build/bin/python -c "import asyncio, rattler, sys; \
 records = asyncio.run(rattler.solve(['conda-forge'], sys.argv[1:], virtual_packages=rattler.VirtualPackage.detect())); \
 asyncio.run(rattler.install(records, '/opt/tools', show_progress=False))" \
-    "kustomize ==${KUSTOMIZE_VERSION}" "kubernetes-helm ==${HELM_VERSION}" "go-sops ==${SOPS_VERSION}"
+    "kustomize ==${KUSTOMIZE_VERSION}" "kubernetes-helm ==${HELM_VERSION}" "go-sops ==${SOPS_VERSION}" \
+    "cosign ==${COSIGN_VERSION}"
 COPY pyproject.toml README.md LICENSE ./
 COPY config config
 COPY gitopsd gitopsd
@@ -36,7 +38,7 @@ FROM runtime
 RUN groupadd --gid 65532 gitopsd \
     && useradd --uid 65532 --gid 65532 --no-log-init --home-dir /tmp --shell /usr/sbin/nologin gitopsd \
     && install -d -o gitopsd -g gitopsd /var/cache/gitopsd
-COPY --from=build /opt/tools/bin/kustomize /opt/tools/bin/helm /opt/tools/bin/sops /usr/local/bin/
+COPY --from=build /opt/tools/bin/kustomize /opt/tools/bin/helm /opt/tools/bin/sops /opt/tools/bin/cosign /usr/local/bin/
 COPY --from=build /opt/gitopsd /opt/gitopsd
 ENV PATH=/opt/gitopsd/bin:/usr/local/bin:/usr/bin:/bin GITOPSD_CACHE_DIR=/var/cache/gitopsd
 USER 65532:65532

@@ -72,6 +72,7 @@ def test_it_has_the_programs_at_their_pinned_versions(inside):
     assert pins["KUSTOMIZE"] in inside("kustomize", "version").stdout
     assert pins["HELM"] in inside("helm", "version").stdout
     assert pins["SOPS"] in inside("sops", "--disable-version-check", "--version").stdout
+    assert pins["COSIGN"] in inside("cosign", "version").stdout
     assert tuple(map(int, re.findall(r"\d+", inside("git", "--version").stdout)[:2])) >= (2, 32)
     assert "OpenSSH" in inside("ssh", "-V").stderr
     assert "GnuPG" in inside("gpg", "--version").stdout
