@@ -1,0 +1,132 @@
+"""`plan --flux`: what a change to a working copy would do, through Flux's resources."""
+
+import json
+import subprocess
+
+from tests.flux.test_nesting import CHART, maps, release
+from tests.flux.test_switching import versions
+from tests.support.installation import Report
+from tests.support.objects import config_map, manifest
+from tests.support.repo import write_files
+
+
+def clone(flux, tmp_path):
+    subprocess.run(["git", "clone", "--quiet", flux.git.url, tmp_path / "copy"], check=True)
+    return tmp_path / "copy"
+
+
+def plan(flux, directory, *arguments):
+    argv = [word for word in flux.installation.argv("plan", "--flux", *arguments) if not word.startswith("--config")]
+    return subprocess.run(argv, cwd=directory, capture_output=True, text=True, timeout=300)
+
+
+def planned(flux, directory, *arguments, status=1):
+    done = plan(flux, directory, "-o", "json", *arguments)
+    assert done.returncode == status, done.stderr + done.stdout
+    return {app["name"]: Report(app) for app in json.loads(done.stdout)["apps"]}
+
+
+def changes(report):
+    return {name: action for name, action in report.actions.items() if action != "unchanged"}
+
+
+def fields(report, name):
+    return {change["path"]: (change["from"], change["to"]) for change in report.row(name)["changes"]}
+
+
+def secret(flux, name, **values):
+    return manifest("v1", "Secret", name, namespace=flux.namespace, stringData=values)
+
+
+def fleet(flux, colour="red", size="small", password="first-hush-1234", patched="one"):
+    variables = {"substituteFrom": [{"kind": "ConfigMap", "name": "settings"}, {"kind": "Secret", "name": "hush"}]}
+    patch = {"patch": json.dumps([{"op": "add", "path": "/spec/postBuild", "value": {"substitute": {"P": patched}}}])}
+    patch["target"] = {"kind": "Kustomization", "name": "web"}
+    shop = release(
+        flux, "shop", valuesFrom=[{"kind": "ConfigMap", "name": "values"}], values={"login": "u:${PASSWORD}"}
+    )
+    return {
+        "root/settings.yaml": [flux.config_map("settings", COLOUR=colour), secret(flux, "hush", PASSWORD=password)],
+        "root/team.yaml": flux.kustomization("team", postBuild=variables, patches=[patch]),
+        "team/kustomization.yaml": {
+            "namespace": flux.namespace,
+            "resources": ["all.yaml"],
+            "configMapGenerator": [{"name": "values", "literals": [f"values.yaml=size: {size}"]}],
+            "configurations": ["references.yaml"],
+        },
+        "team/references.yaml": {
+            "nameReference": [
+                {"kind": "ConfigMap", "fieldSpecs": [{"kind": "HelmRelease", "path": "spec/valuesFrom/name"}]}
+            ]
+        },
+        "team/all.yaml": [flux.config_map("paint", colour="${COLOUR}"), flux.kustomization("web"), shop],
+        "web/map.yaml": flux.config_map("web", patched="${P}"),
+        "chart/Chart.yaml": CHART,
+        "chart/templates/maps.yaml": [
+            config_map("shop", {"size": "{{ .Values.size }}"}),
+            config_map("login", {"login": "{{ .Values.login }}"}),
+        ],
+    }
+
+
+def test_a_change_is_followed_through_patches_variables_values_and_charts(flux, tmp_path):
+    others = {"root/others.yaml": [flux.kustomization("old"), flux.kustomization("still")]}
+    flux.repo.commit(fleet(flux) | others | maps(flux, "old", "xw") | maps(flux, "still", "z"))
+    flux.apply(flux.repository(), flux.kustomization("root"))
+    api = flux.daemon()
+    for name in ("root", "team", "web", "old", "still"):
+        flux.ready("Kustomization", name)
+    flux.ready("HelmRelease", "shop")
+    api.stop()
+    copy = clone(flux, tmp_path)
+    assert planned(flux, copy / "team", status=0) == {}
+
+    # The new child takes an object of the one that goes, and needs what its parent creates.
+    space = f"{flux.namespace}-new"
+    definition = {
+        "group": "plans.example.com",
+        "scope": "Namespaced",
+        "names": {"kind": "Thing", "plural": "things"},
+        "versions": [
+            {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
+        ],
+    }
+    write_files(copy, fleet(flux, "blue", "large", "second-hush-5678", "two"))
+    write_files(
+        copy,
+        {
+            "root/others.yaml": [flux.kustomization("new"), flux.kustomization("still")],
+            "root/space.yaml": manifest("v1", "Namespace", space),
+            "root/kind.yaml": manifest(
+                "apiextensions.k8s.io/v1", "CustomResourceDefinition", "things.plans.example.com", spec=definition
+            ),
+            "new/fresh.yaml": config_map("fresh", namespace=space),
+            "new/thing.yaml": manifest("plans.example.com/v1", "Thing", "thing", namespace=space),
+            **maps(flux, "new", "w"),
+            **dict.fromkeys(["old/x.yaml", "old/w.yaml"]),
+        },
+    )
+    before = versions(flux)
+    plans = planned(flux, tmp_path, f"--local={copy}")
+
+    assert plans.keys() == {"root", "team", "web", "shop.hr", "new", "old"}
+    assert fields(plans["team"], "paint") == {".data.colour": ("red", "blue")}
+    assert fields(plans["web"], "web") == {".data.patched": ("one", "two")}
+    assert fields(plans["shop.hr"], "shop") == {".data.size": ("small", "large")}
+    assert fields(plans["shop.hr"], "login") == {".data.login": ("*** (before)", "*** (after)")}
+    assert changes(plans["new"]) == {
+        "ConfigMap/fresh": "created",
+        "Thing/thing": "created",
+        "ConfigMap/w": "configured",
+    }
+    assert plans["old"].actions == {"ConfigMap/x": "pruned", "ConfigMap/w": "skipped"}
+    assert "hush-" not in json.dumps(plans)
+    assert versions(flux) == before
+
+    comment = plan(flux, copy, "-o", "markdown", "kustomization/team")
+    assert comment.returncode == 1 and "shop.hr" in comment.stdout and "fresh" not in comment.stdout
+
+    write_files(
+        copy, {"root/others.yaml": flux.kustomization("still", sourceRef={"kind": "GitRepository", "name": "typo"})}
+    )
+    assert "typo" in planned(flux, copy, status=2)["still"]["message"]
