@@ -25,7 +25,6 @@ from gitopsd.runtime.holds import Holds
 from gitopsd.runtime.render.inputs import BuildRequest, InputRecorder, InputResolver
 from gitopsd.runtime.services import connect
 from gitopsd.runtime.sources import Sources
-from gitopsd.source.local import working_copy
 
 
 class Offline:
@@ -68,7 +67,9 @@ def build(
     """The objects, and the build's notes."""
     with contextlib.closing(Offline(settings, configuration)) as offline:
         source = configuration.all_sources[app.source_key]
-        artifact = offline.sources.current(source) if local is None else working_copy(source, local)
+        override = SourceOverride(offline.sources, local=local)
+        override.narrow_to(configuration, [app])
+        artifact = override.artifact_of(source)
         offline.inputs.stand_ins = SourceOverride(offline.sources, local=local).chart_stand_ins(configuration, [app])
         inputs = offline.inputs_for(app, artifact, kube_version)
         attempt = partial(builder.build, app, artifact, inputs, timeout=app.spec.timeout)

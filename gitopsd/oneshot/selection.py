@@ -1,7 +1,7 @@
 """Which Apps a command without a daemon is about, and which commits it reads."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -13,7 +13,6 @@ from gitopsd.core.objects.identity import Key
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.source import NO_SOURCE, Source
-from gitopsd.core.spec.trust import with_inputs
 from gitopsd.core.status import AppStatus
 from gitopsd.core.syntax.git_url import repository_identity
 from gitopsd.runtime.sources import Sources, origin_of
@@ -53,9 +52,7 @@ class SourceOverride:
 
     def narrow_to(self, configuration: Configuration, apps: Sequence[App]) -> None:
         used = {app.source_key for app in apps} - {NO_SOURCE.key}
-        known = configuration.sources
-        urls = (known[key].spec.url for key in with_inputs(used, known) & known.keys())
-        self.planned = {repository_identity(url) for url in urls if url}
+        self.planned = {repository_identity(_first_url(key, configuration.sources)) for key in used}
 
     def replaces(self, source: Source) -> bool:
         if source is NO_SOURCE or (self.revision is None and self.local is None):
@@ -110,6 +107,15 @@ class SourceOverride:
             return working_copy(source, self.local)
         assert self.revision is not None
         return driver.fetch_revision(self.revision)
+
+
+def _first_url(key: Key, sources: Mapping[Key, Source]) -> str:
+    """Of the repositories that a Source is composed of, only the one that names its revisions is planned."""
+    for _ in sources:  # They may lead in a circle.
+        if key not in sources or sources[key].spec.url:
+            break
+        key = sources[key].input_keys[0]
+    return sources[key].spec.url if key in sources else ""
 
 
 def expand(configuration: Configuration, artifact_of: Callable[[Source], Artifact | None]) -> Configuration:

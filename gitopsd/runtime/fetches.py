@@ -7,6 +7,7 @@ Anywhere else, as in a one-shot command, the fetch runs on the caller's thread.
 
 import contextlib
 import contextvars
+import re
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
@@ -52,7 +53,7 @@ class Server(NamedTuple):
 
     @classmethod
     def at(cls, namespace: str, url: str) -> "Server":
-        return cls(namespace, origin_of_url(url.replace("oci://", "https://", 1)) or "")
+        return cls(namespace, origin_of_url(re.sub("^(oci|s3)://", "https://", url)) or "")
 
 
 class Remote(NamedTuple):

@@ -35,8 +35,11 @@ _SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", namespac
 
 @lru_cache(maxsize=4096)
 def _origin(spec: SourceSpec, inputs: tuple[Key, ...]) -> str:
-    followed = (without_credentials(spec.url), spec.ref.model_dump_json(exclude_none=True), *map(str, inputs))
-    return hashlib.sha256(ascii(followed).encode()).hexdigest()[:16]
+    followed = [without_credentials(spec.url), spec.ref.model_dump_json(exclude_none=True), *map(str, inputs)]
+    followed += filter(None, (spec.endpoint, spec.archive.digest if spec.archive else ""))
+    if spec.is_bucket:
+        followed += spec.provider, spec.ignore  # What is ignored is no part of a bucket's revision.
+    return hashlib.sha256(ascii(tuple(followed)).encode()).hexdigest()[:16]
 
 
 def origin_of(source: Source) -> str:

@@ -69,6 +69,7 @@ def known_tools() -> dict[str, Tool]:
         "prometheus": Tool("prometheus", (2, 34), (4,)),
         **dict.fromkeys(("gpg", "gpgv", "gpgconf"), Tool("gnupg", (2, 2), (3,))),
         # These have no common way to print a version, so the machine's own copies are never used.
+        "minio": Tool("minio-server", (2025, 1), (2027,), ()),
         **dict.fromkeys(("ssh", "sshd", "ssh-keygen"), Tool("openssh", (9, 0), (11,), ())),
     }
 

@@ -46,7 +46,7 @@ _HOSTS = {
 _AZURE_REGISTRIES = "https://containerregistry.azure.net/.default"
 _AZURE_DEVOPS = "499b84ac-1321-427f-aa17-267ca6975798/.default"
 _AZURE_STORAGE = "https://storage.azure.com/.default"
-GOOGLE_SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
+_GOOGLE_SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
 
 
 class AwsKeys(NamedTuple):
@@ -84,10 +84,10 @@ def registry_login(provider: str, host: str, timeout: float) -> Login:
     return _basic("oauth2accesstoken", _google_token(timeout))
 
 
-def storage_token(provider: str, host: str, timeout: float) -> str:
-    """Returns a bearer token for Azure's or Google's object storage."""
-    _own_host(provider, "storage endpoint", host)
-    return _azure_token(_AZURE_STORAGE, timeout) if provider == "azure" else _google_token(timeout)
+def storage_token(provider: str, endpoint: str, timeout: float, client_id: str = "") -> str:
+    """Returns a bearer token for Azure's or Google's storage. `client_id` picks one of Azure's managed identities."""
+    _own_host(provider, "storage endpoint", endpoint.removeprefix("https://"))
+    return _azure_token(_AZURE_STORAGE, timeout, client_id) if provider == "azure" else _google_token(timeout)
 
 
 def azure_devops_token(host: str, timeout: float) -> str:
@@ -208,13 +208,15 @@ def _ecr_token(region: str, timeout: float) -> tuple[str, float]:
     return _token(granted["authorizationToken"]), granted["expiresAt"].timestamp()
 
 
-def _azure_token(scope: str, timeout: float) -> str:
+def _azure_token(scope: str, timeout: float, client_id: str = "") -> str:
     def ask() -> tuple[str, float]:
-        from azure.identity import DefaultAzureCredential
+        from azure.identity import DefaultAzureCredential, ManagedIdentityCredential
 
-        return azure_token_of(DefaultAzureCredential(), scope)
+        return azure_token_of(
+            ManagedIdentityCredential(client_id=client_id) if client_id else DefaultAzureCredential(), scope
+        )
 
-    return cached("azure", scope, timeout, ask)
+    return cached("azure", (scope, client_id), timeout, ask)
 
 
 def _acr_token(host: str, timeout: float) -> tuple[str, float]:
@@ -230,7 +232,7 @@ def _google_token(timeout: float) -> str:
     def ask() -> tuple[str, float]:
         import google.auth
 
-        return google_token_of(google.auth.default(scopes=GOOGLE_SCOPES)[0])
+        return google_token_of(google.auth.default(scopes=_GOOGLE_SCOPES)[0])
 
     return cached("gcp", "token", timeout, ask)
 

@@ -60,4 +60,12 @@ def open_driver(
         from gitopsd.source.oci.repository import OciRepository
 
         return OciRepository(source, cache_dir, ClusterReader(read_secret, read_pull_secrets))
+    if source.spec.is_bucket:
+        from gitopsd.source.bucket.driver import Bucket
+
+        return Bucket(source, cache_dir, read_secret)
+    if source.spec.archive:
+        from gitopsd.source.published import PublishedArchive
+
+        return PublishedArchive(source, cache_dir)
     return Repository(source, cache_dir, read_secret)

@@ -1,6 +1,7 @@
 """Maps each artifact of an ArtifactGenerator to a composed Source, which stands for that ExternalArtifact."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from gitopsd.config.explain import shown
 from gitopsd.config.flux.app_fields import Link
@@ -13,6 +14,7 @@ from gitopsd.core.reason import Reason
 
 GENERATOR, ARTIFACT = "ArtifactGenerator", "ExternalArtifact"
 _RECONCILE = "source.extensions.fluxcd.io/reconcile"
+_PUBLISHED = "status.artifact"
 _EXCLUDE = "an `exclude` with a slash is matched as in Flux 2.9; in Flux 2.8 it may leave out other files"
 
 
@@ -50,7 +52,10 @@ def artifact_spec(artifact: InputObject, installation: FluxInstallation, link: L
     if (generator := generator_of(artifact.key, installation)) is None:
         if named := named_generator(artifact.spec.raw, artifact.namespace):
             raise UnmappableError(f"the ArtifactGenerator {named} does not make it", reason=Reason.NO_SOURCE)
-        raise UnmappableError("no ArtifactGenerator makes it, and other controllers' artifacts are not fetched")
+        if not (published := artifact.spec.child(_PUBLISHED)):
+            raise UnmappableError("its controller has published no artifact yet", reason=Reason.NO_SOURCE)
+        return {"url": published.text("url"), "archive": published.pick("digest", "revision")}
+    artifact.spec.skip(_PUBLISHED)
     own = [one for one in generator.spec.raw["artifacts"] if dig(one, "name") == artifact.name]
     narrowed = InputObject(generator.body | {"spec": generator.spec.raw | {"artifacts": own}})
     spec = source_specs(narrowed, link)[artifact.name]
@@ -76,6 +81,15 @@ def with_artifacts(resources: Mapping[Name, Declared]) -> Mapping[Name, Declared
             if (artifact := (ARTIFACT, Key(key.namespace, name))) not in resources:
                 missing.setdefault(artifact, Declared(generator.uid, 0, generator.created, {}, {}, spec_made_by(key)))
     return {**resources, **missing} if missing else resources
+
+
+def declared_artifact(live: Json) -> Declared:
+    """Is `Declared.of` for an ExternalArtifact. In another controller's, the status says what to fetch."""
+    declared, published = Declared.of(live), dig(live, "status", "artifact")
+    if not dig(published, "url") or named_generator(declared.spec, live["metadata"]["namespace"]):
+        return declared
+    address = {key: published.get(key) for key in ("url", "digest", "revision")}
+    return replace(declared, spec={**(declared.spec or {}), _PUBLISHED: address})
 
 
 def spec_made_by(generator: Key) -> Json:

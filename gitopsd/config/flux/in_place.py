@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gitopsd.config.explain import shown
-from gitopsd.config.flux import alerts, charts, generators, kustomizations, oci, releases, sources
+from gitopsd.config.flux import alerts, buckets, charts, generators, kustomizations, oci, releases, sources
 from gitopsd.config.flux.app_fields import readiness, reference_to
 from gitopsd.config.flux.installation import Flags, FluxInstallation, key_in
 from gitopsd.config.input_object import InputObject, UnmappableError
@@ -96,6 +96,7 @@ def _depends_on(one: InputObject, lookups: _Lookups) -> list[Json]:
 # Each returns the spec of the resource's document, or None if it needs none. It may raise UnmappableError.
 _SPECS: dict[str, Callable[[InputObject, _Lookups], Json | None]] = {
     "GitRepository": _git_repository,
+    "Bucket": buckets.source_spec,
     "ArtifactGenerator": lambda one, lookups: generators.check_in_place(one, lookups.link),
     "ExternalArtifact": lambda one, lookups: generators.artifact_spec(one, lookups, lookups.link),
     "Kustomization": _kustomization,

@@ -10,7 +10,16 @@ from gitopsd.core.spec.common import Document, Metadata, Model, ObjectName, Seco
 from gitopsd.core.spec.composition import Composition, inner_path
 from gitopsd.core.spec.oci import CosignVerify, Digest, LayerSelector, Pattern
 from gitopsd.core.syntax import ignore_rules
-from gitopsd.core.syntax.git_url import is_local, is_ssh, scheme_of, validate_commit, validate_ref, validate_url
+from gitopsd.core.syntax.bucket_url import validate_bucket_url, validate_endpoint
+from gitopsd.core.syntax.git_url import (
+    is_local,
+    is_ssh,
+    login_of,
+    scheme_of,
+    validate_commit,
+    validate_ref,
+    validate_url,
+)
 from gitopsd.core.syntax.oci import is_tag, validate_oci_url
 from gitopsd.core.syntax.semver import check_range
 
@@ -22,7 +31,7 @@ def _full_name(name: str) -> str:
 
 
 def _url(url: str) -> str:
-    return validate_oci_url(url) if scheme_of(url.strip()) == "oci" else validate_url(url)
+    return {"oci": validate_oci_url, "s3": validate_bucket_url}.get(scheme_of(url.strip()), validate_url)(url)
 
 
 def _start_of_paths(text: str) -> str:
@@ -31,7 +40,8 @@ def _start_of_paths(text: str) -> str:
     return f"{path}/" if text.endswith("/") else path
 
 
-_GIT, _OCI, _COPIES = "a Git repository", "an OCI artifact", "a Source that has no url"
+_GIT, _OCI, _BUCKET = "a Git repository", "an OCI artifact", "a bucket"
+_ARCHIVE, _COPIES = "an archive", "a Source that has no url"
 RefName = Annotated[str, AfterValidator(validate_ref)]
 
 
@@ -67,11 +77,18 @@ class Verify(CosignVerify):
         return self.mode in ("Tag", "TagAndHEAD")
 
 
+class Archive(Model):
+    digest: Digest
+    """What the archive must hash to."""
+    revision: str = Field("", max_length=512)
+    """The name that its publisher gave it."""
+
+
 class SourceSpec(Model):
     model_config = ConfigDict(hide_input_in_errors=True)
 
     url: Annotated[str, AfterValidator(_url)] = Field("", min_length=1, repr=False)
-    """The repository: an HTTP(S) or SSH URL or a local path for Git, or oci://HOST/NAME for an OCI artifact."""
+    """An HTTP(S) or SSH URL or a local path for Git, oci://HOST/NAME for an OCI artifact, or s3://BUCKET/PREFIX."""
     ref: Ref = Ref()
     """Defaults to the remote's HEAD, or to the tag `latest` of an OCI artifact."""
     interval: Seconds = duration("1m")
@@ -92,6 +109,12 @@ class SourceSpec(Model):
     """Allow plain HTTP beyond loopback and, without a certSecretRef, any certificate of a registry."""
     layer_selector: LayerSelector | None = None
     """The layer of an OCI artifact that holds the files."""
+    endpoint: Annotated[str, AfterValidator(validate_endpoint)] = ""
+    """A bucket's server: a host, perhaps with a port, or a URL. Defaults to Amazon's, or Google's for provider gcp."""
+    region: str = Field("", pattern=r"^[A-Za-z0-9_-]{0,63}$")
+    """An S3 bucket's region. Without it, the server is asked."""
+    archive: Archive | None = None
+    """Makes an HTTP(S) `url` that of a gzipped tar archive, and not of a Git repository."""
     verify: Verify | None = None
     """Build only what is signed."""
     ignore: Annotated[str, AfterValidator(ignore_rules.check)] = ""
@@ -113,12 +136,23 @@ class SourceSpec(Model):
     def is_oci(self) -> bool:
         return self.url.startswith("oci://")
 
+    @property
+    def is_bucket(self) -> bool:
+        return self.url.startswith("s3://")
+
+    @property
+    def is_git(self) -> bool:
+        return bool(self.url) and not (self.is_oci or self.is_bucket or self.archive)
+
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
         if not self.url and self.compose is None:
             raise ValueError("a Source needs a url, or compose")
         ref, verify = self.ref, self.verify
-        kind = _OCI if self.is_oci else _GIT if self.url else _COPIES
+        if self.archive and (scheme_of(self.url) not in ("http", "https") or login_of(self.url)):
+            raise ValueError("archive needs an HTTP(S) url with no login in it")
+        kinds_of = {_OCI: self.is_oci, _BUCKET: self.is_bucket, _ARCHIVE: self.archive, _GIT: self.url}
+        kind = next((kind for kind, is_so in kinds_of.items() if is_so), _COPIES)
         uses: dict[tuple[str, ...], dict[str, object]] = {
             (_GIT,): {
                 "ref.branch": ref.branch,
@@ -131,21 +165,25 @@ class SourceSpec(Model):
             (_OCI,): {
                 "ref.digest": ref.digest,
                 "ref.semverFilter": ref.semver_filter,
-                "certSecretRef": self.cert_secret_ref,
                 "serviceAccountName": self.service_account_name,
-                "provider gcp": self.provider == "gcp",
-                "insecure": self.insecure,
                 "layerSelector": self.layer_selector,
                 "verify.provider": verify and verify.provider,
                 "verify.matchOIDCIdentity": verify and verify.match_oidc_identity,
             },
-            (_GIT, _OCI): {
-                "ref": ref.tag or ref.semver,
-                "verify": verify,
+            (_BUCKET,): {"endpoint": self.endpoint, "region": self.region},
+            (_OCI, _BUCKET): {
+                "certSecretRef": self.cert_secret_ref,
+                "insecure": self.insecure,
+                "provider gcp": self.provider == "gcp",
+            },
+            (_GIT, _OCI): {"ref": ref.tag or ref.semver, "verify": verify},
+            (_GIT, _OCI, _BUCKET): {
                 "secretRef": self.secret_ref,
                 "proxySecretRef": self.proxy_secret_ref,
                 "provider": self.provider != "generic",
             },
+            (_GIT, _OCI, _BUCKET, _COPIES): {"ignore": self.ignore},
+            (_GIT, _OCI, _COPIES): {"defaultIgnore": self.default_ignore},
             (_GIT, _COPIES): {"compose": self.compose},
         }
         for kinds, fields in uses.items():
@@ -163,6 +201,8 @@ class SourceSpec(Model):
     def _fits_together(self) -> Self:
         if self.verify and self.verify.needs_tag and not self.ref.is_tag:
             raise ValueError(f"verify.mode {self.verify.mode} needs a tag: ref.tag, ref.semver or a tag's ref.name")
+        if self.is_bucket and self.provider == "azure" and not self.endpoint:
+            raise ValueError("provider azure needs an endpoint, like https://ACCOUNT.blob.core.windows.net")
         if self.secret_ref and is_local(self.url):
             raise ValueError("secretRef has no use with a local path")
         return self

@@ -35,7 +35,9 @@ def problem_with(document: Document, sources: Mapping[Key, Source]) -> str | Non
         url, is_resource = document.spec.url, document.provenance.uid or document.provenance.is_flux
         if is_resource and url and is_local(url):
             return "spec.url: a custom resource may not name a local path; give an https or ssh URL"
-        if document.provenance.is_tenant and document.spec.provider != "generic":
+        # Git's `provider` always stands for our identity. A registry's or a bucket's gives way to a Secret.
+        has_login = document.spec.secret_ref is not None and (document.spec.is_oci or document.spec.is_bucket)
+        if document.provenance.is_tenant and document.spec.provider != "generic" and not has_login:
             return "spec.provider: a tenant needs a secretRef, since gitopsd's own identity is not for tenants"
         return None
     if isinstance(document, AppSet):

@@ -15,6 +15,8 @@ from gitopsd.core.render.artifact import RevisionInfo
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.common import Document
 from gitopsd.core.spec.notifier import Notifier
+from gitopsd.core.spec.source import Source
+from gitopsd.core.spec.trust import with_inputs
 from gitopsd.core.status import AppStatus
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.reconcile.result import Event, ReconcileResult
@@ -112,6 +114,12 @@ def _github_app(secret: Mapping[str, bytes]) -> Callable[[float], str]:
     return lambda seconds: tokens.current(Deadline(seconds))
 
 
+def _has_commits(source: Source, sources: Mapping[Key, Source]) -> bool:
+    """Whether its revisions are the commits of one Git repository, which they are if it copies from just that one."""
+    specs = [sources[key].spec for key in with_inputs([source.key], sources) & sources.keys()] or [source.spec]
+    return [spec.is_git for spec in specs if spec.url] == [True]
+
+
 def _notify(notifications: Notifications, services: Services, app: App, result: ReconcileResult) -> None:
     # These reasons say nothing of the App, and another leader would never follow them with a recovery.
     if result.status.reason in (StoppedError.reason, Reason.LEASE_LOST):
@@ -130,6 +138,6 @@ def _notify(notifications: Notifications, services: Services, app: App, result: 
         turned_healthy=Event.BECAME_HEALTHY in result.events,
         newly_held=Event.PRUNE_HELD in result.events,
         blocked=result.blocker is not None,
-        is_from_git=source is None or not source.spec.is_oci,
+        is_from_git=source is None or _has_commits(source, services.configuration.sources),
     )
     notifications.reconciled(found)

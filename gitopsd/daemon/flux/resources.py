@@ -7,6 +7,7 @@ from typing import NamedTuple
 import orjson
 import structlog
 
+from gitopsd.config.flux.generators import ARTIFACT, declared_artifact
 from gitopsd.config.resources import Declared, Name
 from gitopsd.core.health.status import condition
 from gitopsd.core.objects import flux, kinds
@@ -156,7 +157,8 @@ class FluxResources:
         return self._project({"apiVersion": resource.api_version, "kind": resource.kind, **obj})
 
     def _project(self, obj: Json) -> FluxResource:
-        metadata, object_id, declared = obj["metadata"], id_of(obj), Declared.of(obj)
+        metadata, object_id = obj["metadata"], id_of(obj)
+        declared = declared_artifact(obj) if object_id.kind == ARTIFACT else Declared.of(obj)
         known = self.get(object_id.kind, Key(*object_id[2:]))
         if known is not None and known.declared == declared:
             declared = known.declared  # The configuration holds that one, and compares it by identity first.

@@ -26,6 +26,7 @@ from gitopsd.core.render.inputs import REVISION, Capabilities, Chart, ChartReque
 from gitopsd.core.render.normalize import schema_in
 from gitopsd.core.spec.access import OWN
 from gitopsd.core.spec.app import App
+from gitopsd.core.spec.common import Provenance
 from gitopsd.core.spec.source import Source
 from gitopsd.core.syntax.git_url import is_full_hash
 from gitopsd.core.syntax.kustomize_url import displayed
@@ -73,6 +74,8 @@ class _MirrorKey(NamedTuple):
     namespace: str
     url: str
     timeout: float
+    provenance: Provenance
+    """Says only whether it is for one of Flux's resources, which may use none of our own Git credentials."""
 
 
 def digest_of_path(artifact: Artifact, path: str) -> str:
@@ -186,7 +189,8 @@ class InputResolver:
 
     def remote_commit(self, build_request: BuildRequest, url: str, ref: str) -> Artifact:
         app, ref = build_request.app, build_request.past_digest(InputKind.GIT, url, ref) or ref
-        mirror = _MirrorKey(app.key.namespace, url, app.spec.timeout)
+        provenance = Provenance(group=app.provenance.group if app.provenance.is_flux else "")
+        mirror = _MirrorKey(app.key.namespace, url, app.spec.timeout, provenance)
         self._holds.take(self._close_repository, mirror)
 
         def fetch() -> Artifact:
@@ -200,7 +204,7 @@ class InputResolver:
                 return repository.cached(ref.lower()) if is_full_hash(ref) and repository.is_intact() else None
             return None
 
-        remote = _remote(app, (InputKind.GIT, url, ref), f"the base {displayed(url)}")
+        remote = _remote(app, (InputKind.GIT, url, ref), f"the base {displayed(url)}", provenance.group)
         return self.fetches.answer(remote, fetch, since=build_request.since, app=app.key, cached=cached)
 
     def remote_file(self, build_request: BuildRequest, url: str) -> bytes:
@@ -340,7 +344,8 @@ class InputResolver:
             spec = {"url": key.url, "timeout": f"{key.timeout:f}s"}
             document = {"apiVersion": "gitopsd.dev/v1", "kind": "Source", "metadata": metadata, "spec": spec}
             try:
-                self._repositories[key] = Repository(Source.model_validate(document), self._cache_dir, whole=True)
+                source = Source.model_validate(document).coming_from(key.provenance)
+                self._repositories[key] = Repository(source, self._cache_dir, whole=True)
             except ValueError:
                 raise BuildError("a remote base has no valid Git URL") from None
         return self._repositories[key]

@@ -47,7 +47,7 @@ class Credentials:
         self._proxy_secret = source.spec.proxy_secret_ref.name if source.spec.proxy_secret_ref else None
         self._provider, self._is_flux = source.spec.provider, source.provenance.is_flux
         self._is_confined = bool(confinement_of(source))
-        self._title = "a GitRepository" if self._is_flux else "a tenant's Source"
+        self._title = "a Flux resource" if self._is_flux else "a tenant's Source"
         self._tokens: Tokens | None = None
         self._renewing = threading.Lock()
 

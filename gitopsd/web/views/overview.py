@@ -141,7 +141,7 @@ def _origin(fleet: FleetState, app: App) -> Origin:
     origin = Origin(url="", ref="", path="", chart="")
     if (source := fleet.configuration.sources.get(app.source_key)) is not None:
         ref = source.spec.ref
-        default = "latest" if source.spec.is_oci else "HEAD"
+        default = "latest" if source.spec.is_oci else "HEAD" if source.spec.is_git else ""
         followed = ref.commit or ref.digest or ref.name or ref.semver or ref.tag or ref.branch or default
         origin.update({"url": without_credentials(source.spec.url), "ref": followed, "path": app.spec.path})
     if (chart := app.spec.chart) is not None:

@@ -23,6 +23,8 @@ _REASONS = {Reason.AUTHENTICATION_FAILED: "AuthenticationFailed", Reason.VERIFIC
 
 def revision_text(source: Source, revision: RevisionInfo) -> str:
     """Spells a revision as Flux does, such as `main@sha1:HASH`."""
+    if source.spec.archive and revision.ref:
+        return revision.ref
     ref, commit = source.spec.ref, revision.id.partition("+")[0]  # The commits of its includes follow.
     if ref.name:
         name: str | None = ref.name
