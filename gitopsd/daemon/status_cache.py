@@ -101,8 +101,11 @@ class StatusCache:
             return suspended(app, status.revision).status
         return status if problem is None else failed(app.key, problem).status
 
-    def summary(self, app: App, services: Services, *, show_waits: bool = True) -> AppStatus:
-        """Returns the last reconcile's status, amended by later operations and by the state of the Source."""
+    def summary(self, app: App, services: Services, *, show_waits: bool = True, as_flux: bool = False) -> AppStatus:
+        """Returns the last reconcile's status, amended by later operations and by the state of the Source.
+
+        With `as_flux`, a failed fetch is only the Source's trouble while that still has an artifact.
+        """
         result = _result_of(app, self.last(app, services))
         if app.spec.suspend:
             return suspended(app, result.status.revision).status
@@ -110,7 +113,7 @@ class StatusCache:
         if status.suspended:
             return status
         for source in filter(None, (app.source_key, app.chart_source_key)):
-            if (error := services.sources.error_of(source)) is not None:
+            if (error := services.sources.error_of(source, unless_held=as_flux)) is not None:
                 # Drift is still repaired from the last commit, but nobody knows whether that is what Git has.
                 if result.limitation:
                     error = GitopsdError(f"{result.limitation}: {error.message}", reason=error.reason)

@@ -15,7 +15,7 @@ from gitopsd.core.fleet.shards import shard_of
 from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects import flux
 from gitopsd.core.objects.digest import Digester
-from gitopsd.core.objects.identity import APP_LABEL, Json, Key, ObjectId, Owner
+from gitopsd.core.objects.identity import APP_LABEL, Json, Key, ObjectId, Owner, dig
 from gitopsd.core.render.inputs import InputDigests, InputKind
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.settings import Settings
@@ -299,7 +299,15 @@ class Services:
         return shard_of(app) if app else ""
 
     def _last_commit(self, source: Source) -> str | None:
-        return next(iter(self.commits_of(source)), None)
+        return next(iter(self.commits_of(source)), None) or self._last_of_flux(source)
+
+    def _last_of_flux(self, source: Source) -> str | None:
+        """A source that was suspended before the switch stays at the revision which Flux had fetched."""
+        origin = source.provenance
+        if not (source.spec.suspend and origin.kind in ("GitRepository", "OCIRepository")):
+            return None
+        status = self.flux_status(ObjectId(origin.group, origin.kind, source.key.namespace, origin.name))
+        return str(dig(status, "artifact", "revision") or "").rpartition(":")[2] or None
 
     def _store_commit(self, source_state: SourceState) -> None:
         if source_state.artifact is None or source_state.error is not None:

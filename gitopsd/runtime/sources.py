@@ -249,9 +249,12 @@ class Sources:
     def known(self, source: Key) -> SourceState | None:
         return self._states.get(source)
 
-    def error_of(self, source: Key) -> GitopsdError | None:
+    def error_of(self, source: Key, *, unless_held: bool = False) -> GitopsdError | None:
+        """With `unless_held`, a Source that stands at an earlier revision has none."""
         source_state = self._states.get(source)
-        return None if source_state is None else source_state.error
+        if source_state is None or (unless_held and source_state.artifact is not None):
+            return None
+        return source_state.error
 
     def keep_only(self, keys: Collection[Key]) -> None:
         with self._lock:

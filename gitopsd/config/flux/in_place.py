@@ -131,12 +131,15 @@ class InPlace:
         """Returns an entry for each resource. The App of one that is being deleted is in `deleted` instead."""
         resources = generators.with_artifacts(resources)
         before, known = self._resources, self._mapped if self._settings == (flags, only_observes) else {}
-        changed = {name for name in before.keys() | resources.keys() if before.get(name) != resources.get(name)}
+        touched = {name for name in before.keys() | resources.keys() if before.get(name) != resources.get(name)}
+        changed = {
+            name for name in touched if _as_referred_to(before.get(name)) != _as_referred_to(resources.get(name))
+        }
         changed_kinds = {kind for kind, _ in changed}
         self._resources, self._settings, self._mapped = resources, (flags, only_observes), {}
         entries, deleted = {}, {}
         for name, declared in resources.items():
-            mapped = known.get(name)
+            mapped = None if name in touched else known.get(name)
             if mapped is None or not (changed.isdisjoint(mapped.names) and changed_kinds.isdisjoint(mapped.kinds)):
                 lookups = _Lookups(resources, flags)
                 entry = _entry(name, declared, lookups, only_observes)
@@ -148,6 +151,11 @@ class InPlace:
                 entry = replace(entry, document=None)
             entries[ours] = entry
         return Listing(entries, deleted)
+
+
+def _as_referred_to(declared: Declared | None) -> Declared | None:
+    """A request to reconcile a source is no news to the thousand resources that use it."""
+    return declared and replace(declared, annotations={})
 
 
 def _entry(name: Name, declared: Declared, lookups: _Lookups, only_observes: bool) -> ResourceEntry:

@@ -20,7 +20,7 @@ KINDS = {
     "image.toolkit.fluxcd.io": ("ImageRepository", "ImagePolicy", "ImageUpdateAutomation"),
     "fluxcd.controlplane.io": ("FluxInstance", "ResourceSet", "ResourceSetInputProvider"),
 }
-_CONTROLLERS = {
+CONTROLLERS = {
     **dict.fromkeys(_SOURCE_KINDS, "source-controller"),
     **dict.fromkeys(("Provider", "Alert", "Receiver"), "notification-controller"),
     "ArtifactGenerator": "source-watcher",
@@ -74,6 +74,12 @@ class Flags:
 
     def given_to(self, controller: str) -> tuple[str, ...]:
         return *self.of_controllers.get(controller, ()), *self.of_all
+
+    def switch(self, controller: str, flag: str) -> bool | None:
+        """Returns whether a flag that needs no value is on, or None if it is not given. The last mention counts."""
+        words = (word.partition("=") for word in self.given_to(controller))
+        values = [value.lower() if is_given else "true" for name, is_given, value in words if name == flag]
+        return values[-1] in ("true", "t", "1") if values else None
 
 
 @dataclass
@@ -135,14 +141,11 @@ class FluxInstallation:
         return joined + [value for word, value in pairwise(arguments) if word == flag]
 
     def has_switch(self, controller: str, flag: str) -> bool:
-        """Returns whether a flag that needs no value is on. The last mention counts."""
-        words = (word.partition("=") for word in self.flags.given_to(controller))
-        values = [value.lower() if is_given else "true" for name, is_given, value in words if name == flag]
-        return bool(values) and values[-1] in ("true", "t", "1")
+        return bool(self.flags.switch(controller, flag))
 
     def check_reference(self, kind: str, key: Key, user: InputObject) -> None:
         """Raises UnmappableError if the user's controller is locked down, and the reference leaves its namespace."""
-        if key.namespace != user.namespace and self.has_switch(_CONTROLLERS[user.kind], "--no-cross-namespace-refs"):
+        if key.namespace != user.namespace and self.has_switch(CONTROLLERS[user.kind], "--no-cross-namespace-refs"):
             message = f"can't access '{kind}/{key}', cross-namespace references have been blocked"
             raise UnmappableError(message, reason=Reason.FORBIDDEN)
 

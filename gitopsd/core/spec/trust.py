@@ -66,6 +66,8 @@ def source_problem(user: Document, key: Key, sources: Mapping[Key, Source]) -> s
 
     A Source that does not admit a tenant reads as a missing one, so that its name is not given away.
     """
+    if key in sources and user.provenance.is_flux and not sources[key].provenance.is_flux:
+        return f"gitopsd's own Source '{key}' has the name of its source, and need not have the same files"
     if key in sources and sources[key].admits(user):
         return None
     is_other_namespace = user.provenance.is_tenant and key.namespace != user.metadata.namespace

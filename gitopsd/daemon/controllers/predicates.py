@@ -82,11 +82,11 @@ class Predicates:
             self._followers.stir(app)  # If its Source's commit has yet to be announced, that must queue it.
             if not self._is_current(app):
                 return None
-        return self._status_cache.summary(app, self._services)
+        return self._status_cache.summary(app, self._services, as_flux=app.provenance.is_flux)
 
     def _is_current(self, app: App) -> bool:
         source_state = self._services.sources.of(self._services.configuration.all_sources[app.source_key])
-        if app.spec.suspend or source_state.error:
+        if app.spec.suspend or self._services.sources.error_of(app.source_key, unless_held=app.provenance.is_flux):
             return True
         last, artifact = self._status_cache.last(app, self._services), source_state.artifact
         return last is not None and last.app == app and artifact is not None and last.commit == artifact.revision.id

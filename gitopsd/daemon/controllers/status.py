@@ -171,8 +171,10 @@ class StatusController(ABC):
 
     def _of_app(self, app: App) -> ReadyCondition | None:
         last, services = self._status_cache.last_results.get(app.key), self._services
-        if app.spec.suspend or (last and last.app == app) or services.sources.error_of(app.source_key):
-            return ready_condition_of(self._status_cache.summary(app, services))
+        as_flux = app.provenance.is_flux
+        error = services.sources.error_of(app.source_key, unless_held=as_flux)
+        if app.spec.suspend or (last and last.app == app) or error:
+            return ready_condition_of(self._status_cache.summary(app, services, as_flux=as_flux))
         return None
 
 

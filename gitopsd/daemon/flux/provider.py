@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import structlog
 
-from gitopsd.config.flux.in_place import InPlace
-from gitopsd.config.flux.installation import Flags
+from gitopsd.config.flux.in_place import InPlace, Resources
+from gitopsd.config.flux.installation import CONTROLLERS, Flags
 from gitopsd.config.resources import Listing
 from gitopsd.core.errors import GitopsdError
+from gitopsd.core.objects import flux
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.objects.resource import NAMESPACES
 from gitopsd.core.spec.app import App
@@ -84,11 +85,19 @@ class FluxProvider(BatchingProvider):
             with contextlib.suppress(GitopsdError):  # The state namespace may not exist yet.
                 flux_flags.store_arguments(self._home.with_timeout(TIMEOUT), self._settings.state_namespace, arguments)
                 self._stored_arguments = arguments
-        listing = self._mapping.listing(self.resources.declarations(), self.flags, only_observes=bool(notice))
+        listing = self._mapping.listing(self._watched_by_flux(), self.flags, only_observes=bool(notice))
         self.receivers.reconfigure(listing, self.flags)
         if notice != before.notice:
             (log.warning if notice else log.info)(notice or "Flux has stopped, so gitopsd takes its resources over")
         return Documents(resources=replace(listing, doubted=self._accidental(listing)), notice=notice)
+
+    def _watched_by_flux(self) -> Resources:
+        """A resource outside the one namespace that its controller is kept to has never had that one's rights."""
+        confined = {
+            kind for kind in flux.GROUPS if self.flags.switch(CONTROLLERS[kind], "--watch-all-namespaces") is False
+        }
+        declarations, namespace = self.resources.declarations().items(), self._settings.flux_namespace
+        return {name: one for name, one in declarations if name[0] not in confined or name[1].namespace == namespace}
 
     def _accidental(self, listing: Listing) -> frozenset[Key]:
         """Returns the deleted Apps that nobody may have meant: their namespace or their CRD is being deleted."""
