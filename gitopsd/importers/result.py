@@ -16,7 +16,7 @@ _KINDS = ("Source", "App", "AppSet", "Notifier")
 LONGEST_NAME = 63
 
 
-@dataclass
+@dataclass(eq=False)
 class OutputDocument:
     """A Source, App, AppSet or Notifier that an import has made."""
 
@@ -43,7 +43,8 @@ class OutputDocument:
         return tidy({"apiVersion": "gitopsd.dev/v1", "kind": self.kind, "metadata": metadata, "spec": self.spec})
 
     def source_keys(self) -> Iterator[Key]:
-        for reference in (self.spec.get("sourceRef"), dig(self.spec, "helm", "chart", "sourceRef")):
+        holders = (self.spec, dig(self.spec, "helm", "chart"), self.spec.get("chart"))
+        for reference in (*(dig(one, "sourceRef") for one in holders), *(dig(self.spec, "compose", "sources") or ())):
             if reference:
                 yield Key(reference.get("namespace") or self.key.namespace, reference["name"])
 
@@ -83,31 +84,36 @@ class ImportResult:
         The whole document goes, since leaving out one field could change what it deploys.
         """
         self.documents.sort(key=lambda document: (_KINDS.index(document.kind), document.key))
-        kept: list[OutputDocument] = []
-        sources: set[Key] = set()
         for document in self.documents:
             if mode and document.kind in ("App", "AppSet"):
                 document.app_spec["mode"] = mode
-            if problem := document.origins[0].refusal or self._problem(document, sources):
+        needs = {document: self._sources_needed_by(document) for document in self.documents}
+        # A Source that goes takes its users along, and those may be Sources too.
+        while withdrawn := self._unusable(needs):
+            for document in withdrawn:
+                del needs[document]
                 for origin in document.origins:
                     if origin is document.origins[0] or not origin.needless:
                         origin.needless = f"its {document.title} is not carried over"
-                document.origins[0].refuse(problem)
-                continue
-            kept.append(document)
-            if document.kind == "Source":
-                sources.add(document.key)
+        self.documents = list(needs)
+        for document in self.documents:
             for origin in document.origins:
                 if document.title not in origin.became:
                     origin.became.append(document.title)
-        self.documents = kept
 
-    def _problem(self, document: OutputDocument, sources: set[Key]) -> str:
+    def _sources_needed_by(self, document: OutputDocument) -> set[Key]:
+        """Also refuses the object of a document that is invalid."""
         checked = validate(document.body(), self.state_namespace, ".")
         if isinstance(checked, list):
-            return f"its {document.kind} would be invalid: " + "; ".join(map(str, checked))
-        needed = set(document.source_keys()) | set(getattr(checked, "source_keys", ()))
-        return next((f"it needs the Source {key}, which is not carried over" for key in sorted(needed - sources)), "")
+            document.origins[0].refuse(f"its {document.kind} would be invalid: " + "; ".join(map(str, checked)))
+        return set(document.source_keys()) | set(getattr(checked, "source_keys", ()))
+
+    def _unusable(self, needs: dict[OutputDocument, set[Key]]) -> list[OutputDocument]:
+        sources = {document.key for document in needs if document.kind == "Source"}
+        for document, needed in needs.items():
+            if missing := needed - sources:
+                document.origins[0].refuse(f"it needs the Source {min(missing)}, which is not carried over")
+        return [document for document in needs if document.origins[0].refusal]
 
     @property
     def trusted_namespaces(self) -> list[str]:

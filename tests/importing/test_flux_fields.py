@@ -41,6 +41,14 @@ def test_a_source_keeps_its_fields_and_fluxs_default_branch(run):
     assert not result.lost
 
 
+def test_a_bucket_that_is_used_becomes_a_source(run):
+    used, unused = (flux("Bucket", name, bucketName="fleet", endpoint="s3.example.com") for name in ("used", "unused"))
+    result = run(used, unused, kustomization("a", sourceRef={"kind": "Bucket", "name": "used"}))
+    assert (result.names("Source"), result.spec("a")["sourceRef"]) == (["used"], {"name": "used"})
+    assert result.spec("used", "Source")["url"].startswith("s3://fleet")
+    assert not result.lost
+
+
 def test_unknown_and_mistyped_fields_are_listed_at_any_depth(run):
     result = run(git(), kustomization("a", future=1, images=[{"name": "x", "shade": "red"}], wait="perhaps"))
     assert result.lost == {("a", "spec.future"), ("a", "spec.images[0].shade"), ("a", "spec.wait")}
@@ -77,10 +85,11 @@ def test_what_cannot_be_carried_takes_its_users_along_and_nothing_else(run):
         kustomization("b", dependsOn=[{"name": "a"}]),
         kustomization("oci", sourceRef={"kind": "OCIRepository", "name": "x"}),
         kustomization("far", kubeConfig={"configMapRef": {"name": "cloud"}}),
-        flux("Bucket", "bucket"),
+        git("whole", include=[{"repository": {"name": "bad"}}]),
+        kustomization("c", sourceRef={"kind": "GitRepository", "name": "whole"}),
     )
     assert result.names() == ["b"]
-    assert result.lost == {(name, "") for name in ("bad", "a", "oci", "far", "bucket")} | {
+    assert result.lost == {(name, "") for name in ("bad", "a", "oci", "far", "whole", "c")} | {
         ("b", "spec.dependsOn[0].name")
     }
 
@@ -243,7 +252,7 @@ def test_a_chart_in_an_oci_repository(run, ref, expected):
     registry = flux("OCIRepository", "r", url="oci://example.com/charts/web", ref=ref)
     result = run(registry, release(chartRef={"kind": "OCIRepository", "name": "r"}))
     if expected is None:
-        assert result.lost == {("web", ""), ("r", "")}
+        assert result.lost == {("web", "")}
     else:
         assert result.spec("web")["helm"]["chart"] == {"repo": "oci://example.com/charts", "name": "web"} | expected
 
@@ -311,6 +320,13 @@ def test_a_namespace_that_impersonates_stays_a_tenant(run):
     assert result.spec("flux-system", "Source")["allowNamespaces"] == ["team"]
     narrowed = run(*bodies, namespace="team")
     assert (narrowed.names(), narrowed.names("Source")) == (["a"], ["flux-system"])
+
+
+def test_a_tenant_is_not_trusted_for_the_sake_of_a_cloud_identity(run):
+    artifact = flux("OCIRepository", "r", namespace="team", url="oci://example.com/a", provider="aws")
+    source = {"kind": "OCIRepository", "name": "r"}
+    result = run(artifact, kustomization("a", namespace="team", serviceAccountName="x", sourceRef=source))
+    assert (result.report["trustedNamespaces"], result.lost) == ([], {("r", "")})
 
 
 def test_the_controllers_default_account_is_kept(run):

@@ -177,12 +177,26 @@ def test_a_path_that_does_not_build_is_listed_and_remote_files_are_allowed(tmp_p
     assert result.spec("far")["kustomize"] == {"allowRemote": ["https://example.com/crds.yaml"]}
 
 
-def test_an_artifact_that_rearranges_files_is_listed(tmp_path):
-    copies = [{"from": "@r/a/**", "to": "@artifact/"}, {"from": "@r/b/**", "to": "@artifact/"}]
-    sources = [{"alias": "r", "kind": "GitRepository", "name": "flux-system"}]
+def test_a_generated_artifact_is_searched_and_built_as_it_is_composed(tmp_path):
+    copies = [{"from": "@r/a/", "to": "@artifact/app/"}, {"from": "@o/b/*.yaml", "to": "@artifact/app/"}]
+    sources = [
+        {"alias": "r", "kind": "GitRepository", "name": "flux-system"},
+        {"alias": "o", "kind": "OCIRepository", "name": "flux-system"},
+    ]
     generator = flux("ArtifactGenerator", "g", sources=sources, artifacts=[{"name": "mix", "copy": copies}])
-    user = kustomization("a", sourceRef={"kind": "ExternalArtifact", "name": "mix"})
-    assert imported(write(tmp_path, {"all.yaml": [git(), generator, user]})).lost == {("a", ""), ("g", "")}
+    user = kustomization("a", path="app", sourceRef={"kind": "ExternalArtifact", "name": "mix"})
+    artifact = flux("OCIRepository", "flux-system", url="oci://example.com/fleet")
+    files = {
+        f"{CLUSTER}/all.yaml": [git(), artifact, generator, user, charts()],
+        "a/one.yaml": [objects.service_account("one"), release("one")],
+        "pushed/b/two.yaml": [release("two")],
+    }
+    root = write(tmp_path / "repo", files)
+    assert "--local-source OCIRepository/flux-system/flux-system" in imported(root / CLUSTER).unseen["a"]
+    result = imported(root / CLUSTER, local_sources=["oci://example.com/fleet=pushed"])
+    assert result.is_complete
+    assert (result.names(), result.names("Source")) == (["a", "one", "two"], ["flux-system", "flux-system-oci", "mix"])
+    assert result.spec("mix", "Source")["compose"]["copy"] == copies
 
 
 def test_a_chart_in_git_renders_with_its_values_files_and_old_post_renderers(tools, tmp_path):

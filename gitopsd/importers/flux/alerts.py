@@ -84,4 +84,4 @@ def _selected(source: Fields, alert: InputObject, installation: FluxInstallation
 
 
 def _uses(document: OutputDocument, source: InputObject) -> bool:
-    return source in document.origins or (source.kind == "GitRepository" and source.key in set(document.source_keys()))
+    return source in document.origins or any(f"Source {key}" in source.became for key in document.source_keys())

@@ -28,7 +28,6 @@ from gitopsd.config.flux.installation import (
     key_in,
 )
 from gitopsd.config.flux.kustomizations import build_fields
-from gitopsd.config.flux.sources import locate
 from gitopsd.config.flux.working_copy import LocalSource, SourceName, WorkingCopy
 from gitopsd.config.input_object import InputObject, UnmappableError
 from gitopsd.core.errors import ConfigError, GitopsdError
@@ -37,6 +36,7 @@ from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.manifest import Manifest
 from gitopsd.core.syntax.yaml.writer import write_documents
 from gitopsd.core.text import counted, listed
+from gitopsd.importers.flux.local_files import LocalFiles
 from gitopsd.importers.flux.path_builds import ENCRYPTED, Applied, BuiltPath, PathBuilds, config_maps_in
 from gitopsd.importers.reading import distinct
 from gitopsd.source.filtered import FilteredArtifact
@@ -52,7 +52,10 @@ def read_checkout(
 ) -> tuple[FluxInstallation, list[str]]:
     """Returns the installation, and what was not seen of the cluster's directory itself."""
     directory = _one_cluster(given)
-    installation, unseen = _CheckoutReader(directory.resolve(), default_namespace, local_sources).run()
+    with tempfile.TemporaryDirectory(prefix="gitopsd-") as scratch:
+        installation, unseen = _CheckoutReader(
+            directory.resolve(), default_namespace, local_sources, Path(scratch)
+        ).run()
     if directory != given:
         installation.notes.append(f"Only {directory} was read, with what its Kustomizations lead to.")
     return installation, unseen
@@ -76,13 +79,15 @@ def _one_cluster(directory: Path) -> Path:
 class _CheckoutReader:
     """Builds the Kustomizations' paths in rounds, until the set of objects stops changing."""
 
-    def __init__(self, directory: Path, default_namespace: str, local_sources: Sequence[LocalSource]) -> None:
+    def __init__(
+        self, directory: Path, default_namespace: str, local_sources: Sequence[LocalSource], scratch: Path
+    ) -> None:
         self._directory, self._default_namespace = directory, default_namespace
         self._root = root_of(directory) or self._guess_root()
         self._path = directory.relative_to(self._root).as_posix()
         self._copy = WorkingCopy(remotes_of(self._root), tuple(local_sources), has_cluster_directory=True)
         self._builds = PathBuilds()
-        self._artifacts: dict[tuple[str, str], Artifact] = {}
+        self._files, self._scratch = LocalFiles(self._root, scratch), scratch
         self._directories: dict[SourceName, str] = {}
         """The sources that the working copy stands for, as of this round."""
 
@@ -92,7 +97,7 @@ class _CheckoutReader:
         return next((place.parent for place in places if place.name == "clusters"), self._directory)
 
     def run(self) -> tuple[FluxInstallation, list[str]]:
-        entry = self._builds.build(self._local("", ""), {"path": self._path}, "", {})
+        entry = self._builds.build(FilteredArtifact(LocalArtifact(self._root), ""), {"path": self._path}, "", {})
         if entry.problem:
             raise ConfigError(f"cannot build {self._directory}: {entry.problem}")
         found = entry.objects
@@ -104,7 +109,7 @@ class _CheckoutReader:
             for one in installation.of_kind("Kustomization"):
                 with suppress(UnmappableError):
                     files, path = self._place_of(one, installation)
-                    fields = build_fields(one.spec) | {"path": path}
+                    fields = build_fields(one.spec, installation) | {"path": path}
                     builds[one.key] = self._builds.build(files, fields, one.namespace, config_maps)
             applied = [one._replace(parent=parent) for parent, built in builds.items() for one in built.objects]
             names, identities = {one.file for one in applied}, {one.identity for one in applied}
@@ -123,7 +128,7 @@ class _CheckoutReader:
             return []
         if not f"/{self._path}".endswith("/" + _path_of(bodies[-1]["spec"]["path"])):
             bodies.pop()
-        with tempfile.TemporaryDirectory(prefix="gitopsd-") as directory:
+        with tempfile.TemporaryDirectory(dir=self._scratch) as directory:
             Path(directory, "sync.yaml").write_text(write_documents(bodies))
             built = PathBuilds().build(LocalArtifact(Path(directory)), {"patches": instance.root_patches()}, "", {})
         taken = {one.identity for one in found}
@@ -157,20 +162,6 @@ class _CheckoutReader:
         obj.image_markers = found.markers
         return obj
 
-    def _local(self, directory: str, ignore: str) -> Artifact:
-        if (directory, ignore) not in self._artifacts:
-            self._artifacts[directory, ignore] = FilteredArtifact(LocalArtifact(self._root / directory), ignore)
-        return self._artifacts[directory, ignore]
-
-    def _files_of(self, name: SourceName, installation: FluxInstallation) -> Artifact:
-        """Returns a source's files. Raises UnmappableError if they are not in this working copy."""
-        if name not in self._directories:
-            raise UnmappableError(
-                f"its source is not this working copy; if it is, give --local-source {shown(f'{name[0]}/{name[1]}')}"
-            )
-        source = installation.find(*name)
-        return self._local(self._directories[name], source.spec.text("ignore") if source else "")
-
     def _place_of(self, one: InputObject, installation: FluxInstallation) -> tuple[Artifact, str]:
         """Returns a Kustomization's files and its path in them. Raises UnmappableError if they cannot be built here."""
         reference, path = one.spec.child("sourceRef"), _path_of(one.spec.text("path"))
@@ -179,10 +170,7 @@ class _CheckoutReader:
             raise UnmappableError("it is for another cluster")
         if one in installation.unresolved and "${" in path:
             raise UnmappableError("it has a variable whose value is not known")
-        if name[0] == "ExternalArtifact":
-            key, path, _ = locate(one, installation)
-            name = "GitRepository", key
-        return self._files_of(name, installation), path
+        return self._files.of(name, installation, self._directories), path
 
     def _finished(self, found: list[Applied], builds: dict[Key, BuiltPath]) -> FluxInstallation:
         installation = self._installation(found, strictly=True)
@@ -226,7 +214,7 @@ class _CheckoutReader:
                 chart = chart_of(one, installation)
                 if chart.repository is None:
                     continue
-                tree = Tree(self._files_of(("GitRepository", chart.repository), installation))
+                tree = Tree(self._files.of(("GitRepository", chart.repository), installation, self._directories))
                 if found := tree.find(join("", chart.spec["path"].lstrip("/"))):
                     scan = ChartScan(tree)
                     # A packaged chart holds its dependencies.

@@ -181,7 +181,7 @@ def _unsubstituted(app: App, files: Artifact) -> BuiltPath:
         tagged = manifests_of(_Plaintext(files, tags_markers=True)) if kept and plain.has_markers else ()
     except GitopsdError as error:
         return BuiltPath(remotes=remotes, problem=error.message)
-    twins = {_identity(manifest.body): manifest.body for manifest in tagged}
+    twins = {_identity(manifest.body): manifest.body for manifest in tagged if _matters(manifest.body)}
     objects = [Applied(one, image_markers.markers_in(one.body, twins.get(_identity(one.body), {}))) for one in kept]
     has_encrypted_kinds = any(manifest.body["kind"] == ENCRYPTED for manifest in manifests)
     return BuiltPath(objects, len(manifests) - len(kept), remotes, has_encrypted_kinds=has_encrypted_kinds)
