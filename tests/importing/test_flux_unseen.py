@@ -96,6 +96,7 @@ def test_the_flux_operators_root_objects_and_flags_are_taken_from_its_instance(h
     ]
     instance = {
         "sync": {"name": "home", "url": URL, "ref": "refs/heads/main", "path": CLUSTER, "pullSecret": "auth"},
+        "distribution": {"version": "2.9.x"},
         "cluster": {"multitenant": True},
         "kustomize": {"patches": patches},
     }
@@ -107,8 +108,9 @@ def test_the_flux_operators_root_objects_and_flags_are_taken_from_its_instance(h
         "HelmRelease": release("flux", {"chart": "flux-instance"}, values=values),
         "ConfigMap": objects.config_map("flux", {"values.yaml": yaml.safe_dump(values)}, namespace="flux-system"),
     }
+    user = kustomization("a", path="a", postBuild={"substitute": {"A": "b"}}, **from_source("GitRepository", "home"))
     files = {
-        f"{CLUSTER}/all.yaml": [holders[holder], kustomization("a", path="a", **from_source("GitRepository", "home"))],
+        f"{CLUSTER}/all.yaml": [holders[holder], user],
         "a/all.yaml": [charts(), release()],
     }
     result = imported(clone_of(URL, tmp_path, files) / CLUSTER)
@@ -116,6 +118,7 @@ def test_the_flux_operators_root_objects_and_flags_are_taken_from_its_instance(h
     assert source.items() <= result.spec("home", "Source").items()
     assert [result.spec(name)["serviceAccountName"] for name in ("home", "a")] == ["kustomize-controller", "default"]
     assert result.spec("web")["helm"]["install"]["strategy"] == {"name": "RetryOnFailure"}
+    assert "unset" not in result.spec("a")["postBuild"]  # From 2.9 on, Flux is as strict as our default.
     assert (result.unseen, result.report["unseen"]) == ({}, [])
 
 

@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from gitopsd.config.flux.installation import BOOTSTRAP, Flags
-from gitopsd.core.objects.flux import CONTROLLERS, GROUPS
+from gitopsd.core.objects.flux import CONTROLLERS, GROUPS, NAMESPACE_FLAG, VERSION_FLAG
 from gitopsd.core.objects.identity import Json, dig
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 
 _FLAG = re.compile(r"""(?:value:|^\s*-)\s+["']?(--[a-z][^\s"']*)""", re.MULTILINE)
 _NAMES = re.compile(r"[a-z-]+")
+_VERSION = re.compile(r"v?[0-9]+\.[0-9]+")
 _APPLIERS = ("kustomize-controller", "helm-controller")
 
 
@@ -64,7 +65,10 @@ class Instance:
 
     def flags(self) -> Flags:
         """Returns the arguments that the instance gives to controllers which it picks by name, or to all of them."""
-        given: dict[str, list[str]] = {controller: [] for controller in CONTROLLERS}
+        # A range such as 2.x tells no version.
+        version = _VERSION.match(str(dig(self.spec, "distribution", "version")))
+        usual = [f"{VERSION_FLAG}={version[0] if version else ''}", f"{NAMESPACE_FLAG}={self.namespace}"]
+        given = {controller: list(usual) for controller in CONTROLLERS}
         if self._is_multitenant:
             account = dig(self.spec, "cluster", "tenantDefaultServiceAccount") or "default"
             for controller in (*_APPLIERS, "notification-controller", "source-watcher"):
