@@ -59,7 +59,7 @@ def _write_links(scan: KustomizeScan, root: Path) -> None:
                 (root / path).symlink_to(scan.tree.link_target(path))
 
 
-def _as_clean_text(path: str, data: bytes, *, holds_objects: bool) -> bytes:
+def _as_clean_text(path: str, data: bytes, *, holds_objects: bool, ends_last_line: bool) -> bytes:
     """Converts a file to UTF-8. kustomize splits documents before it decodes them, and so loses some in UTF-16."""
     try:
         text = decode_text(data)
@@ -68,7 +68,7 @@ def _as_clean_text(path: str, data: bytes, *, holds_objects: bool) -> bytes:
             text = write_documents(document.value for document in documents)
     except YamlError as error:
         raise unreadable(path, error) from None
-    return (text if text.endswith("\n") else text + "\n").encode()
+    return (text + "\n" if ends_last_line and not text.endswith("\n") else text).encode()
 
 
 class Workspace:
@@ -131,7 +131,8 @@ class Workspace:
             # A Secret's data is masked whatever it holds.
             self.add_secrets(value for value in found if not (secret and is_commonplace(value)))
         if Usage.DATA not in usages:
-            data = _as_clean_text(path, data, holds_objects=usages <= _OBJECT_USAGES)
+            ends_last_line = self._rendering.app.spec.dialect != "flux"
+            data = _as_clean_text(path, data, holds_objects=usages <= _OBJECT_USAGES, ends_last_line=ends_last_line)
         elif len(usages) > 1 and b"\0" in data:
             raise BuildError(f"{shown(path)}: the file is used both as data and as text; save it as UTF-8")
         if Usage.VALUES in usages:
