@@ -14,9 +14,12 @@ from gitopsd.core.syntax.pointer import Location
 from gitopsd.core.syntax.yaml.writer import write_documents
 
 Markers = Mapping[Location, str]
-"""The policy of each marked field, such as `flux-system:web:tag`."""
+"""The policy of each marked field, such as `flux-system:web:tag`. It is "" where only a part of it is marked."""
 
-_MARKED = re.compile(rb'(?<=[:-])[ \t]+[^\s#]+[ \t]+#[ \t]*\{[ \t]*"\$imagepolicy"[ \t]*:[ \t]*"([\w.:-]+)"[ \t]*\}')
+_MARKED = re.compile(
+    rb"""(?P<lead>[:-][ \t]+(?:&[\w-]+[ \t]+)?)(?:"[^"\n]*"|'[^'\n]*'|[^\s#"'&,\[\]{}|>]+(?<!:))"""
+    rb"""[ \t]+#[ \t]*\{[ \t]*"\$imagepolicy"[ \t]*:[ \t]*"(?P<policy>[\w.:-]+)"[ \t]*\}"""
+)
 _TAG = re.compile(r"imagepolicy-((?:[0-9a-f]{2})+)-tag")
 
 
@@ -24,7 +27,7 @@ def tagged(data: bytes) -> bytes:
     """Returns a YAML file with a tag in place of each marked value."""
     if b"$imagepolicy" not in data:
         return data
-    return _MARKED.sub(lambda match: b" imagepolicy-%s-tag" % match[1].hex().encode(), data)
+    return _MARKED.sub(lambda match: b"%simagepolicy-%s-tag" % (match["lead"], match["policy"].hex().encode()), data)
 
 
 def markers_in(plain: Json, with_tags: Json) -> Markers:
@@ -40,8 +43,9 @@ def _tags(plain: Any, with_tags: Any, at: Location) -> Iterator[tuple[Location, 
         for index, pair in enumerate(zip(plain, with_tags, strict=False)):
             yield from _tags(*pair, (*at, index))
     # In a text of several lines, such as an inline patch, the comment was part of the text, and is still there.
-    elif isinstance(with_tags, str) and with_tags != plain and "\n" not in with_tags:
-        yield from ((at, bytes.fromhex(policy).decode()) for policy in _TAG.findall(with_tags))
+    elif isinstance(with_tags, str) and with_tags != plain and "\n" not in with_tags and _TAG.search(with_tags):
+        whole = _TAG.fullmatch(with_tags)
+        yield at, bytes.fromhex(whole[1]).decode() if whole else ""
 
 
 def value_at(value: Any, at: Location) -> Any:

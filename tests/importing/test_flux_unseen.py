@@ -142,7 +142,7 @@ def test_an_image_marker_follows_its_value_through_overlays(tmp_path):
     files = {
         f"{CLUSTER}/all.yaml": with_markers([git(), charts(), apps], TAG=('"1.0"', "db:tag")),
         "base/kustomization.yaml": "resources: [all.yaml]",
-        "base/all.yaml": with_markers(base, IMAGE=("web:1", "base"), TAG=("7", "web:tag")),
+        "base/all.yaml": with_markers(base, IMAGE=("web:1", "base"), TAG=("&tag 7", "web:tag")),
         "prod/kustomization.yaml": "{resources: [../base], patches: [{path: web.yaml}]}",
         "prod/web.yaml": with_markers([release(values={"image": "IMAGE"})], IMAGE=("web:1", "prod")),
     }
@@ -170,3 +170,22 @@ def test_an_image_marker_on_a_variable_is_listed(tmp_path):
     result = imported(write(tmp_path, files) / CLUSTER)
     assert result.lost == {("inline", ""), ("held", "spec.postBuild.substituteFrom[0].name")}
     assert any("spec.postBuild.substitute.V has an image marker" in entry for entry in result.header)
+
+
+def test_an_image_marker_on_a_part_of_a_value_is_listed(tmp_path):
+    target = {
+        "select": {"kind": "HelmRelease"},
+        "fieldPaths": ["spec.values.image"],
+        "options": {"delimiter": ":", "index": 1},
+    }
+    replacement = {"sourceValue": "TAG", "targets": [target]}
+    files = {
+        f"{CLUSTER}/all.yaml": [git(), charts(), kustomization("a", path="a")],
+        "a/kustomization.yaml": with_markers(
+            [{"resources": ["a.yaml"], "replacements": [replacement]}], TAG=("v2", "web:tag")
+        ),
+        "a/a.yaml": [release(values={"image": "web:v1"})],
+    }
+    result = imported(write(tmp_path, files) / CLUSTER)
+    assert (result.spec("web")["helm"]["values"], result.lost) == ({"image": "web:v2"}, {("web", "")})
+    assert "$imagepolicy" not in result.text

@@ -97,7 +97,7 @@ def _specs_in(body: Json) -> Iterator[Json]:
     found = []
     if body["kind"] == "FluxInstance":
         found.append(body.get("spec"))
-    elif body["kind"] == "HelmRelease":
+    elif body["kind"] == "HelmRelease" and not dig(body, "spec", "kubeConfig"):
         found.append(dig(body, "spec", "values", "instance"))
     elif body["kind"] == "ConfigMap" and "instance:" in (text := str(dig(body, "data", "values.yaml"))):
         with suppress(YamlError):

@@ -18,7 +18,7 @@ def carry(result: ImportResult) -> None:
     documents = {document.origins[0]: document for document in result.documents}
     for one in result.objects:
         for at, policy in one.image_markers.items():
-            if one in documents and (place := _place(at, one, documents[one])):
+            if policy and one in documents and (place := _place(at, one, documents[one])):
                 documents[one].image_markers[place] = policy
             else:
                 one.fields.lose_unplaced(f"{field_name(at)} has an image marker, but will keep today's value")
