@@ -116,6 +116,7 @@ def plan_flux(
         request = Request(dry_run=True, progress=progress, names_revision=True)
         recursive_plan = RecursivePlan(services, configuration, override, request)
         plans = recursive_plan.from_cluster()
+        override.refuse_unmatched()
         return recursive_plan.below(names, plans) if names else plans
 
 

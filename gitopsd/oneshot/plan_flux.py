@@ -41,21 +41,25 @@ class FluxOverride(SourceOverride):
         super().__init__(sources, revision, None if revision else root)
         self._root, self._copy = root, WorkingCopy(remotes_of(root), tuple(given))
         self._directories: dict[Key, str] = {}
+        self._unmatched: list[LocalSource] = []
         sources.preview.artifact_of = self._files_of
 
     def recognize(self, live: Resources, after: Resources) -> None:
         """Finds the sources that it stands for. One that exists goes by what it follows now. Raises ConfigError."""
         if not any(one.group_kind in FLUX_KINDS for one in live):
             raise ConfigError("the cluster has none of Flux's resources; for a working copy alone, use `build --flux`")
-        now = _installation(live)
-        if not self._copy.directories(now):
+        now, then = _installation(live), _installation(after)
+        if not (self._copy.given or self._copy.directories(now)):
             self._copy = self._guessed(now)
-        found = {
-            **self._copy.directories(_installation(after)),
-            **dict.fromkeys(_names(live)),
-            **self._copy.directories(now),
-        }
-        self._directories = {flux.document_name(*name)[1]: one for name, one in found.items() if one is not None}
+        new = {name: directory for name, directory in self._copy.directories(then).items() if not now.find(*name)}
+        found = new | self._copy.directories(now)
+        self._directories = {flux.document_name(*name)[1]: directory for name, directory in found.items()}
+        self._unmatched = [source for source in self._copy.unmatched(now) if source in self._copy.unmatched(then)]
+
+    def refuse_unmatched(self) -> None:
+        """Is for the end of the plan, since a flag may name a source that the change itself brings."""
+        if self._unmatched:
+            raise ConfigError(f"--local-source: neither the cluster nor the change has {listed(self._unmatched)}")
 
     def replaces(self, source: Source) -> bool:
         return source.key in self._directories and source.provenance.is_flux
@@ -75,8 +79,8 @@ class FluxOverride(SourceOverride):
     def _guessed(self, installation: FluxInstallation) -> WorkingCopy:
         """With no remote that a source follows, it is taken for the bootstrap repository, or for the only one."""
         guess = WorkingCopy(has_cluster_directory=True)
-        if self._copy.given or not (found := guess.directories(installation)):
-            known = listed([str(one) for one in (*self._copy.given, *self._copy.remotes)]) or "it has no remote"
+        if not (found := guess.directories(installation)):
+            known = listed(self._copy.remotes) or "it has no remote"
             raise ConfigError(
                 f"none of the cluster's sources is the working copy {self._root} ({known}); "
                 "name one with --local-source KIND/NAMESPACE/NAME"
@@ -84,10 +88,6 @@ class FluxOverride(SourceOverride):
         names = listed([f"{kind}/{key}" for kind, key in found])
         log.warning(f"no source follows a remote of {self._root}, so it is taken to be {names}; see --local-source")
         return guess
-
-
-def _names(resources: Resources) -> Iterator[tuple[str, Key]]:
-    return ((one.kind, Key(one.namespace, one.name)) for one in resources if one.group_kind in FLUX_KINDS)
 
 
 def _installation(resources: Resources) -> FluxInstallation:
@@ -120,6 +120,8 @@ def _without_takeover(entry: ChangeSetEntry) -> ChangeSetEntry:
     if entry.action is not Action.CONFIGURED or entry.hook:
         return entry
     changes = tuple(one for one in entry.changes if not (one.path in _OUR_LABELS and one.before is None))
+    # What Flux applied and Git has dropped is an ordinary change.
+    stripped = tuple(one for one in entry.stripped if one.manager not in flux.MANAGERS.values())
     if changes or entry.stripped or entry.unverified:
-        return replace(entry, changes=changes)
+        return replace(entry, changes=changes, stripped=stripped if changes else entry.stripped)
     return ChangeSetEntry(entry.id, entry.api_version, Action.UNCHANGED, entry.health, reported=entry.reported)

@@ -1,10 +1,13 @@
 """`plan --flux`: what a change to a working copy would do, through Flux's resources."""
 
+import contextlib
 import json
 import subprocess
 
+import pytest
+
 from tests.flux.test_nesting import CHART, maps, release
-from tests.flux.test_switching import versions
+from tests.flux.test_switching import deployed_by_flux, versions
 from tests.support.installation import Report
 from tests.support.objects import config_map, manifest
 from tests.support.repo import write_files
@@ -69,15 +72,23 @@ def fleet(flux, colour="red", size="small", password="first-hush-1234", patched=
     }
 
 
-def test_a_change_is_followed_through_patches_variables_values_and_charts(flux, tmp_path):
-    others = {"root/others.yaml": [flux.kustomization("old"), flux.kustomization("still")]}
-    flux.repo.commit(fleet(flux) | others | maps(flux, "old", "xw") | maps(flux, "still", "z"))
+@pytest.mark.parametrize("runner", ["gitopsd", "flux"])
+def test_a_change_is_followed_through_patches_variables_values_and_charts(flux, tmp_path, request, runner):
+    running = request.getfixturevalue("real_flux")() if runner == "flux" else contextlib.nullcontext()
+    others = [flux.kustomization("old"), flux.kustomization("still"), release(flux, "gone", "small")]
+    small = {"small/Chart.yaml": CHART, "small/templates/map.yaml": config_map("gone")}
+    flux.repo.commit(
+        fleet(flux) | small | {"root/others.yaml": others} | maps(flux, "old", "xw") | maps(flux, "still", "z")
+    )
     flux.apply(flux.repository(), flux.kustomization("root"))
-    api = flux.daemon()
-    for name in ("root", "team", "web", "old", "still"):
-        flux.ready("Kustomization", name)
-    flux.ready("HelmRelease", "shop")
-    api.stop()
+    with running:
+        if runner == "gitopsd":
+            flux.daemon()
+        for name in ("root", "team", "web", "old", "still"):
+            flux.ready("Kustomization", name)
+        for name in ("shop", "gone"):
+            flux.ready("HelmRelease", name)
+    flux.installation.running.close()
     copy = clone(flux, tmp_path)
     assert planned(flux, copy / "team", status=0) == {}
 
@@ -109,7 +120,7 @@ def test_a_change_is_followed_through_patches_variables_values_and_charts(flux, 
     before = versions(flux)
     plans = planned(flux, tmp_path, f"--local={copy}")
 
-    assert plans.keys() == {"root", "team", "web", "shop.hr", "new", "old"}
+    assert plans.keys() == {"root", "team", "web", "shop.hr", "new", "old", "gone.hr"}
     assert fields(plans["team"], "paint") == {".data.colour": ("red", "blue")}
     assert fields(plans["web"], "web") == {".data.patched": ("one", "two")}
     assert fields(plans["shop.hr"], "shop") == {".data.size": ("small", "large")}
@@ -120,6 +131,7 @@ def test_a_change_is_followed_through_patches_variables_values_and_charts(flux, 
         "ConfigMap/w": "configured",
     }
     assert plans["old"].actions == {"ConfigMap/x": "pruned", "ConfigMap/w": "skipped"}
+    assert plans["gone.hr"].actions == {"ConfigMap/gone": "pruned"}
     assert "hush-" not in json.dumps(plans)
     assert versions(flux) == before
 
@@ -130,3 +142,22 @@ def test_a_change_is_followed_through_patches_variables_values_and_charts(flux, 
         copy, {"root/others.yaml": flux.kustomization("still", sourceRef={"kind": "GitRepository", "name": "typo"})}
     )
     assert "typo" in planned(flux, copy, status=2)["still"]["message"]
+
+
+def test_a_cluster_that_flux_runs_shows_the_change_and_nothing_of_a_takeover(flux, tmp_path):
+    variables = {"substituteFrom": [{"kind": "Secret", "name": "hush"}]}
+    flux.repo.commit({"web/maps.yaml": [flux.config_map("same"), flux.config_map("changed", size="2")]})
+    flux.apply(flux.repository(), secret(flux, "hush", PASSWORD="first-hush-1234"))
+    changed = flux.config_map("changed", size="1", login="u:first-hush-1234")
+    deployed_by_flux(flux, "web", flux.config_map("same"), changed, flux.config_map("left"), postBuild=variables)
+    before = versions(flux)
+
+    [web] = planned(flux, clone(flux, tmp_path)).values()
+
+    assert web.actions == {"ConfigMap/same": "unchanged", "ConfigMap/changed": "configured", "ConfigMap/left": "pruned"}
+    assert fields(web, "changed") == {".data.size": ("1", "2"), ".data.login": ("***", None)}
+    assert "hush-1234" not in json.dumps(web)
+    assert versions(flux) == before and flux.cluster.get("Namespace", flux.installation.state_namespace) is None
+
+    wrong = plan(flux, tmp_path / "copy", "--local-source=GitRepository/other")
+    assert wrong.returncode == 2 and "--local-source" in wrong.stderr

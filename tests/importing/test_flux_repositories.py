@@ -126,7 +126,7 @@ def test_fluxs_own_kustomization_keeps_only_what_is_not_flux(flux_itself, tmp_pa
 def test_clusters_are_never_mixed(tmp_path):
     files = {"clusters/a/a.yaml": [git(), kustomization("a")], "clusters/b/b.yaml": [git(), kustomization("b")]}
     for directory in (write(tmp_path / "one", files), tmp_path / "one/clusters"):
-        with pytest.raises(ConfigError, match=r"several clusters; import one of .*clusters/a, .*clusters/b"):
+        with pytest.raises(ConfigError, match=r"several clusters; name one of .*clusters/a, .*clusters/b"):
             imported(directory)
     with pytest.raises(ConfigError, match="defined differently"):
         imported(write(tmp_path / "two", {"a/a.yaml": [git()], "b/a.yaml": [git(interval="2m")]}))

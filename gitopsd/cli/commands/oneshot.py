@@ -200,7 +200,8 @@ def _kube_version(_context: click.Context, _option: click.Parameter, version: st
 
 
 @click.command(cls=Command, shared=url_options(), short_help="Print an App's desired objects.")
-@click.argument("name", metavar="APP", required=False)
+@click.argument("arguments", metavar="[APP | --flux [PATH] [NAME]]", nargs=-1)
+@_flux_options("Build all that a cluster's directory leads to, through Flux's resources.")
 @_local_option("Build from this working copy of the repository.")
 @click.option(
     "--var",
@@ -214,7 +215,9 @@ def _kube_version(_context: click.Context, _option: click.Parameter, version: st
 @click.option("--show-secrets", is_flag=True, help="Do not mask secret values.")
 def build(
     invocation: Invocation,
-    name: str | None,
+    arguments: tuple[str, ...],
+    flux: bool,
+    local_sources: tuple["LocalSource", ...],
     local: Path | None,
     variables: dict[str, str],
     kube_version: str,
@@ -222,8 +225,16 @@ def build(
 ) -> int:
     """Print an App's desired objects as YAML, or with -o json as a List. APP may be left out if there is only one.
 
-    Exits 0, 1 if the build failed, and 2 for bad usage or configuration.
+    With --flux, PATH is a cluster's directory, and NAME one Kustomization or HelmRelease: [KIND/][NAMESPACE/]NAME.
+
+    Exits 0, 1 if the build failed or could not see everything, and 2 for bad usage or configuration.
     """
+    if len(arguments) > (2 if flux else 1):
+        raise click.UsageError(f"Got unexpected extra argument ({arguments[-1]})")
+    if flux:
+        return _build_flux(invocation, arguments, local, local_sources, variables, kube_version, show_secrets)
+    _refuse_without_flux(local_source=local_sources)
+    name = arguments[0] if arguments else None
     settings, configuration = invocation.settings(), invocation.loader().load()
     if configuration.app_sets:
         from gitopsd.oneshot import offline, selection
@@ -253,6 +264,45 @@ def build(
         structlog.get_logger().warning(note, app=str(app.key))
     invocation.show_objects(objects)
     return 0
+
+
+def _build_flux(
+    invocation: Invocation,
+    arguments: tuple[str, ...],
+    local: Path | None,
+    local_sources: Sequence["LocalSource"],
+    variables: dict[str, str],
+    kube_version: str,
+    show_secrets: bool,
+) -> int:
+    if given := sorted(invocation.typed & {"config", "url", "path", "namespace"}):
+        raise click.UsageError(f"Give either --flux or --{given[0]}, not both.")
+    directory, names = local or Path(), list(arguments)
+    if len(names) == 2 or (names and (directory / names[0]).is_dir()):
+        directory /= names.pop(0)
+    if not directory.is_dir() or not directory.resolve().is_relative_to(local or "/"):
+        raise click.UsageError(f"{directory} is not a directory of the working copy.")
+
+    import structlog
+
+    from gitopsd.importers.flux.building import build_cluster
+
+    built = build_cluster(
+        invocation.settings(),
+        directory,
+        names[0] if names else None,
+        root=local,
+        local_sources=local_sources,
+        variables=variables,
+        kube_version=kube_version,
+        show_secrets=show_secrets,
+    )
+    invocation.show_objects(built.objects)
+    for note in built.notes:
+        structlog.get_logger().warning(note)
+    for problem in built.unseen:
+        structlog.get_logger().error(problem)
+    return 1 if built.unseen else 0
 
 
 @click.command(cls=Command, shared=url_options(), short_help="Check the configuration, with no cluster.")

@@ -51,17 +51,15 @@ def read_checkout(
     given: Path, default_namespace: str, local_sources: Sequence[LocalSource]
 ) -> tuple[FluxInstallation, list[str]]:
     """Returns the installation, and what was not seen of the cluster's directory itself."""
-    directory = _one_cluster(given)
+    directory = one_cluster(given)
     with tempfile.TemporaryDirectory(prefix="gitopsd-") as scratch:
-        installation, unseen = _CheckoutReader(
-            directory.resolve(), default_namespace, local_sources, Path(scratch)
-        ).run()
+        installation, unseen = CheckoutWalk(directory.resolve(), default_namespace, local_sources, Path(scratch)).run()
     if directory != given:
         installation.notes.append(f"Only {directory} was read, with what its Kustomizations lead to.")
     return installation, unseen
 
 
-def _one_cluster(directory: Path) -> Path:
+def one_cluster(directory: Path) -> Path:
     """Returns the directory of the only cluster at or below this one. Raises ConfigError if there are several."""
     if any((directory / name).exists() for name in ("flux-system", "kustomization.yaml")):
         return directory
@@ -72,18 +70,26 @@ def _one_cluster(directory: Path) -> Path:
         if below.is_dir() and not below.name.startswith(".") and not any(c.is_relative_to(below) for c in clusters):
             clusters.append(below)
     if len(clusters) > 1:
-        raise ConfigError(f"{directory} holds several clusters; import one of {', '.join(map(str, sorted(clusters)))}")
+        raise ConfigError(f"{directory} holds several clusters; name one of {', '.join(map(str, sorted(clusters)))}")
     return clusters[0] if clusters else directory
 
 
-class _CheckoutReader:
-    """Builds the Kustomizations' paths in rounds, until the set of objects stops changing."""
+class CheckoutWalk:
+    """Builds the Kustomizations' paths in rounds, until the set of objects stops changing.
+
+    `building` takes the same walk, with an `_entry` and a `_round` that build everything.
+    """
 
     def __init__(
-        self, directory: Path, default_namespace: str, local_sources: Sequence[LocalSource], scratch: Path
+        self,
+        directory: Path,
+        default_namespace: str,
+        local_sources: Sequence[LocalSource],
+        scratch: Path,
+        root: Path | None = None,
     ) -> None:
         self._directory, self._default_namespace = directory, default_namespace
-        self._root = root_of(directory) or self._guess_root()
+        self._root = root or root_of(directory) or self._guess_root()
         self._path = directory.relative_to(self._root).as_posix()
         self._copy = WorkingCopy(remotes_of(self._root), tuple(local_sources), has_cluster_directory=True)
         self._builds = PathBuilds()
@@ -97,29 +103,40 @@ class _CheckoutReader:
         return next((place.parent for place in places if place.name == "clusters"), self._directory)
 
     def run(self) -> tuple[FluxInstallation, list[str]]:
-        entry = self._builds.build(FilteredArtifact(LocalArtifact(self._root), ""), {"path": self._path}, "", {})
+        entry, found, builds = self._settled()
+        installation = self._finished(found, builds)
+        return installation, list(self._unseen_in_directory(entry, installation))
+
+    def _settled(self) -> tuple[BuiltPath, list[Applied], dict[Key, BuiltPath]]:
+        """Returns the directory's own build, the objects that it leads to, and the builds of the last round."""
+        entry = self._entry()
         if entry.problem:
             raise ConfigError(f"cannot build {self._directory}: {entry.problem}")
         found = entry.objects
         # A Kustomization may patch another, or bring the ConfigMap with another's variables.
         for _ in range(_MOST_ROUNDS):
-            installation = self._installation(found, strictly=False)
-            config_maps = config_maps_in([one.manifest for one in found])
-            builds = {}
-            for one in installation.of_kind("Kustomization"):
-                with suppress(UnmappableError):
-                    files, path = self._place_of(one, installation)
-                    fields = build_fields(one.spec, installation) | {"path": path}
-                    builds[one.key] = self._builds.build(files, fields, one.namespace, config_maps)
+            builds = self._round(self._installation(found, strictly=False), found)
             applied = [one._replace(parent=parent) for parent, built in builds.items() for one in built.objects]
             names, identities = {one.file for one in applied}, {one.identity for one in applied}
             before = found
             found = applied + [one for one in entry.objects if one.file not in names and one.identity not in identities]
             found += self._made_by_the_operator(found)
             if found == before:
-                installation = self._finished(found, builds)
-                return installation, list(self._unseen_in_directory(entry, installation))
+                return entry, found, builds
         raise ConfigError(f"the Kustomizations of {self._directory} keep changing each other")
+
+    def _entry(self) -> BuiltPath:
+        return self._builds.build(FilteredArtifact(LocalArtifact(self._root), ""), {"path": self._path}, "", {})
+
+    def _round(self, installation: FluxInstallation, found: list[Applied]) -> dict[Key, BuiltPath]:
+        config_maps = config_maps_in([one.manifest for one in found])
+        builds = {}
+        for one in installation.of_kind("Kustomization"):
+            with suppress(UnmappableError):
+                files, path = self._place_of(one, installation)
+                fields = build_fields(one.spec, installation) | {"path": path}
+                builds[one.key] = self._builds.build(files, fields, one.namespace, config_maps)
+        return builds
 
     def _made_by_the_operator(self, found: list[Applied]) -> list[Applied]:
         """Returns the root source and Kustomization of a FluxInstance that syncs the cluster's directory."""
@@ -172,10 +189,14 @@ class _CheckoutReader:
             raise UnmappableError("it has a variable whose value is not known")
         return self._files.of(name, installation, self._directories), path
 
-    def _finished(self, found: list[Applied], builds: dict[Key, BuiltPath]) -> FluxInstallation:
+    def _final_installation(self, found: list[Applied]) -> FluxInstallation:
         installation = self._installation(found, strictly=True)
         if unmatched := self._copy.unmatched(installation):
             raise ConfigError(f"--local-source: nothing in {self._directory} leads to {listed(unmatched)}")
+        return installation
+
+    def _finished(self, found: list[Applied], builds: dict[Key, BuiltPath]) -> FluxInstallation:
+        installation = self._final_installation(found)
         marked = {one.identity for one in found if one.markers}
         for one in installation.of_kind("Kustomization"):
             try:

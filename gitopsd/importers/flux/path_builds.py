@@ -68,7 +68,7 @@ class BuiltPath:
     has_encrypted_kinds: bool = False
 
 
-class _Plaintext:
+class Plaintext:
     """An artifact whose SOPS files read as plain ones, with a stand-in for each encrypted value."""
 
     def __init__(self, whole: Artifact, *, tags_markers: bool = False) -> None:
@@ -174,11 +174,11 @@ def _unsubstituted(app: App, files: Artifact) -> BuiltPath:
 
         return BuildMemory.of_this_process(None).run(app.key, attempt, lambda: _SECONDS).manifests
 
-    plain = _Plaintext(files)
+    plain = Plaintext(files)
     try:
         manifests = manifests_of(plain)
         kept = [manifest for manifest in manifests if _matters(manifest.body)]
-        tagged = manifests_of(_Plaintext(files, tags_markers=True)) if kept and plain.has_markers else ()
+        tagged = manifests_of(Plaintext(files, tags_markers=True)) if kept and plain.has_markers else ()
     except GitopsdError as error:
         return BuiltPath(remotes=remotes, problem=error.message)
     twins = {_identity(manifest.body): manifest.body for manifest in tagged if _matters(manifest.body)}
@@ -216,8 +216,8 @@ def _substituted(built: BuiltPath, app: App, namespace: str, config_maps: Config
     objects = []
     for one in built.objects:
         manifest = one.manifest
-        used = set(_VARIABLE.findall(json.dumps(manifest.body))) if markers_of(manifest.body).substitutes else set()
-        unknown = sorted(used - {""} - known.keys() if unread else used & handed_down)
+        used = variables_in(manifest.body)
+        unknown = sorted(used - known.keys() if unread else used & handed_down)
         variables = known | {name: f"${{{name}}}" for name in unknown}
         local = post_build.model_copy(update={"substitute": variables, "substitute_from": ()})
         spec = app.spec.model_copy(update={"post_build": local})
@@ -228,6 +228,10 @@ def _substituted(built: BuiltPath, app: App, namespace: str, config_maps: Config
                 raise
         objects.append(one._replace(manifest=manifest, unknown=tuple(unknown), unread=tuple(unread)))
     return replace(built, objects=objects)
+
+
+def variables_in(body: Json) -> set[str]:
+    return set(_VARIABLE.findall(json.dumps(body))) - {""} if markers_of(body).substitutes else set()
 
 
 def config_maps_in(manifests: Sequence[Manifest]) -> ConfigMaps:
