@@ -218,6 +218,11 @@ class Writer(_Client):
         """Does a forced server-side apply."""
         return self._call(ApiRequest("apply", "PATCH", _path(resource, body), _FORCED, _guarded(body, guard), _APPLY))
 
+    def apply_as(self, manager: str, resource: Resource, body: Json, guard: Guard) -> Json:
+        """Does the same in the name of a controller that we stand in for."""
+        query = _FORCED | {"fieldManager": manager}
+        return self._call(ApiRequest("apply", "PATCH", _path(resource, body), query, _guarded(body, guard), _APPLY))
+
     def create(self, resource: Resource, body: Json) -> Json:
         path = resource.path(body["metadata"].get("namespace", ""))
         return self._call(ApiRequest("create", "POST", path, _AS_US, body, _JSON))

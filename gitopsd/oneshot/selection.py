@@ -18,6 +18,7 @@ from gitopsd.core.syntax.git_url import repository_identity
 from gitopsd.runtime.sources import Sources, origin_of
 from gitopsd.source.composed.driver import ComposedDriver
 from gitopsd.source.driver import SourceDriver
+from gitopsd.source.helm.chart_driver import ChartDriver
 from gitopsd.source.local import working_copy
 
 Wanted = Sequence[App | str]
@@ -88,11 +89,19 @@ class SourceOverride:
             return {}
         known = configuration.sources
         own = {origin_of(known[app.source_key]) for app in apps if app.source_key in known}
+
+        def is_planned(source: Source) -> bool:
+            if source.spec.chart is not None:
+                return source.spec.chart.path is not None and is_planned(self.sources.inputs_of(source)[0].source)
+            return not own or origin_of(source) in own
+
         charts = [known[key] for app in apps if (key := app.chart_source_key) and key in known]
-        return {one.key: cache(partial(self._stand_in, one)) for one in charts if not own or origin_of(one) in own}
+        return {one.key: cache(partial(self._stand_in, one)) for one in charts if is_planned(one)}
 
     def _stand_in(self, source: Source) -> Artifact:
         driver = self.sources.of(source).driver
+        if isinstance(driver, ChartDriver):
+            return driver.chart_in(self._stand_in(self.sources.inputs_of(source)[0].source))
         if not isinstance(driver, ComposedDriver):
             return self._own_stand_in(source, driver)
         parts = [self.artifact_of(one.source) for one in self.sources.inputs_of(source)]

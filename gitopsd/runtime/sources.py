@@ -28,6 +28,8 @@ from gitopsd.source.composed.driver import ComposedDriver
 from gitopsd.source.driver import SourceDriver, open_driver
 from gitopsd.source.git import cache
 from gitopsd.source.git.credentials import Secret
+from gitopsd.source.helm.chart_driver import ChartDriver
+from gitopsd.source.helm.index_driver import IndexDriver
 
 _RECENT_COMMITS = 20
 _SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", namespaced=True)
@@ -35,8 +37,10 @@ _SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", namespac
 
 @lru_cache(maxsize=4096)
 def _origin(spec: SourceSpec, inputs: tuple[Key, ...]) -> str:
-    followed = [without_credentials(spec.url), spec.ref.model_dump_json(exclude_none=True), *map(str, inputs)]
-    followed += filter(None, (spec.endpoint, spec.archive.digest if spec.archive else ""))
+    followed = [without_credentials(spec.remote), spec.ref.model_dump_json(exclude_none=True), *map(str, inputs)]
+    followed += filter(
+        None, (spec.endpoint, spec.archive.digest if spec.archive else "", spec.chart.identity if spec.chart else "")
+    )
     if spec.is_bucket:
         followed += spec.provider, spec.ignore  # What is ignored is no part of a bucket's revision.
     return hashlib.sha256(ascii(tuple(followed)).encode()).hexdigest()[:16]
@@ -89,12 +93,6 @@ class SourceState:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-def _remote(source_state: SourceState, commit: str) -> Remote:
-    source = source_state.source
-    what = f"commit {commit[:12]} of the Source {source.key}" if commit else f"the Source {source.key}"
-    return Remote((source_state, commit), what, Server.at(source.key.namespace, source.spec.url), source.spec.timeout)
-
-
 def _failure_among(inputs: Collection[SourceState]) -> SourceError | None:
     """An input that cannot be fetched stays at its last revision, and the composed Source says so too."""
     for one in inputs:
@@ -140,6 +138,11 @@ class Sources:
         return source_state
 
     def _open(self, source: Source) -> SourceDriver:
+        if source.spec.helm_repository is not None:
+            return IndexDriver(source, self._cache_dir, self._secret)
+        if source.spec.chart is not None:
+            inputs, last = partial(self.inputs_of, source), partial(self._last_commit, source)
+            return ChartDriver(source, self._cache_dir, self._secret, inputs, last)
         own = open_driver(source, self._cache_dir, self._secret, self._pull_secrets) if source.spec.url else None
         if own is not None and source.spec.compose is None:
             return own
@@ -151,6 +154,16 @@ class Sources:
         if problem := trust.inputs_problem(source, configured):
             raise SourceError(problem)
         return [self.of(configured[key]) for key in source.input_keys]
+
+    def server_of(self, source: Source) -> Server:
+        """A chart counts as being on the server of the Source that it comes from."""
+        inputs = filter(None, map(self._configured().get, source.input_keys if source.spec.chart else ()))
+        return Server.at(source.key.namespace, next(inputs, source).spec.remote)
+
+    def _remote(self, source_state: SourceState, commit: str) -> Remote:
+        source = source_state.source
+        what = f"commit {commit[:12]} of the Source {source.key}" if commit else f"the Source {source.key}"
+        return Remote((source_state, commit), what, self.server_of(source), source.spec.timeout)
 
     def fetch(
         self, source: Source, *, unless_asked_after: float | None = None, inputs_after: float | None = None
@@ -180,7 +193,7 @@ class Sources:
     def _request(self, source_state: SourceState, after: float) -> FetchPending | None:
         if source_state.asked_at > after:
             return None
-        return self.fetches.request(_remote(source_state, ""), partial(self._fetch, source_state, after, after))
+        return self.fetches.request(self._remote(source_state, ""), partial(self._fetch, source_state, after, after))
 
     def _fetch(self, source_state: SourceState, unless_asked_after: float | None, inputs_after: float) -> SourceState:
         source = source_state.source
@@ -191,6 +204,7 @@ class Sources:
             started, before = time.monotonic(), source_state.artifact
             # A composed Source is only as fresh as its inputs.
             began = max(source_state.asked_at, min([started, *(one.asked_at for one in inputs)]))
+            began = started if source.spec.chart else began
             artifact: Artifact | None
             try:
                 artifact = self._newest(source_state)
@@ -211,13 +225,18 @@ class Sources:
         return source_state
 
     def _fetched_inputs(self, source: Source, after: float) -> list[SourceState]:
-        if source.spec.compose is None or source.spec.suspend:
+        """Returns the inputs whose failure is the Source's too."""
+        if not source.input_keys or source.spec.suspend:
             return []
         try:
             inputs = self.inputs_of(source)
         except SourceError:
             return []  # The driver meets the same error.
-        return [one if one.asked_at > after else self._fetch(one, after, after) for one in inputs]
+        if source.spec.chart is None:
+            return [one if one.asked_at > after else self._fetch(one, after, after) for one in inputs]
+        # A chart takes its input as it stands, so that an index is downloaded once however many charts are asked.
+        fetched = (one if one.asked_at else self._fetch(one, 0, 0) for one in inputs)
+        return [one for one in fetched if one.artifact is None]
 
     def _newest(self, source_state: SourceState) -> Artifact:
         source, driver = source_state.source, source_state.driver
@@ -241,7 +260,7 @@ class Sources:
         source_state = self.of(source)
         if artifact := source_state.driver.cached(commit):
             return artifact
-        remote = _remote(source_state, commit)
+        remote = self._remote(source_state, commit)
         if self.fetches.last_value(remote.key) is not None:
             self.fetches.forget(remote.key)  # It was fetched before, and the cache has lost it.
         return self.fetches.answer(remote, partial(source_state.driver.fetch_revision, commit))

@@ -194,24 +194,6 @@ def test_the_controllers_default_strategy_is_kept(run):
     assert (helm["install"]["strategy"], helm["upgrade"].get("strategy")) == ({"name": "RetryOnFailure"}, None)
 
 
-def test_a_chart_in_git_that_cannot_be_read_gets_the_logins_that_flux_could_use(run):
-    login = {"secretRef": {"name": "login"}}
-    in_git = {"sourceRef": {"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"}}
-    result = run(
-        git(),
-        charts(),
-        flux("HelmRepository", "private", url="https://private.example.com/", interval="1h", **login),
-        flux("HelmRepository", "twin", url="https://private.example.com", **login),
-        flux("HelmRepository", "unusable", url="s3://bucket", **login),
-        flux("HelmRepository", "foreign", namespace="team", url="https://team.example.com", **login),
-        release(template=in_git, namespace="team"),
-    )
-    assert result.spec("web")["helm"]["repositories"] == [{"url": "https://private.example.com"} | login]
-    assert not result.lost
-    [notes] = [" ".join(one["notes"]) for one in result.report["objects"] if one["name"] == "web"]
-    assert "helm.repositories" in notes and "copy login from flux-system" in notes and "allowRemote" not in notes
-
-
 def test_drift_rules_keep_their_patterns_and_selectors(run):
     rules = [
         {"paths": ["/spec/replicas"], "target": {"kind": "(Deployment|StatefulSet)", "name": "web-.*"}},
@@ -236,31 +218,6 @@ def test_a_target_path_still_wins_over_inline_values(run):
     assert result.spec("web")["helm"]["valuesMerging"] == "flux"
     assert result.spec("web")["helm"]["valuesFrom"] == references
     assert result.lost == {("web", "spec.valuesFrom[1].name")}
-
-
-@pytest.mark.parametrize(
-    ("ref", "expected"),
-    [
-        ({"tag": "1.2.3_build"}, {"version": "1.2.3+build"}),
-        ({"tag": "1.0.0", "semver": "1.x"}, {"version": "1.x"}),
-        ({"semver": "1.x", "digest": "sha256:" + "a" * 64}, {"digest": "sha256:" + "a" * 64}),
-        ({"tag": "1.2"}, None),
-        (None, None),
-    ],
-)
-def test_a_chart_in_an_oci_repository(run, ref, expected):
-    registry = flux("OCIRepository", "r", url="oci://example.com/charts/web", ref=ref)
-    result = run(registry, release(chartRef={"kind": "OCIRepository", "name": "r"}))
-    if expected is None:
-        assert result.lost == {("web", "")}
-    else:
-        assert result.spec("web")["helm"]["chart"] == {"repo": "oci://example.com/charts", "name": "web"} | expected
-
-
-def test_a_repositorys_secret_in_another_namespace_is_listed(run):
-    result = run(charts(secretRef={"name": "auth"}), release("near"), release("far", namespace="shop"))
-    assert result.spec("far")["helm"]["chart"]["secretRef"] == {"name": "auth"}
-    assert result.lost == {("far", "spec.chart")}
 
 
 def test_no_credential_is_printed(run):

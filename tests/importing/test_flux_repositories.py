@@ -226,33 +226,6 @@ def test_a_chart_in_git_renders_with_its_values_files_and_old_post_renderers(too
     assert rendered["data"] == {"v": "map[a:base b:prod]", "merged": "x"}
 
 
-def test_a_chart_in_the_working_copy_gets_the_repositories_of_its_dependencies(tmp_path):
-    def needing(*urls):
-        needs = [{"name": f"db{number}", "version": "1.x", "repository": url} for number, url in enumerate(urls)]
-        return json.dumps({"apiVersion": "v2", "name": "db0", "version": "1.0.0", "dependencies": needs})
-
-    def in_git(name, path, **spec):
-        source = {"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"}
-        return release(name, {"chart": path, "sourceRef": source}, **spec)
-
-    secrets = {"secretRef": {"name": "login"}, "certSecretRef": {"name": "ca"}}
-    unused = flux("HelmRepository", "unused", url="https://unused.example.com", **secrets)
-    releases = [in_git("near", "./web"), in_git("far", "web", namespace="shop"), in_git("alone", "alone")]
-    files = {
-        f"{CLUSTER}/all.yaml": [git(), charts(**secrets), unused, *releases],
-        "web/Chart.yaml": needing("file://../inner", "oci://public.example.com/charts"),
-        "inner/Chart.yaml": needing("https://charts.example.com/"),
-        "alone/Chart.yaml": needing(),
-    }
-    result = imported(write(tmp_path, files) / CLUSTER)
-    expected = [{"url": "https://charts.example.com"} | secrets, {"url": "oci://public.example.com/charts"}]
-    assert [result.spec(name)["helm"].get("repositories") for name in ("near", "far", "alone")] == [
-        *[expected] * 2,
-        None,
-    ]
-    assert result.lost == {("far", "spec.chart")}
-
-
 def test_a_cluster_gives_the_same_as_its_files_and_no_substituted_secret(fresh_cluster, flux_itself, tmp_path):
     cluster = fresh_cluster
     for body in yaml.safe_load_all(flux_itself):

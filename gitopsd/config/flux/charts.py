@@ -1,19 +1,22 @@
-"""Finds where a HelmRelease's chart and its dependencies come from, and with which logins."""
+"""Maps HelmRepositories and HelmCharts to Sources, and finds the Source that has a HelmRelease's chart.
+
+A Source logs in with the Secrets of its own namespace, and a release sees only the chart that it yields.
+"""
 
 import posixpath
 from dataclasses import dataclass, field
 
 from gitopsd.config.explain import shown
+from gitopsd.config.flux import chart_templates, oci
 from gitopsd.config.flux.app_fields import Link
 from gitopsd.config.flux.installation import FluxInstallation, key_in
 from gitopsd.config.flux.sources import public_url
-from gitopsd.config.input_object import Fields, InputObject, UnmappableError
-from gitopsd.core.objects.identity import Json, Key
-from gitopsd.core.spec.chart import check_chart_repository
-from gitopsd.core.syntax.git_url import without_credentials
-from gitopsd.core.syntax.semver import check_range
+from gitopsd.config.input_object import InputObject, UnmappableError
+from gitopsd.core.objects import flux
+from gitopsd.core.objects.identity import Json, Key, dig
+from gitopsd.core.reason import Reason
+from gitopsd.core.spec.chart import check_chart_repository, place_of
 
-_CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 _SECRETS = ("secretRef", "certSecretRef")
 
 
@@ -21,178 +24,222 @@ _SECRETS = ("secretRef", "certSecretRef")
 class Chart:
     """Where a HelmRelease's chart comes from."""
 
-    spec: Json
-    """The App's `helm.chart`."""
+    kind: str
+    key: Key
+    """With `kind`, the source of Flux's that has the chart."""
+    name: str = ""
+    """The chart's name, where that is known without fetching it."""
+    inline: Json | None = None
+    """In an import, the App's `helm.chart` if that says it all, so that no Source is needed."""
     origins: list[InputObject] = field(default_factory=list)
-    repository: Key | None = None
-    """The GitRepository that has the chart, if it is in one."""
-    values_files: list[str] = field(default_factory=list)
+    """The objects that `inline` carries."""
+
+
+def repository_spec(repository: InputObject) -> Json | None:
+    """Returns the spec of a HelmRepository's Source. A registry has no index, and so needs none."""
+    if _is_registry(repository):
+        return None
+    return repository.spec.pick("interval", "timeout", "suspend") | {"helmRepository": _access(repository)}
+
+
+def chart_spec(chart: InputObject, installation: FluxInstallation, link: Link) -> Json:
+    """Returns the spec of a HelmChart's Source."""
+    spec, reference = chart.spec, chart.spec.child("sourceRef")
+    spec.pass_over("accessFrom")
+    kind, key = reference.text("kind"), key_in(reference, chart.namespace)
+    files = _values_files(chart)
+    source = spec.pick("interval", "suspend")
+    packaged = {
+        "valuesFiles": files,
+        "ignoreMissingValuesFiles": spec.flag("ignoreMissingValuesFiles") and bool(files),
+        "buildMetadata": str(dig(chart.body, "metadata", "generation") or 1) if files else "",
+    }
+    if kind != "HelmRepository":
+        spec.pass_over("version", "verify")
+        packaged |= {
+            "sourceRef": link(kind, key, chart),
+            "path": posixpath.normpath(spec.text("chart")),
+            "reconcileStrategy": spec.text("reconcileStrategy", "ChartVersion"),
+            "repositories": _logins_in(chart, installation),
+            "allowRemote": ["*"],
+        }
+        return source | {"chart": packaged}
+    repository = _found(kind, key, installation)
+    packaged, access = packaged | _named(chart, repository), _access(repository)
+    if _is_registry(repository):
+        packaged["repository"] = access
+        _carry(repository, chart, installation)
+    else:
+        packaged["sourceRef"] = link(kind, key, chart)
+    return source | repository.spec.pick("timeout") | {"chart": packaged}
 
 
 def chart_of(release: InputObject, installation: FluxInstallation) -> Chart:
+    if "chart" in release.spec and "chartRef" in release.spec:
+        raise UnmappableError("it has both spec.chart and spec.chartRef")
     if reference := release.spec.child("chartRef"):
-        found = _referenced(reference, release.namespace, installation, "OCIRepository", "HelmChart")
-        if found.kind == "OCIRepository":
-            return _fetched(_from_registry(found), found, release, [])
-        found.spec.skip_if_off("suspend")
-        found.spec.pass_over("accessFrom")
-        chart = _from_chart_spec(found.spec, found.namespace, release, installation)
-        chart.origins.append(found)
-        return chart
-    chart_spec = release.spec.child("chart")
-    chart_spec.pass_over("metadata")  # Of the HelmChart object that Flux made.
-    return _from_chart_spec(chart_spec.child("spec"), release.namespace, release, installation)
+        kind, key = reference.text("kind"), key_in(reference, release.namespace)
+        if kind not in ("HelmChart", "OCIRepository", "ExternalArtifact"):
+            raise UnmappableError("spec.chartRef", f"a chart cannot come from a {shown(kind)}")
+        installation.check_reference(kind, key, release)
+        found = installation.find(kind, key)
+        if kind == "HelmChart" and found is not None:
+            return _from_chart(found, release, installation)
+        return Chart(kind, key, posixpath.basename(str(found.spec.raw.get("url") or "")) if found else "")
+    if (made := chart_templates.chart_key(release.key, release.spec.raw)) is None:
+        raise UnmappableError("it names no source for its chart")
+    installation.check_reference("HelmChart", made, release)
+    return _from_chart(_made_for(release, made, installation), release, installation)
 
 
 def add_to(app: Json, chart: Chart, release: InputObject, installation: FluxInstallation, link: Link) -> None:
     """Puts the chart into the spec of the release's App."""
-    app["helm"] |= {"chart": chart.spec, "valuesFiles": chart.values_files}
-    if chart.repository:
-        chart.spec["sourceRef"] = link("GitRepository", chart.repository, release)
-        # With a Source and no path, valuesFiles start at the repository's root, as Flux's do.
-        app["sourceRef"] = chart.spec["sourceRef"] if chart.values_files else None
-        listed, logins = dependency_repositories(release, chart.repository.namespace, installation)
-        app["helm"]["repositories"] = listed
-        chart.origins += logins
+    if chart.inline is not None:
+        app["helm"]["chart"] = chart.inline
+        return
+    app["helm"]["chart"] = {
+        "sourceRef": link(chart.kind, chart.key, release),
+        "trackDigest": _tracked(chart, release, installation),
+    }
+    if installation.is_in_place and chart.kind == "HelmChart" and (found := installation.find(chart.kind, chart.key)):
+        # Otherwise the release's status would say only that its Source is missing.
+        chart_spec(found, installation, link)
+        if losses := found.fields.losses():
+            raise UnmappableError(found.title, "; ".join(map(str, losses)))
 
 
-def _referenced(reference: Fields, namespace: str, installation: FluxInstallation, *kinds: str) -> InputObject:
-    kind, key = reference.text("kind"), key_in(reference, namespace)
-    title = f"{shown(kind)} {shown(str(key))}"
-    if kind not in kinds:
-        raise UnmappableError(f"a chart cannot come from the {title}" if kind else "it names no source for its chart")
-    if (found := installation.find(kind, key)) is None or found.refusal:
-        raise UnmappableError(f"its chart's {title} is not {'carried over' if found else 'in the input'}")
+def _made_for(release: InputObject, key: Key, installation: FluxInstallation) -> InputObject:
+    """Returns the HelmChart of a release's `spec.chart`. An import makes it up, as `with_charts` has in place."""
+    spec, live = chart_templates.chart_spec(release.spec), installation.find("HelmChart", key)
+    release.spec.child("chart").pass_over("metadata")
+    if installation.is_in_place and live is not None:
+        if (owner := chart_templates.owner_of(key, live.metadata("labels"))) not in (None, release.key):
+            raise UnmappableError("spec.chart", f"the HelmChart {key} is that of the HelmRelease {owner}")
+        return live
+    before, generation = (live.spec.raw, dig(live.body, "metadata", "generation") or 1) if live else ({}, 0)
+    metadata = key._asdict() | {"generation": chart_templates.generation_for(spec, before, generation)}
+    spec |= {"interval": dig(release.spec.raw, "chart", "spec", "interval") or release.spec.raw.get("interval")}
+    body = {"apiVersion": f"{flux.GROUPS['HelmChart']}/v1", "kind": "HelmChart", "metadata": metadata}
+    return InputObject(body | {"spec": spec | {"suspend": before.get("suspend")}}, release.where)
+
+
+def _from_chart(chart: InputObject, release: InputObject, installation: FluxInstallation) -> Chart:
+    found = Chart("HelmChart", chart.key, chart.spec.text("chart"))
+    if installation.is_in_place:
+        return found
+    is_listed, reference = installation.find("HelmChart", chart.key) is chart, chart.spec.child("sourceRef")
+    if reference.text("kind") == "HelmRepository":
+        repository = _found("HelmRepository", key_in(reference, chart.namespace), installation)
+        if (inline := _inline(chart, repository, release)) is not None:
+            found.inline, found.origins = inline, [repository, chart] if is_listed else [repository]
+            return found
+    if not is_listed:
+        installation.add(chart)
+        if policy := release.image_markers.pop(("spec", "chart", "spec", "version"), None):
+            chart.image_markers["spec", "version"] = policy
+        if release in installation.unresolved:
+            installation.unresolved.add(chart)
     return found
 
 
-def _from_chart_spec(chart_spec: Fields, namespace: str, release: InputObject, installation: FluxInstallation) -> Chart:
-    """Maps a HelmChart's spec, which a HelmRelease may also have inline."""
-    name, version, reference = chart_spec.text("chart"), chart_spec.text("version"), chart_spec.child("sourceRef")
-    follows_commits = chart_spec.text("reconcileStrategy") == "Revision"
-    chart_spec.skip_if_off("ignoreMissingValuesFiles")
-    files = [
-        posixpath.normpath(file) for file in (chart_spec.text("valuesFile"), *chart_spec.texts("valuesFiles")) if file
-    ]
-    in_git = reference.text("kind") == "GitRepository"
-    defaults = posixpath.normpath(posixpath.join(name if in_git else "", "values.yaml"))
-    if files and defaults not in files:
-        key = "valuesFiles" if "valuesFiles" in chart_spec else "valuesFile"
-        chart_spec.lose(key, "the files are used, but on top of the chart's values.yaml, which Flux left out")
-    files = files[1:] if files[:1] == [defaults] else files
-    if in_git:
-        chart_spec.pass_over("interval", "version")
-        if not follows_commits:
-            release.note("each change to the chart in Git is deployed, where Flux waited for a new chart version")
-        return Chart({"path": posixpath.normpath(name)}, [], key_in(reference, namespace), files)
-    repository = _referenced(reference, namespace, installation, "HelmRepository")
-    spec = repository.spec
-    is_registry = spec.text("type") == "oci"
-    if follows_commits:
-        chart_spec.pass_over("reconcileStrategy")
-    (spec if is_registry else chart_spec).pass_over("interval")
-    interval = spec.take("interval")
-    chart = {
-        "repo": public_url(spec).rstrip("/"),
-        "name": name,
-        "version": "" if version == "*" else version,
-        # A registry has no index to poll: Flux asks it at the chart's interval.
-        "interval": (chart_spec.take("interval") or release.spec.take("interval")) if is_registry else interval,
-    }
-    return _fetched(chart, repository, release, files)
+def _inline(chart: InputObject, repository: InputObject, release: InputObject) -> Json | None:
+    """Returns None if only Sources keep the meaning: for values files, a suspension or another namespace's rights."""
+    access, named = _access(repository), _named(chart, repository)
+    has_rights = named["verify"] or any(key in access for key in (*_SECRETS, "provider"))
+    is_suspended = chart.spec.flag("suspend") or (repository.spec.flag("suspend") and not _is_registry(repository))
+    if _values_files(chart) or is_suspended or (has_rights and repository.namespace != release.namespace):
+        return None
+    chart.spec.pass_over("accessFrom", "ignoreMissingValuesFiles", "interval")
+    repository.spec.pass_over("timeout")
+    # A registry has no index to poll: Flux asks it at the chart's interval.
+    interval = (chart if _is_registry(repository) else repository).spec.pick("interval")
+    return {"repo": access.pop("url")} | named | access | interval
 
 
-def _fetched(chart: Json, repository: InputObject, release: InputObject, values_files: list[str]) -> Chart:
-    """Returns a chart in a chart repository, with that repository's Secrets."""
-    access = _access(repository)
-    if advice := _secrets_to_copy(release, repository.namespace, [access]):
-        _lose_chart(release, advice)
-    return Chart(chart | access, [repository], None, values_files)
+def _named(chart: InputObject, repository: InputObject) -> Json:
+    """Returns the fields that pick a chart in a repository."""
+    spec, version = chart.spec, chart.spec.text("version")
+    spec.pass_over("reconcileStrategy")
+    if "verify" in spec and not _is_registry(repository):
+        raise UnmappableError("verify", f"only a registry has signatures, and the {repository.title} is none")
+    verify = oci.verification(spec.child("verify"), chart) if "verify" in spec else None
+    return {"name": spec.text("chart"), "version": "" if version == "*" else version, "verify": verify}
 
 
-def _from_registry(repository: InputObject) -> Json:
-    spec = repository.spec
-    layer, ref = spec.child("layerSelector"), spec.child("ref")
-    layer.pass_over("operation")
-    if layer.text("mediaType", _CHART_LAYER) != _CHART_LAYER:
-        layer.lose("mediaType", "only the chart's own layer is read")
-    digest, versions, tag = ref.text("digest"), ref.text("semver"), ref.text("tag", "latest").replace("_", "+")
-    if not (digest or versions or _is_version(tag)):
-        advice = "give it a version, a range or a digest"
-        raise UnmappableError(f"{repository.title} follows the tag {shown(tag)}; {advice}")
-    repo, _, name = public_url(spec).rstrip("/").rpartition("/")
-    version = "" if digest or versions == "*" else versions or tag
-    return {"repo": repo, "name": name, "version": version, "digest": digest} | spec.pick("interval")
+def _values_files(chart: InputObject) -> list[str]:
+    files = [file for file in (chart.spec.text("valuesFile"), *chart.spec.texts("valuesFiles")) if file]
+    return [] if list(map(posixpath.normpath, files)) == ["values.yaml"] else files
 
 
-def _is_version(tag: str) -> bool:
-    """Returns whether a tag is a full version. One such as 1.2 would be read as a range."""
-    try:
-        return bool(check_range(tag)) and tag.partition("-")[0].count(".") >= 2
-    except ValueError:
-        return False
+def _tracked(chart: Chart, release: InputObject, installation: FluxInstallation) -> str | None:
+    """Returns `trackDigest`. helm-controller puts an artifact's digest in the version, but leaves a HelmChart's."""
+    if chart.kind == "HelmChart" or installation.has_feature("helm-controller", "DisableChartDigestTracking"):
+        return None
+    if chart.kind == "OCIRepository":
+        return "Revision"
+    generators = (one for one in installation.of_kind("ArtifactGenerator") if one.namespace == chart.key.namespace)
+    artifacts = (artifact for one in generators for artifact in one.spec.raw.get("artifacts") or ())
+    if any(dig(artifact, "name") == chart.key.name and dig(artifact, "revision") for artifact in artifacts):
+        return "Revision"
+    release.note("its chart's version ends in a digest of the artifact's files, where Flux took that of its archive")
+    return "Content"
 
 
-def dependency_repositories(
-    release: InputObject, namespace: str, installation: FluxInstallation
-) -> tuple[list[Json], list[InputObject]]:
-    """Returns `helm.repositories` for a chart in Git, and the HelmRepositories that give it logins.
-
-    Flux fetches a dependency from anywhere. It logs in as the HelmRepository with the same URL does, if the
-    GitRepository's `namespace` has one.
-    """
-    known: dict[str, InputObject] = {}
+def _logins_in(chart: InputObject, installation: FluxInstallation) -> list[Json]:
+    """Flux fetches a dependency as the HelmRepository with the same URL would, if the chart's namespace has one."""
+    logins: dict[tuple[str, ...], Json] = {}
     for one in installation.of_kind("HelmRepository"):
-        if one.namespace == namespace and not one.refusal and (url := _listable(str(one.spec.raw.get("url")))):
-            known.setdefault(url, one)
-    was_read = release in installation.dependencies
-    if was_read:
-        urls = sorted(set(filter(None, map(_listable, installation.dependencies[release]))))
-    else:
-        private = {url: one for url, one in known.items() if any(key in one.spec for key in _SECRETS)}
-        urls = [url for url, one in private.items() if one not in installation.unresolved]
-        advice = "its chart was not read; add the repositories of dependencies that are not in Git to helm.repositories"
-        release.note(advice + (", which has each private one that Flux could use" if urls else ""))
-    entries: list[Json] = []
-    for url in urls:
-        entries.append({"url": url})
-        if repository := known.get(url):
-            public_url(repository.spec)
-            repository.spec.skip("type", "interval")
-            entries[-1] |= _access(repository)
-    if advice := _secrets_to_copy(release, namespace, entries):
-        if was_read:
-            _lose_chart(release, advice)
-        else:
-            release.note(f"if its chart has private dependencies: {advice}")
-    return entries, [known[url] for url in urls if url in known]
+        if one.namespace != chart.namespace or one.refusal or one in installation.unresolved:
+            continue
+        try:
+            # A copy, since most of the namespace's repositories have nothing to do with this chart.
+            access = _access(InputObject(one.body))
+            place = place_of(check_chart_repository(access["url"]))
+        except (UnmappableError, ValueError):
+            continue
+        if len(access) > 1 and "*" not in access["url"]:
+            logins.setdefault(place, access)
+            one.needless = "it serves only the dependencies of charts, whose Sources list it"
+    return list(logins.values())
 
 
-def _listable(url: str) -> str:
-    """Returns a repository's URL as `helm.repositories` takes it, or "" if it does not."""
-    try:
-        return "" if "*" in url else check_chart_repository(without_credentials(url.strip()))
-    except ValueError:
-        return ""
+def _is_registry(repository: InputObject) -> bool:
+    return repository.spec.text("type") == "oci"
 
 
 def _access(repository: InputObject) -> Json:
-    """Returns the references to the Secrets with which a chart repository is read."""
-    spec = repository.spec
-    spec.pass_over("timeout", "accessFrom")
-    spec.skip_if_off("suspend", "insecure", "passCredentials")
-    if spec.text("provider", "generic") != "generic":
-        spec.lose("provider", "cloud identities are not used; give the repository a secretRef in the App")
-    return {key: secret for key in _SECRETS if (secret := spec.child(key).pick("name"))}
+    """Returns a HelmRepository's URL, and those of its settings for reaching it that are set."""
+    spec, is_registry = repository.spec, _is_registry(repository)
+    url = public_url(spec).rstrip("/")
+    if url.startswith("oci://") != is_registry:
+        raise UnmappableError(repository.title, "an oci:// URL and `type: oci` go together", reason=Reason.INVALID)
+    spec.pass_over("accessFrom")
+    if is_registry:
+        spec.pass_over("passCredentials", "interval", "suspend")
+        provider = spec.text("provider", "generic")
+        settings = {"insecure": spec.flag("insecure"), "provider": "" if provider == "generic" else provider}
+    else:
+        spec.pass_over("insecure", "provider")
+        settings = {"passCredentials": spec.flag("passCredentials")}
+    secrets = {key: spec.child(key).pick("name") for key in _SECRETS}
+    return {key: value for key, value in {"url": url, **secrets, **settings}.items() if value}
 
 
-def _secrets_to_copy(release: InputObject, namespace: str, entries: list[Json]) -> str:
-    """Returns the advice for entries whose Secrets are in `namespace`, or "" if the App can read them there."""
-    names = sorted({shown(str(entry[key]["name"])) for entry in entries for key in _SECRETS if key in entry})
-    if not names or namespace == release.namespace:
-        return ""
-    return f"an App reads Secrets from its own namespace; copy {' and '.join(names)} from {namespace} to it"
+def _carry(registry: InputObject, chart: InputObject, installation: FluxInstallation) -> None:
+    """A registry's HelmRepository has no Source or status of its own, so what it would lose is its chart's loss."""
+    registry.spec.skip("timeout")
+    registry.needless = "the Source of each of its charts names it"
+    if losses := registry.fields.losses():
+        chart.spec.lose("sourceRef", f"{registry.title}: {'; '.join(map(str, losses))}")
+    if registry in installation.unresolved:
+        installation.unresolved.add(chart)
 
 
-def _lose_chart(release: InputObject, why: str) -> None:
-    release.spec.lose("chartRef" if "chartRef" in release.spec else "chart", why)
+def _found(kind: str, key: Key, installation: FluxInstallation) -> InputObject:
+    found = installation.find(kind, key)
+    if found is None and installation.is_in_place:
+        raise UnmappableError(f"{kind} '{key}' not found", reason=Reason.NO_SOURCE)
+    if found is None or found.refusal:
+        title = f"{kind} {shown(str(key))}"
+        raise UnmappableError(f"its chart's {title} is not {'carried over' if found else 'in the input'}")
+    return found

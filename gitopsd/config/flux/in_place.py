@@ -9,7 +9,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gitopsd.config.explain import shown
-from gitopsd.config.flux import alerts, buckets, charts, generators, kustomizations, oci, releases, sources
+from gitopsd.config.flux import (
+    alerts,
+    buckets,
+    chart_templates,
+    charts,
+    generators,
+    kustomizations,
+    oci,
+    releases,
+    sources,
+)
 from gitopsd.config.flux.app_fields import readiness, reference_to
 from gitopsd.config.flux.installation import Flags, FluxInstallation, key_in
 from gitopsd.config.input_object import InputObject, UnmappableError
@@ -101,6 +111,8 @@ _SPECS: dict[str, Callable[[InputObject, _Lookups], Json | None]] = {
     "ExternalArtifact": lambda one, lookups: generators.artifact_spec(one, lookups, lookups.link),
     "Kustomization": _kustomization,
     "HelmRelease": _release,
+    "HelmRepository": lambda one, _: charts.repository_spec(one),
+    "HelmChart": lambda one, lookups: charts.chart_spec(one, lookups, lookups.link),
     "OCIRepository": oci.source_spec,
     "Alert": alerts.in_place_spec,
     "Provider": alerts.check_provider,
@@ -129,7 +141,7 @@ class InPlace:
 
     def listing(self, resources: Resources, flags: Flags, *, only_observes: bool = False) -> Listing:
         """Returns an entry for each resource. The App of one that is being deleted is in `deleted` instead."""
-        resources = generators.with_artifacts(resources)
+        resources = chart_templates.with_charts(generators.with_artifacts(resources), flags)
         before, known = self._resources, self._mapped if self._settings == (flags, only_observes) else {}
         touched = {name for name in before.keys() | resources.keys() if before.get(name) != resources.get(name)}
         changed = {

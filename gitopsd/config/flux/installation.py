@@ -88,8 +88,6 @@ class FluxInstallation:
     flags: Flags = field(default_factory=Flags)
     contents: dict[Key, PathContents] = field(default_factory=dict)
     """What each Kustomization's path holds, where that is known."""
-    dependencies: dict[InputObject, list[str]] = field(default_factory=dict)
-    """For each HelmRelease whose chart in Git could be read, the repositories of its dependencies."""
     unresolved: set[InputObject] = field(default_factory=set)
     """The objects that lack a value: it was withheld, or a ${VARIABLE} stands in its place."""
     notes: list[str] = field(default_factory=list)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from gitopsd.core.objects.identity import Key
+from gitopsd.core.spec.chart import HelmRepository, PackagedChart
 from gitopsd.core.spec.common import Document, Metadata, Model, ObjectName, Seconds, SecretReference, duration
 from gitopsd.core.spec.composition import Composition, inner_path
 from gitopsd.core.spec.oci import CosignVerify, Digest, LayerSelector, Pattern
@@ -42,6 +43,7 @@ def _start_of_paths(text: str) -> str:
 
 _GIT, _OCI, _BUCKET = "a Git repository", "an OCI artifact", "a bucket"
 _ARCHIVE, _COPIES = "an archive", "a Source that has no url"
+_POLLING_FIELDS = ("interval", "timeout", "suspend", "allow_namespaces")
 RefName = Annotated[str, AfterValidator(validate_ref)]
 
 
@@ -125,6 +127,10 @@ class SourceSpec(Model):
     """Show only the paths that start with one of these."""
     compose: Composition | None = None
     """Copy files from other Sources: into the Git repository at `url`, or without a `url` into an empty directory."""
+    helm_repository: HelmRepository | None = None
+    """Instead of `url`: the index of a chart repository, which the Sources of its charts share."""
+    chart: PackagedChart | None = None
+    """Instead of `url`: one Helm chart, packaged."""
     recurse_submodules: bool = False
     """Also fetch the submodules, and build with their files."""
     allow_namespaces: tuple[str, ...] = ()
@@ -144,10 +150,25 @@ class SourceSpec(Model):
     def is_git(self) -> bool:
         return bool(self.url) and not (self.is_oci or self.is_bucket or self.archive)
 
+    @property
+    def remote(self) -> str:
+        """The URL that is polled. It is empty for a Source that only follows others."""
+        repository = self.helm_repository or (self.chart and self.chart.repository)
+        return repository.url if repository else self.url
+
+    @model_validator(mode="after")
+    def _stands_alone_if_it_is_helms(self) -> Self:
+        if own := "chart" if self.chart else "helm_repository" if self.helm_repository else "":
+            names = {name: field.alias for name, field in SourceSpec.model_fields.items()}
+            others = self.model_dump(exclude_defaults=True, exclude={own, *_POLLING_FIELDS})
+            if others:
+                raise ValueError(f"{names[next(iter(others))]} has no use with {names[own]}")
+        return self
+
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
-        if not self.url and self.compose is None:
-            raise ValueError("a Source needs a url, or compose")
+        if not (self.url or self.compose or self.helm_repository or self.chart):
+            raise ValueError("a Source needs a url, or compose, helmRepository or chart")
         ref, verify = self.ref, self.verify
         if self.archive and (scheme_of(self.url) not in ("http", "https") or login_of(self.url)):
             raise ValueError("archive needs an HTTP(S) url with no login in it")
@@ -217,7 +238,9 @@ class Source(Document):
 
     @property
     def input_keys(self) -> list[Key]:
-        """The Sources that it copies from, each once. The one that names its revisions is first."""
+        """The Sources that it is made from, each once. The one that names its revisions is first."""
+        if (chart := self.spec.chart) is not None:
+            return [self.key_of(chart.source_ref)] if chart.source_ref else []
         if (compose := self.spec.compose) is None:
             return []
         first = (compose.revision or compose.origin_revision or "")[1:]

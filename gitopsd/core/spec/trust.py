@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.app_set import AppSet
+from gitopsd.core.spec.chart import ChartAccess
 from gitopsd.core.spec.common import Document
 from gitopsd.core.spec.source import Source
 from gitopsd.core.syntax.git_url import is_local
@@ -31,6 +32,8 @@ def confinement_of(document: Document) -> str:
 
 def problem_with(document: Document, sources: Mapping[Key, Source]) -> str | None:
     """Says why the document cannot be used, or returns None. A missing Source is such a problem too."""
+    if document.provenance.is_tenant and any(one.provider != "generic" for one in _chart_repositories(document)):
+        return "a chart's provider: a tenant needs a secretRef, since gitopsd's own identity is not for tenants"
     if isinstance(document, Source):
         url, is_resource = document.spec.url, document.provenance.uid or document.provenance.is_flux
         if is_resource and url and is_local(url):
@@ -61,6 +64,14 @@ def problem_with(document: Document, sources: Mapping[Key, Source]) -> str | Non
     return None
 
 
+def _chart_repositories(document: Document) -> list[ChartAccess]:
+    if isinstance(document, Source) and (chart := document.spec.chart):
+        return [*filter(None, [chart.repository]), *chart.repositories]
+    if isinstance(document, App) and (helm := document.spec.helm):
+        return [*filter(None, [helm.chart]), *helm.repositories]
+    return []
+
+
 def source_problem(user: Document, key: Key, sources: Mapping[Key, Source]) -> str | None:
     """Says why `user` cannot use this Source, or returns None.
 
@@ -77,9 +88,10 @@ def source_problem(user: Document, key: Key, sources: Mapping[Key, Source]) -> s
 
 def inputs_problem(source: Source, sources: Mapping[Key, Source]) -> str | None:
     """Says why a Source cannot be composed: one of its inputs is not for it, or they lead in a circle or too deep."""
+    field = "spec.chart.sourceRef" if source.spec.chart else "spec.compose.sources"
     for key in source.input_keys:
         if problem := source_problem(source, key, sources):
-            return f"spec.compose.sources: {problem}"
+            return f"{field}: {problem}"
     # For each Source that is so many steps away, one way to get there.
     ways = {source.key: [source.key]}
     for _ in range(_DEEPEST_COMPOSITION + 1):
@@ -91,9 +103,9 @@ def inputs_problem(source: Source, sources: Mapping[Key, Source]) -> str | None:
             if source_problem(user, key, sources) is None
         }
         if source.key in ways:
-            return f"spec.compose.sources: it would be made of itself: {' -> '.join(map(str, ways[source.key]))}"
+            return f"{field}: it would be made of itself: {' -> '.join(map(str, ways[source.key]))}"
     if ways:
-        return f"spec.compose.sources: they lead in a circle, or are over {_DEEPEST_COMPOSITION} levels deep"
+        return f"{field}: they lead in a circle, or are over {_DEEPEST_COMPOSITION} levels deep"
     return None
 
 

@@ -75,7 +75,7 @@ class SourceController:
         self._copiers = copiers
         for key, source in after.polled.items():
             if before.polled.get(key) != source:
-                if source.spec.url:
+                if source.spec.remote:
                     timers.every(("poll", key), source.spec.interval, partial(self._poll, key))
                 else:
                     timers.cancel(("poll", key))  # Its inputs are polled, and it hears of their changes.
@@ -106,7 +106,7 @@ class SourceController:
         if isinstance(key, Fetch):
             return key.remote.server
         source = self._services.configuration.all_sources.get(key)
-        return None if source is None else Server.at(key.namespace, source.spec.url)
+        return None if source is None else self._services.sources.server_of(source)
 
     def _process(self, key: Key | Fetch, item: SourceItem) -> None:
         if isinstance(key, Fetch):

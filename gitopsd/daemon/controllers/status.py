@@ -91,7 +91,8 @@ class StatusController(ABC):
         with self._lock:
             before = self._fetches.get(source.key)
             self._fetches[source.key] = (source, ready)
-        if before != (source, ready):
+        # A chart's status also names the revision of its input.
+        if before != (source, ready) or source.spec.chart:
             self._look_at([("Source", source.key)])
             self._look_at_followers(source.key)
 

@@ -17,6 +17,7 @@ from gitopsd.core.spec.app import App
 from gitopsd.core.text import timestamp
 from gitopsd.daemon.controllers.finalizer import FinalizerController
 from gitopsd.daemon.controllers.status import TIMEOUT, StatusController
+from gitopsd.daemon.flux import helm_charts
 from gitopsd.daemon.flux.events.teller import FluxEvents
 from gitopsd.daemon.flux.provider import FluxProvider
 from gitopsd.daemon.flux.resources import FluxResource
@@ -97,6 +98,13 @@ class FluxController(StatusController):
             generator = generators.named_generator(entry.declared.spec, entry.resource.namespace)
             self._look_at([(generators.GENERATOR, generator)] if generator else [])
         live = self._resources.get(entry.resource.kind, Key(*entry.resource[2:]))
+        is_passive = self._provider.documents.notice or self._provider.why_passive
+        if entry.resource.kind == "HelmChart" and (live is None or live.declared != entry.declared) and not is_passive:
+            home = self._home.with_timeout(TIMEOUT)
+            helm_charts.bring_about(
+                home, self._resources, self._provider.flags, Key(*entry.resource[2:]), entry.declared
+            )
+            return
         # A resource that has changed since comes again with its new document.
         if live is None or live.declared != entry.declared or self._provider.documents.notice:
             return

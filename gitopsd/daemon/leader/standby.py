@@ -111,7 +111,7 @@ class _Warmer:
 
     def _server_of(self, subject: Subject) -> Server:
         source = self._configuration.sources.get(subject.key) if subject.role == "source" else None
-        return Server.at(subject.key.namespace, source.spec.url if source else "")
+        return Server.at(subject.key.namespace, source.spec.remote if source else "")
 
     def _process(self, subject: Subject, _item: PlainItem) -> None:
         try:

@@ -11,10 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from gitopsd.build.helm.scan import ChartScan
-from gitopsd.build.tree import Tree, join
 from gitopsd.config.explain import shown
-from gitopsd.config.flux.charts import chart_of
 from gitopsd.config.flux.flux_operator import Instance
 from gitopsd.config.flux.installation import (
     IS_ENCRYPTED,
@@ -30,7 +27,7 @@ from gitopsd.config.flux.installation import (
 from gitopsd.config.flux.kustomizations import build_fields
 from gitopsd.config.flux.working_copy import LocalSource, SourceName, WorkingCopy
 from gitopsd.config.input_object import InputObject, UnmappableError
-from gitopsd.core.errors import ConfigError, GitopsdError
+from gitopsd.core.errors import ConfigError
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.manifest import Manifest
@@ -207,7 +204,6 @@ class CheckoutWalk:
                 continue
             installation.contents[one.key] = _contents(one, builds[one.key])
             _list_marked_variables(one, builds[one.key], marked)
-        self._read_dependencies(installation)
         return installation
 
     def _unseen_in_directory(self, entry: BuiltPath, installation: FluxInstallation) -> Iterator[str]:
@@ -227,21 +223,6 @@ class CheckoutWalk:
         reference = one.spec.child("sourceRef")
         directory = self._directories.get((reference.text("kind"), key_in(reference, one.namespace)))
         return directory is not None and _path_of(f"{directory}/{one.spec.text('path')}") == self._path
-
-    def _read_dependencies(self, installation: FluxInstallation) -> None:
-        """Reads the charts that are in this working copy. The mapping has a note for each of the others."""
-        for one in installation.of_kind("HelmRelease"):
-            with suppress(UnmappableError, GitopsdError):
-                chart = chart_of(one, installation)
-                if chart.repository is None:
-                    continue
-                tree = Tree(self._files.of(("GitRepository", chart.repository), installation, self._directories))
-                if found := tree.find(join("", chart.spec["path"].lstrip("/"))):
-                    scan = ChartScan(tree)
-                    # A packaged chart holds its dependencies.
-                    if found.is_directory:
-                        scan.add_chart(found.path)
-                    installation.dependencies[one] = [dependency.repository for _, dependency in scan.remote]
 
     def _stand_in(self, body: Json) -> InputObject:
         """Returns the source that stands in for one which is not in Git, as before `flux bootstrap` has run."""

@@ -24,7 +24,7 @@ _SUFFIXES = {
 }
 _UNUSED = {
     **dict.fromkeys(("OCIRepository", "Bucket", "ArtifactGenerator"), "nothing that is imported uses it"),
-    "HelmChart": "an App fetches its own chart",
+    "HelmChart": "no imported HelmRelease needs it",
     "HelmRepository": "no imported HelmRelease uses it",
     "Provider": "no imported Alert uses it",
 }
@@ -122,7 +122,7 @@ class Conversion:
 
     def _release(self, one: InputObject) -> None:
         chart = charts.chart_of(one, self._installation)
-        if chart.spec.get("name") in _FLUX_CHARTS and "kubeConfig" not in one.spec:
+        if chart.name in _FLUX_CHARTS and "kubeConfig" not in one.spec:
             raise UnmappableError("it installs Flux itself, which an App would bring back")
         spec = releases.app_spec(one, self._installation, self._key("App", one).name)
         flattening.without_flux_checks(one, spec)

@@ -8,6 +8,7 @@ from gitopsd.importers.result import ImportResult, OutputDocument
 # For each kind, where a field of its spec, with all below it, is in the spec of its document.
 _PLACES: dict[str, dict[Location, Location]] = {
     "HelmRelease": {("values",): ("helm", "values"), ("chart", "spec", "version"): ("helm", "chart", "version")},
+    "HelmChart": {("version",): ("chart", "version")},
     "Kustomization": {("images",): ("images",)},
     "GitRepository": {("ref",): ("ref",)},
     "OCIRepository": {("ref",): ("ref",)},

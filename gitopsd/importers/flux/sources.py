@@ -1,7 +1,7 @@
 """Picks the mapping for each kind of Flux's sources."""
 
 from gitopsd.config.explain import shown
-from gitopsd.config.flux import buckets, generators, oci, sources
+from gitopsd.config.flux import buckets, charts, generators, oci, sources
 from gitopsd.config.flux.app_fields import Link
 from gitopsd.config.flux.installation import FluxInstallation
 from gitopsd.config.flux.working_copy import SourceName
@@ -30,6 +30,10 @@ def spec_of(name: SourceName, definer: InputObject, installation: FluxInstallati
             return oci.source_spec(definer, installation)
         case "Bucket":
             return buckets.source_spec(definer, installation)
+        case "HelmChart":
+            return charts.chart_spec(definer, installation, link)
+        case "HelmRepository" if spec := charts.repository_spec(definer):
+            return spec
         case generators.GENERATOR:
             return _artifact_spec(name[1], definer, installation, link)
     raise UnmappableError(f"a {shown(definer.kind)} is no source")

@@ -183,8 +183,11 @@ class InputResolver:
         except FetchPending as pending:
             if not (pending.is_slow and self.fetches.is_for_another(build_request.app.key)):
                 raise
-        if source_state.artifact is None or (source_state.error is not None and since):
-            raise source_state.error or BuildError(f"the Source {key} has not been fetched")
+        error = source_state.error
+        # In Flux a release goes on with the last chart, and only the chart's source says that its remote is down.
+        is_borne = not since or (error is not None and source.provenance.is_flux and _is_outage(error))
+        if source_state.artifact is None or (error is not None and not is_borne):
+            raise error or BuildError(f"the Source {key} has not been fetched")
         return source_state.artifact
 
     def remote_commit(self, build_request: BuildRequest, url: str, ref: str) -> Artifact:
@@ -227,8 +230,6 @@ class InputResolver:
         from gitopsd.source.helm.versions import is_exact
 
         app, stored_key = build_request.app, request.input_key
-        if app.provenance.is_tenant and request.settings.provider != "generic":
-            raise BuildError(f"the chart {request.name}: gitopsd's own identity is not for tenants; give a secretRef")
         request = _pinned_to(request, build_request.past_digest(*stored_key))
         cache = Store(self._cache_dir, app.key.namespace)
         what, verify = f"the chart {request.name} from {request.repo}", request.settings.verify
@@ -384,7 +385,7 @@ def _pinned_to(request: ChartRequest, recorded: str) -> ChartRequest:
     return request._replace(version=version, digest=digest) if recorded else request
 
 
-def _is_outage(trouble: FetchPending | SourceError) -> bool:
+def _is_outage(trouble: FetchPending | GitopsdError) -> bool:
     """A refused login or a wrong digest is none."""
     if isinstance(trouble, FetchPending):
         return trouble.is_slow

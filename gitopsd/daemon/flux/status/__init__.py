@@ -6,7 +6,7 @@ Each kind has a function from a `Subject` to its whole new status, or to None if
 from collections.abc import Callable
 
 from gitopsd.core.objects.identity import Json
-from gitopsd.daemon.flux.status import generator, helm_release, kustomization, oci_repository, receiver, source
+from gitopsd.daemon.flux.status import charts, generator, helm_release, kustomization, oci_repository, receiver, source
 from gitopsd.daemon.flux.status.common import Subject
 
 STATUSES: dict[str, Callable[[Subject], Json | None]] = {
@@ -15,6 +15,8 @@ STATUSES: dict[str, Callable[[Subject], Json | None]] = {
     "Bucket": source.status_of,
     "ExternalArtifact": generator.artifact_status,
     "ArtifactGenerator": generator.generator_status,
+    "HelmRepository": charts.repository_status,
+    "HelmChart": charts.chart_status,
     "Kustomization": kustomization.status_of,
     "HelmRelease": helm_release.status_of,
     "Receiver": receiver.status_of,
