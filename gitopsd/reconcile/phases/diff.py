@@ -225,7 +225,8 @@ class Differ:
         refused_hooks, policies = self._refused_hooks(runs), PolicyReader(self._context.reader)
         failed = (plan for plan in (*self._plans.values(), *refused_hooks.values()) if plan.failed)
         refusals = [self._refusal(plan, policies) for plan in failed if plan.api_status or plan.lacks_kind]
-        has_begun = self._begun is not None and not self._begun.finished
+        # As Flux's definitions go ahead of a refusal, that its revision has begun is no reason to write the rest.
+        has_begun = self._begun is not None and not self._begun.finished and self._spec.dialect != "flux"
         unready = self._unready() if refusals else []
         self._schedule = turns.schedule(self._plans, runs, refusals, unready, has_begun=has_begun)
         for object_id, awaited in self._schedule.deferred.items():

@@ -10,7 +10,7 @@ from gitopsd.core.objects.identity import JOB, ObjectId
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.rollout import Halt
 from gitopsd.core.spec.app import App
-from gitopsd.core.status import ChangeSetEntry, counts_for_health
+from gitopsd.core.status import Action, ChangeSetEntry, counts_for_health
 from gitopsd.core.syntax.duration import format_duration
 from gitopsd.core.text import listed, shorten
 from gitopsd.reconcile.changes import ChangeSet
@@ -69,6 +69,8 @@ class HealthWaiter:
 
     def awaited(self, entries: Iterable[ChangeSetEntry]) -> list[Check]:
         """Returns those of the App's own objects that a wait for health is about."""
+        if self._app.spec.dialect == "flux":
+            entries = [entry for entry in entries if entry.action is not Action.SKIPPED]
         settings, current, checks = self._app.spec.release, self._history.current, checks_of(entries)
         if settings is None or current is None or (release := current.release) is None:
             return checks

@@ -7,7 +7,7 @@ from gitopsd.daemon.flux.status.common import Subject, condition, refused, with_
 
 def status_of(subject: Subject) -> Json | None:
     if subject.resource.is_suspended:
-        return subject.before
+        return subject.before | {"observedGeneration": subject.generation}
     if subject.ready is not None:
         return _without_path(refused(subject, subject.ready))
     try:

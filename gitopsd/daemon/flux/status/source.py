@@ -90,7 +90,9 @@ def _part(
 
 def status_of(subject: Subject) -> Json | None:
     ready, source = subject.ready, subject.document
-    if ready is None or subject.resource.is_suspended:
+    if subject.resource.is_suspended:
+        return subject.before | {"observedGeneration": subject.generation}
+    if ready is None:
         return None
     if not isinstance(source, Source):
         return refused(subject, ready)
