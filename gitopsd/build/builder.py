@@ -138,8 +138,7 @@ def _complete(recipes: Recipes, rendering: Rendering) -> Build:
     built = _render(recipes, rendering)
     if rendering.app.spec.dialect != "flux":
         return substitute(_with_common_metadata(built, rendering), rendering)
-    built = _with_common_metadata(substitute(built, rendering), rendering)
-    return flux_dialect.finished(built, rendering)
+    return _with_common_metadata(flux_dialect.finished(substitute(built, rendering), rendering), rendering)
 
 
 def _with_common_metadata(built: Build, rendering: Rendering) -> Build:

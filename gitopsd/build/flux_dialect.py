@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import orjson
+
 from gitopsd.build.kustomize import overlay
 from gitopsd.build.kustomize.render import BUILDER, Kustomization, build_in_workspace
 from gitopsd.build.kustomize.scan import KustomizeScan
@@ -19,12 +21,15 @@ from gitopsd.build.manifests import manifests_in, resembles_manifest
 from gitopsd.build.plain import PlainFile, Skipped, Walk
 from gitopsd.build.recipe import Recipes, Rendering, parse, read_input
 from gitopsd.build.sops.decrypt import decrypted_object
+from gitopsd.build.substitution.fields import FieldPath
 from gitopsd.build.tree import Found, Tree, shown
 from gitopsd.core.errors import BuildError
-from gitopsd.core.objects.identity import Json
+from gitopsd.core.objects import kinds
+from gitopsd.core.objects.identity import Json, group_of
 from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.spec.app import AppSpec
 from gitopsd.core.syntax.yaml.scalars import as_key
+from gitopsd.kube.field_types import field_type
 
 # What kustomize may read otherwise than kubectl: YAML 1.1's booleans, dates, tags, merges, and its own annotations.
 _NEEDS_KUSTOMIZE = re.compile(
@@ -39,6 +44,7 @@ _FIELDS = """
     generatorOptions configurations generators transformers validators buildMetadata
 """
 _KNOWN = {field.casefold(): field for field in _FIELDS.split()}
+_QUANTITIES = ("limits", "requests", "hard", "overhead", "capacity", "min", "max", "default", "defaultRequest")
 _TEXT_FIELDS = ("namePrefix", "nameSuffix", "namespace", "commonLabels", "commonAnnotations")
 
 
@@ -65,11 +71,40 @@ def scan(tree: Tree, directory: str, spec: AppSpec) -> Recipes:
 
 
 def finished(build: Build, rendering: Rendering) -> Build:
-    """Flux has no default namespace, so there is one only if the App names it. `gitopsd build` does not insist."""
+    """Makes of the substituted objects what they become when Flux applies them."""
+    notes = list(build.notes)
+    for manifest in build.manifests:
+        body = manifest.body
+        if b"null" in orjson.dumps(body):
+            _fill_nulls(body, body, ())
+        if not all(isinstance(value, str) for value in (body["metadata"].get("labels") or {}).values()):
+            del body["metadata"]["labels"]
+            notes.append(f"{manifest.origin}: a label is not text, so all are left out, as by Flux; put it in quotes")
+    # Flux has no default namespace, so there is one only if the App names it. `gitopsd build` does not insist.
     without_namespace: Literal["default", "refuse", "keep"] = "refuse" if rendering.inputs.has_cluster else "keep"
     if rendering.app.spec.target_namespace or "default_namespace" in rendering.app.spec.model_fields_set:
         without_namespace = "default"
-    return replace(build, as_flux=True, without_namespace=without_namespace)
+    return replace(build, notes=tuple(notes), as_flux=True, without_namespace=without_namespace)
+
+
+def _fill_nulls(body: Json, value: Any, path: FieldPath) -> None:
+    """An empty variable leaves a null. Flux sends it, and in a map of texts or quantities the server keeps its key."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            _fill_nulls(body, item, (*path, index))
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if item is not None:
+                _fill_nulls(body, item, (*path, key))
+            elif path and _is_map_of_texts(body, path):
+                value[key] = "0" if path[-1] in _QUANTITIES else ""
+
+
+def _is_map_of_texts(body: Json, path: FieldPath) -> bool:
+    if path[0] == "metadata":
+        return field_type("v1", "ConfigMap", (*path, "any key")) == "string"
+    is_known = kinds.is_built_in(group_of(body["apiVersion"]))
+    return is_known and field_type(body["apiVersion"], body["kind"], (*path, "any key")) == "string"
 
 
 def _is_settings(tree: Tree, file: Found) -> bool:
@@ -113,7 +148,7 @@ class _Root:
                 data = read_input(self.scan.tree, file, budget)
                 if _NEEDS_KUSTOMIZE.search(data) or (not data.endswith(b"\n") and _BLOCK_SCALAR.search(data)):
                     return None
-                for document in parse(file.path, data, budget):
+                for document in parse(file.path, data, budget, ends_last_line=False):
                     if document.duplicates:
                         return None
                     if document.value != {}:
@@ -145,7 +180,7 @@ def _has_text_annotations(manifest: Manifest) -> bool:
 
 def _as_flux_reads(path: str, data: bytes) -> Json:
     """Flux rewrites the path's own kustomization. That drops unknown fields, and makes text of a tag such as 1.2."""
-    written: Any = next((document.value for document in parse(path, data)), {})
+    written: Any = next((document.value for document in parse(path, data, ends_last_line=False)), {})
     if not isinstance(written, dict):
         raise BuildError(f"{shown(path)}: a kustomization must be a map")
     kustomization = {_KNOWN[key.casefold()]: value for key, value in written.items() if key.casefold() in _KNOWN}

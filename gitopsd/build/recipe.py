@@ -181,13 +181,15 @@ def read_input(tree: Tree, file: Found, budget: Budget) -> bytes:
     return data
 
 
-def parse(path: str, data: bytes, budget: Budget | None = None) -> list[Document]:
+def parse(path: str, data: bytes, budget: Budget | None = None, *, ends_last_line: bool = True) -> list[Document]:
     """Reads YAML or JSON documents. Raises BuildError with the file and the line.
 
     A scan has no budget, and reads only settings such as a kustomization. They may be as large as one object.
     """
     try:
-        documents = read_documents(data, tally=budget.values(path) if budget else Tally(MAX_OBJECT_VALUES))
+        documents = read_documents(
+            data, tally=budget.values(path) if budget else Tally(MAX_OBJECT_VALUES), ends_last_line=ends_last_line
+        )
     except YamlError as error:
         raise unreadable(path, error) from None
     if budget is not None:

@@ -119,6 +119,14 @@ def test_a_plain_file_is_read_as_kustomize_reads_it(both, text):
     both.agree({"app/a.yaml": text, "app/b.yaml": config_map("b")})
 
 
+def test_a_file_s_last_line_is_not_ended_for_it(both):
+    unended = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  key: |\n    text"
+    assert both.agree({"app/a.yaml": unended})["a"]["data"] == {"key": "text"}
+    both.agree(
+        {"app/kustomization.yaml": "resources: [a.yaml]\nconfigMapGenerator:\n- name: b\n  literals:\n  - |\n    a=b"}
+    )
+
+
 def test_a_generated_kustomization_joins_files_and_nested_kustomizations(both):
     deployment = objects.deployment("web")
     deployment["spec"]["template"]["spec"]["volumes"] = [{"name": "v", "configMap": {"name": "settings"}}]
@@ -269,6 +277,19 @@ def test_each_form_of_substitution_gives_what_flux_gives(both):
     built = both.agree({"app/all.yaml": manifests}, postBuild={"substitute": VARIABLES})
     results = dict(zip(FORMS, built["web-abc"]["spec"]["forms"], strict=True))
     assert [results[form] for form in ("${LIST}", "${YES}", "${LINES}", "${NO}")] == [["a", 2], True, "onetwo", None]
+
+
+def test_an_empty_value_keeps_its_key_in_a_map_and_a_label_that_is_no_text_takes_the_others_along(both):
+    """This is what kustomize-controller leaves in the cluster. The CLI prints the nulls, and keeps the labels."""
+    claim = objects.persistent_volume_claim("a", annotations={"a": "${NO}"})
+    claim["spec"] |= {"storageClassName": "${NO}", "resources": {"limits": {"storage": "${NO}"}}}
+    labelled = objects.config_map("b", {"key": "${NO}"}, labels={"a": "${TWO}", "b": "c"})
+    write_files(both.path, {"app/all.yaml": [claim, labelled]})
+    built = both.ours({"postBuild": {"substitute": VARIABLES}})
+    assert built["b"]["metadata"]["labels"].keys().isdisjoint({"a", "b"})
+    assert (built["a"]["metadata"]["annotations"], built["b"]["data"]) == ({"a": ""}, {"key": ""})
+    assert built["a"]["spec"]["storageClassName"] is None
+    assert built["a"]["spec"]["resources"] == {"limits": {"storage": "0"}}
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def _as_clean_text(path: str, data: bytes, *, holds_objects: bool, ends_last_lin
             text = write_documents(document.value for document in documents)
     except YamlError as error:
         raise unreadable(path, error) from None
-    return (text + "\n" if ends_last_line and not text.endswith("\n") else text).encode()
+    return (text if text.endswith("\n") or not ends_last_line else text + "\n").encode()
 
 
 class Workspace:
@@ -80,6 +80,7 @@ class Workspace:
 
     def __init__(self, home: Path, rendering: Rendering, origin: str) -> None:
         self.home, self._rendering = home, rendering
+        self._is_flux = rendering.app.spec.dialect == "flux"
         self.repository = home / "repository"
         self.origins = Origins(origin)
         self.redactor = Redactor()
@@ -103,7 +104,8 @@ class Workspace:
             (root / path).write_bytes(content)
         _write_links(scan, root)
         for path, rewrite in scan.rewrites.items():
-            documents = [document.value for document in parse(rewrite.file.path, scan.tree.read(rewrite.file))]
+            parsed = parse(rewrite.file.path, scan.tree.read(rewrite.file), ends_last_line=not self._is_flux)
+            documents = [document.value for document in parsed]
             self.put(root / path, [self._localised(value, rewrite, root / rewrite.directory) for value in documents])
 
     def put(self, path: Path, values: list[Any]) -> None:
@@ -131,8 +133,7 @@ class Workspace:
             # A Secret's data is masked whatever it holds.
             self.add_secrets(value for value in found if not (secret and is_commonplace(value)))
         if Usage.DATA not in usages:
-            ends_last_line = self._rendering.app.spec.dialect != "flux"
-            data = _as_clean_text(path, data, holds_objects=usages <= _OBJECT_USAGES, ends_last_line=ends_last_line)
+            data = _as_clean_text(path, data, holds_objects=usages <= _OBJECT_USAGES, ends_last_line=not self._is_flux)
         elif len(usages) > 1 and b"\0" in data:
             raise BuildError(f"{shown(path)}: the file is used both as data and as text; save it as UTF-8")
         if Usage.VALUES in usages:
@@ -144,15 +145,14 @@ class Workspace:
 
     def _leaves_encrypted(self, usages: set[Usage], *, secret: bool) -> bool:
         """Flux decrypts only patches and the files of secret generators now, and the built objects afterwards."""
-        spec = self._rendering.app.spec
-        return spec.dialect == "flux" and not (spec.decryption and (secret or Usage.PATCH in usages))
+        return self._is_flux and not (self._rendering.app.spec.decryption and (secret or Usage.PATCH in usages))
 
     def _inspect(self, path: str, usages: set[Usage], documents: list[Document]) -> None:
         """Checks a file's documents, and shows them to the redactor and the origins."""
         self.notes += duplicate_notes(path, documents)
         for document in documents:
             origin = f"{shown(path)}:{document.line}"
-            if self._rendering.app.spec.dialect != "flux":
+            if not self._is_flux:
                 refuse_ciphertext(origin, document.value)
             self.redactor.add_document(document.value)
             if Usage.KUSTOMIZATION in usages:

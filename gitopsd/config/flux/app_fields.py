@@ -19,6 +19,12 @@ Link = Callable[[str, Key, InputObject], Json]
 It raises UnmappableError if the source cannot be used.
 """
 _PRUNE = "kustomize.toolkit.fluxcd.io/prune"
+_CONTENT = """
+    metadata/labels metadata/annotations spec data binaryData rules aggregationRule roleRef subjects webhooks secrets
+    imagePullSecrets automountServiceAccountToken subsets endpoints ports parameters
+"""
+_WHOLE_OBJECT = [f"/{field}" for field in _CONTENT.split()]
+"""Stands for the empty pointer, as our rules may not cover an object's identity."""
 _NEVER = "8760h"
 _BEYOND_AN_APP = re.compile(
     r"\b(dep|self)\b(?!\.metadata\.(labels|generation|namespace)\b|\.status\.(conditions|observedGeneration)\b)"
@@ -115,6 +121,8 @@ def ignore_rules(holder: Fields, whole: list[Json] | None = None) -> list[Json]:
         if whole is not None and "" in paths:
             whole.append(target)
             continue
+        if "" in paths:
+            paths = [*filter(None, paths), *_WHOLE_OBJECT]
         if not is_valid_rule(paths):
             rule.lose("paths", "the rule is left out: a path must name a field, a label or an annotation")
             continue

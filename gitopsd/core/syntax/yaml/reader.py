@@ -49,14 +49,17 @@ def decode_text(data: bytes, *, max_bytes: int = MAX_FILE_BYTES) -> str:
     return text.lstrip("\ufeff").replace("\n\ufeff", "\n")
 
 
-def read_documents(data: bytes, *, max_bytes: int = MAX_FILE_BYTES, tally: Tally | None = None) -> list[Document]:
+def read_documents(
+    data: bytes, *, max_bytes: int = MAX_FILE_BYTES, tally: Tally | None = None, ends_last_line: bool = True
+) -> list[Document]:
     """Returns the documents of a YAML or JSON file, less the empty ones. Raises YamlError."""
     text = decode_text(data, max_bytes=max_bytes)
     tally = tally or Tally()
     if (documents := read_json_stream(text, tally)) is not None:
         return documents
     # kubectl ends the last line too, which decides whether a final block scalar ends in a line break.
-    source = text.encode() + (b"" if text.endswith("\n") else b"\n")
+    # kustomize does not.
+    source = text.encode() + (b"" if text.endswith("\n") or not ends_last_line else b"\n")
     del text  # One emoji makes it four times the size of the file.
     try:
         return ValueBuilder(CBaseLoader(source).get_event, tally).documents()
