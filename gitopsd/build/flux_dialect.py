@@ -35,8 +35,6 @@ from gitopsd.kube.field_types import field_type
 _NEEDS_KUSTOMIZE = re.compile(
     rb"[\s\[{,](?:(?i:y|n|yes|no|on|off)[ \t]*(?:[\r\n:,\]}#]|\Z)|[0-9]{4}-[0-9]{1,2}-[0-9]|!)|<<|config\.k|\0"
 )
-# Unlike kubectl, kustomize does not end a file's last line, and so gives such a text there no line break.
-_BLOCK_SCALAR = re.compile(rb"[|>][-+0-9]*[ \t]*(?:#.*)?\r?\n")
 _FIELDS = """
     apiVersion kind metadata openapi namePrefix nameSuffix namespace commonLabels labels commonAnnotations
     patchesStrategicMerge patchesJson6902 patches images imageTags replacements replicas vars sortOptions resources
@@ -146,7 +144,7 @@ class _Root:
         with rendering.budget.aside() as budget:
             for file in self.plain_files:
                 data = read_input(self.scan.tree, file, budget)
-                if _NEEDS_KUSTOMIZE.search(data) or (not data.endswith(b"\n") and _BLOCK_SCALAR.search(data)):
+                if _NEEDS_KUSTOMIZE.search(data):
                     return None
                 for document in parse(file.path, data, budget, ends_last_line=False):
                     if document.duplicates:
