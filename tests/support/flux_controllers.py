@@ -33,6 +33,8 @@ class FluxControllers:
         self._kubeconfig, self._directory, self._names = kubeconfig, Path(directory), names
         self._arguments = arguments or {}
         self.events_address, self.receiver_address = _free_address(), _free_address()
+        # Artifacts keep their URLs when the controllers are started again.
+        self._storage_addresses = {name: _free_address() for name in names}
         self.processes = {}
 
     def __enter__(self):
@@ -72,7 +74,7 @@ class FluxControllers:
             if "notification-controller" in self._names:
                 flags.append(f"--events-addr=http://{self.events_address}/")
         if name.startswith("source-"):
-            address = _free_address()
+            address = self._storage_addresses[name]
             flags += [
                 f"--storage-path={home / 'storage'}",
                 f"--storage-addr={address}",
