@@ -103,7 +103,7 @@ def _reads_as_another_type(text: str) -> bool:
             return False
     if text[0] not in "+-.0123456789":
         return False
-    digits = text if text[0] == "." else text.replace("_", "")
+    digits = re.sub(r"(?<=[0-9])_(?=[0-9])", "", text) if text[0] == "." else text.replace("_", "")
     if _PREFIXED_INTEGER.fullmatch(digits):
         return -(2**63) <= int(digits, 0) < 2**64
     return bool(_FLOAT.fullmatch(digits)) and abs(float(digits)) != float("inf")
