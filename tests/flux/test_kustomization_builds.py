@@ -261,6 +261,7 @@ FORMS = [
     # How the text is quoted and folded decides what becomes of a value.
     *("key: ${QUOTED:1:3}", "- ${COMMENTED}", "tab\t${ESCAPED}", "\U0001f680 ${ESCAPED}", "ä ${ESCAPED}", " ${TWO}"),
     *("#!/bin/sh\necho ${COMMENTED} $${HOME}\n", "space \n${ESCAPED}", "${TWO}\n\n", "word ${EMPTY} " * 30 + "end"),
+    "\ufeffWrite-Host ${env:HOME} $$",
 ]
 
 

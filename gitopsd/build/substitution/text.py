@@ -54,7 +54,7 @@ class _Substitution:
         return replace(manifest, body=substituted)
 
     def _object(self, body: Json, origin: str) -> Json:
-        written = write_as_go(body)
+        written = write_as_go(_with_marked_texts_escaped(body))
         try:
             expanded = expand_as_flux(written, self._variables)
             self._budget.spend(origin, size=max(len(expanded.text.encode()) - len(written.encode()), 0))
@@ -114,6 +114,15 @@ class _Substitution:
             return expand_as_flux(written, self._variables).secrets
         except SubstitutionError:
             return used
+
+
+def _with_marked_texts_escaped(value: Any) -> Any:
+    """Go writes a text that starts with a byte order mark wholly in escapes, so Flux finds no variable in it."""
+    if isinstance(value, dict):
+        return {key: _with_marked_texts_escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_marked_texts_escaped(item) for item in value]
+    return value.replace("$", "$$") if isinstance(value, str) and value.startswith("\ufeff") else value
 
 
 def _members(value: Json | list[Any]) -> Iterator[tuple[str | int, Any]]:
