@@ -2,9 +2,13 @@
 
 import pytest
 
+from gitopsd.config.flux.app_fields import readiness
+from gitopsd.config.flux.installation import FluxInstallation
+from gitopsd.config.input_object import InputObject
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.dependencies import blocker
+from gitopsd.core.spec.common import Provenance
 from gitopsd.core.status import AppStatus
 from gitopsd.core.syntax.label_selector import check_selector, selects
 from tests.build.support import app
@@ -59,6 +63,26 @@ def test_a_ready_expression_replaces_the_usual_check_or_with_the_gate_adds_to_it
     assert "is not ready" in held(suspended, controller(gate))
     assert "it is false" in held(AppStatus(base, "commit", ready=True))
     assert "missing" in held(None)
+
+
+def test_a_tenant_s_expression_sees_only_the_status_of_an_app_in_another_namespace():
+    web = app(dependsOn=[{"name": "test", "namespace": "other", "readyExpr": "dep.spec.path == 'app'"}])
+    needed = app().model_copy(update={"metadata": web.metadata.model_copy(update={"namespace": "other"})})
+    for is_tenant in (False, True):
+        user = web.coming_from(Provenance(is_tenant=is_tenant))
+        found = blocker(user, "commit", {user.key: user, needed.key: needed}, lambda _: None)
+        assert (found is not None) == is_tenant
+
+
+def test_an_import_carries_an_expression_only_if_an_app_has_what_it_reads():
+    def carried(expression):
+        user = InputObject({"kind": "HelmRelease", "spec": {"dependsOn": [{"readyExpr": expression}]}})
+        fields = readiness(user.spec.children("dependsOn")[0], user, FluxInstallation([]))
+        assert bool(fields) != bool(user.fields.losses())
+        return bool(fields)
+
+    assert carried("dep.metadata.labels['v'] == self.metadata.labels['v'] && has(dep.status.conditions)")
+    assert not carried("dep.spec.chart.spec.version == '1.0.0'")
 
 
 def test_selectors_are_read_as_kubectl_reads_them(cluster, namespace):
