@@ -13,17 +13,17 @@ from tests.support.waiting import eventually
 _RBAC = "rbac.authorization.k8s.io"
 
 
-def account(name, namespace):
-    """It may do anything to its namespace's ConfigMaps, and nothing else."""
-    rules = [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}]
+def account(name, namespace, where=None, resources=("configmaps",)):
+    """It may do anything to these resources in one namespace, by default its own, and nothing else."""
+    rules, where = [{"apiGroups": [""], "resources": list(resources), "verbs": ["*"]}], where or namespace
     binding = {
         "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": name},
         "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": namespace}],
     }
     return [
         objects.service_account(name, namespace=namespace),
-        objects.manifest(f"{_RBAC}/v1", "Role", name, namespace=namespace, rules=rules),
-        objects.manifest(f"{_RBAC}/v1", "RoleBinding", name, namespace=namespace, **binding),
+        objects.manifest(f"{_RBAC}/v1", "Role", name, namespace=where, rules=rules),
+        objects.manifest(f"{_RBAC}/v1", "RoleBinding", name, namespace=where, **binding),
     ]
 
 
@@ -68,6 +68,40 @@ def test_an_account_is_impersonated_for_the_objects_and_need_not_read_the_secret
 
     flux.apply(objects.secret("words", {"WORD": "second"}, namespace=flux.namespace))
     eventually(lambda: flux.get("ConfigMap", "a")["data"] == {"a": "decrypted-second"})
+
+
+def test_a_tenant_s_releases_read_their_values_and_wait_for_each_other_under_a_waiting_parent(flux):
+    target = flux.cluster.new_namespace()
+    template = yaml.safe_dump(objects.config_map("{{ .Release.Name }}", {"word": "{{ .Values.word }}"}))
+    usual = {
+        "chart": {"spec": {"chart": "./chart", "sourceRef": {"kind": "GitRepository", "name": "fleet"}}},
+        "valuesFrom": [{"kind": "Secret", "name": "values"}],
+        "serviceAccountName": "tenant",
+        "targetNamespace": target,
+        "storageNamespace": target,
+    }
+    needs = [{"name": "first", "readyExpr": "dep.status.history[0].chartVersion == '1.0.0'"}]
+    releases = [
+        flux.resource("HelmRelease", "first", releaseName="first", **usual),
+        flux.resource("HelmRelease", "second", releaseName="second", dependsOn=needs, **usual),
+    ]
+    chart = {"apiVersion": "v2", "name": "chart", "version": "1.0.0"}
+    flux.repo.commit({"chart/Chart.yaml": chart, "chart/templates/a.yaml": template, "apps/all.yaml": releases})
+    flux.apply(
+        *account("tenant", flux.namespace, target, ("configmaps", "secrets")),
+        flux.repository(),
+        flux.kustomization("apps", wait=True),
+    )
+    flux.daemon()
+    eventually(lambda: flux.get("HelmRelease", "second"))
+    flux.fails("HelmRelease", "first")
+    flux.fails("HelmRelease", "second", reason="DependencyNotReady")
+    flux.reaches("Kustomization", "apps", "Unknown")
+
+    flux.apply(objects.secret("values", {"values.yaml": "word: unreadable"}, namespace=flux.namespace))
+
+    flux.ready("Kustomization", "apps")
+    assert flux.get("ConfigMap", "second", target)["data"] == {"word": "unreadable"}
 
 
 @pytest.mark.filterwarnings("ignore:Unverified HTTPS request")
