@@ -1,7 +1,7 @@
 """What an App's plan means for other Apps: the resources, ConfigMaps and Secrets that it writes or drops."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from gitopsd.config.resources import Declared
 from gitopsd.core.errors import GitopsdError
@@ -113,9 +113,9 @@ def _child(body: Json, live: Declared | None, entry: ChangeSetEntry) -> Declared
     """The live resource has the server's defaults, and what others have set, such as `suspend`."""
     if live is None:
         return declared(body)
-    if entry.action is Action.UNCHANGED:
-        return replace(declared(body), spec=live.spec)
-    return replace(declared(body), spec=_applied("spec", live.spec, body, _removed_by(entry)))
+    spec = live.spec if entry.action is Action.UNCHANGED else _applied("spec", live.spec, body, _removed_by(entry))
+    metadata = body["metadata"] | {"generation": live.generation + (spec != live.spec)}
+    return declared(body | {"metadata": metadata, "spec": spec})
 
 
 def _removed_by(entry: ChangeSetEntry) -> frozenset[str]:

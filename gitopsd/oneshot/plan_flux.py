@@ -1,5 +1,6 @@
 """What `plan --flux` adds to a recursive plan: which sources the working copy is, and a cluster that Flux runs."""
 
+import contextlib
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,21 +10,24 @@ import structlog
 from gitopsd.config.flux.installation import FluxInstallation
 from gitopsd.config.flux.working_copy import LocalSource, WorkingCopy
 from gitopsd.config.input_object import InputObject
-from gitopsd.core.errors import ConfigError
+from gitopsd.core.errors import ConfigError, GitopsdError
 from gitopsd.core.fields.fieldset import fields, render
 from gitopsd.core.fleet.configuration import FLUX_KINDS
 from gitopsd.core.masking import Mask
 from gitopsd.core.objects import flux
-from gitopsd.core.objects.identity import OWNER_LABELS, Key, ObjectId
+from gitopsd.core.objects.identity import OWNER_LABELS, Key, ObjectId, dig
 from gitopsd.core.render.artifact import Artifact
+from gitopsd.core.spec.app import App
 from gitopsd.core.spec.source import Source
 from gitopsd.core.status import Action, AppStatus, ChangeSetEntry
 from gitopsd.core.text import listed
 from gitopsd.oneshot.selection import SourceOverride
 from gitopsd.reconcile.resources import Resources
+from gitopsd.runtime.services import Services
 from gitopsd.runtime.sources import Sources
 from gitopsd.source.composed.driver import ComposedDriver
 from gitopsd.source.git.local_remotes import remotes_of
+from gitopsd.source.helm.chart_driver import ChartRevision
 from gitopsd.source.local import working_copy
 
 log = structlog.get_logger()
@@ -108,6 +112,26 @@ def references_in(value: object, namespace: str) -> Iterator[ObjectId]:
         value = [inner for key, inner in value.items() if key not in ("values", "patches", "healthChecks")]
     for inner in value if isinstance(value, list) else ():
         yield from references_in(inner, namespace)
+
+
+def note_on_chart(services: Services, app: App) -> str:
+    """A chart in the working copy is always packaged anew, whereas a daemon may keep the package that it has."""
+    source = services.configuration.sources.get(app.chart_source_key) if app.chart_source_key else None
+    if source is None or not source.provenance.is_flux or source.spec.chart is None:
+        return ""
+    state = services.sources.known(source.key)
+    if source.spec.chart.reconcile_strategy != "ChartVersion" or state is None or state.artifact is None:
+        return ""
+    chart, origin = ChartRevision.parse(state.artifact.revision.id)
+    if origin:
+        return ""
+    resource = ObjectId(source.provenance.group, source.provenance.kind, source.key.namespace, source.provenance.name)
+    with contextlib.suppress(GitopsdError):
+        if dig(services.flux_status(resource), "artifact", "revision") == chart.version:
+            return (
+                f"edits to the chart's own files are shown, but are not deployed while its version is {chart.version}"
+            )
+    return ""
 
 
 def as_shown(plan: AppStatus, secrets: Collection[str]) -> AppStatus:

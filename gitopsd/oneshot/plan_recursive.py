@@ -68,7 +68,7 @@ class RecursivePlan:
         return self._complete()
 
     def from_cluster(self) -> list[AppStatus]:
-        """Returns the plans that would change anything, of Flux's resources that the working copy leads to."""
+        """Returns the plans of the outermost Apps that the working copy leads to, and of those that would change."""
         self._live = self._reader.live()
         return self._complete()
 
@@ -112,6 +112,8 @@ class RecursivePlan:
             }
         for app in apps:
             status = statuses[app.key]
+            if would_change(status) and (note := plan_flux.note_on_chart(services, app)):
+                status = replace(status, notes=(*status.notes, note))
             self._keep(app, plan_flux.as_shown(status, secrets.get(app.key, ())) if app.provenance.is_flux else status)
 
     def _keep(self, app: App, status: AppStatus) -> None:
@@ -183,10 +185,9 @@ class RecursivePlan:
 
     def _origin(self, key: Key, configuration: Configuration) -> object:
         sources = _sources_behind(key, configuration)
-        logins = (
-            ObjectId(*SECRET, one.key.namespace, one.spec.secret_ref.name) for one in sources if one.spec.secret_ref
-        )
-        return [source.spec for source in sources], [self._effects.data.get(login) for login in logins]
+        return [
+            (source.spec, self._effects.data.get(login) if (login := _login_of(source)) else None) for source in sources
+        ]
 
     def _due(self) -> list[App]:
         apps = self._services.configuration.apps
@@ -252,7 +253,9 @@ class RecursivePlan:
         return [*plans, *removed, *self._refused()]
 
     def _is_worth_showing(self, planned: _Planned) -> bool:
-        return would_change(planned.status) or bool(planned.effects.notes) or self._differs(planned.app)
+        app = planned.app
+        is_root = app.provenance.is_flux and not self._ancestors(app.key)
+        return is_root or would_change(planned.status) or bool(planned.effects.notes) or self._differs(app)
 
     def _removed(self) -> list[AppStatus]:
         at_home = [one for one in self._planned.values() if not one.app.access.secret]
@@ -308,6 +311,12 @@ def _sources_behind(key: Key, configuration: Configuration) -> list[Source]:
     """The Source, and all that it is composed of."""
     sources = configuration.all_sources
     return [sources[one] for one in sorted(with_inputs([key], sources)) if one in sources]
+
+
+def _login_of(source: Source) -> ObjectId | None:
+    spec = source.spec
+    reference = (spec.helm_repository or (spec.chart.repository if spec.chart else None) or spec).secret_ref
+    return ObjectId(*SECRET, source.key.namespace, reference.name) if reference else None
 
 
 def _rests_on_others(status: AppStatus) -> bool:

@@ -27,7 +27,9 @@ def followed_kinds(services: Services) -> tuple[tuple[str, str], ...]:
 
 def declared(obj: Json) -> Declared:
     """Any uid marks it as a resource. With the same for all, a live and a desired one give equal documents."""
-    metadata = obj["metadata"] | {"uid": "planned", "generation": 0, "creationTimestamp": ""}
+    # A HelmChart's generation can be part of its chart's version.
+    generation = obj["metadata"].get("generation", 1) if obj["kind"] == "HelmChart" else 0
+    metadata = obj["metadata"] | {"uid": "planned", "generation": generation, "creationTimestamp": ""}
     labels = metadata.get("labels") or {}
     if APP_LABEL not in labels and (parent := _parent_in_flux(labels)):
         metadata["labels"] = labels | Owner(parent, "").labels()
@@ -53,7 +55,9 @@ class ResourceReader:
     def live(self, namespaces: Collection[str] = ()) -> dict[ObjectId, Declared]:
         """The cluster's resources. If it may not be listed whole, those in our namespace and in these."""
         return {
-            ObjectId(*group_kind, obj["metadata"]["namespace"], obj["metadata"]["name"]): declared(obj)
+            ObjectId(*group_kind, obj["metadata"]["namespace"], obj["metadata"]["name"]): declared(
+                obj | {"kind": group_kind[1]}
+            )
             for group_kind in followed_kinds(self._services)
             for obj in self._list(group_kind, namespaces)
         }

@@ -11,7 +11,6 @@ def release(flux, name, chart="chart", **spec):
     reference = {
         "chart": chart,
         "sourceRef": {"kind": "GitRepository", "name": "fleet"},
-        "reconcileStrategy": "Revision",
     }
     return flux.resource("HelmRelease", name, chart={"spec": reference}, **spec)
 

@@ -65,6 +65,9 @@ def fleet(flux, colour="red", size="small", password="first-hush-1234", patched=
         "team/all.yaml": [flux.config_map("paint", colour="${COLOUR}"), flux.kustomization("web"), shop],
         "web/map.yaml": flux.config_map("web", patched="${P}"),
         "chart/Chart.yaml": CHART,
+        "chart/templates/extra.yaml": json.dumps(config_map("extra", {"a": "b", "c": "d"})).replace(
+            '"c"', '"{{ .Values.size }}"'
+        ),
         "chart/templates/maps.yaml": [
             config_map("shop", {"size": "{{ .Values.size }}"}),
             config_map("login", {"login": "{{ .Values.login }}"}),
@@ -90,7 +93,7 @@ def test_a_change_is_followed_through_patches_variables_values_and_charts(flux, 
             flux.ready("HelmRelease", name)
     flux.installation.running.close()
     copy = clone(flux, tmp_path)
-    assert planned(flux, copy / "team", status=0) == {}
+    assert planned(flux, copy / "team", status=0).keys() == {"root"}
 
     # The new child takes an object of the one that goes, and needs what its parent creates.
     space = f"{flux.namespace}-new"
@@ -124,6 +127,8 @@ def test_a_change_is_followed_through_patches_variables_values_and_charts(flux, 
     assert fields(plans["team"], "paint") == {".data.colour": ("red", "blue")}
     assert fields(plans["web"], "web") == {".data.patched": ("one", "two")}
     assert fields(plans["shop.hr"], "shop") == {".data.size": ("small", "large")}
+    assert fields(plans["shop.hr"], "extra") == {".data.small": ("d", None), ".data.large": (None, "d")}
+    assert "while its version is 1.0.0" in plans["shop.hr"]["notes"][-1]
     assert fields(plans["shop.hr"], "login") == {".data.login": ("*** (before)", "*** (after)")}
     assert changes(plans["new"]) == {
         "ConfigMap/fresh": "created",

@@ -61,7 +61,7 @@ class AppBuilds:
         self._offline.configuration, self._directories = configuration, directories
         self._data = {one: body for body in objects if (one := id_of(body)).group_kind in (CONFIG_MAP, SECRET)}
         self._preview.data = {one: DataWrite(_readable_part(body)) for one, body in self._data.items()}
-        fetched = {key for key, one in configuration.sources.items() if not (one.spec.compose or key in directories)}
+        fetched = {key for key, one in configuration.sources.items() if not (one.input_keys or key in directories)}
         self._offline.sources.keep_only({key for key in fetched if self._offline.sources.error_of(key) is None})
 
     def of(self, apps: Sequence[App]) -> dict[Key, BuiltApp]:
