@@ -51,7 +51,8 @@ crds: $(INSTALLED) ## Write config/crds from the models in gitopsd/core/spec
 
 lock: $(INSTALLED) ## Bring requirements/ in line with pyproject.toml; LOCK_FLAGS=--upgrade takes newer releases
 	$(COMPILE) pyproject.toml --extra dev --output-file requirements/dev.txt
-	$(COMPILE) pyproject.toml --constraint requirements/dev.txt --no-annotate --output-file requirements/image.txt
+	$(COMPILE) pyproject.toml --extra aws --extra azure --extra gcp --constraint requirements/dev.txt --no-annotate \
+		--output-file requirements/image.txt
 	$(COMPILE) requirements/image-build.in --constraint requirements/dev.txt --no-annotate \
 		--output-file requirements/image-build.txt
 	$(COMPILE) requirements/fuzz.in --constraint requirements/dev.txt --no-annotate --output-file requirements/fuzz.txt

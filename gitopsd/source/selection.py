@@ -1,7 +1,7 @@
 """Shows the part of a commit or an archive that a Source selects, by `sparseCheckout`, `ignore` and `defaultIgnore`."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache, cached_property
 
 from gitopsd.core.errors import SourceError
@@ -21,27 +21,35 @@ _USUALLY_NEEDLESS = (
 _MOST_DIGESTS = 20_000
 
 
-def selected(whole: Artifact, spec: SourceSpec, ruleless: set[str] | None = None) -> Artifact:
+class Memo:
+    """What is known of the directories in one Source's revisions, by digest, so that a commit costs what it changes.
+
+    It has no use with a working copy, where a digest costs more than the search that it would spare.
+    """
+
+    def __init__(self) -> None:
+        self.ruleless: set[str] = set()
+        """The directories with no rule in any .sourceignore below them."""
+        self.digests: dict[Hashable, str] = {}
+        """The digest of what is shown of a directory."""
+
+
+def selected(whole: Artifact, spec: SourceSpec, memo: Memo | None = None) -> Artifact:
     """Raises SourceError if `sparseCheckout` names a path that is not there.
 
-    The ignore rules of a composed Source are left for after the copies. `ruleless` is as for `without_ignored`.
+    The ignore rules of a composed Source are left for after the copies.
     """
     for path in spec.sparse_checkout:
         if whole.entry(path.rstrip("/")) is None:
             raise SourceError(f"sparseCheckout names {path!r}, which the commit does not have")
     files = _Sparse(whole, spec.sparse_checkout) if spec.sparse_checkout else whole
-    return files if spec.compose else without_ignored(files, spec, ruleless)
+    return files if spec.compose else without_ignored(files, spec, memo)
 
 
-def without_ignored(whole: Artifact, spec: SourceSpec, ruleless: set[str] | None = None) -> Artifact:
-    """Applies the ignore rules.
-
-    `ruleless` spares a search of the whole tree at each commit. It collects the digests of the directories that have
-    no .sourceignore below them, so pass it only where digests are cheap.
-    """
+def without_ignored(whole: Artifact, spec: SourceSpec, memo: Memo | None = None) -> Artifact:
     if not spec.url:
-        return _Copied(whole, spec) if spec.ignore or spec.default_ignore else whole
-    return _AsInFlux(whole, spec, ruleless) if spec.default_ignore else FilteredArtifact(whole, spec.ignore)
+        return _Copied(whole, spec, memo) if spec.ignore or spec.default_ignore else whole
+    return _AsInFlux(whole, spec, memo) if spec.default_ignore else FilteredArtifact(whole, spec.ignore)
 
 
 def left_out_by(whole: Artifact, spec: SourceSpec) -> Callable[[str], bool]:
@@ -98,9 +106,9 @@ class _AsInFlux(FilteredArtifact):
     Flux's list of images, archives and CI files applies only if the Source has no rule of its own anywhere.
     """
 
-    def __init__(self, whole: Artifact, spec: SourceSpec, ruleless: set[str] | None = None) -> None:
+    def __init__(self, whole: Artifact, spec: SourceSpec, memo: Memo | None = None) -> None:
         super().__init__(whole, spec.ignore)
-        self._is_on, self._ruleless = spec.default_ignore, ruleless
+        self._is_on, self._memo = spec.default_ignore, memo
         self._git_files, self._needless = (_rules(text * self._is_on) for text in (_GIT_FILES, _USUALLY_NEEDLESS))
 
     def _is_hidden(self, path: str, entry: TreeEntry) -> bool:
@@ -114,11 +122,24 @@ class _AsInFlux(FilteredArtifact):
             return True
         return super()._excludes(path, suffix)
 
+    def _digest(self, directory: str, unfiltered: TreeEntry) -> str:
+        if self._memo is None:
+            return super()._digest(directory, unfiltered)
+        known, key = (
+            self._memo.digests,
+            (directory, unfiltered.digest, self._rules_of_files(directory), self._has_rules),
+        )
+        if (digest := known.get(key)) is None:
+            if len(known) > _MOST_DIGESTS:
+                known.clear()
+            digest = known[key] = super()._digest(directory, unfiltered)
+        return digest
+
     @cached_property
     def _has_rules(self) -> bool:
         if self._own_rules:
             return True
-        known, searched, ahead = self._ruleless, [], [""]
+        known, searched, ahead = self._memo.ruleless if self._memo else None, [], [""]
         for count, path in enumerate(ahead):
             if count > MAX_BUILD_FILES or path.count("/") > MAX_DIRECTORY_DEPTH:
                 message = "there are too many or too deep files to look for a .sourceignore; set `ignore`"

@@ -1,5 +1,7 @@
 """ArtifactGenerators and GitRepositories with includes, in place."""
 
+import json
+
 from tests.flux.scene import condition
 from tests.support.waiting import eventually
 
@@ -63,7 +65,13 @@ def test_a_generator_makes_follows_and_deletes_its_artifacts(flux):
     assert flux.get("ConfigMap", "a") and flux.get("ConfigMap", "b")
 
 
-def test_a_repository_follows_its_includes_and_lockdown_holds_for_generators(flux):
+def test_includes_are_followed_and_nothing_reaches_past_its_own_rights(flux, monkeypatch):
+    daemons_own = {"COUNT": "1", "KEY_0": "http.extraHeader", "VALUE_0": "Authorization: Bearer daemon"}
+    for name, value in daemons_own.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+    base = {"resources": [f"{flux.git.url}//base?ref=main"]}
+    flux.repo.commit({"web/remote/kustomization.yaml": base, "base/kustomization.yaml": {"resources": ["c.yaml"]}})
+    flux.repo.commit({"base/c.yaml": flux.config_map("c")})
     flux.repo.commit({"shared/a.yaml": flux.config_map("a", colour="red"), "web/b.yaml": flux.config_map("b")})
     pinned = flux.repo.commit({"web/.sops.yaml": "creation_rules: []\n"})
     flux.repo.git("tag", "v1.0.0")
@@ -85,3 +93,39 @@ def test_a_repository_follows_its_includes_and_lockdown_holds_for_generators(flu
 
     flux.fails("ArtifactGenerator", "abroad", reason="AccessDenied")
     assert flux.get("ExternalArtifact", "abroad") is None
+    assert flux.get("ConfigMap", "c") and not any(authorization for *_, authorization in flux.git.requests)
+
+
+def test_a_path_pattern_makes_an_artifact_for_each_directory(flux):
+    # The field came with Flux 2.9, and this cluster has the definitions of 2.8.
+    name = "artifactgenerators.source.extensions.fluxcd.io"
+    at = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties"
+    changes = [
+        {"op": "add", "path": f"{at}/pathPattern", "value": {"type": "string"}},
+        {"op": "add", "path": f"{at}/artifacts/items/properties/name/pattern", "value": ".+"},
+    ]
+    flux.cluster.kubectl("patch", "crd", name, "--type=json", "-p", json.dumps(changes))
+    flux.repo.commit({"apps/Web/envs/prod/a.yaml": flux.config_map("a"), "apps/db/README.md": ""})
+    each = [artifact("{app}-{env}", "apps/{app}/envs/{env}/**")]
+    pattern = "@repo/apps/{app}/envs/{env}"
+    generator = flux.resource("ArtifactGenerator", "each", sources=[FLEET], pathPattern=pattern, artifacts=each)
+    flux.apply(flux.repository(), from_artifact(flux, "web-prod"), from_artifact(flux, "db-test"))
+    eventually(lambda: flux.cluster.kubectl("apply", "-f", "-", input=json.dumps(generator)))
+    flux.daemon()
+
+    flux.ready("Kustomization", "web-prod")
+    assert (
+        flux.get("ExternalArtifact", "web-prod")["metadata"]["labels"].items() >= {"app": "web", "env": "prod"}.items()
+    )
+
+    flux.repo.commit({"apps/Web/envs/prod/a.yaml": None, "apps/db/envs/test/b.yaml": flux.config_map("b")})
+    flux.fetch()
+    flux.ready("Kustomization", "db-test")
+    eventually(
+        lambda: [one["name"] for one in flux.ready("ArtifactGenerator", "each")["status"]["inventory"]] == ["db-test"]
+    )
+    assert flux.get("ExternalArtifact", "web-prod") is None and flux.get("ConfigMap", "b")
+
+    flux.repo.commit({"apps/DB/envs/test/b.yaml": flux.config_map("b")})
+    flux.fetch()
+    assert "two directories" in flux.fails("ArtifactGenerator", "each", reason="BuildFailed")["message"]

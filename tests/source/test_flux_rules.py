@@ -50,8 +50,11 @@ def test_fluxs_default_list_applies_only_while_there_is_no_other_rule(follow, re
     assert list(files_of(follow(repo.url, spec={"defaultIgnore": True, "ignore": "*.md"}).fetch())) == everything
     repo.commit({"deep/er/.sourceignore": "# Only a comment.\n"})
     assert ".sops.yaml" not in files_of(source.fetch())
+    repo.commit({"other/logo.gif": ""})
+    without_image = source.fetch().entry("other").digest
     repo.commit({"deep/er/.sourceignore": ".sourceignore\n"})
-    assert list(files_of(source.fetch())) == everything
+    assert files_of(source.fetch()).keys() == {*everything, "other/logo.gif"}
+    assert source.fetch().entry("other").digest != without_image
 
 
 def test_a_sparse_checkout_shows_only_what_starts_with_its_paths(follow, repo):

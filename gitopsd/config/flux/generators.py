@@ -2,27 +2,42 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from gitopsd.config.explain import shown
 from gitopsd.config.flux.app_fields import Link
 from gitopsd.config.flux.installation import FluxInstallation, key_in
 from gitopsd.config.input_object import Fields, InputObject, UnmappableError
 from gitopsd.config.resources import Declared, Name
+from gitopsd.core.limits import MAX_BUILD_FILES
 from gitopsd.core.objects import flux
 from gitopsd.core.objects.identity import Json, Key, dig
 from gitopsd.core.reason import Reason
+from gitopsd.core.render.artifact import Artifact
+from gitopsd.core.syntax import path_pattern
 
 GENERATOR, ARTIFACT = "ArtifactGenerator", "ExternalArtifact"
 _RECONCILE = "source.extensions.fluxcd.io/reconcile"
+_DIRECTORY = "gitopsd.dev/directory"
+"""Names the directory that `pathPattern` matched. Flux records only its captures, as labels and in lower case."""
 _PUBLISHED = "status.artifact"
+_MOST_ARTIFACTS = 5000
 _EXCLUDE = "an `exclude` with a slash is matched as in Flux 2.9; in Flux 2.8 it may leave out other files"
+
+
+class Wanted(NamedTuple):
+    """An ExternalArtifact that a generator is to make, with the marks that `pathPattern` gives it."""
+
+    name: str
+    labels: Mapping[str, str] = {}
+    annotations: Mapping[str, str] = {}
 
 
 def source_specs(generator: InputObject, link: Link) -> dict[str, Json]:
     """Returns the spec of a Source for each artifact, by the ExternalArtifact's name. Raises UnmappableError."""
     spec = generator.spec
     if spec.text("pathPattern"):
-        raise UnmappableError("spec.pathPattern", "artifacts are not made from the names of directories; list them")
+        raise UnmappableError("spec.pathPattern", "only `run --flux` makes artifacts of directories; list them")
     spec.pass_over("commonMetadata")  # It goes on the ExternalArtifacts, and on nothing that is deployed.
     sources = _by("alias", spec.children("sources"), "spec.sources")
     inputs = {alias: (one.text("kind"), key_in(one, generator.namespace)) for alias, one in sources.items()}
@@ -49,15 +64,17 @@ def generator_of(artifact: Key, installation: FluxInstallation) -> InputObject |
 def artifact_spec(artifact: InputObject, installation: FluxInstallation, link: Link) -> Json:
     """Maps one ExternalArtifact in place. A fault in another artifact of its generator does not concern it."""
     artifact.spec.skip("sourceRef")
-    if (generator := generator_of(artifact.key, installation)) is None:
-        if named := named_generator(artifact.spec.raw, artifact.namespace):
+    named = named_generator(artifact.spec.raw, artifact.namespace)
+    generator = _as_expanded_for(artifact, installation.find(GENERATOR, named) if named else None)
+    if (generator := generator or generator_of(artifact.key, installation)) is None:
+        if named:
             raise UnmappableError(f"the ArtifactGenerator {named} does not make it", reason=Reason.NO_SOURCE)
         if not (published := artifact.spec.child(_PUBLISHED)):
             raise UnmappableError("its controller has published no artifact yet", reason=Reason.NO_SOURCE)
         return {"url": published.text("url"), "archive": published.pick("digest", "revision")}
     artifact.spec.skip(_PUBLISHED)
     own = [one for one in generator.spec.raw["artifacts"] if dig(one, "name") == artifact.name]
-    narrowed = InputObject(generator.body | {"spec": generator.spec.raw | {"artifacts": own}})
+    narrowed = _listing(generator, own)
     spec = source_specs(narrowed, link)[artifact.name]
     if losses := narrowed.fields.losses():
         raise UnmappableError(generator.title, losses[0].message)
@@ -67,9 +84,50 @@ def artifact_spec(artifact: InputObject, installation: FluxInstallation, link: L
 
 def check_in_place(generator: InputObject, link: Link) -> None:
     """A generator has no document of its own. Raises UnmappableError if any of its artifacts would lose a field."""
+    if found := pattern_of(generator.spec.raw, generator.namespace):
+        link(found.kind, found.key, generator)
+        try:
+            names = path_pattern.names_in(found.pattern)
+            generator = _listing(generator, _filled(generator.spec.raw, {name: name for name in names}))
+        except ValueError as error:
+            raise UnmappableError("spec.pathPattern", str(error), reason=Reason.INVALID) from None
     source_specs(generator, link)
     if losses := generator.fields.losses():
         raise UnmappableError("; ".join(map(str, losses)))
+
+
+class Pattern(NamedTuple):
+    """A `pathPattern`, and the source whose directories it matches."""
+
+    pattern: str
+    kind: str
+    key: Key
+
+
+def pattern_of(generator_spec: Json, namespace: str) -> Pattern | None:
+    """Raises UnmappableError if it names no source."""
+    if not (text := dig(generator_spec, "pathPattern")):
+        return None
+    alias, _, pattern = str(text).removeprefix("@").partition("/")
+    for source in Fields(generator_spec).children("sources"):
+        if source.text("alias") == alias:
+            return Pattern(pattern, source.text("kind"), key_in(source, namespace))
+    raise UnmappableError("spec.pathPattern", f"no source has the alias {shown(alias)}", reason=Reason.INVALID)
+
+
+def wanted_for(generator_spec: Json, pattern: str, artifact: Artifact) -> list[Wanted]:
+    """Returns the artifacts of the directories that match a generator's pattern. Raises ValueError."""
+    wanted: dict[str, Wanted] = {}
+    for directory in _directories(pattern, artifact):
+        captures = path_pattern.captures_in(pattern, directory) or {}
+        labels = path_pattern.as_labels(captures)
+        for name in (one["name"] for one in _filled(generator_spec, captures)):
+            if name in wanted:
+                raise ValueError(f"two directories give an artifact the name {shown(name)}")
+            wanted[name] = Wanted(name, labels, {_DIRECTORY: directory})
+        if len(wanted) > _MOST_ARTIFACTS:
+            raise ValueError(f"it makes more than the limit of {_MOST_ARTIFACTS:,} artifacts")
+    return list(wanted.values())
 
 
 def with_artifacts(resources: Mapping[Name, Declared]) -> Mapping[Name, Declared]:
@@ -116,6 +174,42 @@ def is_disabled(annotations: Mapping[str, str]) -> bool:
     return annotations.get(_RECONCILE, "").lower() == "disabled"
 
 
+def _listing(generator: InputObject, artifacts: list[Json]) -> InputObject:
+    """Returns the generator as it would be if it listed just these artifacts."""
+    return InputObject(generator.body | {"spec": generator.spec.raw | {"artifacts": artifacts, "pathPattern": None}})
+
+
+def _as_expanded_for(artifact: InputObject, generator: InputObject | None) -> InputObject | None:
+    """If the generator's `pathPattern` gave this artifact, returns it with the captures that the labels record."""
+    if generator is None or (found := pattern_of(generator.spec.raw, generator.namespace)) is None:
+        return None
+    labels, directory = artifact.metadata("labels"), artifact.metadata("annotations").get(_DIRECTORY, "")
+    try:
+        captures = path_pattern.captures_in(found.pattern, directory) or {}
+        if not captures or not path_pattern.as_labels(captures).items() <= labels.items():
+            captures = labels
+        expanded = _listing(generator, _filled(generator.spec.raw, captures))
+    except ValueError:
+        return None
+    return expanded if artifact.name in artifact_names(expanded.spec.raw) else None
+
+
+def _filled(generator_spec: Json, captures: Mapping[str, str]) -> list[Json]:
+    """Puts the captures into the artifacts' copies as they are, and into their names in lower case."""
+    lower = {name: value.lower() for name, value in captures.items()}
+    return [
+        one.raw
+        | {
+            "name": path_pattern.filled(one.text("name"), lower),
+            "copy": [
+                copy.raw | {key: path_pattern.filled(copy.text(key), captures) for key in ("from", "to")}
+                for copy in one.children("copy")
+            ],
+        }
+        for one in Fields(generator_spec).children("artifacts")
+    ]
+
+
 def _by(key: str, items: Iterable[Fields], where: str) -> dict[str, Fields]:
     found: dict[str, Fields] = {}
     for item in items:
@@ -142,3 +236,17 @@ def _composition(artifact: Fields, inputs: Mapping[str, tuple[str, Key]], genera
         raise UnmappableError("spec.artifacts", message, reason=Reason.INVALID)
     sources = [{"alias": alias, **link(*inputs[alias], generator)} for alias in used]
     return {"sources": sources, "copy": copies, "revision": revision, "originRevision": origin}
+
+
+def _directories(pattern: str, artifact: Artifact) -> list[str]:
+    """Returns the directories that match. It looks into no others."""
+    ahead, steps = [""], 0
+    for part in pattern.split("/"):
+        names = [(parent, name) for parent in ahead for name in artifact.children(parent)]
+        if (steps := steps + len(names)) > MAX_BUILD_FILES:
+            raise ValueError(f"it looks at more than the limit of {MAX_BUILD_FILES:,} paths")
+        paths = [
+            f"{parent}/{name}".lstrip("/") for parent, name in names if path_pattern.captures_in(part, name) is not None
+        ]
+        ahead = [path for path in paths if (entry := artifact.entry(path)) and entry.kind == "directory"]
+    return ahead

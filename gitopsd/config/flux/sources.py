@@ -9,11 +9,9 @@ from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.syntax.git_url import without_credentials
 
 
-def source_spec(
-    repository: InputObject, installation: FluxInstallation | None = None, link: Link | None = None
-) -> Json:
-    """Without `link`, an `include` is lost. In place, the URL keeps its credentials, since nothing prints it."""
-    spec, is_in_place = repository.spec, installation is not None and installation.is_in_place
+def source_spec(repository: InputObject, installation: FluxInstallation, link: Link) -> Json:
+    """In place, the URL keeps its credentials, since nothing prints it."""
+    spec, is_in_place = repository.spec, installation.is_in_place
     spec.pass_over("gitImplementation", "accessFrom")
     provider = spec.text("provider", "generic")
     if provider in ("aws", "azure"):
@@ -30,13 +28,13 @@ def source_spec(
         "proxySecretRef": spec.child("proxySecretRef").pick("name"),
         "verify": with_secret_ref(verify, "mode"),
         "defaultIgnore": True,
-        "compose": _includes(repository, link) if link else None,
+        "compose": _includes(repository, link),
     }
 
 
-def check_cloud_identity(source: InputObject, installation: FluxInstallation | None) -> None:
+def check_cloud_identity(source: InputObject, installation: FluxInstallation) -> None:
     """Raises UnmappableError where Flux would log in as a ServiceAccount, which may have fewer rights than we do."""
-    is_locked_down = installation and installation.flag_values("source-controller", "--default-service-account")
+    is_locked_down = installation.flag_values("source-controller", "--default-service-account")
     if source.spec.text("serviceAccountName") or is_locked_down:
         raise UnmappableError(
             "spec.provider", "only gitopsd's own cloud identity can be used, and not a ServiceAccount's"
@@ -48,8 +46,6 @@ def _ref(ref: Fields) -> Json:
     if "tag" in found and "semver" in found:
         del found["semver"]  # Flux's code takes the tag, although its manual says otherwise.
         ref.pass_over("semver")
-    if isinstance(found.get("name"), str):
-        found["name"] = found["name"].removesuffix("^{}")  # We always follow a tag to its commit.
     return found or {"branch": "master"}  # Flux does not follow the remote's HEAD.
 
 

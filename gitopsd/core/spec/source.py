@@ -26,6 +26,9 @@ from gitopsd.core.syntax.semver import check_range
 
 
 def _full_name(name: str) -> str:
+    """A tag is always followed to its commit, so the `^{}` that asks for this changes nothing."""
+    name = name.strip()
+    validate_ref(name.removesuffix("^{}"))
     if not name.startswith("refs/"):
         raise ValueError("a ref's name is written in full, like refs/heads/main or refs/pull/42/head")
     return name
@@ -54,7 +57,7 @@ class Ref(Model):
     tag: RefName | None = None
     semver: Annotated[str, AfterValidator(check_range)] | None = None
     """The highest tag in this range."""
-    name: Annotated[RefName, AfterValidator(_full_name)] | None = None
+    name: Annotated[str, AfterValidator(_full_name)] | None = None
     """A fully qualified ref."""
     commit: Annotated[str, AfterValidator(validate_commit)] | None = None
     """A full hash."""

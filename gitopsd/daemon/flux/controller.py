@@ -10,7 +10,7 @@ from gitopsd.core.errors import StoppedError
 from gitopsd.core.fleet.conditions import ReadyCondition
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.objects import flux
-from gitopsd.core.objects.identity import Json, Key, ObjectId
+from gitopsd.core.objects.identity import Json, Key, ObjectId, dig
 from gitopsd.core.objects.resource import Resource
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
@@ -97,6 +97,11 @@ class FluxController(StatusController):
             # Its generator's status tells of it, and makes it if it is missing.
             generator = generators.named_generator(entry.declared.spec, entry.resource.namespace)
             self._look_at([(generators.GENERATOR, generator)] if generator else [])
+        if name[0] == "Source":  # It may have new directories for a pathPattern.
+            patterned = (
+                one for one in self._resources.of_kind(generators.GENERATOR) if dig(one.declared.spec, "pathPattern")
+            )
+            self._look_at((generators.GENERATOR, Key(*one.id[2:])) for one in patterned)
         live = self._resources.get(entry.resource.kind, Key(*entry.resource[2:]))
         is_passive = self._provider.documents.notice or self._provider.why_passive
         if entry.resource.kind == "HelmChart" and (live is None or live.declared != entry.declared) and not is_passive:

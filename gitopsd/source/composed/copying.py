@@ -15,7 +15,7 @@ from gitopsd.core.spec.composition import Copy
 from gitopsd.core.syntax import globs
 from gitopsd.core.syntax.yaml.document import YamlError
 from gitopsd.core.syntax.yaml.reader import read_documents
-from gitopsd.core.syntax.yaml.writer import write_documents
+from gitopsd.core.syntax.yaml.writer import write_as_go
 from gitopsd.source.archive import read_archive
 from gitopsd.source.composed.layout import Layout, Place
 from gitopsd.source.packs import PackedArtifact, Packs
@@ -123,7 +123,7 @@ class Copier:
 
     def _merge(self, origin: Place, present: Place) -> None:
         merged = _merged(self._values_in(present), self._values_in(origin))
-        self._layout.put(present.path, write_documents([_sorted(merged)]).removeprefix("---").lstrip().encode())
+        self._layout.put(present.path, write_as_go(_sorted(merged)).removeprefix("---").lstrip().encode())
 
     def _values_in(self, file: Place) -> dict[str, Any]:
         content = file.read()

@@ -22,7 +22,7 @@ from gitopsd.source.composed.copying import Copier
 from gitopsd.source.composed.layout import Layout, Place
 from gitopsd.source.driver import HasHistory, SourceDriver
 from gitopsd.source.packs import Packs
-from gitopsd.source.selection import below, without_ignored
+from gitopsd.source.selection import Memo, below, without_ignored
 
 _LONGEST_ID = 8192
 
@@ -42,7 +42,7 @@ class Input(Protocol):
 
 
 class ComposedArtifact:
-    def __init__(self, source: Source, parts: Mapping[Key, Artifact], packs: Packs) -> None:
+    def __init__(self, source: Source, parts: Mapping[Key, Artifact], packs: Packs, memo: Memo | None = None) -> None:
         """`parts` has the Source's own repository under its own key. The first part gives the subject and author."""
         assert source.spec.compose is not None
         self.parts = parts
@@ -53,7 +53,7 @@ class ComposedArtifact:
         for copy in source.spec.compose.copies:
             copier.copy(copy, parts[keys[copy.alias]])
         self._unpacked = copier.unpacked
-        self._shown = without_ignored(layout, source.spec)
+        self._shown = without_ignored(layout, source.spec, memo)
 
     def is_intact(self) -> bool:
         """Whether the cache still has what was extracted. If not, composing the same again mends this artifact."""
@@ -78,6 +78,7 @@ class ComposedDriver:
         """The driver of the Source's own repository, which leaves the ignore rules to us."""
         self._source, self._inputs = source, inputs
         self._packs = Packs(cache_dir, "extracted", source.key.namespace)
+        self._memo = Memo()
         self._keys = ([source.key] if own else []) + source.input_keys
         self._current: ComposedArtifact | None = None
         self._other = functools.lru_cache(2)(self._compose)
@@ -154,7 +155,7 @@ class ComposedDriver:
             self.own.close()
 
     def _compose(self, *parts: Artifact) -> ComposedArtifact:
-        return ComposedArtifact(self._source, dict(zip(self._keys, parts, strict=True)), self._packs)
+        return ComposedArtifact(self._source, dict(zip(self._keys, parts, strict=True)), self._packs, self._memo)
 
     def _drivers(self) -> list[SourceDriver]:
         return ([self.own] if self.own else []) + [one.driver for one in self._inputs()]

@@ -85,7 +85,7 @@ def followed_target(
     commits were made, and is asked only then. With `needs_two_dots`, as in Flux, a tag like `v1.2` is no version.
     """
     if ref.name is not None:
-        return _named("ref", "", ref.name, refs)
+        return _named("ref", "", ref.name.removesuffix("^{}"), refs)
     if ref.semver is not None:
         tags = [tag for tag in _names_under("refs/tags/", refs) if not needs_two_dots or tag.count(".") >= 2]
         tied = [_named("tag", "refs/tags/", tag, refs) for tag in highest_tags(tags, ref.semver)]

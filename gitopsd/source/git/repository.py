@@ -22,7 +22,7 @@ from gitopsd.source.git.objects import GitObject
 from gitopsd.source.git.remote import Refs, RefTarget, Remote, address_of, followed_target, revision_target
 from gitopsd.source.git.submodules import with_submodules
 from gitopsd.source.git.verification import Signers, UnverifiedError, Verifier, with_any_key_names
-from gitopsd.source.selection import selected
+from gitopsd.source.selection import Memo, selected
 
 _ARTIFACTS_KEPT = 16
 
@@ -69,7 +69,7 @@ class Repository:
         verify = source.spec.verify
         read_keys = with_any_key_names(read_secret) if self._is_flux else read_secret
         self._verifier = Verifier(verify, namespace, read_keys, self._mirror, self._owner) if verify else None
-        self._ruleless: set[str] = set()
+        self._memo = Memo()
         self._earlier = functools.lru_cache(_ARTIFACTS_KEPT)(self._load_earlier)
         self._fetching = threading.Lock()
         self._current: _Current | None = None
@@ -230,7 +230,7 @@ class Repository:
 
         spec = self._spec
         joined = with_submodules(root, self._url, spec, obtain, deadline) if spec.recurse_submodules else root
-        return selected(joined, spec, self._ruleless), mirrors
+        return selected(joined, spec, self._memo), mirrors
 
     def _load_earlier(self, digest: str, signers: Signers | None) -> Artifact:
         """Loads a cached commit. It raises KeyError for an absent one, so that lru_cache does not remember that."""

@@ -1,7 +1,8 @@
 """What source-watcher writes: the ExternalArtifacts of each ArtifactGenerator, and the statuses of both kinds."""
 
 from gitopsd.config.flux import generators
-from gitopsd.config.flux.generators import ARTIFACT
+from gitopsd.config.flux.generators import ARTIFACT, Wanted
+from gitopsd.core.errors import SourceError
 from gitopsd.core.objects import flux
 from gitopsd.core.objects.identity import Json, Key, dig
 from gitopsd.core.reason import Reason
@@ -13,6 +14,7 @@ from gitopsd.daemon.flux.resources import FluxResource
 from gitopsd.daemon.flux.status.common import Subject, condition, refused, with_conditions
 from gitopsd.daemon.flux.status.source import content_digest, origin_revision_of, revision_of
 from gitopsd.kube.client import Guard
+from gitopsd.kube.errors import ApiError
 from gitopsd.runtime.sources import SourceState
 
 
@@ -52,22 +54,28 @@ def generator_status(subject: Subject) -> Json | None:
             stalled = condition("Stalled", True, "ValidationFailed", ready.message)
             return with_conditions(subject, stalled, stalled | {"type": "Ready", "status": "False"})
         return {key: value for key, value in refused(subject, ready).items() if key != "observedGeneration"}
-    names = generators.artifact_names(live.declared.spec)
+    try:
+        wanted = _wanted(subject)
+    except SourceError as error:
+        return _failed(subject, "SourceFetchFailed", f"get sources failed: {error.message}")
+    except ValueError as error:
+        return _failed(subject, "BuildFailed", f"failed to expand path pattern: {error}")
+    if wanted is None:
+        return None
     inventory, failures, is_pending = [], [], False
-    for name in names:
-        digest, failure = _make(subject, name)
+    for one in wanted:
+        digest, failure = _make(subject, one)
         if digest:
-            inventory.append(
-                {"name": name, "namespace": live.id.namespace, "digest": digest, "filename": _file_name(digest)}
-            )
+            place = {"name": one.name, "namespace": live.id.namespace}
+            inventory.append(place | {"digest": digest, "filename": _file_name(digest)})
         failures += [failure] if failure else []
         is_pending |= not (digest or failure)
     if failures:
         return _failed(subject, *failures[0])
     if is_pending:
         return None
-    delete_artifacts(subject, keep=set(names))
-    message = f"reconciliation succeeded, generated {counted(len(names), 'artifact')}"
+    delete_artifacts(subject, keep={one.name for one in wanted})
+    message = f"reconciliation succeeded, generated {counted(len(wanted), 'artifact')}"
     return with_conditions(subject, condition("Ready", True, "Succeeded", message)) | {"inventory": inventory}
 
 
@@ -80,27 +88,52 @@ def delete_artifacts(subject: Subject, keep: set[str] | None = None) -> None:
             writer.delete(served, *one.id[2:], Guard(one.declared.uid, one.resource_version))
 
 
-def _make(subject: Subject, name: str) -> tuple[str, tuple[str, str] | None]:
+def _wanted(subject: Subject) -> list[Wanted] | None:
+    """Returns None while the source that `pathPattern` reads has yet to be fetched."""
+    spec = subject.resource.declared.spec
+    if (found := generators.pattern_of(spec, subject.resource.id.namespace)) is None:
+        return list(map(Wanted, generators.artifact_names(spec)))
+    _, key = source = flux.document_name(found.kind, found.key)
+    if problem := subject.services.configuration.unusable.get(source):
+        raise SourceError(f"{found.kind} '{found.key}': {problem}")
+    state = subject.services.sources.known(key)
+    if state is not None and state.error is not None:
+        raise SourceError(state.error.message)
+    if state is None or (artifact := state.artifact) is None:
+        return None
+    return generators.wanted_for(spec, found.pattern, artifact)
+
+
+def _make(subject: Subject, wanted: Wanted) -> tuple[str, tuple[str, str] | None]:
     """Returns the artifact's digest, or the reason and the message of a failure, or neither while it is composed."""
     generator, configuration = Key(*subject.resource.id[2:]), subject.services.configuration
-    key = Key(generator.namespace, name)
+    name, key = wanted.name, Key(generator.namespace, wanted.name)
     live, ours = subject.resources.get(ARTIFACT, key), flux.document_name(ARTIFACT, key)
     if live and (other := _generator_of(live)) and other != generator:
         rival = subject.resources.get(generators.GENERATOR, other)
-        if rival and not rival.declared.is_deleting and name in generators.artifact_names(rival.declared.spec):
+        if rival and not rival.declared.is_deleting and _may_make(rival, name):
             return "", ("ReconciliationFailed", f"{name}: the ArtifactGenerator {other} makes an artifact of this name")
-    if problem := configuration.unusable.get(ours):
-        return "", ("BuildFailed", f"{name} build failed: {problem}")
     if subject.resources.served(ARTIFACT) is None:
         return "", ("ReconciliationFailed", "the cluster does not serve ExternalArtifacts")
+    if wanted.annotations:
+        # Its Source is made from its marks, so here the ExternalArtifact has to come first.
+        try:
+            if _keep(subject, wanted, live):
+                return "", None
+        except ApiError as error:
+            if error.status != 422:
+                raise
+            return "", ("BuildFailed", f"{name}: {error.message}")
+    if problem := configuration.unusable.get(ours):
+        return "", ("BuildFailed", f"{name} build failed: {problem}")
     if ours[1] in configuration.unpolled:  # Another shard composes it, and writes its status.
-        _keep(subject, name, live)
+        _keep(subject, wanted, live)
         return str(dig(live.status, "artifact", "digest") or "") if live else "", None
     state = subject.services.sources.known(ours[1])
     if state is None or state.source != configuration.sources.get(ours[1]) or not state.asked_at:
         return "", None
     if state.artifact is not None:
-        _keep(subject, name, live)
+        _keep(subject, wanted, live)
     if state.error is None and state.artifact is not None:
         return content_digest(state.artifact), None
     message = state.error.message if state.error else ""
@@ -109,8 +142,8 @@ def _make(subject: Subject, name: str) -> tuple[str, tuple[str, str] | None]:
     return "", ("BuildFailed", f"{name} build failed: {message}")
 
 
-def _keep(subject: Subject, name: str, live: FluxResource | None) -> None:
-    """Creates the ExternalArtifact, or puts its spec, labels and annotations right."""
+def _keep(subject: Subject, wanted: Wanted, live: FluxResource | None) -> bool:
+    """Creates the ExternalArtifact, or puts its spec, labels and annotations right. Returns whether it had to."""
     generator, served = subject.resource, subject.resources.served(ARTIFACT)
     assert served is not None
     common = dig(generator.declared.spec, "commonMetadata") or {}
@@ -118,19 +151,26 @@ def _keep(subject: Subject, name: str, live: FluxResource | None) -> None:
         "app.kubernetes.io/managed-by": "source-watcher",
         f"{generator.id.group}/generator": generator.declared.uid,
     }
-    labels, annotations = common.get("labels", {}) | marks, common.get("annotations", {})
+    labels = {**common.get("labels", {}), **wanted.labels, **marks}
+    annotations = {**common.get("annotations", {}), **wanted.annotations}
     spec = generators.spec_made_by(Key(*generator.id[2:]))
-    metadata = {"namespace": generator.id.namespace, "name": name, "labels": labels, "annotations": annotations}
+    metadata = {"namespace": generator.id.namespace, "name": wanted.name, "labels": labels, "annotations": annotations}
     body = {"apiVersion": served.api_version, "kind": ARTIFACT, "metadata": metadata, "spec": spec}
     writer = subject.services.home.with_timeout(TIMEOUT).writer
     if live is None:
         subject.resources.note_write(writer.create(served, body))
-        return
+        return True
     has = live.declared
-    if has.spec != spec or not (
-        labels.items() <= has.labels.items() and annotations.items() <= has.annotations.items()
-    ):
-        subject.resources.note_write(writer.merge(served, body, Guard(has.uid, live.resource_version)))
+    if has.spec == spec and labels.items() <= has.labels.items() and annotations.items() <= has.annotations.items():
+        return False
+    subject.resources.note_write(writer.merge(served, body, Guard(has.uid, live.resource_version)))
+    return True
+
+
+def _may_make(generator: FluxResource, name: str) -> bool:
+    """One with a `pathPattern` deletes by itself what it no longer makes."""
+    spec = generator.declared.spec
+    return bool(dig(spec, "pathPattern")) or name in generators.artifact_names(spec)
 
 
 def _has_failing_input(subject: Subject, state: SourceState) -> bool:
