@@ -56,7 +56,7 @@ def diff(
     if desired is None:
         hooks = plan_hooks(state.txn, rendered.digests, {}, {})
         return ChangePlan(rendered, decision, destination, rendered.unchanged, hooks=hooks, error=rendered.error)
-    differ = Differ(task, rendered, decision, claims)
+    differ = Differ(task, rendered, decision, claims, keeper)
     try:
         with task.timer("observe"):
             destination.watch_kinds_of((item.api_version, object_id) for object_id, item in desired.objects.items())
@@ -81,7 +81,9 @@ def diff(
 class Differ:
     """Collects one ChangePlan."""
 
-    def __init__(self, task: Task, rendered: Rendered, decision: Decision, claims: Claims) -> None:
+    def __init__(
+        self, task: Task, rendered: Rendered, decision: Decision, claims: Claims, keeper: ReleaseKeeper | None = None
+    ) -> None:
         assert rendered.desired is not None
         request = task.request
         self._build, self._spec, self._request = task.build, task.build.app.spec, request
@@ -90,6 +92,7 @@ class Differ:
         self._state, self._records = task.state, task.state.txn.records
         self._destination = task.destination.masking(self._desired.secrets)
         context = claims.diff_context(self._destination, self._spec, self._desired.secrets)
+        context = replace(context, released=keeper.released) if keeper else context
         self._context = replace(context, describes_creations=request.dry_run, manual=request.manual)
         self._validates = self._spec.on_error == "stop" or request.dry_run or not decision.mode.applies
         stored = task.state.txn.stored

@@ -94,6 +94,13 @@ class ReleaseKeeper:
                 for key in record.objects.keys() - kept:
                     self._inherit(key, record.objects[key].body["apiVersion"])
 
+    def released(self, object_id: ObjectId) -> Json | None:
+        """Returns the object as the last deployed revision has it."""
+        numbers = [one.number for one in self._storage.summaries() if one.status == DEPLOYED]
+        record = self._storage.read(numbers[-1]) if numbers else None
+        found = record.find(object_id) if record else None
+        return found.body if found else None
+
     def _inherit(self, key: ObjectId, api_version: str) -> None:
         """Anyone in the namespace could have written the record, so only the object's own marks vouch for it."""
         client = self._destination.client

@@ -40,6 +40,8 @@ class DiffContext:
     """Whether the entry of a new object lists all of its fields as changes, as `plan` shows them."""
     manual: bool = False
     """Whether a person asked for this App by name, which overrules an earlier deployer that has written again."""
+    released: Callable[[ObjectId], Json | None] = lambda _: None
+    """Gives an object as the deployed revision of the App's Helm release has it."""
 
     def may_do_without(self, refusal: ApiStatus) -> bool:
         """Whether to go on without the refused request.

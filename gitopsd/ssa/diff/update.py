@@ -20,6 +20,7 @@ from gitopsd.core.fields.fieldset import MISSING, Path, fields, holds, value_at
 from gitopsd.core.fields.managed_fields import UNREADABLE, entries_of, our_paths, ours_alone, shape_from
 from gitopsd.core.fields.ownership.ignoring import REPLICAS, IgnoreResult, ignore_paths, remove_placeholders
 from gitopsd.core.fields.ownership.kept import CLUSTER_IP, declare, is_refused_as_headless, surviving_fields
+from gitopsd.core.fields.ownership.managers import HELM_MANAGERS
 from gitopsd.core.fields.ownership.map_removals import last_keys
 from gitopsd.core.fields.ownership.undeclared import FieldClassifier, UndeclaredFields
 from gitopsd.core.health.status import Health
@@ -262,7 +263,10 @@ class _UpdatePlanner:
     def _classifier(self) -> FieldClassifier:
         """It is made at first use, because `_plan_from_dry_run` may replace the entries."""
         policy = self._context.spec.field_managers
-        return FieldClassifier(self._live, self._entries, self._dry_run_body, policy, self._exempt)
+        # Once we have applied the object, our share of a field tells that it has left the chart.
+        is_helms = not our_paths(self._entries) and any(entry.manager in HELM_MANAGERS for entry in self._entries)
+        released = self._context.released(self._desired.id) if is_helms else None
+        return FieldClassifier(self._live, self._entries, self._dry_run_body, policy, self._exempt, released)
 
     def _undeclared(self) -> UndeclaredFields:
         return self._classifier.classify() if self._strips else UndeclaredFields()

@@ -55,6 +55,7 @@ PREVIOUS_DEPLOYERS = (
     "helm",
 )
 """The managers of Flux, Argo CD and Helm."""
+HELM_MANAGERS = ("helm-controller", "helm")
 _KUBECTL_APPLY = ("kubectl", "kubectl-client-side-apply")
 
 

@@ -15,7 +15,14 @@ from gitopsd.core.fields.fieldset import FieldSet, Path, fields, holds, is_item,
 from gitopsd.core.fields.managed_fields import Entries, ManagedFieldsEntry, our_paths, owners_by_path
 from gitopsd.core.fields.markers import is_marker
 from gitopsd.core.fields.ownership.legacy import TRACKING_MARKS
-from gitopsd.core.fields.ownership.managers import ManagerPolicy, Treatment, is_deployer, may_have_deployed, policy_for
+from gitopsd.core.fields.ownership.managers import (
+    HELM_MANAGERS,
+    ManagerPolicy,
+    Treatment,
+    is_deployer,
+    may_have_deployed,
+    policy_for,
+)
 from gitopsd.core.objects.api_status import StatusCause
 from gitopsd.core.objects.identity import CONFIG_MAP, JOB, NAMESPACE, SECRET, Json, dig, group_kind_of
 from gitopsd.core.spec.app import FieldManagers
@@ -117,11 +124,19 @@ class UndeclaredFields:
 class FieldClassifier:
     """Answers questions about who owns the fields of one live object, given the `body` that we would apply to it.
 
-    `exempt` holds the ignored and shared paths.
+    `exempt` holds the ignored and shared paths. `released` is the object in the record of its Helm release.
     """
 
-    def __init__(self, live: Json, entries: Entries, body: Json, policy: FieldManagers, exempt: FieldSet) -> None:
-        self._live, self._body, self._exempt = live, body, exempt
+    def __init__(
+        self,
+        live: Json,
+        entries: Entries,
+        body: Json,
+        policy: FieldManagers,
+        exempt: FieldSet,
+        released: Json | None = None,
+    ) -> None:
+        self._live, self._body, self._exempt, self._released = live, body, exempt, released
         self._kind = group_kind_of(live)
         self._ours = our_paths(entries)
         self._owners = owners_by_path(entry for entry in entries if not entry.is_ours)
@@ -207,6 +222,11 @@ class FieldClassifier:
         policy = self.policy(owner)
         if policy.treatment is Treatment.STRIP:
             return True
+        if policy.yields and self._released is not None and owner.manager in HELM_MANAGERS:
+            # Helm's next upgrade would have removed what its last one set and the chart no longer has.
+            root = next((part for part in lacking(self._body, path) if part[-1] not in _OPEN_MAPS), None)
+            if root is not None and holds(self._released, root):
+                return True
         return policy.yields and any(owner.manager in co_owners.get(part, ()) for part in prefixes(path))
 
     def _with_aliases(self, strip: dict[Path, str]) -> dict[Path, str]:
