@@ -260,9 +260,6 @@ def test_a_cluster_gives_the_same_as_its_files_and_no_substituted_secret(fresh_c
 
     live = imported(None, kubeconfig=cluster.kubeconfig)
     assert "hunter2" not in live.text
-    [registry] = [one for one in live.report["objects"] if one["name"] == "r"]
-    assert registry["passedOver"] == ["spec.timeout"]  # The server's default.
-    registry["passedOver"] = []
     assert live.report == from_files.report
     assert live.lost == {("web", "")}
     assert imported(None, "team", cluster.kubeconfig).names() == ["team"]
