@@ -26,6 +26,7 @@ from gitopsd.reconcile.result import ReconcileResult
 from gitopsd.reconcile.state.history import RevisionLog
 from gitopsd.reconcile.state.inventory import REMOVAL_DELETING, REMOVAL_HELD, InventoryTransaction
 from gitopsd.reconcile.steps.flux_inventory import not_taken_up, take_up
+from gitopsd.reconcile.steps.helm_release import take_up_for_removal
 from gitopsd.reconcile.steps.prune import Pruner
 from gitopsd.reconcile.steps.uninstall import Outcome, Uninstaller
 from gitopsd.runtime.clusters.live_cache import UNKNOWN
@@ -53,13 +54,21 @@ def begin(services: Services, app: App, needs: tuple[Key, ...], *, held: bool) -
 
 def take_up_from_flux(services: Services, txn: InventoryTransaction, app: App) -> None:
     """Flux's resource may be deleted before we have applied any of its objects."""
-    if listed := not_taken_up(services.flux_inventory(app), txn.records):
+    listed = not_taken_up(services.flux_inventory(app), txn.records)
+    is_release = app.provenance.is_flux and app.spec.release is not None and not txn.stored.history
+    # Like helm-controller, we uninstall only a release that the resource's status has seen.
+    is_release = is_release and bool(services.flux_status(app.flux_resource).get("history"))
+    if listed or is_release:
         destination = Destination.open(
             services, app.key, app.access, services.home.ctx.with_timeout(_TIMEOUT), Request()
         )
         if not txn.records:
             txn.point_at(destination.cluster.id, app.access)
-        if destination.cluster.id == txn.stored.target_cluster:
+        if destination.cluster.id != txn.stored.target_cluster:
+            return
+        if is_release:
+            take_up_for_removal(app, destination, txn)
+        else:
             take_up(app, listed, destination, txn)
 
 

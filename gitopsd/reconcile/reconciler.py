@@ -339,7 +339,7 @@ def _load(
     inputs, known = state.txn.stored.input_digests, state.txn.stored.history
     digests = RevisionDigests(services.digest, app.spec, destination.cluster.id, key, content_of(key), inputs, known)
     ways_out = WaysOut.of(app.key, is_daemon=services.role.is_daemon)
-    flux_objects = services.flux_inventory(app) if app.spec.release is None else {}  # A release has Helm's records.
+    flux_objects = services.flux_inventory(app)
     return Task(build, request, destination, state, ways_out, target.is_rollback, flux_objects), digests
 
 

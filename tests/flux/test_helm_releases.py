@@ -1,7 +1,9 @@
 """HelmReleases in place, driven by the real CLI."""
 
+from gitopsd.core.helm.record import ReleaseRecord
+from gitopsd.core.helm.snapshots import snapshot_of
 from tests.flux.scene import condition
-from tests.helm.releases import chart_of, hook_job, records_in, uids
+from tests.helm.releases import Helm, chart_of, hook_job, records_in, uids
 from tests.support.objects import config_map, deployment
 from tests.support.waiting import eventually
 
@@ -102,6 +104,9 @@ def test_failures_are_told_in_the_words_of_flux_and_can_be_reset(flux):
     flux.cluster.patch("HelmRelease", "web", flux.namespace, {"metadata": {"annotations": reset}})
     assert stalled(1, records=5)["status"]["lastHandledResetAt"]
 
+    release()
+    assert reasons(flux.ready("HelmRelease", "web"))["Released"] == ("True", "UpgradeSucceeded")
+
     # With no remediation the failure stays, until an edit that deploys nothing new gives it another try.
     release(probe="crash")
     assert reasons(stalled(1, records=6))["Ready"] == ("False", "TestFailed")
@@ -111,3 +116,28 @@ def test_failures_are_told_in_the_words_of_flux_and_can_be_reset(flux):
     assert flux.get("Job", "probe")["metadata"]["uid"] != before
     release()
     assert "upgradeFailures" not in flux.ready("HelmRelease", "web")["status"]
+
+
+def test_what_flux_left_behind_is_neither_tried_again_nor_leaked(flux, tools, tmp_path):
+    namespace = flux.namespace
+    kept = config_map("kept", annotations={"helm.sh/resource-policy": "keep"})
+    facts = config_map("facts", {"colour": "{{ .Values.colour }}"})
+    flux.repo.commit(chart_of(facts, kept, hook_job("bye", "pre-delete")))
+    helm = Helm(tools.need("helm")["helm"], flux.cluster.kubeconfig, namespace, tmp_path)
+    for colour in ("good", "bad"):
+        helm.upgrade(flux.repo.path / "app", f"--set=colour={colour}")
+    helm.run("rollback", "web", 1)
+    body = flux.resource("HelmRelease", "web", chart=CHART, values={"colour": "bad"})
+    body["metadata"]["finalizers"] = ["finalizers.fluxcd.io"]
+    flux.apply(flux.repository(), body)
+    history = [snapshot_of(ReleaseRecord(records_in(flux.cluster, namespace)[3]))]
+    flux.cluster.patch("HelmRelease", "web", namespace, {"status": {"history": history}}, subresource="status")
+    flux.daemon()
+
+    assert "revision 3" in flux.fails("HelmRelease", "web", reason="RolledBack")["message"]
+    assert flux.get("ConfigMap", "facts")["data"] == {"colour": "good"}
+
+    flux.cli("delete", "helmrelease", "web", "--silent")
+    eventually(lambda: flux.get("HelmRelease", "web") is None, 60)
+    assert flux.get("Job", "bye") and flux.get("ConfigMap", "kept")
+    assert flux.get("ConfigMap", "facts") is None and not records_in(flux.cluster, namespace)

@@ -58,11 +58,15 @@ class ReleaseRecord:
         return config if isinstance(config, dict) else {}
 
     @property
+    def restores(self) -> int:
+        """For a rollback, the number of the revision that it went back to."""
+        found = re.fullmatch(r"Rollback to ([0-9]{1,9})", str(dig(self.json, "info", "description")))
+        return int(found[1]) if found else 0
+
+    @property
     def position(self) -> Position:
         """Where its manifest was rendered. A rollback copies the manifest of the revision that it restores."""
-        number, description = self.json.get("version"), str(dig(self.json, "info", "description"))
-        if restored := re.fullmatch(r"Rollback to ([0-9]{1,9})", description):
-            number = int(restored[1])
+        number, description = self.restores or self.json.get("version"), dig(self.json, "info", "description")
         if not isinstance(number, int) or number <= 1 or description == INSTALLED:
             return Position()
         return Position(number, is_install=False)

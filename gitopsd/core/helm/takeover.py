@@ -19,12 +19,17 @@ def takeover_of(desired: DesiredSet, theirs: ReleaseRecord, number: int, digest:
     """
     ours = contents_of(desired, {})
     has_same_objects = _objects(ours) == _objects(theirs)
-    if not (_source(ours) == _source(theirs) or (has_same_objects and _has_upgrade_hooks_of(desired, theirs))):
+    if not (has_same_source(ours, theirs) or (has_same_objects and _has_upgrade_hooks_of(desired, theirs))):
         return None
     is_same_record = (
         has_same_objects and _version(ours) == _version(theirs) and ours.seal(digest) == theirs.seal(digest)
     )
     return Takeover(number, is_same_record)
+
+
+def has_same_source(one: ReleaseRecord, other: ReleaseRecord) -> bool:
+    """Whether both were rendered from the same chart and values."""
+    return _source(one) == _source(other)
 
 
 def _objects(record: ReleaseRecord) -> object:

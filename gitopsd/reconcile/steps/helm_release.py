@@ -13,6 +13,7 @@ from gitopsd.core.errors import ClusterError
 from gitopsd.core.helm import numbering, recording
 from gitopsd.core.helm.record import DEPLOYED, FAILED, SUPERSEDED, UNINSTALLED, UNINSTALLING, ReleaseRecord
 from gitopsd.core.helm.snapshots import snapshot_of
+from gitopsd.core.helm.takeover import has_same_source
 from gitopsd.core.inventory.history import HelmRevision, Revision, deployed
 from gitopsd.core.inventory.inventory import Record
 from gitopsd.core.masking import Mask
@@ -86,6 +87,7 @@ class ReleaseKeeper:
                     f"the Helm release {self._storage.name} belongs to the App {app}; set another helm.releaseName"
                 )
                 raise ClusterError(message, reason=Reason.VALIDATION_FAILED)
+<<<<<<< HEAD
         # An upgrade that failed may have created objects, and has deleted none.
         for summary in (one for one in records if one.status == DEPLOYED or one is records[-1]):
             if (record := self._storage.read(summary.number)) is not None:
@@ -113,6 +115,9 @@ class ReleaseKeeper:
         if live and owner_of(live) is None and helm.is_marked(live, self._release.name, self._release.namespace):
             uid = live["metadata"]["uid"]
             self._txn.records[object_id] = Record(resource.api_version, uid, left_at=time.time(), inherited=True)
+=======
+        _inherit(self._storage, self._release.namespace, self._desired, self._destination, self._txn)
+>>>>>>> 6878ad5 (Neither retry nor leak a release that Flux left behind)
 
     def revision(
         self, digests: RevisionDigests, plans: Mapping[ObjectId, ObjectPlan], restored: Revision | None
@@ -124,6 +129,8 @@ class ReleaseKeeper:
             if self.overrules_helm():
                 return ours.but(number=max(ours.number, records[-1].number + 1))
             return ours
+        if self._app.provenance.is_flux and not self._is_manual:
+            self._refuse_what_flux_undid()
         # What an uninstall leaves behind is no sign of a running release.
         has_objects = any(
             plans[object_id].live if object_id in plans else self._txn.records[object_id].uid
@@ -138,6 +145,17 @@ class ReleaseKeeper:
         return numbering.new_revision(
             release, records, entries, name, restored=restored, has_objects=has_objects, reset_at=reset_at
         )
+
+    def _refuse_what_flux_undid(self) -> None:
+        """It would fail again, and we have no revision of our own to go back to."""
+        records = self._storage.summaries()
+        if len(records) < 2 or self._release.takeover or deployed(self._txn.stored.history):
+            return
+        undone, last = (self._storage.read(summary.number) for summary in records[-2:])
+        if undone and last and last.restores and has_same_source(recording.contents_of(self._desired, {}), undone):
+            message = f"this chart with these values was rolled back in revision {records[-1].number} of the release"
+            advice = "to try it again, with no rollback if it fails, run: flux reconcile helmrelease"
+            raise ClusterError(f"{message}; {advice} {self._app.provenance.name}", reason=Reason.ROLLED_BACK)
 
     def _refuse_others_objects(self, plans: Iterable[ObjectPlan]) -> None:
         release, reader = self._release, self._destination.client.reader
@@ -258,3 +276,54 @@ class ReleaseKeeper:
                 is_ours = (records := there.summaries()) and numbering.is_known(records[-1], history.entries)
                 if is_ours and not self._claims.namesakes_of_release(name, namespace):
                     there.delete(records)
+
+
+def take_up_for_removal(app: App, destination: Destination, txn: InventoryTransaction) -> None:
+    """Enters in the history a release that only Flux has deployed, so that removing its App uninstalls it."""
+    settings = app.spec.release
+    assert settings is not None
+    name, namespace = settings.release_name_for(app.key.name), app.spec.namespace
+    storage = HelmStorage(destination.client, settings.storage_namespace or namespace, name)
+    records = storage.summaries()
+    if not records or records[-1].status == UNINSTALLED or (record := storage.read(records[-1].number)) is None:
+        return
+    _inherit(storage, namespace, DesiredSet({}), destination, txn)
+    release = HelmRevision(
+        name=name,
+        namespace=namespace,
+        storage_namespace=storage.namespace,
+        operation=helm.Operation.UPGRADE,
+        number=records[-1].number,
+        rendered_as=record.position,
+        is_takeover=True,
+        uid=records[-1].uid,
+        seal=record.seal(destination.digest),  # Flux would run these delete hooks too, with the same rights.
+    )
+    entry = Revision(id=1, digest="taken-up", time=time.time(), result="Applied", finished=True, release=release)
+    txn.stored = replace(txn.stored, history=(entry,))
+
+
+def _inherit(
+    storage: HelmStorage, namespace: str, desired: DesiredSet, destination: Destination, txn: InventoryTransaction
+) -> None:
+    """Anyone in the namespace could have written the records, so only an object's own marks vouch for it."""
+    client, records = destination.client, storage.summaries()
+
+    def inherit(key: ObjectId, api_version: str) -> None:
+        if (resource := client.discovery.at_any_version(client.reader, api_version, key.kind)) is None:
+            return
+        object_id = key if resource.namespaced else key._replace(namespace="")
+        if object_id in txn.records or object_id in desired.hooks:
+            return
+        live = client.reader.get_if_allowed(resource, object_id.namespace, object_id.name)
+        if live and owner_of(live) is None and helm.is_marked(live, storage.name, namespace):
+            uid = live["metadata"]["uid"]
+            txn.records[object_id] = Record(resource.api_version, uid, left_at=time.time(), inherited=True)
+
+    # An upgrade that failed may have created objects, and has deleted none.
+    for summary in (one for one in records if one.status == DEPLOYED or one is records[-1]):
+        if (record := storage.read(summary.number)) is not None:
+            kept = {record.key_of(object_id) for object_id in desired.objects} & record.objects.keys()
+            txn.stored = replace(txn.stored, baseline=max(txn.stored.baseline, len(kept)))
+            for key in record.objects.keys() - kept:
+                inherit(key, record.objects[key].body["apiVersion"])

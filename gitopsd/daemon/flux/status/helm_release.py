@@ -39,7 +39,7 @@ _MOST_SNAPSHOTS = 5
 
 
 class _Action(NamedTuple):
-    """An install or an upgrade."""
+    """What Flux would call an install or an upgrade."""
 
     entry: Revision
     release: HelmRevision
@@ -48,7 +48,7 @@ class _Action(NamedTuple):
     def name(self) -> str:
         """A release that was taken over as it was installed has never been upgraded."""
         is_first = self.release.number == 1 and self.release.is_takeover
-        return "install" if is_first else str(self.release.operation)
+        return "install" if is_first or self.release.operation is Operation.INSTALL else "upgrade"
 
     @property
     def subject(self) -> str:
@@ -68,7 +68,7 @@ def status_of(subject: Subject) -> Json | None:
     if not isinstance(app, App) or (settings := app.spec.release) is None:
         return refused(subject, ready)
     inventory = subject.services.inventories.cached(app.key).inventory
-    action = _last_action(inventory.history)
+    action = _last_action(inventory.history, is_ready=ready.state == "Ready")
     outcomes = _outcomes(action, inventory, settings) if action else []
     summary = _summary(ready, action, outcomes, inventory, settings)
     is_observed = summary[0]["type"] != "Reconciling"
@@ -80,9 +80,11 @@ def status_of(subject: Subject) -> Json | None:
     return _with_resource_fields(subject, status)
 
 
-def _last_action(entries: Sequence[Revision]) -> _Action | None:
+def _last_action(entries: Sequence[Revision], *, is_ready: bool) -> _Action | None:
+    """A rollback counts once it is what is wanted, as when the change that failed has been reverted."""
+    operations = (Operation.INSTALL, Operation.UPGRADE, *([Operation.ROLLBACK] if is_ready else []))
     actions = (_Action(entry, entry.release) for entry in entries if entry.began and entry.release)
-    return next((one for one in actions if one.release.operation in (Operation.INSTALL, Operation.UPGRADE)), None)
+    return next((one for one in actions if one.release.operation in operations), None)
 
 
 def _outcomes(action: _Action, inventory: Inventory, settings: Helm) -> list[Json]:
@@ -118,7 +120,7 @@ def _tested(action: _Action, settings: Helm) -> Json:
 
 def _remediated(action: _Action, inventory: Inventory) -> Json | None:
     latest = history.deployed(inventory.history)
-    if latest is None or latest.release is None or latest.trigger != "remediation":
+    if latest is None or latest.release is None or latest.trigger != "remediation" or latest is action.entry:
         return None
     release, has_failed = latest.release, latest.result == "Failed" and not latest.finished
     if release.operation is Operation.CLEAN_UP or not (latest.finished or has_failed):
@@ -207,7 +209,8 @@ def _snapshots(entries: Sequence[Revision], before: Sequence[Json], settings: He
             break
         if release.snapshot is None or (found and release.number >= found[-1]["version"]):
             continue
-        snapshot = release.snapshot | {"action": _Action(entry, release).name}
+        action = "rollback" if release.operation is Operation.ROLLBACK else _Action(entry, release).name
+        snapshot = release.snapshot | {"action": action}
         was_tested = release.status == DEPLOYED and (entry.finished or release.failed_at)
         if not (settings.test and was_tested):
             del snapshot["testHooks"]
