@@ -87,14 +87,7 @@ class ReleaseKeeper:
                     f"the Helm release {self._storage.name} belongs to the App {app}; set another helm.releaseName"
                 )
                 raise ClusterError(message, reason=Reason.VALIDATION_FAILED)
-<<<<<<< HEAD
-        # An upgrade that failed may have created objects, and has deleted none.
-        for summary in (one for one in records if one.status == DEPLOYED or one is records[-1]):
-            if (record := self._storage.read(summary.number)) is not None:
-                kept = {record.key_of(object_id) for object_id in self._desired.objects} & record.objects.keys()
-                self._txn.stored = replace(self._txn.stored, baseline=max(self._txn.stored.baseline, len(kept)))
-                for key in record.objects.keys() - kept:
-                    self._inherit(key, record.objects[key].body["apiVersion"])
+        _inherit(self._storage, self._release.namespace, self._desired, self._destination, self._txn)
 
     def released(self, object_id: ObjectId) -> Json | None:
         """Returns the object as the last deployed revision has it."""
@@ -102,22 +95,6 @@ class ReleaseKeeper:
         record = self._storage.read(numbers[-1]) if numbers else None
         found = record.find(object_id) if record else None
         return found.body if found else None
-
-    def _inherit(self, key: ObjectId, api_version: str) -> None:
-        """Anyone in the namespace could have written the record, so only the object's own marks vouch for it."""
-        client = self._destination.client
-        if (resource := client.discovery.at_any_version(client.reader, api_version, key.kind)) is None:
-            return
-        object_id = key if resource.namespaced else key._replace(namespace="")
-        if object_id in self._txn.records or object_id in self._desired.hooks:
-            return
-        live = client.reader.get_if_allowed(resource, object_id.namespace, object_id.name)
-        if live and owner_of(live) is None and helm.is_marked(live, self._release.name, self._release.namespace):
-            uid = live["metadata"]["uid"]
-            self._txn.records[object_id] = Record(resource.api_version, uid, left_at=time.time(), inherited=True)
-=======
-        _inherit(self._storage, self._release.namespace, self._desired, self._destination, self._txn)
->>>>>>> 6878ad5 (Neither retry nor leak a release that Flux left behind)
 
     def revision(
         self, digests: RevisionDigests, plans: Mapping[ObjectId, ObjectPlan], restored: Revision | None
