@@ -3,7 +3,10 @@ import subprocess
 
 import pytest
 
+from gitopsd.daemon.flux.events import teller
 from tests.flux.notifying import TOKEN, add_alert, add_receiver, call, event, events, path_of, sources
+from tests.flux.test_switching import deployed_by_flux
+from tests.helm.releases import chart_of, hook_job
 from tests.support import objects
 from tests.support.mock_receiver import Mock
 from tests.support.waiting import eventually
@@ -150,19 +153,70 @@ def test_nothing_is_sent_in_the_shadow_and_the_cli_manages_alerts_afterwards(flu
     assert "cannot send to type" in " ".join(subprocess.run(status, capture_output=True, text=True).stdout.split())
     assert all("hook" in flux.cli("get", kind).stdout for kind in ("alerts", "alert-providers"))
 
-    def reaches_the_hook(value):
-        """Events are delivered in order, so the next one that arrives shows whether this one was dropped."""
+    def deploy(value):
         commit(flux, {"web/a.yaml": [flux.config_map(value)]})
         flux.fetch()
         eventually(lambda: any(f"/{value} created" in one["message"] for one in events(flux, "Kustomization")))
 
     for kind in ("alert", "alert-provider"):
         flux.cli("suspend", kind, "hook")
-        reaches_the_hook(f"unseen-{kind}")
+        deploy(f"unseen-{kind}")
         flux.cli("resume", kind, "hook")
-    reaches_the_hook("seen")
+    deploy("seen")
     told(mock, "/hook", message=f"ConfigMap/{flux.namespace}/seen created")
     assert not any("unseen" in one.json["message"] and "created" in one.json["message"] for one in mock.at("/hook"))
     for kind in ("alert", "alert-provider"):
         flux.cli("delete", kind, "hook", "--silent")
     assert (flux.get("Alert", "hook"), flux.get("Provider", "hook")) == (None, None)
+
+
+def test_a_release_tells_each_action_and_a_takeover_no_change(flux, mock):
+    check = hook_job("check", "post-upgrade", image="app:{{ .Values.check }}")
+    kept = flux.config_map("kept")
+    commit(flux, chart_of(objects.config_map("facts", {"colour": "red"}), check) | {"old/kept.yaml": kept})
+    add_alert(flux, "hook", {"type": "generic", "address": f"{mock.url}/hook"}, eventSources=sources("HelmRelease"))
+    chart = {"spec": {"chart": "./app", "sourceRef": {"kind": "GitRepository", "name": "fleet"}}}
+    spec = {"upgrade": {"remediation": {"remediateLastFailure": True}}, "driftDetection": {"mode": "enabled"}}
+    flux.apply(flux.repository(), flux.resource("HelmRelease", "web", chart=chart, values={"check": "1"}, **spec))
+    deployed_by_flux(flux, "old", kept)
+    flux.daemon()
+
+    installed = event(flux, "HelmRelease", "web", "InstallSucceeded")
+    assert installed["source"]["component"] == "helm-controller"
+    assert installed["metadata"]["annotations"]["helm.toolkit.fluxcd.io/revision"] == "1.0.0"
+    flux.cluster.patch("ConfigMap", "facts", flux.namespace, {"data": {"colour": "blue"}})
+    assert "/facts configured" in event(flux, "HelmRelease", "web", "DriftCorrected")["message"]
+    for value, last in (("crash", "RollbackSucceeded"), ("2", "UpgradeSucceeded")):
+        flux.cluster.patch("HelmRelease", "web", flux.namespace, {"spec": {"values": {"check": value}}})
+        event(flux, "HelmRelease", "web", last)
+    flux.cluster.delete("HelmRelease", "web", flux.namespace)
+    told(mock, "/hook", reason="UninstallSucceeded")
+    assert [(one["reason"], one["severity"]) for one in mock.bodies] == [
+        *(("InstallSucceeded", "info"), ("DriftDetected", "error"), ("DriftCorrected", "info")),
+        *(("UpgradeFailed", "error"), ("RollbackSucceeded", "info"), ("UpgradeSucceeded", "info")),
+        ("UninstallSucceeded", "info"),
+    ]
+    assert "token" not in mock.bodies[0]["metadata"]
+    assert "gitopsd.dev/app" in flux.get("ConfigMap", "kept")["metadata"]["labels"]
+    assert [one["reason"] for one in events(flux, "Kustomization")] == ["ReconciliationSucceeded"]
+
+
+def test_only_the_source_tells_of_an_outage_and_repeats_it(flux, mock, monkeypatch):
+    monkeypatch.setattr(teller, "SOONEST_REPEAT", 0)
+    commit(flux, {"web/a.yaml": [flux.config_map("a")]})
+    add_alert(
+        flux, "hook", {"type": "generic", "address": mock.url}, eventSources=sources("Kustomization", "GitRepository")
+    )
+    flux.apply(flux.repository(interval="1s"), flux.kustomization("web"))
+    flux.daemon()
+    told(mock, "/", reason="ReconciliationSucceeded")
+
+    def failures():
+        flux.fetch()
+        return [body["involvedObject"]["kind"] for body in mock.bodies if body["severity"] == "error"]
+
+    flux.git.login = ("someone", "else")
+    eventually(lambda: len(failures()) >= 2)
+    flux.git.login = None
+    told(mock, "/", reason="Succeeded")
+    assert set(failures()) == {"GitRepository"}

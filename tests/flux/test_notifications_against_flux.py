@@ -2,16 +2,19 @@
 
 import json
 import re
+from functools import partial
 from urllib.parse import parse_qs
 
 import pytest
 
-from tests.flux.notifying import TOKEN, add_alert, check_each_type_of_receiver, events
-from tests.support import flux_controllers
+from gitopsd.core.spec.notifier import FORGES
+from tests.flux.notifying import TOKEN, add_alert, check_each_type_of_receiver, event, events, sources
+from tests.helm.releases import chart_of
+from tests.support import flux_controllers, objects
 from tests.support.mock_receiver import Mock
 from tests.support.waiting import eventually
 
-NAMES = ("source-controller", "kustomize-controller", "notification-controller")
+NAMES = ("source-controller", "kustomize-controller", "helm-controller", "notification-controller")
 pytestmark = pytest.mark.skipif(bool(why := flux_controllers.why_missing(NAMES)), reason=why)
 
 # Flux sends telegram only to the public host, so that type is not here.
@@ -49,13 +52,18 @@ def comparable(value, keeps_text):
 
 
 def summary(kind, mock):
-    found = []
+    found = set()
     for request in (one for one in mock.accepted if one.method != "GET"):
         body = parse_qs(request.body.decode()) if kind == "zulip" else request.json
         path = re.sub(r"(m.room.message/).*", r"\1", request.path)
         headers = [request.headers[name] for name in HEADERS], "X-Signature" in request.headers
-        found.append(json.dumps([request.method, path, headers, comparable(body, kind in EXACT)], sort_keys=True))
+        found.add(json.dumps([request.method, path, headers, comparable(body, kind in EXACT)], sort_keys=True))
     return sorted(found)
+
+
+def without_failures(requests):
+    """Flux 2.8 sends no failure to a forge, while 2.9 does."""
+    return [request for request in requests if '"state": "fail' not in request]
 
 
 def test_receivers_get_what_flux_sends_and_callers_what_it_answers(flux, tmp_path, request):
@@ -84,22 +92,19 @@ def test_receivers_get_what_flux_sends_and_callers_what_it_answers(flux, tmp_pat
             resource = flux.kustomization(name, deletionPolicy="Orphan")
             resource["metadata"]["annotations"] = {"event.toolkit.fluxcd.io/team": "shop"}
             flux.apply(resource)
-        eventually(lambda: len(events(flux, "Kustomization")) - earlier == 3, 60)
-        found = events(flux, "Kustomization")[earlier:]
-        return sorted(str((one["type"], one["reason"], one["source"], one["metadata"]["annotations"])) for one in found)
+
+        def distinct():
+            found = events(flux, "Kustomization")[earlier:]
+            return {str((one["type"], one["reason"], one["source"], one["metadata"]["annotations"])) for one in found}
+
+        eventually(lambda: len(distinct()) == 3, 60)
+        return distinct()
 
     with flux_controllers.FluxControllers(flux.cluster.kubeconfig, tmp_path, NAMES) as controllers:
         check_each_type_of_receiver(flux, f"http://{controllers.receiver_address}")
         their_events = play()
-        # Flux 2.8 sends no failure to a forge, while 2.9 and earlier versions do.
-        counts = dict.fromkeys(mocks, 2) | {
-            "generic": 3,
-            "generic-hmac": 3,
-            "pagerduty": 1,
-            "github": 1,
-            "gitlab": 1,
-            "gitea": 1,
-        }
+        counts = dict.fromkeys(mocks, 2) | dict.fromkeys((*FORGES, *IN_OUR_OWN_LAYOUT, "pagerduty"), 1)
+        counts |= {"generic": 3, "generic-hmac": 3}
         eventually(lambda: all(len(summary(kind, mocks[kind])) >= count for kind, count in counts.items()), 60)
         for name in ("web", "bad"):
             flux.cluster.delete("Kustomization", name, flux.namespace)
@@ -111,8 +116,38 @@ def test_receivers_get_what_flux_sends_and_callers_what_it_answers(flux, tmp_pat
 
     check_each_type_of_receiver(flux, flux.daemon().url)
     assert play() == their_events
-    eventually(lambda: all(len(summary(kind, mock)) >= len(theirs[kind]) for kind, mock in mocks.items()))
-    for kind, mock in mocks.items():
-        assert [one for one in summary(kind, mock) if not re.search('"state": "fail', one)] == [
-            one for one in theirs[kind] if not re.search('"state": "fail', one)
-        ], kind
+
+    def is_the_same(kind):
+        ours = summary(kind, mocks[kind])
+        assert without_failures(ours) == without_failures(theirs[kind]), kind
+        return True
+
+    for kind in mocks:
+        eventually(partial(is_the_same, kind))
+
+
+def test_a_switch_from_flux_tells_nothing(flux, tmp_path):
+    flux.repo.commit(chart_of(objects.config_map("facts")) | {"web/a.yaml": [flux.config_map("a")]})
+    chart = {"spec": {"chart": "./app", "sourceRef": {"kind": "GitRepository", "name": "fleet"}}}
+    flux.apply(
+        flux.repository(), flux.kustomization("web", wait=True), flux.resource("HelmRelease", "shop", chart=chart)
+    )
+    with flux_controllers.FluxControllers(flux.cluster.kubeconfig, tmp_path, NAMES):
+        event(flux, "Kustomization", "web", "ReconciliationSucceeded")
+        event(flux, "HelmRelease", "shop", "InstallSucceeded")
+        # An Event comes before the status that goes with it.
+        flux.ready("Kustomization", "web")
+        flux.ready("HelmRelease", "shop")
+    earlier = len(events(flux))
+    with Mock() as mock:
+        everything = sources("GitRepository", "HelmChart", "Kustomization", "HelmRelease")
+        add_alert(flux, "hook", {"type": "generic", "address": mock.url}, eventSources=everything)
+        daemon = flux.daemon()
+        eventually(
+            lambda: [app["ready"] for app in daemon.request("GET", "/api/v1/apps")[1]["apps"]] == [True, True], 60
+        )
+        flux.cli("reconcile", "helmrelease", "shop")
+        flux.cli("reconcile", "kustomization", "web")
+        eventually(lambda: mock.accepted and events(flux)[earlier:])
+        assert [body["reason"] for body in mock.bodies] == ["ReconciliationSucceeded"]
+        assert [one["reason"] for one in events(flux)[earlier:]] == ["ReconciliationSucceeded"]

@@ -104,7 +104,7 @@ def notifications_for(home: ClusterClient, metrics: Metrics, events: Events) -> 
         elif origin.uid:
             events.about("Notifier", notifier.key, origin.uid, reason, problem, is_warning=True)
 
-    return Notifications(home, Logins(_github_app, memory_file), metrics.count_notification, warn)
+    return Notifications(home, LOGINS, metrics.count_notification, warn)
 
 
 def _github_app(secret: Mapping[str, bytes]) -> Callable[[float], str]:
@@ -118,6 +118,9 @@ def _has_commits(source: Source, sources: Mapping[Key, Source]) -> bool:
     """Whether its revisions are the commits of one Git repository, which they are if it copies from just that one."""
     specs = [sources[key].spec for key in with_inputs([source.key], sources) & sources.keys()] or [source.spec]
     return [spec.is_git for spec in specs if spec.url] == [True]
+
+
+LOGINS = Logins(_github_app, memory_file)
 
 
 def _notify(notifications: Notifications, services: Services, app: App, result: ReconcileResult) -> None:

@@ -44,6 +44,8 @@ class Change:
     """These were newly found to differ from the release, and were not repaired."""
     seconds: float = 0
     """How long its reconciles took since it was last ready."""
+    ready_version: int | None = None
+    """The version that its Helm release had when it was last ready, or else when it was first seen."""
     commit_subject: str = ""
     is_deleting: bool = False
     is_gone: bool = False
@@ -72,14 +74,23 @@ def failure_in(kind: str, status: Json) -> Told | None:
     """Returns what keeps the resource from being ready, unless it is at work or a Helm action's own event says so."""
     ready = condition({"status": status}, "Ready")
     reason = ready.get("reason", "")
-    of_helm = (condition({"status": status}, name).get("reason") for name in _HELM_CONDITIONS)
-    if ready.get("status") != "False" or reason in ("Progressing", "Suspended", "Pinned", *of_helm):
+    of_helm = [_words(condition({"status": status}, name)) for name in _HELM_CONDITIONS]
+    if ready.get("status") != "False" or reason in ("Progressing", "Suspended", "Pinned") or _words(ready) in of_helm:
         return None
     message, is_waiting = ready.get("message", ""), reason == "DependencyNotReady"
     if is_waiting and kind == "Kustomization":
         message = f"Dependencies do not meet ready condition: {message}"
     details = _attempted(status) if kind == "Kustomization" and not is_waiting else {}
     return Told(reason, message, details, is_error=not is_waiting)
+
+
+def latest_release(status: Json) -> Json:
+    """Returns the newest entry of a HelmRelease's history, or an empty one."""
+    return next(iter(status.get("history") or ()), {})
+
+
+def _words(found: Json) -> tuple[object, object]:
+    return found.get("reason"), found.get("message")
 
 
 def _present(**details: object) -> dict[str, str]:
@@ -118,7 +129,7 @@ def _of_kustomization(change: Change) -> Iterator[Told]:
 
 
 def _of_release(change: Change) -> Iterator[Told]:
-    latest, earlier = ((status.get("history") or [{}])[0] for status in (change.after, change.before))
+    latest = latest_release(change.after)
     name = f"{latest.get('namespace')}/{latest.get('name')}.v{latest.get('version')}"
     details = _present(
         revision=latest.get("chartVersion") or change.after.get("lastAttemptedRevision"),
@@ -129,16 +140,12 @@ def _of_release(change: Change) -> Iterator[Told]:
         if change.has_written:
             yield Told("UninstallSucceeded", f"Helm uninstall succeeded for release {name}", details)
         return
-    has_acted = latest.get("version") != earlier.get("version")
+    # A takeover puts the conditions into other words, although nothing was done.
+    has_acted = latest.get("version") != change.ready_version
     for kind in _HELM_CONDITIONS:
-        now, before = change.condition(kind), change.earlier(kind)
-        if now.get("status") not in ("True", "False"):
-            continue
-        is_error = now["status"] == "False"
-        # After a takeover the words may differ although nothing was done.
-        is_reworded = now.get("message") != before.get("message") and (has_acted or is_error)
-        is_other = now.get("reason") != before.get("reason") and (has_acted or is_error or kind != "Released")
-        if is_reworded or is_other or now["status"] != before.get("status"):
+        now = change.condition(kind)
+        is_error, is_success = now.get("status") == "False", now.get("status") == "True" and has_acted
+        if (is_error or is_success) and _words(now) != _words(change.earlier(kind)):
             attempted = _present(revision=change.after.get("lastAttemptedRevision")) if kind == "Released" else {}
             yield Told(now["reason"], now.get("message", ""), details | attempted, is_error)
     repaired = [one for one in change.written if one.drifted]

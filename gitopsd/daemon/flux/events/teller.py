@@ -14,7 +14,7 @@ from gitopsd.core.spec.app import App
 from gitopsd.core.spec.common import Document
 from gitopsd.core.status import Action, ChangeSetEntry
 from gitopsd.core.syntax.duration import parse_duration
-from gitopsd.daemon.flux.events.changes import Change, Told, events_of, failure_in
+from gitopsd.daemon.flux.events.changes import Change, Told, events_of, failure_in, latest_release
 from gitopsd.daemon.flux.provider import FluxProvider
 from gitopsd.daemon.flux.resources import FluxResource
 from gitopsd.daemon.flux.status.common import Subject
@@ -24,6 +24,7 @@ from gitopsd.report.notifying.notifications import Notifications
 from gitopsd.report.resource_event import ResourceEvent
 from gitopsd.report.transition import StatusTransition
 
+_OUR_PREFIX = "gitopsd.dev/"
 SOONEST_REPEAT = 300.0
 """A failure that lasts is told again at the resource's interval, but not sooner than Flux would let it through."""
 
@@ -46,6 +47,7 @@ class _Memory:
     failure: tuple[object, ...] | None
     """Messages vary from one retry to the next, so a failure is known by its reason, revision and generation."""
     told_at: float
+    ready_version: int | None
     has_written: bool = False
     seconds: float = 0
     """This and `has_written` are about the reconciles since it was last ready."""
@@ -55,6 +57,12 @@ class _Memory:
 def _identity(failure: Told | None, status: Json) -> tuple[object, ...] | None:
     generation = condition({"status": status}, "Ready").get("observedGeneration")
     return (failure.reason, failure.details.get("revision"), generation) if failure else None
+
+
+def _only_takes_over(entry: ChangeSetEntry) -> bool:
+    """The switch from Flux gives every object our labels, which is no news to anyone."""
+    is_ours = all(_OUR_PREFIX in change.path for change in entry.changes)
+    return entry.action is Action.CONFIGURED and is_ours and not (entry.stripped or entry.drifted)
 
 
 def _subject_of(live: FluxResource) -> resource_event.Subject:
@@ -85,7 +93,7 @@ class FluxEvents:
         known = {one.id for one in transition.previous.objects if one.drifted} if transition.previous else set()
         with self._lock:
             work = self._work.setdefault(name, _Work())
-            work.written += [one for one in transition.written() if not one.hook]
+            work.written += [one for one in transition.written() if not (one.hook or _only_takes_over(one))]
             drifted = (one for one in transition.status.objects if one.drifted and one.action is Action.SKIPPED)
             work.left_drifted += [one for one in drifted if one.id not in known]
             work.seconds, work.ended_at = work.seconds + seconds, time.monotonic()
@@ -109,9 +117,10 @@ class FluxEvents:
             memory = self._memories.get(name)
             if memory is None or memory.uid != live.declared.uid:
                 known = _identity(failure_in(live.id.kind, before), before)
-                memory = self._memories[name] = _Memory(live.declared.uid, known, time.monotonic())
+                version = latest_release(before).get("version")
+                memory = self._memories[name] = _Memory(live.declared.uid, known, time.monotonic(), version)
         if live.id.kind in ("Alert", "Provider"):
-            self._warn_of(entry, live, memory)
+            self._warn_of(subject, entry.notes, memory)
             return
         memory.has_written |= bool(work.written)
         memory.seconds += work.seconds
@@ -125,6 +134,7 @@ class FluxEvents:
             written=work.written,
             left_drifted=work.left_drifted,
             seconds=memory.seconds,
+            ready_version=memory.ready_version,
             commit_subject=_commit_subject(subject),
             is_deleting=live.declared.is_deleting,
             is_gone=is_gone,
@@ -133,6 +143,7 @@ class FluxEvents:
             self._tell(live, told)
         if change.is_ready:
             memory.failure, memory.has_written, memory.seconds = None, False, 0
+            memory.ready_version = latest_release(status).get("version")
         elif not (live.is_suspended or _waits_for_its_source(subject)):
             self._tell_failure(live, status, memory)
 
@@ -145,12 +156,12 @@ class FluxEvents:
             memory.failure, memory.told_at = _identity(failure, status), now
             self._tell(live, failure, is_repeat=is_known)
 
-    def _warn_of(self, entry: ResourceEntry, live: FluxResource, memory: _Memory) -> None:
+    def _warn_of(self, subject: Subject, notes: tuple[str, ...], memory: _Memory) -> None:
         """These kinds have no status in which to say what is wrong with them."""
-        warnings = (entry.document,) if isinstance(entry.document, str) else entry.notes
+        warnings = (subject.ready.message,) if subject.ready and subject.ready.state == "Stalled" else notes
         for warning in warnings:
             if warning not in memory.warnings:
-                self._tell(live, Told("InvalidConfig", warning, {}, is_error=True))
+                self._tell(subject.resource, Told("InvalidConfig", warning, {}, is_error=True))
         memory.warnings = warnings
 
     def _tell(self, live: FluxResource, told: Told, *, is_repeat: bool = False) -> None:
