@@ -7,13 +7,12 @@ a cluster that Flux runs has no record.
 import contextlib
 from collections.abc import Iterable, Iterator
 
-import orjson
-
 from gitopsd.build.helm.values import secrets_in
 from gitopsd.config.resources import Declared
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.masking import FieldSecret, StoredValue, is_ordinary, live_secrets
+from gitopsd.core.masking import StoredValue, is_ordinary, live_secrets
 from gitopsd.core.objects.identity import SECRET, Json, ObjectId
+from gitopsd.core.render.secret_values import secrets_within
 from gitopsd.core.spec.app import App
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 from gitopsd.kube.cluster_client import ClusterClient
@@ -33,12 +32,7 @@ def secrets_in_child(
     secrets: frozenset[str], body: Json, live: Declared | None, *, is_sensitive: bool
 ) -> frozenset[str]:
     """Returns those of a parent's secret values that a child has. What it no longer has may have been secret too."""
-    encoded = orjson.dumps([body, live.spec if live else None])
-    found = frozenset(
-        secret
-        for secret in secrets
-        if secret and orjson.dumps(secret.field if isinstance(secret, FieldSecret) else str(secret))[1:-1] in encoded
-    )
+    found = secrets_within(secrets, [body, live.spec if live else None])
     if live is not None and is_sensitive:
         found |= live_secrets({**body, "spec": live.spec}, body, was_sensitive=True)
     return found

@@ -1,6 +1,7 @@
 """Tells if the configuration has caught up with a parent: an App that deploys custom resources, ours or Flux's.
 
 A commit reaches those children in two steps. The parent applies their resources, and the daemon then reads them.
+It also tells what else a child has from its parent: whether it is on its way out, and the secret values in its spec.
 """
 
 import time
@@ -10,6 +11,8 @@ from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet.configuration import FLUX_KINDS, Configuration, resource_of
 from gitopsd.core.objects.identity import APP_LABEL, APP_NAMESPACE_LABEL, Key, ObjectId
 from gitopsd.core.release.sync_windows import frozen_until
+from gitopsd.core.render.desired import DesiredSet
+from gitopsd.core.render.secret_values import secrets_within, with_remembered
 from gitopsd.core.spec.app import App
 from gitopsd.kube.errors import ApiError
 from gitopsd.reconcile.resources import followed_kinds
@@ -75,6 +78,27 @@ def is_dropped(
             return False
         resource = resource_of(parent)
     return True
+
+
+def secrets_handed_down(services: Services, app: App) -> frozenset[str]:
+    """The secret values that the App's ancestors may have put into its Flux resource, as by a variable from a Secret.
+
+    An ancestor stores its digests only after it has applied the resource, so its build is asked too.
+    """
+    configuration, resource, seen = services.configuration, resource_of(app), {app.key}
+    found: set[str] = set()
+    while app.provenance.is_flux and (child := configuration.deployed.get(resource)) and child.parent not in seen:
+        seen.add(child.parent)
+        inventory, cache = services.stored(child.parent).inventory, services.app_caches.get(child.parent)
+        built = cache.renders.latest.built if cache is not None else None
+        if built is not None and isinstance(built.result, DesiredSet) and built.result.secrets:
+            found |= secrets_within(built.result.secrets, app.spec.model_dump(mode="json"))
+        if resource in inventory.records and inventory.records[resource].sensitive:
+            found |= with_remembered(frozenset(), inventory.secret_digests, services.digest)
+        if (parent := configuration.every_app.get(child.parent)) is None:
+            break
+        resource = resource_of(parent)
+    return frozenset(found)
 
 
 def _shows(configuration: Configuration, parent: Key, live: Versions) -> bool:

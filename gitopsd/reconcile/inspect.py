@@ -21,6 +21,7 @@ from gitopsd.core.status import Action, FieldVerdict
 from gitopsd.core.text import shorten
 from gitopsd.kube.errors import ApiError
 from gitopsd.reconcile import overrides
+from gitopsd.reconcile.children import secrets_handed_down
 from gitopsd.reconcile.claims import Claims
 from gitopsd.reconcile.destination import Destination
 from gitopsd.runtime.render.inputs import BuildRequest
@@ -44,7 +45,9 @@ class Inspection:
 def secrets_of(services: Services, app: Key, desired: DesiredSet | None = None) -> frozenset[str]:
     """What to mask in the App's objects: the secret values of its build, and those whose digests are stored."""
     stored = services.inventories.cached(app).inventory.secret_digests
-    return with_remembered(desired.secrets if desired else frozenset(), stored, services.digest)
+    configured = services.configuration.apps.get(app)
+    secrets = secrets_handed_down(services, configured) if configured else frozenset()
+    return with_remembered(secrets | desired.secrets if desired else secrets, stored, services.digest)
 
 
 class BuiltApp(NamedTuple):

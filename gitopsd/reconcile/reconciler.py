@@ -30,7 +30,7 @@ from gitopsd.core.render.inputs import InputKind
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import WRITES, Action, AppStatus, WaysOut
 from gitopsd.core.text import counted
-from gitopsd.reconcile import continuity, overrides, remediation, result
+from gitopsd.reconcile import children, continuity, overrides, remediation, result
 from gitopsd.reconcile.changes import Rendered
 from gitopsd.reconcile.claims import Claims
 from gitopsd.reconcile.destination import Destination
@@ -340,7 +340,8 @@ def _load(
     digests = RevisionDigests(services.digest, app.spec, destination.cluster.id, key, content_of(key), inputs, known)
     ways_out = WaysOut.of(app.key, is_daemon=services.role.is_daemon)
     flux_objects = services.flux_inventory(app)
-    return Task(build, request, destination, state, ways_out, target.is_rollback, flux_objects), digests
+    handed_down = children.secrets_handed_down(services, app)
+    return Task(build, request, destination, state, ways_out, target.is_rollback, flux_objects, handed_down), digests
 
 
 def _claims(services: Services, task: Task, at: SourceRevision, digests: RevisionDigests) -> Claims:

@@ -1,7 +1,7 @@
 """Kustomizations and HelmReleases as the children of a Kustomization, in the daemon."""
 
 from tests.support.installation import Report
-from tests.support.objects import config_map
+from tests.support.objects import config_map, manifest
 from tests.support.waiting import eventually
 
 CHART = {"apiVersion": "v2", "name": "shop", "version": "1.0.0"}
@@ -132,3 +132,31 @@ def test_an_object_that_moves_is_never_deleted_in_between(flux):
     flux.apply(flux.repository("other"))
     flux.ready("Kustomization", "late", revision=commit)
     assert (app_of(flux, "f"), uids(flux, before)) == ("late", before)
+
+
+def test_a_secret_value_that_a_parent_put_into_a_release_is_masked_in_the_release_too(flux):
+    def files(password):
+        return {
+            "root/hush.yaml": manifest("v1", "Secret", "hush", namespace=flux.namespace, stringData={"KEY": password})
+        }
+
+    variables = {"substituteFrom": [{"kind": "Secret", "name": "hush"}]}
+    others = {
+        "root/team.yaml": flux.kustomization("team", postBuild=variables),
+        "team/shop.yaml": release(flux, "shop", values={"login": "u:${KEY}"}),
+        "chart/Chart.yaml": CHART,
+        "chart/templates/map.yaml": config_map("shop", {"login": "{{ .Values.login }}"}),
+    }
+    flux.repo.commit(files("first-hush-1234") | others)
+    flux.apply(flux.repository(), flux.kustomization("root"))
+    api = flux.daemon()
+    eventually(lambda: flux.get("ConfigMap", "shop"), 90)
+
+    push(flux, files("second-hush-5678"))
+
+    eventually(lambda: flux.get("ConfigMap", "shop")["data"]["login"] == "u:second-hush-5678", 60)
+    flux.ready("HelmRelease", "shop")
+    path = f"/api/v1/apps/{flux.namespace}/shop.hr"
+    status, fields = api.request("GET", f"{path}/objects/ConfigMap/shop?namespace={flux.namespace}")
+    assert status == 200 and "***" in str(fields)
+    assert "hush-" not in str([fields, api.request("GET", path)])

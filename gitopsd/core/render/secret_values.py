@@ -4,6 +4,9 @@ import base64
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
+
+import orjson
 
 from gitopsd.core.masking import FieldSecret, Mask, SecretDigest, Secrets, StoredValue, is_commonplace, is_ordinary
 from gitopsd.core.objects.digest import Digester
@@ -54,6 +57,13 @@ def _values(key: str, encoded: str) -> Iterator[tuple[str, bool]]:
     yield text, _NAMES_A_CREDENTIAL.search(key) is not None
     for pattern in _CREDENTIALS_IN_A_TEXT:
         yield from ((inner, True) for inner in pattern.findall(text))
+
+
+def secrets_within(secrets: frozenset[str], value: Any) -> frozenset[str]:
+    """Returns those of the secret values that a JSON value has."""
+    encoded = orjson.dumps(value)
+    texts = ((secret, secret.field if isinstance(secret, FieldSecret) else str(secret)) for secret in secrets if secret)
+    return frozenset(secret for secret, text in texts if orjson.dumps(text)[1:-1] in encoded)
 
 
 def digests_to_store(desired: DesiredSet, stored: Sequence[str], digest: Digester) -> tuple[str, ...]:

@@ -45,6 +45,8 @@ class Task:
     is_rollback: bool
     flux_objects: Mapping[ObjectId, str]
     """What Flux has deployed for the App, with API versions."""
+    handed_down: frozenset[str] = field(repr=False)
+    """The secret values that a parent may have put into the App's spec."""
     timer: Stopwatch = field(default_factory=Stopwatch)
 
 

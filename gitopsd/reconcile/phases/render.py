@@ -53,7 +53,9 @@ def render(task: Task, renders: RenderCache, digests: RevisionDigests) -> Render
 
 def with_former_secrets(desired: DesiredSet, task: Task) -> DesiredSet:
     stored = task.state.txn.stored.secret_digests
-    return replace(desired, secrets=with_remembered(desired.secrets, stored, task.destination.digest))
+    return replace(
+        desired, secrets=with_remembered(desired.secrets | task.handed_down, stored, task.destination.digest)
+    )
 
 
 def _all_unchanged(task: Task, renders: RenderCache, digests: RevisionDigests) -> dict[ObjectId, ChangeSetEntry] | None:

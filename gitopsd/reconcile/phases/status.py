@@ -10,6 +10,7 @@ from gitopsd.core.fields.managed_fields import UNREADABLE
 from gitopsd.core.health.outcome import Result
 from gitopsd.core.health.rules import worst
 from gitopsd.core.health.status import Health
+from gitopsd.core.masking import Mask
 from gitopsd.core.objects.hooks import HookPhase
 from gitopsd.core.objects.identity import NAMESPACE, ObjectId
 from gitopsd.core.plan.live_object import LiveObject
@@ -80,7 +81,8 @@ def _is_fault_of_revision(entry: ChangeSetEntry, now: Assessment) -> bool:
 
 def app_status(task: Task, rollout: RolloutResult, health: HealthReport) -> AppStatus:
     desired, stored = rollout.changes.plan.rendered.desired, task.state.txn.stored.secret_digests
-    return mask_for_statuses(desired, stored, task.destination.digest).status(_unmasked_status(task, rollout, health))
+    status = mask_for_statuses(desired, stored, task.destination.digest).status(_unmasked_status(task, rollout, health))
+    return Mask(secrets=task.handed_down).status(status) if desired is None else status
 
 
 def _unmasked_status(task: Task, rollout: RolloutResult, health: HealthReport) -> AppStatus:
