@@ -26,7 +26,10 @@ from gitopsd.daemon.flux.status.common import Subject, condition, inventory_entr
 
 _OBSTACLES = {
     "DependencyNotReady": (Reason.DEPENDENCY_NOT_READY, Reason.DEPENDENCY_NOT_FOUND, Reason.DEPENDENCY_CYCLE),
-    "SourceNotReady": (Reason.PENDING, Reason.FETCH_FAILED, Reason.AUTHENTICATION_FAILED, Reason.VERIFICATION_FAILED),
+    "SourceNotReady": (
+        *(Reason.PENDING, Reason.NOT_FOUND),
+        *(Reason.FETCH_FAILED, Reason.AUTHENTICATION_FAILED, Reason.VERIFICATION_FAILED),
+    ),
     "RESTClientError": (Reason.INVALID_KUBE_CONFIG,),
 }
 _REASONS = {ours: theirs for theirs, reasons in _OBSTACLES.items() for ours in reasons}
