@@ -257,6 +257,11 @@ class Writer(_Client):
         request = ApiRequest("status", "PATCH", path, _AS_US, operations, _JSON_PATCH)
         return self.transport.call(request, self.ctx, lambda warning, _: warning)
 
+    def apply_status_as(self, manager: str, resource: Resource, body: Json, guard: Guard) -> Json:
+        """Is like `apply_as`, for the status."""
+        path, query = f"{_path(resource, body)}/status", _FORCED | {"fieldManager": manager}
+        return self._call(ApiRequest("status", "PATCH", path, query, _guarded(body, guard), _APPLY))
+
     def delete(
         self, resource: Resource, namespace: str, name: str, guard: Guard, propagation: str = "background"
     ) -> Json | None:

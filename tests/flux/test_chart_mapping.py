@@ -143,3 +143,11 @@ def test_an_artifacts_digest_is_tracked_unless_the_gate_is_closed(run):
     assert not result.lost
     gate = ("--feature-gates=DisableChartDigestTracking=true",)
     assert in_place(*bodies, flags=gate)["web.hr"].document.spec.chart.track_digest is None
+
+
+@pytest.mark.parametrize(("revision", "tracked"), [("1.0.0", None), ("1.0.0@sha256:" + "b" * 64, "Revision")])
+def test_another_controllers_artifact_is_tracked_only_if_its_revision_has_a_digest(revision, tracked):
+    published = {"url": "https://example.com/web.tgz", "digest": "sha256:" + "a" * 64, "revision": revision}
+    artifact = flux("ExternalArtifact", "web", **{"status.artifact": published})
+    entries = in_place(artifact, release(chartRef={"kind": "ExternalArtifact", "name": "web"}))
+    assert entries["web.hr"].document.spec.chart.track_digest == tracked

@@ -2,13 +2,17 @@
 
 import json
 import shutil
+from functools import partial
+from hashlib import md5, sha256
 
 import pytest
 
+from gitopsd.core.objects.flux import REQUESTED_AT
 from tests.flux.scene import condition
 from tests.helm.charts import archive, chart
 from tests.helm.servers import BASIC, LOGIN, Index, Registry, pushing_with
-from tests.support import flux_controllers, objects
+from tests.support import objects
+from tests.support.object_store import KEYS, ObjectStore
 from tests.support.waiting import eventually
 
 VALUES = {"values.yaml": "size: 1\ncolour: red", "prod.yaml": "size: 2"}
@@ -24,6 +28,12 @@ def index():
 def registry(tools, home):
     with Registry(pushing_with(tools.need("helm")["helm"], home)) as server:
         server.files["/v2/"] = b"{}"  # Flux asks for it first.
+        yield server
+
+
+@pytest.fixture
+def store(tools, tmp_path):
+    with ObjectStore(tmp_path / "minio", tools) as server:
         yield server
 
 
@@ -50,6 +60,12 @@ def index_downloads(index):
 def test_the_cli_manages_a_repository_and_its_charts(flux, index):
     for name in ("shop", "db"):
         index.publish("1.0.0", name)
+    left = flux.resource(
+        "HelmChart", f"{flux.namespace}-gone", chart="db", sourceRef={"kind": "HelmRepository", "name": "a"}
+    )
+    owner = {"helm.toolkit.fluxcd.io/name": "gone", "helm.toolkit.fluxcd.io/namespace": flux.namespace}
+    left["metadata"] |= {"labels": owner, "finalizers": ["finalizers.fluxcd.io"]}
+    flux.apply(left)
     flux.daemon()
     made = f"{flux.namespace}-shop"
     flux.cli("create", "source", "helm", "charts", f"--url={index.url}", "--interval=1h")
@@ -95,10 +111,10 @@ def test_the_cli_manages_a_repository_and_its_charts(flux, index):
     for name in ("shop", "db"):
         flux.cluster.delete("HelmRelease", name, flux.namespace)
     eventually(lambda: not flux.get("HelmChart", made) and not flux.get("HelmRelease", "db"))
-    assert flux.get("HelmChart", "db")
+    assert [one["metadata"]["name"] for one in flux.cluster.list("HelmChart")] == ["db"]
 
 
-def every_form(flux, index, registry):
+def every_form(flux, index, registry, store):
     """Applies a release of each form, and returns the version and values that each must be rendered with."""
     shared = flux.cluster.new_namespace()
     index.publish("v1.0.0", "plain", VALUES, digest="0" * 64)
@@ -107,12 +123,19 @@ def every_form(flux, index, registry):
     index.private = True
     registry.publish("1.0.0", "ranged")
     digest = registry.publish("1.2.0+meta", "tracked").removeprefix("sha256:")
+    # The rule is for the chart's directory. Whatever has got into its package stays.
+    extracted = registry.publish("1.0.0", "extracted", {".helmignore": "main.yaml"}).removeprefix("sha256:")
     flux.repo.commit(
         chart("umbrella", "umbrella", dependencies=[{"name": "base", "version": "1.x", "repository": index.url}])
         | chart("revision", "revision", "1.2", VALUES)
+        | chart("generated", "generated")
         | {"both.yaml": "colour: null\nshape: round", "packed.tgz": archive("packed", "1.0.0", VALUES)}
     )
     flux.cluster.create(login(shared))
+    flux.cluster.create(objects.secret("keys", KEYS, namespace=flux.namespace))
+    bucket = {"endpoint": store.host, "insecure": True, "secretRef": {"name": "keys"}}
+    copy = {"name": "generated", "revision": "@git", "copy": [{"from": "@git/generated/", "to": "@artifact/"}]}
+    fleet = {"alias": "git", "kind": "GitRepository", "name": "fleet", "namespace": shared}
     git, charts = f"GitRepository/fleet/{shared}", f"HelmRepository/charts/{shared}"
     layer = {"mediaType": "application/vnd.cncf.helm.chart.content.v1.tar+gzip", "operation": "copy"}
     tracked = {"url": f"{registry.url}/tracked", "ref": {"semver": "1.x"}, "insecure": True, "layerSelector": layer}
@@ -121,6 +144,14 @@ def every_form(flux, index, registry):
         flux.resource("HelmRepository", "charts", shared, url=f"{index.url}/", secretRef={"name": "login"}),
         flux.resource("HelmRepository", "registry", type="oci", url=registry.url, insecure=True),
         flux.resource("OCIRepository", "tracked", **tracked),
+        flux.resource(
+            "OCIRepository", "extracted", url=f"{registry.url}/extracted", ref={"tag": "1.0.0"}, insecure=True
+        ),
+        flux.resource("Bucket", "files", bucketName=store.new_bucket(chart("stored", "stored")), **bucket),
+        flux.resource("ArtifactGenerator", "charts", sources=[fleet], artifacts=[copy]),
+        flux.resource("HelmRelease", "extracted", chartRef={"kind": "OCIRepository", "name": "extracted"}),
+        flux.resource("HelmRelease", "generated", chartRef={"kind": "ExternalArtifact", "name": "generated"}),
+        release(flux, "stored", "Bucket/files", reconcileStrategy="Revision"),
         release(flux, "plain", charts, valuesFiles=["./values.yaml"], interval="90m"),
         release(flux, "files", charts, valuesFiles=["prod.yaml", "absent.yaml"], ignoreMissingValuesFiles=True),
         release(flux, "ranged", "HelmRepository/registry", version="^1"),
@@ -130,7 +161,11 @@ def every_form(flux, index, registry):
         flux.resource("HelmRelease", "tracked", chartRef={"kind": "OCIRepository", "name": "tracked"}),
     )
     commit = flux.repo.head[:12]
+    listing = "".join(f"{path} {md5(text.encode()).hexdigest()}\n" for path, text in chart("stored", "stored").items())
     return shared, {
+        "extracted": (f"1.0.0+{extracted[:12]}", {}),
+        "generated": (f"1.0.0+{commit}", {}),
+        "stored": (f"1.0.0+{sha256(listing.encode()).hexdigest()[:12]}", {}),
         "plain": ("v1.0.0", {"size": 1, "colour": "red"}),
         "files": ("1.0.0+1", {"size": 2}),
         "ranged": ("1.0.0", {}),
@@ -147,8 +182,8 @@ def all_deployed(flux, expected):
     return {name: deployed(flux, name) for name in expected}
 
 
-def test_every_form_of_chart_has_fluxs_version_and_values(flux, index, registry):
-    shared, expected = every_form(flux, index, registry)
+def test_every_form_of_chart_has_fluxs_version_and_values(flux, index, registry, store):
+    shared, expected = every_form(flux, index, registry, store)
     flux.daemon()
     assert all_deployed(flux, expected) == expected
     assert {authorization for _, authorization in index.requests} == {BASIC}
@@ -163,8 +198,7 @@ def test_every_form_of_chart_has_fluxs_version_and_values(flux, index, registry)
     eventually(lambda: deployed(flux, "packed")[0] == f"1.0.0+{commit[:12]}")
 
 
-@pytest.mark.skipif(bool(flux_controllers.why_missing()), reason=flux_controllers.why_missing())
-def test_a_switch_from_fluxs_controllers_and_back_changes_no_chart(flux, index, registry, tmp_path):
+def test_a_switch_from_fluxs_controllers_and_back_changes_no_chart(real_flux, flux, index, registry, store):
     def state():
         found = all_deployed(flux, expected)
         records = flux.cluster.list("Secret", flux.namespace, "owner=helm")
@@ -181,16 +215,18 @@ def test_a_switch_from_fluxs_controllers_and_back_changes_no_chart(flux, index, 
 
     def reconcile_all():
         for kind in ("HelmRepository", "HelmChart", "HelmRelease"):
-            for one in flux.cluster.list(kind):
-                name, namespace = one["metadata"]["name"], one["metadata"]["namespace"]
-                if one["spec"].get("type") != "oci":
-                    noun = (
-                        ["helmrelease"] if kind == "HelmRelease" else ["source", "chart" if "Chart" in kind else "helm"]
-                    )
-                    flux.cli("reconcile", *noun, name, f"--namespace={namespace}")
+            asked = [one["metadata"] for one in flux.cluster.list(kind) if one["spec"].get("type") != "oci"]
+            for metadata in asked:
+                flux.request(kind, metadata["name"], metadata["namespace"])
+            for metadata in asked:
+                eventually(partial(is_handled, kind, metadata["name"], metadata["namespace"]), 90)
 
-    _, expected = every_form(flux, index, registry)
-    controllers = flux_controllers.FluxControllers(flux.cluster.kubeconfig, tmp_path / "flux")
+    def is_handled(*resource):
+        body = flux.get(*resource)
+        return body["status"].get("lastHandledReconcileAt") == body["metadata"]["annotations"][REQUESTED_AT]
+
+    _, expected = every_form(flux, index, registry, store)
+    controllers = real_flux()
     with controllers:
         theirs = state()
     assert theirs[0] == expected

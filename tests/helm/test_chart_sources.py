@@ -30,13 +30,15 @@ def document(model, **spec):
 def drivers(tmp_path):
     """Opens a chart's driver, on an index that has just been fetched. `last` is the stored revision."""
 
-    def drivers(repository, last=None, **chart):
+    def drivers(repository, last=None, is_polled=True, **chart):
         def read_secret(namespace, name, _timeout):
             return {("team", "login"): LOGIN}.get((namespace, name))
 
         source = document(Source, helmRepository=repository)
         driver = IndexDriver(source, tmp_path / "cache", read_secret)
-        index = SimpleNamespace(source=source, driver=driver, artifact=driver.fetch())
+        index = SimpleNamespace(
+            source=source, driver=driver, artifact=driver.fetch() if is_polled else None, error=None
+        )
         packaged = document(Source, chart={"sourceRef": {"name": "index"}, "name": "shop", **chart})
         return ChartDriver(packaged, tmp_path / "cache", read_secret, lambda: [index], lambda: last)
 
@@ -63,7 +65,8 @@ def test_a_lost_cache_is_mended_and_an_earlier_version_is_packaged_again(drivers
     assert newest.revision.id.startswith("shop:1.1.0+1@sha256:") and driver.fetch() is newest
     shutil.rmtree(tmp_path / "cache")
     assert driver.fetch().revision == newest.revision and newest.read(FILE)
-    assert driver.fetch_revision(earlier.revision.id).read(FILE) == content
+    standby = drivers({"url": index.url}, is_polled=False, buildMetadata="1")
+    assert standby.fetch_revision(earlier.revision.id).read(FILE) == content
 
 
 def test_a_login_follows_a_link_to_another_server_only_with_pass_credentials(drivers, index):

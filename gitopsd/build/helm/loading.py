@@ -69,7 +69,9 @@ def _from_source(source: Key, chart: ChartSpec, rendering: Rendering) -> LoadedC
     label = source.name if archive is not None and not join("", path) else f"{source.name}:{shown(path)}"
     loaded = from_directory(scan, label, rendering) if archive is None else LoadedChart(label, archive)
     if chart.track_digest == "Revision":
-        return packaging.with_digest(loaded, artifact.revision.id, artifact.revision.ref)
+        # Whoever publishes an archive may name it by a digest of their own, as in TAG@sha256:DIGITS.
+        name = artifact.revision.ref
+        return packaging.with_digest(loaded, name if ":" in name else artifact.revision.id, name.partition("@")[0])
     root = artifact.entry("")
     return packaging.with_digest(loaded, root.digest, "") if chart.track_digest and root else loaded
 

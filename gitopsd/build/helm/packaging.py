@@ -145,7 +145,7 @@ def with_digest(chart: LoadedChart, digest: str, tag: str) -> LoadedChart:
 
 def short(revision: str) -> str:
     """Returns the first twelve digits of a commit or a digest. Of a composed revision, the first part counts."""
-    return revision.partition("+")[0].rpartition(":")[2][:12]
+    return revision.rpartition("@")[2].partition("+")[0].rpartition(":")[2][:12]
 
 
 def _chart_at(tree: Tree, path: str) -> Found:

@@ -7,7 +7,7 @@ import posixpath
 from dataclasses import dataclass, field
 
 from gitopsd.config.explain import shown
-from gitopsd.config.flux import chart_templates, oci
+from gitopsd.config.flux import chart_templates, generators, oci
 from gitopsd.config.flux.app_fields import Link
 from gitopsd.config.flux.installation import FluxInstallation, key_in
 from gitopsd.config.flux.sources import public_url
@@ -99,7 +99,7 @@ def add_to(app: Json, chart: Chart, release: InputObject, installation: FluxInst
         return
     app["helm"]["chart"] = {
         "sourceRef": link(chart.kind, chart.key, release),
-        "trackDigest": _tracked(chart, release, installation),
+        "trackDigest": _tracked(chart, release, installation, link),
     }
     if installation.is_in_place and chart.kind == "HelmChart" and (found := installation.find(chart.kind, chart.key)):
         # Otherwise the release's status would say only that its Source is missing.
@@ -135,8 +135,9 @@ def _from_chart(chart: InputObject, release: InputObject, installation: FluxInst
             return found
     if not is_listed:
         installation.add(chart)
-        if policy := release.image_markers.pop(("spec", "chart", "spec", "version"), None):
-            chart.image_markers["spec", "version"] = policy
+        markers = dict(release.image_markers)
+        if policy := markers.pop(("spec", "chart", "spec", "version"), None):
+            release.image_markers, chart.image_markers = markers, {("spec", "version"): policy}
         if release in installation.unresolved:
             installation.unresolved.add(chart)
     return found
@@ -171,14 +172,17 @@ def _values_files(chart: InputObject) -> list[str]:
     return [] if list(map(posixpath.normpath, files)) == ["values.yaml"] else files
 
 
-def _tracked(chart: Chart, release: InputObject, installation: FluxInstallation) -> str | None:
+def _tracked(chart: Chart, release: InputObject, installation: FluxInstallation, link: Link) -> str | None:
     """Returns `trackDigest`. helm-controller puts an artifact's digest in the version, but leaves a HelmChart's."""
     if chart.kind == "HelmChart" or installation.has_feature("helm-controller", "DisableChartDigestTracking"):
         return None
     if chart.kind == "OCIRepository":
         return "Revision"
-    generators = (one for one in installation.of_kind("ArtifactGenerator") if one.namespace == chart.key.namespace)
-    artifacts = (artifact for one in generators for artifact in one.spec.raw.get("artifacts") or ())
+    if (generator := generators.generator_of(chart.key, installation)) is None:
+        published = installation.find(chart.kind, chart.key)
+        archive = generators.artifact_spec(published, installation, link)["archive"] if published else {}
+        return "Revision" if ":" in archive.get("revision", "") else None
+    artifacts = generator.spec.raw["artifacts"]
     if any(dig(artifact, "name") == chart.key.name and dig(artifact, "revision") for artifact in artifacts):
         return "Revision"
     release.note("its chart's version ends in a digest of the artifact's files, where Flux took that of its archive")

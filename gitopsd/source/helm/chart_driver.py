@@ -23,7 +23,7 @@ from gitopsd.core.spec.source import Source
 from gitopsd.core.syntax.kustomize_url import check_allowed
 from gitopsd.source.helm import fetch_chart
 from gitopsd.source.helm.index import choose_entry
-from gitopsd.source.helm.index_driver import ReadSecret, entries_of, secrets_of
+from gitopsd.source.helm.index_driver import IndexDriver, ReadSecret, entries_of, secrets_of
 from gitopsd.source.helm.listing import Entry
 from gitopsd.source.helm.store import Store, digest_of
 from gitopsd.source.helm.versions import is_exact
@@ -158,9 +158,12 @@ class ChartDriver:
         """Returns the request for the chart, and its entries if another Source has the repository's index."""
         spec, entries = self._spec, None
         if (repository := spec.repository) is None:
-            if (repository := self._input().source.spec.helm_repository) is None:
-                raise SourceError(f"the Source {self._input().source.key} has no helmRepository; give chart.path")
-            if (entries := entries_of(self._files(), spec.name or "")) == []:
+            parent = self._input()
+            if (repository := parent.source.spec.helm_repository) is None or not isinstance(parent.driver, IndexDriver):
+                raise SourceError(f"the Source {parent.source.key} has no helmRepository; give chart.path")
+            is_polled = parent.artifact or parent.error
+            index = self._files() if is_polled or parent.source.spec.suspend else parent.driver.last_fetched()
+            if (entries := entries_of(index, spec.name or "")) == []:
                 raise SourceError(f"the index of {repository.url} has no chart {spec.name}", reason=Reason.NOT_FOUND)
         request = ChartRequest(repository.url, spec.name or "", spec.version).through(repository)
         return request._replace(options=ChartOptions.text_of(repository, spec.verify)), entries

@@ -5,6 +5,7 @@ The index is read once for all charts. What they need of it stays on disk, as on
 
 import hashlib
 import json
+import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -60,6 +61,7 @@ class IndexDriver:
         self._secrets, self._timeout = secrets_of(source, read_secret), source.spec.timeout
         self._packs = Packs(cache_dir, "index", source.key.namespace, repository.url)
         self._current: PackedArtifact | None = None
+        self._first_download = threading.Lock()
 
     def fetch(self) -> Artifact:
         self._current = with_access(self._request, self._secrets, self._timeout, self._download)
@@ -67,7 +69,12 @@ class IndexDriver:
 
     def fetch_revision(self, revision: str) -> Artifact:
         """A repository has no earlier index, so its present one stands in for one that the cache has lost."""
-        return self.cached(revision) or with_access(self._request, self._secrets, self._timeout, self._download)
+        return self.cached(revision) or self.fetch()
+
+    def last_fetched(self) -> Artifact:
+        """Downloads the index if this driver never has. A standby, which polls no Source, finds its charts in it."""
+        with self._first_download:
+            return self._current or self.fetch()
 
     def cached(self, revision: str, /) -> PackedArtifact | None:
         current = self._current
