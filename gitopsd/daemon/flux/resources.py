@@ -112,6 +112,12 @@ class FluxResources:
 
     def write_status(self, home: ClusterClient, one: FluxResource, status: Json) -> FluxResource:
         resource = self._informers[one.id.kind].list_watch.resource
+        if one.id.kind == "ExternalArtifact":
+            # source-watcher applies its status without force, so after a handback no field may be another's.
+            body = {"apiVersion": one.api_version, "kind": one.id.kind, "status": status}
+            body["metadata"] = {"namespace": one.id.namespace, "name": one.id.name}
+            guard = Guard(one.declared.uid, one.resource_version)
+            return self.note_write(home.writer.apply_status_as("source-watcher", resource, body, guard))
         return self.note_write(home.writer.set_status(resource, *one.id[2:], one.declared.uid, status))
 
     def set_finalizer(self, home: ClusterClient, one: FluxResource, *, is_wanted: bool) -> None:
