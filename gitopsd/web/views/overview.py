@@ -146,6 +146,8 @@ def _origin(fleet: FleetState, app: App) -> Origin:
         origin.update({"url": without_credentials(source.spec.url), "ref": followed, "path": app.spec.path})
     if (chart := app.spec.chart) is not None:
         place = f"{without_credentials(chart.repo).rstrip('/')}/{chart.name}" if chart.repo else chart.path
+        if chart.source_ref is not None and place == ".":
+            place = chart.source_ref.name
         origin["chart"] = f"{place} {chart.version}".rstrip()
     return origin
 
