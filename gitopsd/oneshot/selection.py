@@ -121,7 +121,7 @@ class SourceOverride:
 def _first_url(key: Key, sources: Mapping[Key, Source]) -> str:
     """Of the repositories that a Source is composed of, only the one that names its revisions is planned."""
     for _ in sources:  # They may lead in a circle.
-        if key not in sources or sources[key].spec.url:
+        if key not in sources or sources[key].spec.url or not sources[key].input_keys:
             break
         key = sources[key].input_keys[0]
     return sources[key].spec.url if key in sources else ""

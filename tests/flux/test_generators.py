@@ -71,11 +71,19 @@ def test_includes_are_followed_and_nothing_reaches_past_its_own_rights(flux, mon
         monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
     base = {"resources": [f"{flux.git.url}//base?ref=main"]}
     flux.repo.commit({"web/remote/kustomization.yaml": base, "base/kustomization.yaml": {"resources": ["c.yaml"]}})
-    flux.repo.commit({"base/c.yaml": flux.config_map("c")})
+    flux.repo.commit({"base/c.yaml": flux.config_map("c"), "demo/files/d.yaml": flux.config_map("d")})
+    flux.repo.commit({"demo/Chart.yaml": {"apiVersion": "v2", "name": "shop", "version": "1.2.3"}})
     flux.repo.commit({"shared/a.yaml": flux.config_map("a", colour="red"), "web/b.yaml": flux.config_map("b")})
     pinned = flux.repo.commit({"web/.sops.yaml": "creation_rules: []\n"})
     flux.repo.git("tag", "v1.0.0")
     include = [{"repository": {"name": "library"}, "fromPath": "shared", "toPath": "web/shared"}]
+    packaged = [{"alias": "repo", "kind": "HelmChart", "name": "demo"}]
+    of_chart = artifact("of-chart", "shop/files/**", revision="@repo")
+    flux.apply(
+        flux.resource("HelmChart", "demo", chart="./demo", sourceRef={"kind": "GitRepository", "name": "library"}),
+        flux.resource("ArtifactGenerator", "of-chart", sources=packaged, artifacts=[of_chart]),
+        from_artifact(flux, "of-chart"),
+    )
     abroad = [FLEET | {"namespace": "flux-system"}]
     flux.apply(
         flux.repository("library"),
@@ -90,6 +98,9 @@ def test_includes_are_followed_and_nothing_reaches_past_its_own_rights(flux, mon
     flux.repo.commit({"shared/a.yaml": flux.config_map("a", colour="blue")})
     flux.fetch("library")
     eventually(lambda: flux.get("ConfigMap", "a")["data"] == {"colour": "blue"})
+
+    assert flux.ready("Kustomization", "of-chart")["status"]["lastAppliedRevision"] == "1.2.3"
+    assert flux.get("ConfigMap", "d")
 
     flux.fails("ArtifactGenerator", "abroad", reason="AccessDenied")
     assert flux.get("ExternalArtifact", "abroad") is None

@@ -47,6 +47,7 @@ def test_each_source_has_the_files_and_the_revision_that_flux_gives_it(flux, too
     archives = {"charts/x/one.tgz": archive({"one/Chart.yaml": "1"}), "charts/two.tar.gz": archive({"two.yaml": "2"})}
     extras = dict.fromkeys((".gitignore", ".github/ci.yaml", "apps/.sops.yaml", "apps/logo.png", "apps-old/c"), "")
     extras["values/prod.yaml"] = FILES["values/prod.yaml"] + "size: ${SIZE}\nnone: null\non: 'on'\n"
+    extras |= {"demo/Chart.yaml": "{apiVersion: v2, name: shop, version: 1.2.3}", "demo/templates/a.yaml": "a: 1"}
     first = flux.repo.commit(FILES | archives | extras)
     flux.repo.git("tag", "--annotate", "--message=First", "v1.0.0")
     flux.repo.commit({"apps/web/.sourceignore": "test/\n"})
@@ -73,6 +74,8 @@ def test_each_source_has_the_files_and_the_revision_that_flux_gives_it(flux, too
     }
     artifacts = [{"name": f"made-{n}", "revision": "@repo", "copy": copies} for n, copies in enumerate(COPIES)]
     inputs = [{"alias": "repo", "kind": "GitRepository", "name": "whole"}]
+    inputs += [{"alias": "chart", "kind": "HelmChart", "name": "demo"}]
+    artifacts += [{"name": "of-chart", "revision": "@chart", "copy": [copy("shop/templates", alias="chart")]}]
     with (
         ObjectStore(tmp_path / "minio", tools) as store,
         flux_controllers.FluxControllers(flux.cluster.kubeconfig, tmp_path, NAMES),
@@ -82,6 +85,9 @@ def test_each_source_has_the_files_and_the_revision_that_flux_gives_it(flux, too
         metadata = {"name": "keys", "namespace": flux.namespace}
         flux.apply({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": KEYS})
         resources = [flux.repository(name, **spec) for name, spec in repositories.items()]
+        resources += [
+            flux.resource("HelmChart", "demo", chart="./demo", sourceRef={"kind": "GitRepository", "name": "whole"})
+        ]
         resources += [flux.resource("Bucket", "files", **bucket)]
         resources += [flux.resource("ArtifactGenerator", "split", sources=inputs, artifacts=artifacts)]
         flux.apply(*resources)
@@ -92,7 +98,7 @@ def test_each_source_has_the_files_and_the_revision_that_flux_gives_it(flux, too
         sources = Sources(tmp_path / "cache", connect(flux.installation.settings()), lambda: configured)
         flux.installation.running.callback(sources.keep_only, ())
 
-        names = [*(name for name in live if name[0] != "ArtifactGenerator")]
+        names = [name for name in live if name[0] in ("GitRepository", "Bucket")]
         names += [("ExternalArtifact", Key(flux.namespace, one["name"])) for one in artifacts]
         ours, theirs = set(), set()
         for kind, key in names:

@@ -142,6 +142,9 @@ class Copier:
         return values
 
     def _extract(self, archive: Place, to: str) -> None:
+        self._overwrite(Place(self.unpack(archive), ""), to)
+
+    def unpack(self, archive: Place) -> Artifact:
         if len(self.unpacked) >= _MOST_ARCHIVES:
             raise _over_limit(f"there are more archives than the limit of {_MOST_ARCHIVES}")
         content = archive.read()
@@ -151,7 +154,7 @@ class Copier:
         except SourceError as error:
             raise SourceError(f"{archive.path}: {error.message}", reason=error.reason) from None
         self.unpacked.append(files)
-        self._overwrite(Place(files, ""), to)
+        return files
 
     def _step(self, path: str) -> None:
         self._steps += 1

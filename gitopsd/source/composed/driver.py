@@ -6,7 +6,7 @@ names can be composed again, after a restart too. With one part, the id is that 
 
 import functools
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -18,6 +18,7 @@ from gitopsd.core.objects.identity import Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo, TreeEntry
 from gitopsd.core.spec.source import Source
+from gitopsd.source.archive import relative_path
 from gitopsd.source.composed.copying import Copier
 from gitopsd.source.composed.layout import Layout, Place
 from gitopsd.source.driver import HasHistory, SourceDriver
@@ -42,16 +43,27 @@ class Input(Protocol):
 
 
 class ComposedArtifact:
-    def __init__(self, source: Source, parts: Mapping[Key, Artifact], packs: Packs, memo: Memo | None = None) -> None:
-        """`parts` has the Source's own repository under its own key. The first part gives the subject and author."""
+    def __init__(
+        self,
+        source: Source,
+        parts: Mapping[Key, Artifact],
+        packs: Packs,
+        memo: Memo | None = None,
+        charts: Collection[Key] = (),
+    ) -> None:
+        """`parts` has the Source's own repository under its own key. The first part gives the subject and author.
+
+        The parts named in `charts` have one file, a packaged chart, and are copied from as if that were unpacked.
+        """
         assert source.spec.compose is not None
         self.parts = parts
         self.revision = replace(next(iter(parts.values())).revision, id=_id_of(list(parts.values())))
         layout = Layout(self.revision, parts.get(source.key))
         copier = Copier(layout, packs)
         keys = {one.alias: source.key_of(one) for one in source.spec.compose.sources}
+        files = {**parts, **{key: _unpacked_chart(parts[key], copier) for key in charts}}
         for copy in source.spec.compose.copies:
-            copier.copy(copy, parts[keys[copy.alias]])
+            copier.copy(copy, files[keys[copy.alias]])
         self._unpacked = copier.unpacked
         self._shown = without_ignored(layout, source.spec, memo)
 
@@ -155,7 +167,10 @@ class ComposedDriver:
             self.own.close()
 
     def _compose(self, *parts: Artifact) -> ComposedArtifact:
-        return ComposedArtifact(self._source, dict(zip(self._keys, parts, strict=True)), self._packs, self._memo)
+        charts = [one.source.key for one in self._inputs() if one.source.spec.chart]
+        return ComposedArtifact(
+            self._source, dict(zip(self._keys, parts, strict=True)), self._packs, self._memo, charts
+        )
 
     def _drivers(self) -> list[SourceDriver]:
         return ([self.own] if self.own else []) + [one.driver for one in self._inputs()]
@@ -163,6 +178,17 @@ class ComposedDriver:
     def _ids_in(self, revision: str) -> list[str] | None:
         ids = [unquote(part) for part in revision.split("+")] if len(self._keys) > 1 else [revision]
         return ids if len(ids) == len(self._keys) else None
+
+
+def _unpacked_chart(package: Artifact, copier: Copier) -> Artifact:
+    """Shows a chart in a directory of its name, as helm packs it. Our own packages call that directory otherwise."""
+    from gitopsd.source.helm.chart_driver import FILE, ChartRevision
+
+    files, shown = copier.unpack(Place(package, FILE)), Layout(package.revision)
+    if len(top := files.children("")) != 1:
+        return files
+    shown.put(relative_path(ChartRevision.parse(package.revision.id).chart.name) or top[0], Place(files, top[0]))
+    return shown
 
 
 def _id_of(parts: Sequence[Artifact]) -> str:

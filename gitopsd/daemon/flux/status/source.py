@@ -12,6 +12,7 @@ from gitopsd.core.syntax.oci import ORIGIN_REVISION
 from gitopsd.daemon.flux.status.common import Subject, condition, refused, with_conditions
 from gitopsd.runtime.sources import Sources
 from gitopsd.source.composed.driver import ComposedArtifact
+from gitopsd.source.helm.chart_driver import ChartRevision
 
 _FAILURES = {
     "GitRepository": "GitOperationFailed",
@@ -23,6 +24,8 @@ _REASONS = {Reason.AUTHENTICATION_FAILED: "AuthenticationFailed", Reason.VERIFIC
 
 def revision_text(source: Source, revision: RevisionInfo) -> str:
     """Spells a revision as Flux does, such as `main@sha1:HASH`."""
+    if source.spec.chart:
+        return ChartRevision.parse(revision.id).chart.version
     if source.spec.archive and revision.ref:
         return revision.ref
     ref, commit = source.spec.ref, revision.id.partition("+")[0]  # The commits of its includes follow.
