@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 
+from gitopsd.config.flux import generators
 from gitopsd.config.flux.in_place import InPlace
 from gitopsd.config.flux.installation import Flags
 from gitopsd.config.resources import Declared, Listing, Name, ResourceEntry, read_entry
@@ -33,7 +34,8 @@ def declared(obj: Json) -> Declared:
     labels = metadata.get("labels") or {}
     if APP_LABEL not in labels and (parent := _parent_in_flux(labels)):
         metadata["labels"] = labels | Owner(parent, "").labels()
-    return Declared.of({**obj, "metadata": metadata})
+    read = generators.declared_artifact if obj["kind"] == generators.ARTIFACT else Declared.of
+    return read({**obj, "metadata": metadata})
 
 
 def _parent_in_flux(labels: Mapping[str, str]) -> Key | None:

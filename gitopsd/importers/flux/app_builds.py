@@ -29,6 +29,7 @@ from gitopsd.runtime.pool import Pool
 from gitopsd.source.local import working_copy
 
 _STAND_INS = (ENCRYPTED, base64.b64decode(ENCRYPTED).decode())
+_RESOURCE_SET = ("fluxcd.controlplane.io", "ResourceSet")
 _ABSENT, _HIDDEN = "is not in these files", "is encrypted"
 
 
@@ -104,6 +105,8 @@ class AppBuilds:
             built.manifests.append(Manifest(item.body(), item.origin))
             if item.id.group_kind != SECRET and _is_encrypted(item.encoded):
                 built.unseen.append((item.id, f"{item.id} has encrypted values"))
+            if item.id.group_kind == _RESOURCE_SET:
+                built.unseen.append((item.id, f"what the Flux Operator makes of {item.id} is not built"))
 
     def _with_known_variables(self, app: App, artifact: Artifact, built: BuiltApp) -> App:
         """Returns the App with a `postBuild` that leaves each variable in place whose value is not known."""

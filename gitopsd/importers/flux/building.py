@@ -128,7 +128,8 @@ class _WholeWalk(CheckoutWalk):
     def _round(self, installation: FluxInstallation, found: list[Applied]) -> dict[Key, BuiltPath]:
         """Charts are rendered only once the Kustomizations have settled their values."""
         theirs = (one for one in installation.objects if (one.group, one.kind) in FLUX_KINDS)
-        resources = {(one.kind, one.key): declared(one.body) for one in theirs}
+        placed = ((one, one.body | {"metadata": one.body["metadata"] | one.key._asdict()}) for one in theirs)
+        resources = {(one.kind, one.key): declared(body) for one, body in placed}
         self._listing = self._in_place.listing(resources, installation.flags)
         self._configuration = with_resources(EMPTY, self._listing)
         directories = {flux.document_name(*name)[1]: self._root / path for name, path in self._directories.items()}
