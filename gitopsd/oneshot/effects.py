@@ -12,7 +12,7 @@ from gitopsd.core.reason import Reason
 from gitopsd.core.render.desired import DesiredSet
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import Action, AppStatus, ChangeSetEntry
-from gitopsd.oneshot.handed_down import secrets_in_child
+from gitopsd.oneshot.handed_down import secrets_in_child, secrets_in_config_map
 from gitopsd.oneshot.selection import SourceOverride
 from gitopsd.reconcile.removal import pruned_in
 from gitopsd.reconcile.resources import Resources, declared, followed_kinds
@@ -51,7 +51,7 @@ class Effects:
     definitions: set[ObjectId] = field(default_factory=set)
     """The Namespaces and CRDs that it creates."""
     secrets: dict[ObjectId, frozenset[str]] = field(default_factory=dict, repr=False)
-    """The secret values that each child has, or had."""
+    """The secret values that each child and ConfigMap has, and those that a child had."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -78,6 +78,9 @@ def effects_of(services: Services, app: App, plan: AppStatus, live: Resources, o
     for entry in data:
         if entry.id in desired.objects:
             effects.data[entry.id] = DataWrite(desired.objects[entry.id].body(), _removed_by(entry))
+    for object_id, item in desired.objects.items():
+        if item.sensitive and object_id.group_kind == CONFIG_MAP:
+            effects.secrets[object_id] = secrets_in_config_map(desired.secrets, item.body())
     for entry in children:
         if (child := desired.objects.get(entry.id)) is None:
             continue

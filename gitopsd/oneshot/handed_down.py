@@ -1,7 +1,7 @@
 """The secret values that the plan of one of Flux's resources must mask, although its own build would not find them.
 
-A parent may have put them into the resource. And the live objects may have the values of before the change, of which
-a cluster that Flux runs has no record.
+A parent may have put them into the resource, or into a ConfigMap that it reads. And the live objects may have the
+values of before the change, of which a cluster that Flux runs has no record.
 """
 
 import contextlib
@@ -16,16 +16,9 @@ from gitopsd.core.render.secret_values import secrets_within
 from gitopsd.core.spec.app import App
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 from gitopsd.kube.cluster_client import ClusterClient
+from gitopsd.reconcile.children import data_named_by
 from gitopsd.runtime.clusters.references import data_of, read_data_object
 from gitopsd.runtime.services import STATE_TIMEOUT
-
-
-def data_named_by(app: App) -> list[ObjectId]:
-    """The ConfigMaps and Secrets from which the App takes variables or values."""
-    post_build, helm = app.spec.post_build, app.spec.helm
-    variables = [(one.kind, one.name) for one in post_build.substitute_from] if post_build else []
-    values = [(one.kind, one.name) for one in helm.values_from] if helm else []
-    return [ObjectId("", kind, app.key.namespace, name) for kind, name in (*variables, *values)]
 
 
 def secrets_in_child(
@@ -36,6 +29,12 @@ def secrets_in_child(
     if live is not None and is_sensitive:
         found |= live_secrets({**body, "spec": live.spec}, body, was_sensitive=True)
     return found
+
+
+def secrets_in_config_map(secrets: frozenset[str], body: Json) -> frozenset[str]:
+    """Returns those of an App's secret values that its ConfigMap passes on to the Apps which read it."""
+    found = secrets_within(secrets, body)
+    return found | {StoredValue(part) for secret in found for part in _parts_of(secret) if not is_ordinary(part)}
 
 
 class LiveValues:
@@ -57,7 +56,11 @@ class LiveValues:
         with contextlib.suppress(GitopsdError):
             found = read_data_object(self._home.with_timeout(STATE_TIMEOUT), *secret[1:])
             for value in data_of(found).values() if found else ():
-                text = value.decode(errors="replace").strip()
-                yield from (text, text.replace("\n", ""))  # A variable loses its line breaks.
-                with contextlib.suppress(YamlError):
-                    yield from secrets_in([document.value for document in read_documents(value)])
+                yield from _parts_of(value.decode(errors="replace"))
+
+
+def _parts_of(text: str) -> Iterator[str]:
+    """Yields what a secret text becomes as a variable, which loses its line breaks, and as a chart's values."""
+    yield from (text.strip(), text.strip().replace("\n", ""))
+    with contextlib.suppress(YamlError):
+        yield from secrets_in([document.value for document in read_documents(text.encode(errors="replace"))])

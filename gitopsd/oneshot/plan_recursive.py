@@ -20,10 +20,11 @@ from gitopsd.core.status import WRITES, Action, AppStatus
 from gitopsd.oneshot import plan_flux, plan_removals
 from gitopsd.oneshot.effects import Effects, effects_of
 from gitopsd.oneshot.flux_names import apps_named
-from gitopsd.oneshot.handed_down import LiveValues, data_named_by
+from gitopsd.oneshot.handed_down import LiveValues
 from gitopsd.oneshot.runner import Runner
 from gitopsd.oneshot.selection import SourceOverride, expand
 from gitopsd.reconcile import finalize
+from gitopsd.reconcile.children import data_named_by
 from gitopsd.reconcile.removal import Foresight
 from gitopsd.reconcile.resources import ResourceReader, Resources
 from gitopsd.runtime.services import Services
@@ -207,7 +208,7 @@ class RecursivePlan:
             self._origin(key, self._services.configuration) for key in (app.source_key, app.chart_source_key) if key
         ]
         data = {one: self._effects.data[one] for one in self._data_of(app)}
-        return app.spec, sources, data, self._effects.secrets.get(resource_of(app))
+        return app.spec, sources, data, self._handed_to(app)
 
     def _differs(self, app: App) -> bool:
         was = self._before.apps.get(app.key)
@@ -237,10 +238,13 @@ class RecursivePlan:
 
     def _secrets_of(self, app: App) -> frozenset[str]:
         if not app.provenance.is_flux:
-            return frozenset()
+            return self._handed_to(app)
         line = (self._before.apps.get(key) for key in (app.key, *self._ancestors(app.key, self._before)))
-        former = self._live_values.named_by(filter(None, line))
-        return former | self._effects.secrets.get(resource_of(app), frozenset())
+        return self._live_values.named_by(filter(None, line)) | self._handed_to(app)
+
+    def _handed_to(self, app: App) -> frozenset[str]:
+        carriers = (resource_of(app), *data_named_by(app))
+        return frozenset(secret for one in carriers for secret in self._effects.secrets.get(one, ()))
 
     def _results(self) -> list[AppStatus]:
         removed = self._removed()

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet.configuration import FLUX_KINDS, Configuration, resource_of
-from gitopsd.core.objects.identity import APP_LABEL, APP_NAMESPACE_LABEL, Key, ObjectId
+from gitopsd.core.objects.identity import APP_LABEL, APP_NAMESPACE_LABEL, CONFIG_MAP, Key, ObjectId
 from gitopsd.core.release.sync_windows import frozen_until
 from gitopsd.core.render.desired import DesiredSet
 from gitopsd.core.render.secret_values import secrets_within, with_remembered
@@ -80,24 +80,32 @@ def is_dropped(
     return True
 
 
-def secrets_handed_down(services: Services, app: App) -> frozenset[str]:
-    """The secret values that the App's ancestors may have put into its Flux resource, as by a variable from a Secret.
+def data_named_by(app: App) -> list[ObjectId]:
+    """The ConfigMaps and Secrets from which the App takes variables or values."""
+    post_build, helm = app.spec.post_build, app.spec.helm
+    variables = [(one.kind, one.name) for one in post_build.substitute_from] if post_build else []
+    values = [(one.kind, one.name) for one in helm.values_from] if helm else []
+    return [ObjectId("", kind, app.key.namespace, name) for kind, name in (*variables, *values)]
 
-    An ancestor stores its digests only after it has applied the resource, so its build is asked too.
+
+def secrets_handed_down(services: Services, app: App) -> frozenset[str]:
+    """The secret values that ancestors have put into the App's Flux resource, or into a ConfigMap that it reads.
+
+    An ancestor stores its digests only after it has applied those, so its build is asked too.
     """
-    configuration, resource, seen = services.configuration, resource_of(app), {app.key}
-    found: set[str] = set()
-    while app.provenance.is_flux and (child := configuration.deployed.get(resource)) and child.parent not in seen:
+    configuration, seen, found = services.configuration, {app.key}, set[str]()
+    below: App | None = app if app.provenance.is_flux else None
+    while below and (child := configuration.deployed.get(resource_of(below))) and child.parent not in seen:
         seen.add(child.parent)
+        carriers = [resource_of(below), *(one for one in data_named_by(below) if one.group_kind == CONFIG_MAP)]
         inventory, cache = services.stored(child.parent).inventory, services.app_caches.get(child.parent)
         built = cache.renders.latest.built if cache is not None else None
-        if built is not None and isinstance(built.result, DesiredSet) and built.result.secrets:
-            found |= secrets_within(built.result.secrets, app.spec.model_dump(mode="json"))
-        if resource in inventory.records and inventory.records[resource].sensitive:
+        if built is not None and isinstance(desired := built.result, DesiredSet):
+            objects = filter(None, map(desired.objects.get, carriers))
+            found.update(*(secrets_within(desired.secrets, one.body()) for one in objects if one.sensitive))
+        if any(record.sensitive for record in filter(None, map(inventory.records.get, carriers))):
             found |= with_remembered(frozenset(), inventory.secret_digests, services.digest)
-        if (parent := configuration.every_app.get(child.parent)) is None:
-            break
-        resource = resource_of(parent)
+        below = configuration.every_app.get(child.parent)
     return frozenset(found)
 
 

@@ -49,12 +49,17 @@ def fleet(flux, colour="red", size="small", password="first-hush-1234", patched=
         flux, "shop", valuesFrom=[{"kind": "ConfigMap", "name": "values"}], values={"login": "u:${PASSWORD}"}
     )
     return {
-        "root/settings.yaml": [flux.config_map("settings", COLOUR=colour), secret(flux, "hush", PASSWORD=password)],
+        "root/settings.yaml": [
+            flux.config_map("settings", COLOUR=colour),
+            secret(flux, "hush", PASSWORD=password, TOKEN=f"{size}-hush-token"),
+        ],
         "root/team.yaml": flux.kustomization("team", postBuild=variables, patches=[patch]),
         "team/kustomization.yaml": {
             "namespace": flux.namespace,
             "resources": ["all.yaml"],
-            "configMapGenerator": [{"name": "values", "literals": [f"values.yaml=size: {size}"]}],
+            "configMapGenerator": [
+                {"name": "values", "literals": [f"values.yaml={{size: {size}, dsn: db/${{TOKEN}}}}"]}
+            ],
             "configurations": ["references.yaml"],
         },
         "team/references.yaml": {
@@ -70,7 +75,7 @@ def fleet(flux, colour="red", size="small", password="first-hush-1234", patched=
         ),
         "chart/templates/maps.yaml": [
             config_map("shop", {"size": "{{ .Values.size }}"}),
-            config_map("login", {"login": "{{ .Values.login }}"}),
+            config_map("login", {"login": "{{ .Values.login }}", "dsn": "{{ .Values.dsn }}"}),
         ],
     }
 
@@ -129,7 +134,9 @@ def test_a_change_is_followed_through_patches_variables_values_and_charts(flux, 
     assert fields(plans["shop.hr"], "shop") == {".data.size": ("small", "large")}
     assert fields(plans["shop.hr"], "extra") == {".data.small": ("d", None), ".data.large": (None, "d")}
     assert "while its version is 1.0.0" in plans["shop.hr"]["notes"][-1]
-    assert fields(plans["shop.hr"], "login") == {".data.login": ("*** (before)", "*** (after)")}
+    assert fields(plans["shop.hr"], "login") == dict.fromkeys(
+        (".data.login", ".data.dsn"), ("*** (before)", "*** (after)")
+    )
     assert changes(plans["new"]) == {
         "ConfigMap/fresh": "created",
         "Thing/thing": "created",

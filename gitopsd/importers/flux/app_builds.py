@@ -22,8 +22,8 @@ from gitopsd.core.spec.trust import with_inputs
 from gitopsd.core.text import listed
 from gitopsd.importers.flux.path_builds import ENCRYPTED, Plaintext, variables_in
 from gitopsd.oneshot.effects import DataWrite
-from gitopsd.oneshot.handed_down import data_named_by
 from gitopsd.oneshot.offline import Offline
+from gitopsd.reconcile.children import data_named_by
 from gitopsd.runtime.clusters.references import data_of
 from gitopsd.runtime.pool import Pool
 from gitopsd.source.local import working_copy

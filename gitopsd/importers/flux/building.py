@@ -28,7 +28,7 @@ from gitopsd.importers.flux.app_builds import AppBuilds, BuiltApp
 from gitopsd.importers.flux.checkout import CheckoutWalk, one_cluster
 from gitopsd.importers.flux.path_builds import Applied, BuiltPath
 from gitopsd.oneshot.flux_names import apps_named
-from gitopsd.oneshot.handed_down import data_named_by
+from gitopsd.reconcile.children import data_named_by
 from gitopsd.reconcile.resources import declared
 
 _DIRECTORY = Key("", "")
