@@ -151,3 +151,7 @@ def test_another_controllers_artifact_is_tracked_only_if_its_revision_has_a_dige
     artifact = flux("ExternalArtifact", "web", **{"status.artifact": published})
     entries = in_place(artifact, release(chartRef={"kind": "ExternalArtifact", "name": "web"}))
     assert entries["web.hr"].document.spec.chart.track_digest == tracked
+
+
+def test_an_interval_of_zero_is_the_default():
+    assert in_place(charts(interval="0s"))["charts.helm"].document.spec.interval == 60

@@ -15,10 +15,11 @@ from gitopsd.core.spec.common import Provenance
 from gitopsd.core.spec.source import Source
 from gitopsd.source.helm.chart_driver import FILE, ChartDriver
 from gitopsd.source.helm.index_driver import IndexDriver
-from tests.helm.charts import archive
+from tests.helm.charts import archive, chart
 from tests.helm.servers import BASIC, LOGIN, Index
 from tests.support import objects
 from tests.support.registry import OciRegistry
+from tests.support.repo import write_files
 
 
 def document(model, **spec):
@@ -30,7 +31,7 @@ def document(model, **spec):
 def drivers(tmp_path):
     """Opens a chart's driver, on an index that has just been fetched. `last` is the stored revision."""
 
-    def drivers(repository, last=None, is_polled=True, **chart):
+    def drivers(repository, last=None, is_polled=True, **fields):
         def read_secret(namespace, name, _timeout):
             return {("team", "login"): LOGIN}.get((namespace, name))
 
@@ -39,7 +40,7 @@ def drivers(tmp_path):
         index = SimpleNamespace(
             source=source, driver=driver, artifact=driver.fetch() if is_polled else None, error=None
         )
-        packaged = document(Source, chart={"sourceRef": {"name": "index"}, "name": "shop", **chart})
+        packaged = document(Source, chart={"sourceRef": {"name": "index"}, "name": "shop", **fields})
         return ChartDriver(packaged, tmp_path / "cache", read_secret, lambda: [index], lambda: last)
 
     return drivers
@@ -54,6 +55,20 @@ def test_a_version_that_is_published_again_is_taken_only_if_the_first_is_lost(dr
     assert drivers({"url": index.url}, first.revision.id).fetch().read(FILE) == original
     shutil.rmtree(tmp_path / "cache")
     assert drivers({"url": index.url}, first.revision.id).fetch().read(FILE) == index.files["/charts/shop-1.0.0.tgz"]
+
+
+def test_a_tag_that_is_pushed_again_is_taken_only_if_the_first_is_lost(registry, tmp_path):
+    def origin(last=None):
+        shutil.rmtree(tmp_path / "cache", ignore_errors=True)
+        return ChartDriver(source, tmp_path / "cache", lambda *_: None, list, lambda: last).fetch().revision.id
+
+    source = document(Source, chart={"repository": {"url": registry.url}, "name": "shop", "version": "1.0.0"})
+    first = registry.publish("1.0.0")
+    stored = origin()
+    second = registry.publish("1.0.0", files={"values.yaml": "again: true"})
+    assert origin(stored) == f"shop:1.0.0@{first}"
+    del registry.files[f"/v2/charts/shop/manifests/{first}"]
+    assert origin(stored) == f"shop:1.0.0@{second}"
 
 
 def test_a_lost_cache_is_mended_and_an_earlier_version_is_packaged_again(drivers, index, tmp_path):
@@ -91,19 +106,30 @@ def test_an_app_and_a_source_take_only_a_signed_chart(gitops, cluster, tools, tm
         gitops.sources = {"chart": {"chart": {"repository": {"url": url}, "name": "shop", "verify": verify}}}
         own = {"repo": url, "name": "shop", "digest": digest}
 
-        def sync(chart):
-            gitops.apps["web"] = {"defaultNamespace": gitops.namespace, "helm": {"chart": chart}}
+        def sync(place):
+            gitops.apps["web"] = {"defaultNamespace": gitops.namespace, "helm": {"chart": place}}
             gitops.save()
             return gitops.sync()
 
         sync(own).ok()  # The cache now has the chart, which must not stand in for a signature.
         cluster.create(objects.secret("signers", {"trusted.pub": key}, namespace=gitops.state_namespace))
         signed = (own | {"verify": verify}, {"sourceRef": {"name": "chart"}})
-        for chart in signed:
-            assert "it has no cosign signature" in sync(chart)["message"]
+        for place in signed:
+            assert "it has no cosign signature" in sync(place)["message"]
         registry.sign("charts/shop", digest, "trusted")
-        for chart in signed:
-            sync(chart).ok()
+        for place in signed:
+            sync(place).ok()
+
+
+def test_a_plan_packages_the_chart_of_a_working_copy(gitops):
+    gitops.repo.commit(chart("shop"))
+    gitops.sources["shop"] = {"chart": {"sourceRef": {"name": "fleet"}, "path": "shop", "buildMetadata": "a"}}
+    gitops.apps["web"] = {"defaultNamespace": gitops.namespace, "helm": {"chart": {"sourceRef": {"name": "shop"}}}}
+    gitops.save()
+    gitops.sync().ok()
+    write_files(gitops.directory / "copy", chart("shop", version="1.1.0"))
+    [change] = gitops.plan(local=gitops.directory / "copy").row("shop")["changes"]
+    assert (change["from"], change["to"]) == ("1.0.0+a", "1.1.0+a")
 
 
 CLOUD = {"url": "oci://registry.test/charts", "provider": "aws"}
@@ -124,7 +150,7 @@ def test_a_tenant_may_not_use_our_cloud_identity_for_charts(model, spec):
     assert "own identity is not for tenants" in trust.problem_with(tenants, {})
 
 
-def test_a_clouds_login_is_not_made_for_another_host(drivers, registry, tmp_path):
+def test_a_clouds_login_is_not_made_for_another_host(registry, tmp_path):
     source = document(Source, chart={"repository": {"url": registry.url, "provider": "aws"}, "name": "shop"})
     with pytest.raises(SourceError, match="aws"):
         ChartDriver(source, tmp_path, lambda *_: None, list, lambda: None).fetch()

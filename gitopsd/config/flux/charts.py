@@ -39,7 +39,7 @@ def repository_spec(repository: InputObject) -> Json | None:
     """Returns the spec of a HelmRepository's Source. A registry has no index, and so needs none."""
     if _is_registry(repository):
         return None
-    return repository.spec.pick("interval", "timeout", "suspend") | {"helmRepository": _access(repository)}
+    return _interval(repository) | repository.spec.pick("timeout", "suspend") | {"helmRepository": _access(repository)}
 
 
 def chart_spec(chart: InputObject, installation: FluxInstallation, link: Link) -> Json:
@@ -48,7 +48,7 @@ def chart_spec(chart: InputObject, installation: FluxInstallation, link: Link) -
     spec.pass_over("accessFrom")
     kind, key = reference.text("kind"), key_in(reference, chart.namespace)
     files = _values_files(chart)
-    source = spec.pick("interval", "suspend")
+    source = _interval(chart) | spec.pick("suspend")
     packaged = {
         "valuesFiles": files,
         "ignoreMissingValuesFiles": spec.flag("ignoreMissingValuesFiles") and bool(files),
@@ -153,7 +153,7 @@ def _inline(chart: InputObject, repository: InputObject, release: InputObject) -
     chart.spec.pass_over("accessFrom", "ignoreMissingValuesFiles", "interval")
     repository.spec.pass_over("timeout")
     # A registry has no index to poll: Flux asks it at the chart's interval.
-    interval = (chart if _is_registry(repository) else repository).spec.pick("interval")
+    interval = _interval(chart if _is_registry(repository) else repository)
     return {"repo": access.pop("url")} | named | access | interval
 
 
@@ -165,6 +165,11 @@ def _named(chart: InputObject, repository: InputObject) -> Json:
         raise UnmappableError("verify", f"only a registry has signatures, and the {repository.title} is none")
     verify = oci.verification(spec.child("verify"), chart) if "verify" in spec else None
     return {"name": spec.text("chart"), "version": "" if version == "*" else version, "verify": verify}
+
+
+def _interval(one: InputObject) -> Json:
+    """A client that is written in Go sends 0s for an interval that it leaves out."""
+    return {key: value for key, value in one.spec.pick("interval").items() if value != "0s"}
 
 
 def _values_files(chart: InputObject) -> list[str]:

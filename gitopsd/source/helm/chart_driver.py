@@ -7,7 +7,7 @@ to stay at the same chart after a restart, and to package it again for a rollbac
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -106,7 +106,7 @@ class ChartDriver:
         """Returns what the Source would stand at if its input had these files. A working copy is always packaged."""
         with _as_not_found(f"in the Source {self._input().source.key}: "):
             chart = self._changes(files).of(packaging.identity_at(files, self._spec.path or ""))
-        return (self._held(chart) if files.revision.id else None) or self._packaged(files)
+        return (self._held(chart, [Reason.NOT_FOUND]) if files.revision.id else None) or self._packaged(files)
 
     def fetch_revision(self, revision: str) -> PackedArtifact:
         if (known := self.cached(revision)) is not None:
@@ -135,22 +135,26 @@ class ChartDriver:
         # Where the version is known beforehand, one that we have needs no request. A signature is checked each time.
         with _as_not_found(f"the chart {request.name} from {request.repo}: "):
             version = choose_entry(entries, request.version)["version"] if entries else request.version
-        is_known = is_exact(version) and self._spec.verify is None
-        if is_known and (held := self._held(self._changes().of(Identity(request.name, version)))):
-            return held
+        if is_exact(version) and self._spec.verify is None:
+            standing = self._standing_at(self._changes().of(Identity(request.name, version)))
+            if standing and (known := self.cached(standing)):
+                return known
         newest = self._downloaded(request, entries)
-        return self._held(ChartRevision.parse(newest.revision.id).chart) or newest
+        # The repository has just answered, so one that fails now has lost the archive.
+        gone = (Reason.FETCH_FAILED, Reason.DIGEST_MISMATCH, Reason.VERIFICATION_FAILED)
+        return self._held(ChartRevision.parse(newest.revision.id).chart, gone) or newest
 
-    def _held(self, chart: Identity) -> PackedArtifact | None:
-        """Returns the revision that we stand at, if it is that chart and can still be had."""
+    def _standing_at(self, chart: Identity) -> str | None:
+        """Returns the revision that we stand at, if it is of that chart."""
         revision = self._current.revision.id if self._current else self._last_revision()
-        if not revision or ChartRevision.parse(revision).chart != chart:
-            return None
+        return revision if revision and ChartRevision.parse(revision).chart == chart else None
+
+    def _held(self, chart: Identity, gone: Collection[Reason]) -> PackedArtifact | None:
+        """Returns that revision's artifact, unless the cache has lost it and what it was made from is `gone` too."""
         try:
-            return self.fetch_revision(revision)
+            return self.fetch_revision(revision) if (revision := self._standing_at(chart)) else None
         except SourceError as error:
-            # The cache has lost it. Only if what it was made from is gone too does today's chart take its place.
-            if error.reason in (Reason.DIGEST_MISMATCH, Reason.NOT_FOUND, Reason.VERIFICATION_FAILED):
+            if error.reason in gone:
                 return None
             raise
 
