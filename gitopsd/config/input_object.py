@@ -1,6 +1,6 @@
 """Another tool's object, with a record of which of its fields were carried over, passed over or lost."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -192,7 +192,7 @@ class InputObject:
         """Why it needs no counterpart, if that is so. This is no loss."""
         self.unseen = ""
         """What the import could not look into, where it may lead to more objects."""
-        self.image_markers: Mapping[Location, str] = {}
+        self.image_markers: dict[Location, str] = {}
         """The policy of each field that a comment marks for image automation."""
 
     @property

@@ -30,7 +30,7 @@ def tagged(data: bytes) -> bytes:
     return _MARKED.sub(lambda match: b"%simagepolicy-%s-tag" % (match["lead"], match["policy"].hex().encode()), data)
 
 
-def markers_in(plain: Json, with_tags: Json) -> Markers:
+def markers_in(plain: Json, with_tags: Json) -> dict[Location, str]:
     """Returns an object's marked fields, given the same object as it came from the tagged files."""
     return dict(_tags(plain, with_tags, ()))
 

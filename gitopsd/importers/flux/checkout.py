@@ -173,7 +173,7 @@ class CheckoutWalk:
             body = body | {"metadata": body["metadata"] | {"labels": (body["metadata"].get("labels") or {}) | marks}}
         where = found.manifest.origin + (f" (through {found.parent})" if found.parent else "")
         obj = InputObject(body, where, self._default_namespace)
-        obj.image_markers = found.markers
+        obj.image_markers = dict(found.markers)
         return obj
 
     def _place_of(self, one: InputObject, installation: FluxInstallation) -> tuple[Artifact, str]:
