@@ -43,6 +43,10 @@ class FluxControllers:
             (home / "storage").mkdir(parents=True, exist_ok=True)
             environment = {"PATH": os.environ["PATH"], "HOME": str(home), "TMPDIR": str(home)}
             environment |= {"KUBECONFIG": str(self._kubeconfig), "RUNTIME_NAMESPACE": "flux-system"}
+            # Whatever host an artifact's URL names, it is asked for on loopback.
+            for server in ("source-controller", "source-watcher"):
+                variable = f"{server}_LOCALHOST".upper().replace("-", "_")
+                environment[variable] = self._storage_addresses.get(server, "127.0.0.1:1")
             command = ["unshare", "--map-root-user", "--mount", "sh", "-c", _AS_IN_A_POD, "sh", Path(_PEERS) / name]
             with (self._directory / f"{name}.log").open("ab") as log:
                 self.processes[name] = subprocess.Popen(
@@ -78,7 +82,7 @@ class FluxControllers:
             flags += [
                 f"--storage-path={home / 'storage'}",
                 f"--storage-addr={address}",
-                f"--storage-adv-addr={address}",
+                f"--storage-adv-addr={name}@{address}",  # Its users tell the two servers apart by that name.
             ]
         if name in ("kustomize-controller", "helm-controller"):
             flags.append("--feature-gates=ExternalArtifact=true")

@@ -82,6 +82,8 @@ class FluxController(StatusController):
         )
         if live is None or live.declared.uid != origin.uid or live.declared.is_deleting:
             raise StoppedError(f"its {origin.kind} is being deleted")
+        if live.is_suspended:  # The configuration has yet to show that.
+            raise StoppedError(f"its {origin.kind} is suspended", reason=Reason.SUSPENDED)
         try:
             self._resources.set_finalizer(home, live, is_wanted=True)
         except ApiError as error:

@@ -7,7 +7,7 @@ from gitopsd.core.objects.identity import Json
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec.source import Source
-from gitopsd.daemon.flux.status.common import Subject, condition, refused, with_conditions
+from gitopsd.daemon.flux.status.common import Subject, artifact_place, condition, refused, with_conditions
 from gitopsd.daemon.flux.status.source import revision_text
 from gitopsd.source.helm.chart_driver import FILE, ChartRevision, values_files_of
 
@@ -98,12 +98,11 @@ def _artifact_of(subject: Subject, source: Source) -> Artifact | None:
 
 
 def _entry(subject: Subject, revision: str, file: str, content: Json) -> Json:
-    """We serve no file, so there is no URL. While the revision is the one that Flux stored, its entry stays."""
-    place, known = subject.resource.id, subject.before.get("artifact") or {}
-    path = f"{place.kind.lower()}/{place.namespace}/{place.name}/{file}"
-    if (known.get("revision"), known.get("path")) == (revision, path):
+    """While the revision is the one that Flux stored, its entry stays."""
+    place, known = artifact_place(subject, file), subject.before.get("artifact") or {}
+    if (known.get("revision"), known.get("path")) == (revision, place["path"]):
         return known
-    return {"revision": revision, "lastUpdateTime": subject.now, "path": path, "url": ""} | content
+    return {"revision": revision, "lastUpdateTime": subject.now} | place | content
 
 
 def _status(

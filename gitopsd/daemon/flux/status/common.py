@@ -69,6 +69,17 @@ def refused(subject: Subject, ready: ReadyCondition) -> Json:
     return with_conditions(subject, condition("Stalled", True, reason, ready.message), failed, is_observed=True)
 
 
+def artifact_place(subject: Subject, file: str, server: str = "source-controller") -> Json:
+    """Returns the `path` and `url` at which Flux would serve a source's artifact. We serve none.
+
+    After a handback its controllers then find the file missing, as after any restart, and soon try again. With an
+    empty URL they would give up until their next interval.
+    """
+    place, namespace = subject.resource.id, subject.services.settings.flux_namespace
+    path = f"{place.kind.lower()}/{place.namespace}/{place.name}/{file}"
+    return {"path": path, "url": f"http://{server}.{namespace}.svc.cluster.local./{path}"}
+
+
 def inventory_entries(inventory: Inventory) -> list[Json]:
     """Lists an App's objects as `status.inventory` does.
 

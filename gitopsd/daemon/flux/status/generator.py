@@ -11,7 +11,7 @@ from gitopsd.core.syntax.oci import ORIGIN_REVISION
 from gitopsd.core.text import counted
 from gitopsd.daemon.controllers.status import TIMEOUT
 from gitopsd.daemon.flux.resources import FluxResource
-from gitopsd.daemon.flux.status.common import Subject, condition, refused, with_conditions
+from gitopsd.daemon.flux.status.common import Subject, artifact_place, condition, refused, with_conditions
 from gitopsd.daemon.flux.status.source import content_digest, origin_revision_of, revision_of
 from gitopsd.kube.client import Guard
 from gitopsd.kube.errors import ApiError
@@ -26,12 +26,11 @@ def artifact_status(subject: Subject) -> Json | None:
     sources = subject.services.sources
     if (state := sources.known(source.key)) is None or state.artifact is None:
         return None
-    digest, place = content_digest(state.artifact), subject.resource.id
+    digest = content_digest(state.artifact)
     artifact: Json = {
         "revision": revision_of(sources, source, state.artifact.revision.id),
         "digest": digest,
-        "path": f"externalartifact/{place.namespace}/{place.name}/{_file_name(digest)}",
-        "url": "",
+        **artifact_place(subject, _file_name(digest), "source-watcher"),
     }
     if origin := origin_revision_of(sources, source, state.artifact.revision.id):
         artifact["metadata"] = {ORIGIN_REVISION: origin}

@@ -9,7 +9,7 @@ from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo
 from gitopsd.core.spec.source import Source
 from gitopsd.core.syntax.oci import ORIGIN_REVISION
-from gitopsd.daemon.flux.status.common import Subject, condition, refused, with_conditions
+from gitopsd.daemon.flux.status.common import Subject, artifact_place, condition, refused, with_conditions
 from gitopsd.runtime.sources import Sources
 from gitopsd.source.composed.driver import ComposedArtifact
 from gitopsd.source.helm.chart_driver import ChartRevision
@@ -119,18 +119,16 @@ def status_of(subject: Subject) -> Json | None:
 
 
 def _artifact(subject: Subject, source: Source, artifact: Artifact) -> Json:
-    """We make no archive, so there is no URL. While the revision is the one that Flux stored, its entry stays."""
+    """While the revision is the one that Flux stored, its entry stays."""
     revision, known = revision_text(source, artifact.revision), subject.before.get("artifact") or {}
     # The cache does not say by which tag a commit was found.
     if known.get("revision") == revision or (
         source.spec.ref.semver and known.get("revision", "").endswith(f"@{revision}")
     ):
         return known
-    place = subject.resource.id
     return {
         "revision": revision,
         "digest": f"sha256:{hashlib.sha256(revision.encode()).hexdigest()}",
         "lastUpdateTime": subject.now,
-        "path": f"{place.kind.lower()}/{place.namespace}/{place.name}/{artifact.revision.id}.tar.gz",
-        "url": "",
+        **artifact_place(subject, f"{artifact.revision.id}.tar.gz"),
     }
