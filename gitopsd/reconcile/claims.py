@@ -188,6 +188,11 @@ class Claims:
         is_dropped = partial(children.is_dropped, services, configuration, leaving=leaving)
         for claim in self._finder.unbuildable():
             could_have_it = not is_dropped(resource_of(claim.app)) and could_apply(claim.app, object_id)
+            if could_have_it and self._at is None and claim.app.provenance.is_flux:
+                # Otherwise one release that never installed would keep every deleted resource from going.
+                child = configuration.deployed.get(resource := resource_of(claim.app))
+                parent = configuration.every_app.get(child.parent) if child else None
+                could_have_it = parent is not None and self._may_have_come_for(record, parent, resource)
             if could_have_it and self._may_have_gained(claim, record.left_after):
                 yield claim.app.key, claim.problem
         for resource, child in configuration.unusable_children.items():

@@ -106,3 +106,16 @@ def test_a_deletion_ends_when_the_account_that_would_prune_is_gone(flux):
 
     eventually(lambda: flux.get("Kustomization", "web") is None, 60)
     assert names_left(flux) == {"a"}
+
+
+def test_a_resource_that_never_built_does_not_keep_another_from_going(flux):
+    flux.repo.commit({"web/a.yaml": flux.config_map("a")})
+    flux.apply(flux.repository(), flux.kustomization("web"), flux.kustomization("broken", "nowhere"))
+    flux.daemon()
+    flux.ready("Kustomization", "web")
+    flux.fails("Kustomization", "broken")
+
+    flux.cluster.delete("Kustomization", "web", flux.namespace)
+
+    eventually(lambda: flux.get("Kustomization", "web") is None, 60)
+    assert not names_left(flux)
