@@ -109,30 +109,39 @@ def test_what_flux_decrypts_is_decrypted_and_no_value_is_shown(flux, key):
     assert "private.example" not in json.dumps(plan) and "in-quotes" not in json.dumps(plan)
 
 
-def test_without_a_secret_of_its_own_it_gets_the_controller_s_and_never_the_daemon_s_keys(flux, key, monkeypatch):
+def test_without_a_secret_of_its_own_it_gets_the_controller_s_and_a_tenant_never_the_daemon_s(flux, key, monkeypatch):
     monkeypatch.setenv("SOPS_AGE_KEY", key.private)
     definition = objects.crd("Sealed", f"{flux.namespace}.example.com")
     sealed = objects.custom_resource(definition, "a", namespace=flux.namespace)
     secret = key.encrypt("a.yaml", secret_text("a", flux.namespace, password="decrypted"), *ONLY_DATA)
     for_an_operator = key.encrypt("a.yaml", yaml.safe_dump(sealed), "--encrypted-regex", "^spec$")
-    flux.repo.commit({"web/a.yaml": secret, "operator/a.yaml": for_an_operator, "operator/crd.yaml": definition})
+    own = key.encrypt("a.yaml", secret_text("own", flux.namespace, password="decrypted"), *ONLY_DATA)
+    flux.repo.commit(
+        {"own/a.yaml": own, "web/a.yaml": secret, "operator/a.yaml": for_an_operator, "operator/crd.yaml": definition}
+    )
     flux.apply(
         objects.secret(flux.namespace, {"age.agekey": key.private}, namespace="flux-system"),
         flux.repository(),
-        flux.kustomization("web", **decrypting()),
+        flux.kustomization("tenant", "web", serviceAccountName="default", **decrypting()),
+        flux.kustomization("own", **decrypting()),
         flux.kustomization("elsewhere", "web", **decrypting(flux.namespace)),
         flux.kustomization("undecrypted", "web"),
         flux.kustomization("operator"),
     )
     flux.daemon()
 
-    assert "needs a secretRef" in flux.fails("Kustomization", "web", reason="BuildFailed")["message"]
+    assert "needs a secretRef" in flux.fails("Kustomization", "tenant", reason="BuildFailed")["message"]
+    flux.ready("Kustomization", "own")
     assert f"{flux.namespace}/{flux.namespace} does not exist" in flux.fails("Kustomization", "elsewhere")["message"]
     assert "has no `decryption`" in flux.fails("Kustomization", "undecrypted")["message"]
     flux.ready("Kustomization", "operator")
     assert flux.get("Sealed", "a")["spec"]["size"].startswith("ENC[")
     assert flux.get("Secret", "a") is None
 
+    account = f"--serviceaccount={flux.namespace}:default"
+    flux.cluster.kubectl(
+        "create", "rolebinding", "tenant", "--clusterrole=cluster-admin", account, "-n", flux.namespace
+    )
     flux.apply(controller(f"--sops-age-secret={flux.namespace}"))
     assert data_of(eventually(lambda: flux.get("Secret", "a"))) == {"password": "decrypted"}
 

@@ -41,10 +41,10 @@ def run_sops(title: str, ciphertext: bytes, form: str, rendering: Rendering) -> 
     if rendering.app.spec.decryption is None:
         raise BuildError(f"{title} is encrypted with SOPS, and the App has no `decryption`")
     failure, secret = f"{title} cannot be decrypted", key_secret(rendering)
-    if secret is None and rendering.app.provenance.is_flux:
-        raise BuildError(
-            f"{failure}: `decryption` needs a secretRef, since gitopsd's own keys are not for Flux's resources"
-        )
+    # One that impersonates nobody has all of our rights, and so could have our keys anyway.
+    if secret is None and rendering.app.provenance.is_flux and rendering.app.access.account:
+        why = "gitopsd's own keys are not for a resource that impersonates an account"
+        raise BuildError(f"{failure}: `decryption` needs a secretRef, since {why}")
     # Flux checks no checksum, since kustomize has edited the object by the time that it is decrypted.
     options = ["--ignore-mac"] if rendering.app.spec.dialect == "flux" else []
     options += ["--input-type", form, "--output-type", form]
