@@ -58,7 +58,8 @@ def test_each_path_that_was_not_looked_into_is_named(tmp_path):
     assert (result.unseen.keys(), result.lost, result.is_complete) == ({"elsewhere", "remote", "sealed"}, set(), False)
     assert "web" in result.names()
     assert not any("pruneGuard" in result.spec(name) for name in result.names())
-    assert imported(tmp_path / CLUSTER / "all.yaml").unseen.keys() == {"elsewhere", "remote", "sealed", "plain"}
+    from_a_file = imported(tmp_path / CLUSTER / "all.yaml")
+    assert from_a_file.is_complete and "unseen path" in from_a_file.text
 
 
 def test_other_objects_in_the_clusters_directory_need_a_kustomization_that_applies_them(tmp_path):

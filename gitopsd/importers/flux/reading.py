@@ -64,7 +64,9 @@ def read_installation(reader: ObjectReader) -> tuple[FluxInstallation, list[str]
     for one in installation.objects:
         if "sops" in one.body or "ENC[AES256_GCM," in json.dumps(one.body.get("spec")):
             one.refuse(IS_ENCRYPTED)
-    for one in installation.of_kind("Kustomization"):
+    # Whoever gives a file has chosen the objects. A note says that its paths were not looked into.
+    is_file = reader.path is not None and not reader.path.is_dir()
+    for one in () if is_file else installation.of_kind("Kustomization"):
         if one.key not in installation.contents and "kubeConfig" not in one.spec:
             one.unseen = one.unseen or _NO_INVENTORY
     return installation, unseen
