@@ -78,6 +78,12 @@ spec:
               path:
                 type: string
                 description: 'The directory to build, from the repository''s root. Default: `.`.'
+              dialect:
+                type: string
+                enum:
+                - gitopsd
+                - flux
+                description: 'With `flux`, files are read, decrypted, substituted and applied by the rules of Flux''s kustomize-controller. Default: `gitopsd`.'
               directory:
                 type: object
                 properties:
@@ -169,12 +175,26 @@ spec:
                       type: string
                     digest:
                       type: string
+                    merge:
+                      type: boolean
+                      description: 'Keep the name, or the tag and digest, of the kustomization''s own entry for this image, unless given here. Default: false.'
                 description: Other names, tags or digests for container images.
               components:
                 type: array
                 items:
                   type: string
                 description: Directories of kustomize components, relative to the path.
+              ignoreMissingComponents:
+                type: boolean
+                description: 'Leave out the components whose directories do not exist. Default: false.'
+              buildMetadata:
+                type: array
+                items:
+                  type: string
+                  enum:
+                  - originAnnotations
+                  - transformerAnnotations
+                description: The annotations with which kustomize says where each object came from, and what changed it.
               postBuild:
                 type: object
                 properties:
@@ -211,6 +231,12 @@ spec:
                     - fail
                     - empty
                     description: 'What a variable with neither a value nor a default does: fail the build, or count as empty. Default: `fail`.'
+                  substituteStrategy:
+                    type: string
+                    enum:
+                    - Always
+                    - WithVariables
+                    description: 'With `WithVariables`, nothing is replaced while there is no variable: not a default, and not `$$`. Default: `Always`.'
                 description: Variables to replace in the built objects.
               decryption:
                 type: object
@@ -232,6 +258,22 @@ spec:
                         maxLength: 253
                         description: In the referring document's namespace.
                     description: 'Default: gitopsd''s own identity.'
+                  sharedSecretRef:
+                    type: object
+                    required:
+                    - name
+                    - namespace
+                    properties:
+                      name:
+                        type: string
+                        pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
+                        maxLength: 253
+                        description: In the referring document's namespace.
+                      namespace:
+                        type: string
+                        pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                        maxLength: 63
+                    description: A Secret of any namespace, whose age keys are used. Not for tenants.
                 description: Decrypt the files that are encrypted with SOPS.
               kustomize:
                 type: object
@@ -328,6 +370,88 @@ spec:
                         optional:
                           type: boolean
                           description: 'Go on if the object or the key is missing. Default: false.'
+                        literal:
+                          type: boolean
+                          description: 'With targetPath: the value is text, whatever it looks like. Default: false.'
+                  valuesMerging:
+                    type: string
+                    enum:
+                    - layered
+                    - flux
+                    description: 'With `flux`, a targetPath reaches into the inline values, and its value is read wholly as by `helm --set`. Default: `layered`.'
+                  postRenderers:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        kustomize:
+                          type: object
+                          properties:
+                            patches:
+                              type: array
+                              items:
+                                type: object
+                                required:
+                                - patch
+                                properties:
+                                  patch:
+                                    type: string
+                                    description: A strategic merge patch or a JSON patch, as text.
+                                  target:
+                                    type: object
+                                    properties:
+                                      group:
+                                        type: string
+                                      version:
+                                        type: string
+                                      kind:
+                                        type: string
+                                      namespace:
+                                        type: string
+                                      name:
+                                        type: string
+                                      annotationSelector:
+                                        type: string
+                                      labelSelector:
+                                        type: string
+                            images:
+                              type: array
+                              items:
+                                type: object
+                                required:
+                                - name
+                                properties:
+                                  name:
+                                    type: string
+                                  newName:
+                                    type: string
+                                  newTag:
+                                    type: string
+                                  digest:
+                                    type: string
+                                  merge:
+                                    type: boolean
+                                    description: 'Keep the name, or the tag and digest, of the kustomization''s own entry for this image, unless given here. Default: false.'
+                        commonMetadata:
+                          type: object
+                          properties:
+                            labels:
+                              type: object
+                              additionalProperties:
+                                type: string
+                            annotations:
+                              type: object
+                              additionalProperties:
+                                type: string
+                          description: Labels and annotations that are added after those edits.
+                    description: Edits to what the templates render, one after the other. They leave crds/ alone.
+                  postRenderStrategy:
+                    type: string
+                    enum:
+                    - combined
+                    - separate
+                    - nohooks
+                    description: 'Whether postRenderers get the hooks with the other objects, in a run of their own, or not at all. Default: `combined`.'
                   skipCrds:
                     type: boolean
                     description: 'Leave out the chart''s crds/ directories. Default: false.'
@@ -337,6 +461,20 @@ spec:
                   chart:
                     type: object
                     properties:
+                      passCredentials:
+                        type: boolean
+                        description: 'Also send the login to other servers, where index.yaml says that a chart is. Default: false.'
+                      insecure:
+                        type: boolean
+                        description: 'Speak plain HTTP to a registry. Default: false.'
+                      provider:
+                        type: string
+                        enum:
+                        - generic
+                        - aws
+                        - azure
+                        - gcp
+                        description: 'Without a secretRef, log in to a registry with the Pod''s identity in this cloud. Not for tenants. Default: `generic`.'
                       repo:
                         type: string
                         description: An https://, http:// or oci:// chart repository.
@@ -392,6 +530,61 @@ spec:
                       path:
                         type: string
                         description: 'Default: `.`.'
+                      verify:
+                        type: object
+                        properties:
+                          provider:
+                            type: string
+                            enum:
+                            - cosign
+                            description: For an OCI artifact. It is the default there.
+                          secretRef:
+                            type: object
+                            required:
+                            - name
+                            properties:
+                              name:
+                                type: string
+                                pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
+                                maxLength: 253
+                                description: In the referring document's namespace.
+                            description: 'The trusted public keys, by the end of their names: .pub for cosign; .asc (OpenPGP) and .sshpub for Git.'
+                          matchOIDCIdentity:
+                            type: array
+                            maxItems: 20
+                            items:
+                              type: object
+                              required:
+                              - issuer
+                              - subject
+                              properties:
+                                issuer:
+                                  type: string
+                                  maxLength: 1024
+                                  description: A regular expression for the OIDC issuer. It may match any part, so anchor it.
+                                subject:
+                                  type: string
+                                  maxLength: 1024
+                                  description: Likewise, for the identity in the signing certificate.
+                            description: 'Instead of secretRef, for cosign''s keyless signatures: the signer must match one of these.'
+                          trustedRootSecretRef:
+                            type: object
+                            required:
+                            - name
+                            properties:
+                              name:
+                                type: string
+                                pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
+                                maxLength: 253
+                                description: In the referring document's namespace.
+                            description: 'With matchOIDCIdentity: the trusted_root.json of a private Sigstore. Default: the public one.'
+                        description: Take a chart from a registry only if it is signed.
+                      trackDigest:
+                        type: string
+                        enum:
+                        - Revision
+                        - Content
+                        description: 'With sourceRef: end the chart''s version in twelve digits of the Source''s revision, or of its files'' digest.'
                     description: A chart from elsewhere.
                   repositories:
                     type: array
@@ -400,9 +593,23 @@ spec:
                       required:
                       - url
                       properties:
+                        passCredentials:
+                          type: boolean
+                          description: 'Also send the login to other servers, where index.yaml says that a chart is. Default: false.'
+                        insecure:
+                          type: boolean
+                          description: 'Speak plain HTTP to a registry. Default: false.'
+                        provider:
+                          type: string
+                          enum:
+                          - generic
+                          - aws
+                          - azure
+                          - gcp
+                          description: 'Without a secretRef, log in to a registry with the Pod''s identity in this cloud. Not for tenants. Default: `generic`.'
                         url:
                           type: string
-                          description: An https://, http:// or oci:// chart repository. It covers the paths below it too.
+                          description: An https://, http:// or oci:// chart repository. In `helm.repositories`, it covers the paths below it too.
                         secretRef:
                           type: object
                           required:
@@ -435,6 +642,57 @@ spec:
                   test:
                     type: boolean
                     description: 'With release: run the chart''s tests after each install and upgrade. Default: false.'
+                  testFilters:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        name:
+                          type: string
+                          description: The name of a test's object.
+                        exclude:
+                          type: boolean
+                          description: 'Default: false.'
+                    description: 'With release: the tests to leave out and, if any entry is not an exclusion, the only ones to run.'
+                  testTimeout:
+                    type: string
+                    pattern: "^([0-9]*\\.?[0-9]+(ns|us|µs|ms|s|m|h))+$"
+                    description: 'With release: how long each test is waited for. Default: the App''s timeout.'
+                  driftDetection:
+                    type: string
+                    enum:
+                    - enabled
+                    - warn
+                    - disabled
+                    description: 'With release: whether drift is repaired, noted or left until the next upgrade, as in Flux.'
+                  driftExclusions:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        group:
+                          type: string
+                        version:
+                          type: string
+                        kind:
+                          type: string
+                        namespace:
+                          type: string
+                        name:
+                          type: string
+                        annotationSelector:
+                          type: string
+                        labelSelector:
+                          type: string
+                    description: 'With driftDetection: the objects whose drift is left until the next upgrade.'
+                  forceAt:
+                    type: string
+                    description: 'With release: a new text here makes an upgrade, although nothing else has changed.'
+                  resetAt:
+                    type: string
+                    description: 'With release: any change of this text gives a revision that has failed all of its tries again.'
                   storageNamespace:
                     type: string
                     pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
@@ -447,16 +705,25 @@ spec:
                   install:
                     type: object
                     properties:
-                      crds:
-                        type: string
-                        enum:
-                        - Skip
-                        - Create
-                        - CreateReplace
-                        description: 'What is done with the chart''s crds/ directories. Default: `Create`.'
                       disableHooks:
                         type: boolean
                         description: 'Default: false.'
+                      timeout:
+                        type: string
+                        pattern: "^([0-9]*\\.?[0-9]+(ns|us|µs|ms|s|m|h))+$"
+                        description: 'How long each hook, and then health, is waited for. Default: the App''s timeout.'
+                      disableWait:
+                        type: boolean
+                        description: 'Wait for no object''s health, even if the App does otherwise. Default: false.'
+                      disableWaitForJobs:
+                        type: boolean
+                        description: 'Wait for no Job, other than hooks. Default: false.'
+                      disableSchemaValidation:
+                        type: boolean
+                        description: 'Do not check the values against the chart''s values.schema.json. Default: false.'
+                      disableTakeOwnership:
+                        type: boolean
+                        description: 'Refuse an existing object that lacks the release''s marks. Default: false.'
                       strategy:
                         type: object
                         properties:
@@ -470,6 +737,13 @@ spec:
                             type: string
                             pattern: "^([0-9]*\\.?[0-9]+(ns|us|µs|ms|s|m|h))+$"
                             description: 'The pause before each such try. Default: `5m`.'
+                      crds:
+                        type: string
+                        enum:
+                        - Skip
+                        - Create
+                        - CreateReplace
+                        description: 'What is done with the chart''s crds/ directories. Default: `Create`.'
                       remediation:
                         type: object
                         properties:
@@ -486,22 +760,25 @@ spec:
                   upgrade:
                     type: object
                     properties:
-                      crds:
-                        type: string
-                        enum:
-                        - Skip
-                        - Create
-                        - CreateReplace
-                        description: 'What is done with the chart''s crds/ directories. Default: `Skip`.'
                       disableHooks:
                         type: boolean
                         description: 'Default: false.'
-                      force:
+                      timeout:
+                        type: string
+                        pattern: "^([0-9]*\\.?[0-9]+(ns|us|µs|ms|s|m|h))+$"
+                        description: 'How long each hook, and then health, is waited for. Default: the App''s timeout.'
+                      disableWait:
                         type: boolean
-                        description: 'Recreate an object whose immutable field the upgrade changes. Default: false.'
-                      cleanupOnFail:
+                        description: 'Wait for no object''s health, even if the App does otherwise. Default: false.'
+                      disableWaitForJobs:
                         type: boolean
-                        description: 'Delete the objects that a failed upgrade created. Default: false.'
+                        description: 'Wait for no Job, other than hooks. Default: false.'
+                      disableSchemaValidation:
+                        type: boolean
+                        description: 'Do not check the values against the chart''s values.schema.json. Default: false.'
+                      disableTakeOwnership:
+                        type: boolean
+                        description: 'Refuse an existing object that lacks the release''s marks. Default: false.'
                       strategy:
                         type: object
                         properties:
@@ -515,6 +792,22 @@ spec:
                             type: string
                             pattern: "^([0-9]*\\.?[0-9]+(ns|us|µs|ms|s|m|h))+$"
                             description: 'The pause before each such try. Default: `5m`.'
+                      crds:
+                        type: string
+                        enum:
+                        - Skip
+                        - Create
+                        - CreateReplace
+                        description: 'What is done with the chart''s crds/ directories. Default: `Skip`.'
+                      force:
+                        type: boolean
+                        description: 'Recreate an object whose immutable field the upgrade changes. Default: false.'
+                      cleanupOnFail:
+                        type: boolean
+                        description: 'Delete the objects that a failed upgrade created. Default: false.'
+                      preserveValues:
+                        type: boolean
+                        description: 'Start from the values and the defaults of the deployed revision, as `helm upgrade --reuse-values` does. Default: false.'
                       remediation:
                         type: object
                         properties:
@@ -540,7 +833,17 @@ spec:
                       disableHooks:
                         type: boolean
                         description: 'Default: false.'
-                    description: 'With release: the hooks of a rollback.'
+                      timeout:
+                        type: string
+                        pattern: "^([0-9]*\\.?[0-9]+(ns|us|µs|ms|s|m|h))+$"
+                        description: 'How long each hook, and then health, is waited for. Default: the App''s timeout.'
+                      disableWait:
+                        type: boolean
+                        description: 'Wait for no object''s health, even if the App does otherwise. Default: false.'
+                      disableWaitForJobs:
+                        type: boolean
+                        description: 'Wait for no Job, other than hooks. Default: false.'
+                    description: 'With release: the hooks and waits of a rollback.'
                   uninstall:
                     type: object
                     properties:
@@ -550,6 +853,17 @@ spec:
                       keepHistory:
                         type: boolean
                         description: 'Keep the release''s records, with the last one marked as uninstalled. Default: false.'
+                      timeout:
+                        type: string
+                        pattern: "^([0-9]*\\.?[0-9]+(ns|us|µs|ms|s|m|h))+$"
+                        description: 'How long each hook is waited for. Default: the App''s timeout.'
+                      deletionPropagation:
+                        type: string
+                        enum:
+                        - background
+                        - foreground
+                        - orphan
+                        description: 'What becomes of the objects that the deleted ones own, such as Pods. Default: `background`.'
                     description: 'With release: the hooks and records of an uninstall.'
                 description: A chart's release name and values, or a chart from elsewhere.
               interval:
@@ -627,6 +941,14 @@ spec:
                           type: string
                         name:
                           type: string
+                        labelSelector:
+                          type: string
+                          description: As for kubectl's -l, over the labels in the manifest.
+                        annotationSelector:
+                          type: string
+                        regex:
+                          type: boolean
+                          description: 'The group, version, kind, namespace and name are regular expressions, each for the whole value. Default: false.'
                       description: Selects objects. Each field is an exact value or a glob; one left out matches everything.
                     paths:
                       type: array
@@ -655,6 +977,14 @@ spec:
                           type: string
                         name:
                           type: string
+                        labelSelector:
+                          type: string
+                          description: As for kubectl's -l, over the labels in the manifest.
+                        annotationSelector:
+                          type: string
+                        regex:
+                          type: boolean
+                          description: 'The group, version, kind, namespace and name are regular expressions, each for the whole value. Default: false.'
                       description: Selects objects. Each field is an exact value or a glob; one left out matches everything.
                     paths:
                       type: array
@@ -721,6 +1051,12 @@ spec:
                       pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
                       maxLength: 63
                       description: Defaults to the referring document's namespace.
+                    readyExpr:
+                      type: string
+                      description: A CEL expression over `self` and `dep`. It decides in place of the usual check.
+                    alsoReady:
+                      type: boolean
+                      description: 'The usual check must pass as well as readyExpr. Default: false.'
                 description: Apps that must be ready before a new revision of this one is applied.
               wait:
                 type: boolean
@@ -751,13 +1087,13 @@ spec:
                   type: object
                   required:
                   - apiVersion
-                  - kind
                   - current
                   properties:
                     apiVersion:
                       type: string
                     kind:
                       type: string
+                      description: 'Default: every kind of the group that has no expressions of its own.'
                     current:
                       type: string
                     inProgress:
@@ -815,6 +1151,9 @@ spec:
                       key:
                         type: string
                         description: 'Default: `value`, or else `value.yaml`.'
+                  alwaysVerifyTls:
+                    type: boolean
+                    description: 'Disregard the kubeconfig''s insecure-skip-tls-verify. Default: false.'
                 description: Another cluster to deploy to.
           status:
             type: object

@@ -62,6 +62,23 @@ spec:
                 - alertmanager
                 - github
                 - gitlab
+                - gitea
+                - generic
+                - generic-hmac
+                - githubdispatch
+                - grafana
+                - opsgenie
+                - pagerduty
+                - discord
+                - googlechat
+                - lark
+                - matrix
+                - msteams
+                - rocket
+                - slack
+                - telegram
+                - webex
+                - zulip
                 description: What kind of receiver is at the address.
               address:
                 type: string
@@ -102,6 +119,91 @@ spec:
                 additionalProperties:
                   type: string
                 description: Sent along with everything.
+              eventSources:
+                type: array
+                minItems: 1
+                items:
+                  type: object
+                  required:
+                  - kind
+                  - name
+                  properties:
+                    kind:
+                      type: string
+                      description: One of Flux's kinds.
+                    name:
+                      type: string
+                      description: A name, or * for any.
+                    namespace:
+                      type: string
+                      pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                      maxLength: 63
+                      description: Defaults to the Notifier's namespace.
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                description: Sends the Events of these resources of Flux's, as Flux does, in place of the `events` of `apps`.
+              eventSeverity:
+                type: string
+                enum:
+                - info
+                - error
+                description: 'With error, only failures are sent. Default: `info`.'
+              inclusionList:
+                type: array
+                items:
+                  type: string
+                description: Regular expressions. If there are any, a message is sent only if one is found in it.
+              exclusionList:
+                type: array
+                items:
+                  type: string
+                description: Regular expressions. A message in which one is found is not sent.
+              suspend:
+                type: boolean
+                description: 'Default: false.'
+              channel:
+                type: string
+                description: A chat's channel or room, or PagerDuty's routing key.
+              username:
+                type: string
+                description: The name that a chat shows as the sender.
+              commitStatusExpr:
+                type: string
+                description: CEL that gives a commit status its name. It can read `event`, and the commitStatusVariables.
+              commitStatusVariables:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              timeout:
+                type: string
+                pattern: "^([0-9]*\\.?[0-9]+(ns|us|µs|ms|s|m|h))+$"
+                description: 'For each request. Default: `10s`.'
+              certSecretRef:
+                type: object
+                required:
+                - name
+                properties:
+                  name:
+                    type: string
+                    pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
+                    maxLength: 253
+                    description: In the referring document's namespace.
+                description: With the key ca.crt, the keys tls.crt and tls.key, or all three.
+              proxy:
+                type: string
+                description: A proxy's URL. One that holds a credential belongs in the Secret of proxySecretRef, which wins.
+              proxySecretRef:
+                type: object
+                required:
+                - name
+                properties:
+                  name:
+                    type: string
+                    pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
+                    maxLength: 253
+                    description: In the referring document's namespace.
+                description: With the key address, and perhaps username and password.
           status:
             type: object
             description: What gitopsd last found. It follows the kstatus conventions.

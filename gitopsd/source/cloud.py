@@ -181,7 +181,7 @@ def _own_host(provider: str, what: str, host: str) -> re.Match[str]:
 def _failure(provider: str, error: Exception, timeout: float) -> SourceError:
     """An SDK's own message may quote a reply or a key, so only the error's type and code are shown."""
     if isinstance(error, ImportError):
-        message = f"provider {provider} needs that cloud's SDK: pip install 'gitopsd[{provider}]'"
+        message = f"provider {provider} needs that cloud's SDK: install gitopsd with its extra '{provider}'"
         return SourceError(message, reason=Reason.PROGRAM_MISSING)
     if isinstance(error, TimeoutError):
         return SourceError(f"provider {provider} gave no login in {format_duration(timeout)}", reason=Reason.TIMEOUT)
