@@ -2,6 +2,7 @@
 
 import pytest
 
+from gitopsd.config.flux import releases
 from gitopsd.config.flux.in_place import InPlace
 from gitopsd.config.flux.installation import Flags
 from gitopsd.config.resources import Declared
@@ -14,7 +15,7 @@ IN_GIT = {"sourceRef": {"kind": "GitRepository", "name": "flux-system", "namespa
 FROM_REGISTRY = {"type": "oci", "url": "oci://registry.example.com/charts"}
 
 
-def in_place(*bodies, flags=()):
+def in_place(*bodies, flags=(), mapping=None):
     """Returns the entries by the name of their document. A resource has generation 3."""
     resources = {}
     for body in bodies:
@@ -22,7 +23,7 @@ def in_place(*bodies, flags=()):
         resources[body["kind"], Key(metadata["namespace"], metadata["name"])] = Declared.of(
             body | {"metadata": metadata}
         )
-    listing = InPlace().listing(resources, Flags(of_all=flags))
+    listing = (mapping or InPlace()).listing(resources, Flags(of_all=flags))
     return {key.name: entry for (_, key), entry in listing.entries.items()}
 
 
@@ -155,3 +156,43 @@ def test_another_controllers_artifact_is_tracked_only_if_its_revision_has_a_dige
 
 def test_an_interval_of_zero_is_the_default():
     assert in_place(charts(interval="0s"))["charts.helm"].document.spec.interval == 60
+
+
+def generator(artifact, **spec):
+    sources = [{"alias": "repo", "kind": "GitRepository", "name": "flux-system"}]
+    return flux("ArtifactGenerator", "charts", sources=sources, artifacts=[artifact], **spec)
+
+
+@pytest.mark.parametrize(("revision", "tracked"), [("", "Content"), ("@repo", "Revision")])
+def test_a_chart_may_come_from_an_artifact_of_a_path_pattern(revision, tracked):
+    each = {"name": "{app}", "revision": revision, "copy": [{"from": "@repo/charts/{app}/**", "to": "@artifact/"}]}
+    entries = in_place(
+        git(),
+        generator(each, pathPattern="@repo/charts/{app}"),
+        flux(
+            "ExternalArtifact", "web", labels={"app": "web"}, sourceRef={"kind": "ArtifactGenerator", "name": "charts"}
+        ),
+        release(chartRef={"kind": "ExternalArtifact", "name": "web"}),
+    )
+    assert entries["web.hr"].document.spec.chart.track_digest == tracked
+
+
+def test_disabling_a_generator_suspends_the_sources_that_it_already_has():
+    mapping, made = InPlace(), generator({"name": "web", "copy": [{"from": "@repo/web/**", "to": "@artifact/"}]})
+    before = in_place(git(), made, mapping=mapping)["web.artifact"]
+    made["metadata"]["annotations"] = {"reconcile.fluxcd.io/requestedAt": "now"}
+    assert in_place(git(), made, mapping=mapping)["web.artifact"] is before
+    made["metadata"]["annotations"] = {"source.extensions.fluxcd.io/reconcile": "disabled"}
+    assert in_place(git(), made, mapping=mapping)["web.artifact"].document.spec.suspend
+
+
+def test_a_bug_in_mapping_one_resource_stalls_no_other(monkeypatch):
+    monkeypatch.setattr(releases, "app_spec", lambda *_: {}["hunter2"])
+    entries = in_place(charts(), release())
+    assert entries["charts.helm"].has_document
+    assert entries["web.hr"].reason is Reason.INTERNAL_ERROR and "hunter2" not in entries["web.hr"].document
+
+
+def test_a_charts_path_starts_at_the_root_with_or_without_a_slash():
+    entries = in_place(git(), release(template=IN_GIT | {"chart": "/charts/web"}))
+    assert entries["flux-system-web.chart"].document.spec.chart.path == "charts/web"

@@ -121,3 +121,14 @@ def test_ignore_rules_select_by_pattern_label_and_annotation(gitops, cluster, na
 
     edited = [name for name in names if cluster.get("ConfigMap", name, namespace)["data"] == {"key": "edited"}]
     assert edited == ["web-1", "theirs"]
+
+
+def test_a_default_account_for_decryption_keeps_a_kustomization_from_our_own_identity():
+    flags = controller("--default-decryption-service-account=sops")
+    assert "spec.decryption: Flux logs in as the default" in mapped({"decryption": {"provider": "sops"}}, flags)
+    assert mapped({"decryption": {"provider": "sops", "secretRef": {"name": "own"}}}, flags).spec.decryption
+
+
+def test_the_last_mention_of_a_flag_counts_in_either_spelling():
+    flags = controller("--default-service-account", "first", "--default-service-account=last")
+    assert mapped({}, flags).spec.service_account_name == "last"

@@ -68,7 +68,7 @@ def test_no_other_host_gets_a_clouds_login(without_sdks, provider, host):
     ("provider", "host"), [("aws", "public.ecr.aws"), ("azure", "team.azurecr.io"), ("gcp", "eu.gcr.io")]
 )
 def test_a_missing_sdk_is_named(without_sdks, provider, host):
-    with pytest.raises(SourceError, match=re.escape(f"pip install 'gitopsd[{provider}]'")):
+    with pytest.raises(SourceError, match=f"install gitopsd with its extra '{provider}'"):
         cloud.registry_login(provider, host, 60)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
-from gitopsd.config.flux.installation import FluxInstallation
+from gitopsd.config.flux.installation import CONTROLLERS, FluxInstallation
 from gitopsd.config.input_object import Fields, InputObject, UnmappableError
 from gitopsd.config.tidying import is_valid_rule
 from gitopsd.core.objects.identity import Json, Key
@@ -29,7 +29,6 @@ _NEVER = "8760h"
 _BEYOND_AN_APP = re.compile(
     r"\b(dep|self)\b(?!\.metadata\.(labels|generation|namespace)\b|\.status\.(conditions|observedGeneration)\b)"
 )
-_CONTROLLERS = {"Kustomization": "kustomize-controller", "HelmRelease": "helm-controller"}
 
 
 def reference_to(key: Key, namespace: str) -> Json:
@@ -55,14 +54,14 @@ def common_fields(obj: InputObject, installation: FluxInstallation, controller: 
     secret = kube_config.child("secretRef").pick("name", "key")
     if "kubeConfig" in spec and not secret:
         raise UnmappableError("spec.kubeConfig: another cluster is reached only through a kubeconfig in a Secret")
-    default_accounts = installation.flag_values(controller, "--default-service-account")
+    default_account = installation.flag_value(controller, "--default-service-account")
     expressions = [
         rule.pick("apiVersion", "kind", "current", "inProgress", "failed") for rule in spec.children("healthCheckExprs")
     ]
     verifies = not installation.has_switch(controller, "--insecure-kubeconfig-tls")
     return spec.pick("suspend") | {
         "interval": interval(spec, "interval"),
-        "serviceAccountName": spec.take("serviceAccountName") or (default_accounts[-1] if default_accounts else None),
+        "serviceAccountName": spec.take("serviceAccountName") or default_account or None,
         "kubeConfig": {"secretRef": secret, "alwaysVerifyTls": verifies} if secret else None,
         "healthCheckExprs": expressions,
     }
@@ -84,7 +83,7 @@ def readiness(dependency: Fields, user: InputObject, installation: FluxInstallat
     if not installation.is_in_place and _BEYOND_AN_APP.search(expression):
         dependency.lose("readyExpr", "of an App, it can read only the labels, the generations and the conditions")
         return {}
-    is_additive = installation.has_feature(_CONTROLLERS[user.kind], "AdditiveCELDependencyCheck")
+    is_additive = installation.has_feature(CONTROLLERS[user.kind], "AdditiveCELDependencyCheck")
     return {"readyExpr": expression, "alsoReady": is_additive}
 
 

@@ -58,7 +58,7 @@ def chart_spec(chart: InputObject, installation: FluxInstallation, link: Link) -
         spec.pass_over("version", "verify")
         packaged |= {
             "sourceRef": link(kind, key, chart),
-            "path": posixpath.normpath(spec.text("chart")),
+            "path": posixpath.normpath(spec.text("chart").lstrip("/")),
             "reconcileStrategy": spec.text("reconcileStrategy", "ChartVersion"),
             "repositories": _logins_in(chart, installation),
             "allowRemote": ["*"],
@@ -183,12 +183,12 @@ def _tracked(chart: Chart, release: InputObject, installation: FluxInstallation,
         return None
     if chart.kind == "OCIRepository":
         return "Revision"
-    if (generator := generators.generator_of(chart.key, installation)) is None:
-        published = installation.find(chart.kind, chart.key)
-        archive = generators.artifact_spec(published, installation, link)["archive"] if published else {}
-        return "Revision" if ":" in archive.get("revision", "") else None
-    artifacts = generator.spec.raw["artifacts"]
-    if any(dig(artifact, "name") == chart.key.name and dig(artifact, "revision") for artifact in artifacts):
+    # An import may have only the generator.
+    artifact = installation.find(chart.kind, chart.key) or InputObject({"metadata": chart.key._asdict()})
+    spec = generators.artifact_spec(artifact, installation, link)
+    if "archive" in spec:
+        return "Revision" if ":" in spec["archive"].get("revision", "") else None
+    if spec["compose"]["revision"]:
         return "Revision"
     release.note("its chart's version ends in a digest of the artifact's files, where Flux took that of its archive")
     return "Content"

@@ -4,6 +4,7 @@ Unlike an import, this keeps the nesting: a Kustomization's App applies the Flux
 come through here themselves. A resource that would lose a field gets no document, and so is not reconciled.
 """
 
+import traceback
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -154,7 +155,7 @@ class InPlace:
             mapped = None if name in touched else known.get(name)
             if mapped is None or not (changed.isdisjoint(mapped.names) and changed_kinds.isdisjoint(mapped.kinds)):
                 lookups = _Lookups(resources, flags)
-                entry = _entry(name, declared, lookups, only_observes)
+                entry = _contained_entry(name, declared, lookups, only_observes)
                 mapped = _Mapped(entry, tuple(lookups.names), tuple(lookups.kinds))
             self._mapped[name], entry, ours = mapped, mapped.entry, flux.document_name(*name)
             if declared.is_deleting:
@@ -167,7 +168,20 @@ class InPlace:
 
 def _as_referred_to(declared: Declared | None) -> Declared | None:
     """A request to reconcile a source is no news to the thousand resources that use it."""
-    return declared and replace(declared, annotations={})
+    if declared is None:
+        return None
+    lasting = {key: text for key, text in declared.annotations.items() if not key.startswith("reconcile.fluxcd.io/")}
+    return replace(declared, annotations=lasting)
+
+
+def _contained_entry(name: Name, declared: Declared, lookups: _Lookups, only_observes: bool) -> ResourceEntry:
+    """A bug that one resource runs into stalls only that one. The error's own message might quote a secret value."""
+    try:
+        return _entry(name, declared, lookups, only_observes)
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        cause = f"gitopsd failed to read it: {type(error).__name__} in {place.name}, line {place.lineno}"
+        return ResourceEntry(declared, cause, _id_of(*name), Reason.INTERNAL_ERROR)
 
 
 def _entry(name: Name, declared: Declared, lookups: _Lookups, only_observes: bool) -> ResourceEntry:

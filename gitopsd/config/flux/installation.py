@@ -133,10 +133,17 @@ class FluxInstallation:
         return found[1:]
 
     def flag_values(self, controller: str, flag: str) -> list[str]:
-        """Returns the values that one of Flux's controllers is given for a flag."""
+        """Returns the values that one of Flux's controllers is given for a flag, in their order."""
         arguments = self.flags.given_to(controller)
-        joined = [word.partition("=")[2] for word in arguments if word.startswith(f"{flag}=")]
-        return joined + [value for word, value in pairwise(arguments) if word == flag]
+        return [
+            following if word == flag else word.partition("=")[2]
+            for word, following in pairwise((*arguments, ""))
+            if word.partition("=")[0] == flag
+        ]
+
+    def flag_value(self, controller: str, flag: str) -> str:
+        """Returns the last of those values, which is the one that counts, or "" if there is none."""
+        return "".join(self.flag_values(controller, flag)[-1:])
 
     def has_switch(self, controller: str, flag: str) -> bool:
         return bool(self.flags.switch(controller, flag))
@@ -155,7 +162,7 @@ class FluxInstallation:
 
     def version_of(self, controller: str) -> tuple[int, ...]:
         """Returns the version of the Flux that a controller belongs to, or () if that is not known."""
-        return tuple(map(int, re.findall(r"[0-9]{1,9}", "".join(self.flag_values(controller, VERSION_FLAG)[-1:]))))
+        return tuple(map(int, re.findall(r"[0-9]{1,9}", self.flag_value(controller, VERSION_FLAG))))
 
     def namespace_of(self, controller: str) -> str:
         return next(filter(None, self.flag_values(controller, NAMESPACE_FLAG)), BOOTSTRAP.namespace)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from gitopsd.config.flux import app_fields
 from gitopsd.config.flux.app_fields import Link
 from gitopsd.config.flux.installation import FluxInstallation, key_in
-from gitopsd.config.input_object import Fields, InputObject
+from gitopsd.config.input_object import Fields, InputObject, UnmappableError
 from gitopsd.core.fields.ownership.managers import HAND_TOOLS
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.spec.building import VARIABLE_NAME
@@ -90,9 +90,12 @@ def _post_build(post_build: Fields, *, is_strict: bool) -> Json | None:
 def _decryption(decryption: Fields, installation: FluxInstallation) -> Json | None:
     """Without a Secret of its own, a Kustomization gets the one that the controller has for all, if there is one."""
     mapped = app_fields.with_secret_ref(decryption, "provider")
-    shared = installation.flag_values(_CONTROLLER, "--sops-age-secret")
-    if mapped is not None and not mapped["secretRef"] and shared and shared[-1]:
-        mapped["sharedSecretRef"] = {"name": shared[-1], "namespace": installation.namespace_of(_CONTROLLER)}
+    if mapped is not None and not mapped["secretRef"]:
+        if shared := installation.flag_value(_CONTROLLER, "--sops-age-secret"):
+            mapped["sharedSecretRef"] = {"name": shared, "namespace": installation.namespace_of(_CONTROLLER)}
+        elif installation.flag_value(_CONTROLLER, "--default-decryption-service-account"):
+            why = "Flux logs in as the default ServiceAccount, not as itself, and sops cannot; give a secretRef"
+            raise UnmappableError("spec.decryption", why)
     if "serviceAccountName" in decryption:
         decryption.lose("serviceAccountName", "sops cannot log in as a ServiceAccount; put a login in the secretRef")
     return mapped

@@ -1,7 +1,7 @@
 """Maps OCIRepositories to Sources."""
 
 from gitopsd.config.flux.installation import FluxInstallation
-from gitopsd.config.flux.sources import public_url
+from gitopsd.config.flux.sources import check_cloud_identity, public_url
 from gitopsd.config.input_object import Fields, InputObject, UnmappableError
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.reason import Reason
@@ -22,13 +22,8 @@ def source_spec(repository: InputObject, installation: FluxInstallation) -> Json
         "verify": verification(spec.child("verify"), repository) if "verify" in spec else None,
         **{name: spec.child(name).pick("name") or None for name in _SECRETS},
     }
-    has_account = "serviceAccountName" in mapped or installation.flag_values(
-        "source-controller", "--default-service-account"
-    )
-    if mapped.get("provider", "generic") != "generic" and has_account and not mapped["secretRef"]:
-        # Without it, the Source would log in as gitopsd, and so with rights that the account may not have.
-        why = "only gitopsd's own cloud identity can be used, and not a ServiceAccount's"
-        raise UnmappableError("spec.provider", why, reason=Reason.UNSUPPORTED)
+    if mapped.get("provider", "generic") != "generic" and not mapped["secretRef"]:
+        check_cloud_identity(repository, installation)
     if not installation.is_in_place and not mapped.get("insecure") and is_nearby(host_of(url)):
         repository.note("Flux tries plain HTTP at such a host; if it has no TLS, set `insecure` in the Source")
     return mapped

@@ -34,7 +34,7 @@ def source_spec(repository: InputObject, installation: FluxInstallation, link: L
 
 def check_cloud_identity(source: InputObject, installation: FluxInstallation) -> None:
     """Raises UnmappableError where Flux would log in as a ServiceAccount, which may have fewer rights than we do."""
-    is_locked_down = installation.flag_values("source-controller", "--default-service-account")
+    is_locked_down = installation.flag_value("source-controller", "--default-service-account")
     if source.spec.text("serviceAccountName") or is_locked_down:
         raise UnmappableError(
             "spec.provider", "only gitopsd's own cloud identity can be used, and not a ServiceAccount's"
