@@ -314,12 +314,13 @@ class Sources:
         )
 
     def _last_good(self, source_state: SourceState) -> Artifact | None:
-        held = source_state.artifact
-        if held is not None and source_state.source.spec.verify is None and source_state.source.spec.compose is None:
+        held, source = source_state.artifact, source_state.source
+        inputs = filter(None, map(self._configured().get, source.input_keys))
+        if held is not None and not any(one.spec.can_withdraw for one in (source, *inputs)):
             return held
         with contextlib.suppress(GitopsdError):
             # The driver verifies it again, since the trusted keys, or who may use an input, may have changed.
-            commit = held.revision.id if held else self._last_commit(source_state.source)
+            commit = held.revision.id if held else self._last_commit(source)
             if commit and (found := source_state.driver.cached(commit)):
                 return held or found
         return None

@@ -39,6 +39,10 @@ def relative_path(name: str) -> str:
     return "/".join(parts)
 
 
+def over_limit(message: str) -> SourceError:
+    return SourceError(message, reason=Reason.LIMIT_EXCEEDED)
+
+
 class _Stream:
     """The unzipped bytes, as tarfile reads them. It moves only forwards, and never past `allowed`."""
 
@@ -56,8 +60,7 @@ class _Stream:
 
     def read(self, size: int) -> bytes:
         if size < 0 or self._position + size > self._allowed:
-            message = f"the archive has a header that is over the limit of {_MAX_HEADER_BYTES // 1024} KiB"
-            raise SourceError(message, reason=Reason.LIMIT_EXCEEDED)
+            raise over_limit(f"the archive has a header that is over the limit of {_MAX_HEADER_BYTES // 1024} KiB")
         self.last_read = self._unzipped.read(size)
         self._position += len(self.last_read)
         return self.last_read
@@ -78,11 +81,9 @@ def _members(stream: _Stream) -> Iterator[tuple[str, bytes | None]]:
         _check_type(member, path)
         count, size = count + 1, size + member.size
         if count > MAX_UNPACKED_FILES:
-            message = f"the archive has more than the limit of {MAX_UNPACKED_FILES:,} files"
-            raise SourceError(message, reason=Reason.LIMIT_EXCEEDED)
+            raise over_limit(f"the archive has more than the limit of {MAX_UNPACKED_FILES:,} files")
         if member.size > MAX_FILE_BYTES:
-            message = f"{path[:200]!r} is over the limit of {format_size(MAX_FILE_BYTES)}"
-            raise SourceError(message, reason=Reason.LIMIT_EXCEEDED)
+            raise over_limit(f"{path[:200]!r} is over the limit of {format_size(MAX_FILE_BYTES)}")
         if size > MAX_UNPACKED_BYTES:
             raise _too_large()
         if member.size < 0 or len(archive.pax_headers) > _MAX_GLOBAL_HEADERS:
@@ -118,5 +119,4 @@ def _damaged() -> SourceError:
 
 
 def _too_large() -> SourceError:
-    message = f"the archive unpacks to more than the limit of {format_size(MAX_UNPACKED_BYTES)}"
-    return SourceError(message, reason=Reason.LIMIT_EXCEEDED)
+    return over_limit(f"the archive unpacks to more than the limit of {format_size(MAX_UNPACKED_BYTES)}")

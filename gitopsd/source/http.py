@@ -128,11 +128,8 @@ class RepositoryClient:
         headers = {"Content-Type": "application/x-www-form-urlencoded"}
         return self._send("POST", url, headers, urlencode(form).encode(), limit)
 
-    def check_deadline(self) -> None:
-        """Lets long work inside `run` stop once the time is up."""
-        self._client.seconds_left()
-
     def seconds_left(self) -> float:
+        """Raises TimeoutError if there are none, which lets long work inside `run` stop."""
         return self._client.seconds_left()
 
     def _send(
@@ -145,7 +142,7 @@ class RepositoryClient:
                     method, url, headers, content=content, limit=limit, decode=decode, skip_error_body=True
                 )
             except TransferError:
-                self.check_deadline()  # A socket that timed out at the deadline is reported as a timeout.
+                self.seconds_left()  # A socket that timed out at the deadline is reported as a timeout.
                 raise
 
 

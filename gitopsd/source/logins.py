@@ -6,7 +6,7 @@ Each function takes the Secret's name for its errors, which are SourceErrors and
 import base64
 import json
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -23,6 +23,8 @@ _DOCKER_HUB = ("docker.io", "index.docker.io", "registry-1.docker.io")
 # Docker writes the version of the API after a host, as in https://index.docker.io/v1/.
 _WHOLE_HOST = ("", "v1", "v2")
 _OLDER_NAMES = {"ca.crt": "caFile", "tls.crt": "certFile", "tls.key": "keyFile"}
+ReadSecret = Callable[[str, str, float], Mapping[str, bytes] | None]
+"""Takes a namespace, a name and a timeout. Gives None for a Secret that does not exist, or raises ClusterError."""
 
 
 def password_login(data: Mapping[str, bytes]) -> Login | None:

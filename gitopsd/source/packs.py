@@ -4,7 +4,6 @@ A *pack* is one file in the cache: the contents end to end, then an index in JSO
 No path that a remote chose is ever a path on our disk. Contents stay on disk, and are checked as they are read.
 """
 
-import contextlib
 import copy
 import hashlib
 import json
@@ -12,7 +11,6 @@ import os
 import struct
 import tempfile
 import threading
-import time
 import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -28,14 +26,12 @@ from gitopsd.core.limits import (
     MIB,
     format_size,
 )
-from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import RevisionInfo, TreeEntry
-from gitopsd.source.archive import relative_path
+from gitopsd.source.archive import over_limit, relative_path
+from gitopsd.source.eviction import DRAFT_SUFFIX, evict
 
 MAX_CACHE_BYTES = 1024 * MIB
 """The most that packs take while no artifact reads from them."""
-_UNUSED_SECONDS = 30 * 24 * 3600
-_ABANDONED_SECONDS = 3600
 _MAX_PATH_LENGTH = 1024
 _TRAILER = struct.Struct(">32sQ")
 
@@ -51,15 +47,21 @@ _in_use_lock = threading.Lock()
 class Packs:
     """The packs of one `scope`, which no other scope can find. Threads and processes may share the directory.
 
-    The scope must hold whatever decides who may see the files, such as the Source's namespace and URL.
+    The scope must hold whatever decides who may see the files, such as the Source's namespace and URL. A key gives the
+    same artifact object for as long as anybody holds that.
     """
 
     def __init__(self, cache_dir: Path, *scope: object) -> None:
         self._directory = cache_dir.absolute() / "packs"
         self._scope = scope
+        self._given: weakref.WeakValueDictionary[str, PackedArtifact] = weakref.WeakValueDictionary()
+        self._last_found: PackedArtifact | None = None
+        """Is held so that a revision which is asked for again and again is not read again each time."""
 
     def find(self, key: str) -> "PackedArtifact | None":
         """Returns what was added under this key, unless the cache has lost it."""
+        if (given := self._given.get(key)) is not None:
+            return given if given.is_intact() else None
         path = self._path(key)
         try:
             with path.open("rb") as file:
@@ -74,7 +76,8 @@ class Packs:
             return None
         revision, index = json.loads(text)
         revision["annotations"] = tuple(map(tuple, revision["annotations"]))
-        return PackedArtifact(RevisionInfo(**revision), _Pack(path, index))
+        found = self._last_found = self._give(key, RevisionInfo(**revision), _Pack(path, index))
+        return found
 
     def add(self, key: str, revision: RevisionInfo, files: Files) -> "PackedArtifact":
         """Stores all of the files or none, one at a time. Raises SourceError for a bad path, or past a limit.
@@ -84,8 +87,10 @@ class Packs:
         path = self._path(key)
         try:
             self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._delete_unused()
-            descriptor, draft = tempfile.mkstemp(".part", dir=self._directory)
+            with _in_use_lock:
+                in_use = [pack.path for pack in _in_use]
+            evict(self._directory, MAX_CACHE_BYTES, in_use)
+            descriptor, draft = tempfile.mkstemp(DRAFT_SUFFIX, dir=self._directory)
             try:
                 with open(descriptor, "wb") as file:
                     index = _write_contents(files, file)
@@ -96,28 +101,16 @@ class Packs:
                 Path(draft).unlink(missing_ok=True)
         except OSError as error:
             raise SourceError(f"cannot write to the cache {self._directory}: {error.strerror}") from None
-        return PackedArtifact(revision, _Pack(path, index))
+        return self._give(key, revision, _Pack(path, index))
+
+    def _give(self, key: str, revision: RevisionInfo, pack: "_Pack") -> "PackedArtifact":
+        given = self._given.get(key)
+        if given is None or (given.revision, given._pack.layout) != (revision, pack.layout):
+            given = self._given[key] = PackedArtifact(revision, pack)
+        return given
 
     def _path(self, key: str) -> Path:
         return self._directory / f"{hashlib.sha256(ascii((self._scope, key)).encode()).hexdigest()}.pack"
-
-    def _delete_unused(self) -> None:
-        """Deletes the packs that were used longest ago, but none that this process reads from."""
-        with _in_use_lock:
-            held = {pack.path for pack in _in_use}
-        files, total = [], 0
-        for path in set(self._directory.iterdir()) - held:
-            with contextlib.suppress(FileNotFoundError):
-                status = path.stat()
-                files.append((time.time() - status.st_mtime, status.st_size, path))
-        for age, size, path in sorted(files):
-            total += size
-            if path.suffix == ".part":
-                is_expired = age > _ABANDONED_SECONDS
-            else:
-                is_expired = age > _UNUSED_SECONDS or total > MAX_CACHE_BYTES
-            if is_expired:
-                path.unlink(missing_ok=True)
 
 
 class _Pack:
@@ -140,6 +133,11 @@ class _Pack:
                 self.children[parent].append(child)
         with _in_use_lock:
             _in_use.add(self)
+
+    @property
+    def layout(self) -> object:
+        """Is equal for packs that have the same files in the same places."""
+        return self.entries[""], self.offsets
 
 
 class PackedArtifact:
@@ -191,21 +189,21 @@ def _write_contents(files: Files, pack: IO[bytes]) -> _Index:
         path = relative_path(name)
         if len(path) > _MAX_PATH_LENGTH or path.count("/") > MAX_DIRECTORY_DEPTH:
             limits = f"{_MAX_PATH_LENGTH} characters or {MAX_DIRECTORY_DEPTH} directories"
-            raise _over_limit(f"the path {path[:200]!r} has more than the limit of {limits}")
+            raise over_limit(f"the path {path[:200]!r} has more than the limit of {limits}")
         if content is None:
             _add_directory(index, path)
         else:
             if len(content) > MAX_FILE_BYTES:
-                raise _over_limit(f"{path!r} is over the limit of {format_size(MAX_FILE_BYTES)}")
+                raise over_limit(f"{path!r} is over the limit of {format_size(MAX_FILE_BYTES)}")
             if pack.tell() + len(content) > MAX_UNPACKED_BYTES:
-                raise _over_limit(f"its files come to more than the limit of {format_size(MAX_UNPACKED_BYTES)}")
+                raise over_limit(f"its files come to more than the limit of {format_size(MAX_UNPACKED_BYTES)}")
             if path in index and index[path] is None:
                 raise _clash(path)
             _add_directory(index, path.rpartition("/")[0])
             index[path] = hashlib.sha256(content).hexdigest(), len(content), pack.tell()
             pack.write(content)
         if len(index) - 1 > MAX_UNPACKED_FILES:
-            raise _over_limit(f"it has more than the limit of {MAX_UNPACKED_FILES:,} files and directories")
+            raise over_limit(f"it has more than the limit of {MAX_UNPACKED_FILES:,} files and directories")
     return index
 
 
@@ -219,7 +217,3 @@ def _add_directory(index: _Index, path: str) -> None:
 
 def _clash(path: str) -> SourceError:
     return SourceError(f"{path!r} is both a file and a directory")
-
-
-def _over_limit(message: str) -> SourceError:
-    return SourceError(message, reason=Reason.LIMIT_EXCEEDED)

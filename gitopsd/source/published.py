@@ -1,6 +1,5 @@
 """The driver for a Source with `archive`: a gzipped tar archive at a URL, which must have the given digest."""
 
-import functools
 import hashlib
 import io
 from pathlib import Path
@@ -15,8 +14,6 @@ from gitopsd.source.archive import read_archive
 from gitopsd.source.http import RepositoryClient, Tls, body_of
 from gitopsd.source.packs import PackedArtifact, Packs
 
-_ARTIFACTS_KEPT = 16
-
 
 class PublishedArchive:
     """Once the archive is cached, its server is not asked. Earlier ones stay in the cache, for rollbacks."""
@@ -26,7 +23,7 @@ class PublishedArchive:
         self._spec, archive = source.spec, source.spec.archive
         self._revision = RevisionInfo(archive.digest.removeprefix("sha256:"), archive.revision, ref=archive.revision)
         self._packs = Packs(cache_dir, *source.key, confinement_of(source), "archive")
-        self._found = functools.lru_cache(_ARTIFACTS_KEPT)(self._load)
+        self._current: PackedArtifact | None = None
 
     def fetch(self) -> Artifact:
         if found := self.cached(self._revision.id):
@@ -37,10 +34,10 @@ class PublishedArchive:
             content = client.run(lambda: body_of(client.get(url, limit=MAX_ARCHIVE_BYTES)))
             if hashlib.sha256(content).hexdigest() != self._revision.id:
                 raise SourceError(f"its digest is not sha256:{self._revision.id}", reason=Reason.VERIFICATION_FAILED)
-            added = self._packs.add(self._revision.id, self._revision, read_archive(io.BytesIO(content)))
+            self._current = self._packs.add(self._revision.id, self._revision, read_archive(io.BytesIO(content)))
         except SourceError as error:
             raise SourceError(f"cannot fetch the archive {url}: {error.message}", reason=error.reason) from None
-        return self.cached(self._revision.id) or added
+        return self._current
 
     def fetch_revision(self, revision: str) -> Artifact:
         revision = revision.removeprefix("sha256:")
@@ -51,17 +48,12 @@ class PublishedArchive:
         return found
 
     def cached(self, revision: str, /) -> Artifact | None:
-        try:
-            found = self._found(revision)
-        except KeyError:
-            return None
-        return found if found.is_intact() else None
+        found = self._packs.find(revision)
+        if found is None or revision != self._revision.id:
+            return found
+        if self._current is None:
+            self._current = found.named(self._revision)  # The spec may have named it otherwise since.
+        return self._current
 
     def close(self) -> None:
-        self._found.cache_clear()
-
-    def _load(self, revision: str) -> PackedArtifact:
-        """Raises KeyError for what the cache lacks, so that lru_cache does not remember that."""
-        if (found := self._packs.find(revision)) is None:
-            raise KeyError(revision)
-        return found.named(self._revision) if revision == self._revision.id else found
+        pass

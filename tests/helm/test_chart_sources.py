@@ -17,6 +17,7 @@ from gitopsd.source.helm.chart_driver import FILE, ChartDriver
 from gitopsd.source.helm.index_driver import IndexDriver
 from tests.helm.charts import archive, chart
 from tests.helm.servers import BASIC, LOGIN, Index
+from tests.source.sigstore import Key
 from tests.support import objects
 from tests.support.registry import OciRegistry
 from tests.support.repo import write_files
@@ -98,10 +99,9 @@ def test_a_login_follows_a_link_to_another_server_only_with_pass_credentials(dri
 
 
 def test_an_app_and_a_source_take_only_a_signed_chart(gitops, cluster, tools, tmp_path):
-    tools.need("cosign")
     (tmp_path / "shop.tgz").write_bytes(archive())
     with OciRegistry(tmp_path / "registry", tools) as registry:
-        digest, key = registry.push_chart(tmp_path / "shop.tgz"), registry.key_pair("trusted").decode()
+        digest, key = registry.push_chart(tmp_path / "shop.tgz"), Key()
         url, verify = registry.url("charts"), {"secretRef": {"name": "signers"}}
         gitops.sources = {"chart": {"chart": {"repository": {"url": url}, "name": "shop", "verify": verify}}}
         own = {"repo": url, "name": "shop", "digest": digest}
@@ -112,11 +112,11 @@ def test_an_app_and_a_source_take_only_a_signed_chart(gitops, cluster, tools, tm
             return gitops.sync()
 
         sync(own).ok()  # The cache now has the chart, which must not stand in for a signature.
-        cluster.create(objects.secret("signers", {"trusted.pub": key}, namespace=gitops.state_namespace))
+        cluster.create(objects.secret("signers", {"trusted.pub": key.pem.decode()}, namespace=gitops.state_namespace))
         signed = (own | {"verify": verify}, {"sourceRef": {"name": "chart"}})
         for place in signed:
             assert "it has no cosign signature" in sync(place)["message"]
-        registry.sign("charts/shop", digest, "trusted")
+        registry.push_layers("charts/shop", f"{digest.replace(':', '-')}.sig", key.layer(digest))
         for place in signed:
             sync(place).ok()
 

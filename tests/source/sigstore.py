@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 _ISSUER = x509.ObjectIdentifier("1.3.6.1.4.1.57264.1.1")
 _EMBEDDED_RECEIPTS = x509.ObjectIdentifier("1.3.6.1.4.1.11129.2.4.2")
+_SIGNATURE = "dev.cosignproject.cosign/signature"
 _SINCE = {"start": "2020-01-01T00:00:00Z"}
 _NAME = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "sigstore")])
 
@@ -37,14 +38,20 @@ def _sized(data, width=2):
     return len(data).to_bytes(width) + data
 
 
-class _Key:
+class Key:
     def __init__(self):
         self.private = ec.generate_private_key(ec.SECP256R1())
         self.public = self.private.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+        self.pem = self.private.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
         self.id = hashlib.sha256(self.public).digest()
 
     def sign(self, message):
         return self.private.sign(message, ec.ECDSA(hashes.SHA256()))
+
+    def layer(self, digest):
+        """Signs as cosign 2 does. Returns the layer's media type, content and annotations."""
+        payload = _canonical({"critical": {"image": {"docker-manifest-digest": digest}}})
+        return "application/vnd.dev.cosign.simplesigning.v1+json", payload, {_SIGNATURE: _b64(self.sign(payload))}
 
     def as_log(self):
         key = {"rawBytes": _b64(self.public), "keyDetails": "PKIX_ECDSA_P256_SHA_256", "validFor": _SINCE}
@@ -54,7 +61,7 @@ class _Key:
 
 class Sigstore:
     def __init__(self):
-        self._authority, self._certificate_log, self._log = _Key(), _Key(), _Key()
+        self._authority, self._certificate_log, self._log = Key(), Key(), Key()
         self._now = int(time.time()) - 3600  # As in life, a certificate has expired by the time that it is looked at.
         root = self._builder(self._authority, 86400).subject_name(_NAME)
         self._root = self._issue(root.add_extension(x509.BasicConstraints(True, None), critical=True))
@@ -70,26 +77,24 @@ class Sigstore:
         return json.dumps(root).encode()
 
     def layer(self, digest, issuer, subject):
-        """Signs as cosign 2 does. Returns the layer's media type, content and annotations."""
-        key = _Key()
+        """Signs as cosign 2 does, with a certificate and a receipt."""
+        key = Key()
         pem = self._certify(key, issuer, subject).public_bytes(Encoding.PEM)
-        payload = _canonical({"critical": {"image": {"docker-manifest-digest": digest}}})
-        signature = _b64(key.sign(payload))
+        media_type, payload, annotations = key.layer(digest)
         spec = {
             "data": {"hash": _sha256(payload)},
-            "signature": {"content": signature, "publicKey": {"content": _b64(pem)}},
+            "signature": {"content": annotations[_SIGNATURE], "publicKey": {"content": _b64(pem)}},
         }
         entry, promise = self._record("hashedrekord", spec)
-        annotations = {
-            "dev.cosignproject.cosign/signature": signature,
+        annotations |= {
             "dev.sigstore.cosign/certificate": pem.decode(),
             "dev.sigstore.cosign/bundle": json.dumps({"SignedEntryTimestamp": promise, "Payload": entry}),
         }
-        return "application/vnd.dev.cosign.simplesigning.v1+json", payload, annotations
+        return media_type, payload, annotations
 
     def bundle(self, digest, issuer, subject):
         """Signs as cosign 3 does. Returns the layer's media type and content."""
-        key, kind = _Key(), "application/vnd.in-toto+json"
+        key, kind = Key(), "application/vnd.in-toto+json"
         certificate = self._certify(key, issuer, subject)
         statement = {"_type": "https://in-toto.io/Statement/v1", "predicateType": "https://sigstore.dev/cosign/sign/v1"}
         payload = _canonical(statement | {"subject": [{"digest": {"sha256": digest[7:]}}], "predicate": {}})

@@ -13,7 +13,8 @@ from gitopsd.core.render.artifact import RevisionInfo
 from gitopsd.source import archive, packs
 from gitopsd.source.archive import read_archive
 from gitopsd.source.packs import Packs
-from tests.source.oci import member, zipped
+from tests.source.oci import Drivers, member, zipped
+from tests.support.file_server import FileServer
 
 REVISION = RevisionInfo("a" * 64, "subject", ref="v1", annotations=(("made", "today"),))
 
@@ -100,13 +101,13 @@ def test_a_pack_is_found_again_only_in_its_scope_and_is_mended_by_adding_it_agai
     whole = pack.read_bytes()
     for damaged in (b"", whole[:-1], whole.replace(b"a/one", b"a/two")):
         pack.write_bytes(damaged)
-        assert cache.find("key") is None
+        assert Packs(tmp_path, "team").find("key") is None
     for damage in (lambda: pack.write_bytes(whole.replace(b"content", b"altered")), lambda: shutil.rmtree(pack.parent)):
         damage()
         with pytest.raises(SourceError, match="the next fetch repairs that"):
             artifact.read("a/one")
         assert not artifact.is_intact()
-        cache.add("key", REVISION, files)
+        assert cache.add("key", REVISION, files) is artifact
         assert artifact.read("a/one") == b"content"
 
 
@@ -119,3 +120,16 @@ def test_a_full_cache_drops_the_packs_that_nothing_reads_from(tmp_path, monkeypa
 
     assert cache.find("dropped") is None
     assert (held.read("a"), cache.find("new").read("a")) == (b"1", b"3")
+
+
+def test_a_published_archive_is_downloaded_once_and_named_by_the_present_spec(tmp_path):
+    content, driver = zipped(member("a", b"1")), Drivers(tmp_path)
+    digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
+    with FileServer() as server:
+        url = f"{server.url}/fleet.tgz"
+        server.files["/fleet.tgz"] = content
+        first = driver(url, archive={"digest": digest, "revision": "v1"})
+        artifact = first.fetch()
+    assert first.fetch() is artifact
+    renamed = driver(url, archive={"digest": digest, "revision": "v2"}).fetch()
+    assert (renamed.revision.ref, renamed.read("a")) == ("v2", b"1")

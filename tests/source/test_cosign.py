@@ -6,7 +6,7 @@ import pytest
 
 from gitopsd.core.reason import Reason
 from tests.source.oci import Drivers, layer, refusal
-from tests.source.sigstore import Sigstore
+from tests.source.sigstore import Key, Sigstore
 from tests.support.registry import INDEX, MANIFEST, OciRegistry
 
 ISSUER, WORKFLOW = "https://ci.example.com", "https://git.example.com/ops/fleet/release.yaml@refs/heads/main"
@@ -61,15 +61,15 @@ def test_only_what_a_trusted_key_has_signed_is_given_out(registry, keys, driver,
     restarted = driver(registry.url(name), **spec)
     driver.secrets["keys"]["theirs.pub"] = keys["theirs"]
     assert restarted.cached(artifact.revision.id).read("a") == b"good"
-    driver.secrets["keys"] = {"new.pub": registry.key_pair(name)}
+    driver.secrets["keys"] = {"new.pub": Key().pem}
     assert [one.cached(artifact.revision.id) for one in (fleet, restarted)] == [None, None]
     assert "no trusted key has signed it" in objection(fleet.fetch_revision, good)
 
 
-def test_keys_that_cannot_be_used_verify_nothing(registry, keys, driver):
+def test_keys_that_cannot_be_used_verify_nothing(registry, driver):
     fleet = driver(registry.url("any"), verify={"secretRef": {"name": "keys"}})
     assert "the Secret keys does not exist" in objection(fleet.fetch)
-    driver.secrets["keys"] = {"ours.pem": keys["ours"]}
+    driver.secrets["keys"] = {"ours.pem": Key().pem}
     assert "has no key whose name ends in .pub" in objection(fleet.fetch)
     driver.secrets["keys"] = {"ours.pub": b"not a key"}
     assert "public key in PEM under ours.pub" in objection(fleet.fetch)

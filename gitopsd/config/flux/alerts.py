@@ -9,8 +9,9 @@ from gitopsd.config.flux.installation import FluxInstallation, key_in
 from gitopsd.config.input_object import InputObject, UnmappableError
 from gitopsd.core.objects.identity import Json, Key
 from gitopsd.core.reason import Reason
-from gitopsd.core.spec.notifier import FORGES, OWN_TYPES, NotifierType, check_address, check_pattern
+from gitopsd.core.spec.notifier import FORGES, OWN_TYPES, NotifierType, check_address
 from gitopsd.core.spec.receiver import ReceiverSpec, ReceiverType
+from gitopsd.core.syntax.go_regex import check_pattern
 
 _NAMED_AS_FLUX_DOES = "(event.involvedObject.kind + '/' + event.involvedObject.name + '/{}').lowerAscii()"
 _STILL_RUN_BY_FLUX = ("ImageRepository", "ImagePolicy", "ImageUpdateAutomation", "FluxInstance", "ResourceSet")

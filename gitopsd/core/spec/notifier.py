@@ -12,7 +12,7 @@ from gitopsd.core.objects.identity import Key
 from gitopsd.core.spec.app import Glob
 from gitopsd.core.spec.common import Document, Model, NamespaceName, Seconds, SecretReference, duration
 from gitopsd.core.syntax.cel import check_expression
-from gitopsd.core.syntax.go_regex import compiled
+from gitopsd.core.syntax.go_regex import check_pattern, compiled
 
 NotifierType = Literal[
     "webhook", "apprise", "alertmanager", "github", "gitlab", "gitea",
@@ -37,13 +37,6 @@ _OF_A_REPOSITORY = (*FORGES, "githubdispatch")
 _NEED_A_SECRET = (*_OF_A_REPOSITORY, "generic-hmac", "matrix", "opsgenie", "telegram", "webex", "zulip")
 _NEED_A_CHANNEL = ("matrix", "pagerduty", "telegram", "webex", "zulip")
 _SSH_URL = re.compile(r"ssh://(?:[^@/]+@)?([^/]+)/(.+)|[\w.-]+@([^:/]+):(.+)")
-
-
-def check_pattern(pattern: str) -> str:
-    compiled(pattern)
-    return pattern
-
-
 Pattern = Annotated[str, AfterValidator(check_pattern)]
 
 

@@ -1,21 +1,16 @@
 """The parts of a Source that only an OCI artifact has, and what `verify` may ask of cosign."""
 
-import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gitopsd.core.spec.common import Model, SecretReference
-from gitopsd.core.syntax.oci import compile_pattern
-
-
-def _pattern(text: str) -> str:
-    compile_pattern(text)
-    return text
+from gitopsd.core.syntax.go_regex import check_pattern
+from gitopsd.core.syntax.oci import is_digest
 
 
 def _digest(text: str) -> str:
-    if not re.fullmatch(r"sha256:[0-9a-f]{64}", text):
+    if not is_digest(text):
         raise ValueError("a digest is sha256: and 64 hexadecimal digits in lower case")
     return text
 
@@ -26,7 +21,7 @@ def _not_notation(provider: Any) -> Any:
     return provider
 
 
-Pattern = Annotated[str, Field(max_length=1024), AfterValidator(_pattern)]
+Pattern = Annotated[str, Field(max_length=1024), AfterValidator(check_pattern)]
 Digest = Annotated[str, AfterValidator(_digest)]
 
 

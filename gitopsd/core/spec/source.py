@@ -154,6 +154,11 @@ class SourceSpec(Model):
         return bool(self.url) and not (self.is_oci or self.is_bucket or self.archive)
 
     @property
+    def can_withdraw(self) -> bool:
+        """Whether a revision that was fetched can stop counting: its signer, or an input, may be taken away."""
+        return bool(self.verify or self.compose or (self.chart and self.chart.verify))
+
+    @property
     def remote(self) -> str:
         """The URL that is polled. It is empty for a Source that only follows others."""
         repository = self.helm_repository or (self.chart and self.chart.repository)

@@ -13,5 +13,10 @@ def compiled(pattern: str) -> Any:
     options.log_errors = False
     try:
         return re2.compile(pattern, options)
-    except re2.error:
-        raise ValueError(f"{pattern!r} is not a valid regular expression") from None
+    except (re2.error, UnicodeError):
+        raise ValueError(f"{pattern!r} is not a valid regular expression in RE2's syntax") from None
+
+
+def check_pattern(pattern: str) -> str:
+    compiled(pattern)
+    return pattern

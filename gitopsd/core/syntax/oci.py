@@ -1,10 +1,11 @@
 """The names in an OCI registry. The checks raise ValueError, and never quote a URL, which may hold a token."""
 
+import hashlib
 import ipaddress
 import re
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Iterable
 
+from gitopsd.core.syntax import go_regex
 from gitopsd.core.syntax.semver import newest
 
 CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
@@ -47,18 +48,12 @@ def is_nearby(host: str) -> bool:
         return name.endswith((".local", ".localhost"))
 
 
-@lru_cache(maxsize=256)
-def compile_pattern(pattern: str) -> Callable[[str], object]:
-    """Returns a search for a regular expression in Go's dialect, whose time grows only with the text's length."""
-    import re2
+def digest_of(data: bytes) -> str:
+    return f"sha256:{hashlib.sha256(data).hexdigest()}"
 
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        search: Callable[[str], object] = re2.compile(pattern, options).search
-    except (re2.error, UnicodeError):
-        raise ValueError("this is not a regular expression in RE2's syntax") from None
-    return search
+
+def is_digest(text: str) -> bool:
+    return re.fullmatch(r"sha256:[0-9a-f]{64}", text) is not None
 
 
 def newest_tag(tags: Iterable[str], constraint: str, pattern: str, media_type: str) -> str | None:
@@ -66,7 +61,7 @@ def newest_tag(tags: Iterable[str], constraint: str, pattern: str, media_type: s
 
     Helm writes the + of a chart's version as _, which counts only where `media_type` selects a chart.
     """
-    search, is_chart = compile_pattern(pattern), media_type == CHART_LAYER
+    search, is_chart = go_regex.compiled(pattern).search, media_type == CHART_LAYER
     wanted = (tag for tag in tags if is_tag(tag) and tag.count(".") >= 2 and search(tag))
     versions = {tag.replace("_", "+") if is_chart else tag: tag for tag in wanted}
     return versions.get(newest(versions, constraint) or "")

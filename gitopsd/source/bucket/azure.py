@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 from xml.etree import ElementTree
 
 from gitopsd.source import cloud
-from gitopsd.source.bucket.store import MAX_PAGE_BYTES, Listed, Login, get
+from gitopsd.source.bucket.store import MAX_PAGE_BYTES, Listed, NamedSecret, get
 from gitopsd.source.http import RepositoryClient
 from gitopsd.source.logins import unusable
 
@@ -19,7 +19,7 @@ _API_VERSION = "2021-12-02"
 
 class Azure:
     def __init__(
-        self, client: RepositoryClient, endpoint: str, bucket: str, login: Login | None, *, is_tenant: bool
+        self, client: RepositoryClient, endpoint: str, bucket: str, login: NamedSecret | None, *, is_tenant: bool
     ) -> None:
         self._client, self._container = client, f"{endpoint}/{bucket}"
         address, timeout = urlsplit(endpoint), client.seconds_left()
@@ -77,7 +77,7 @@ class Azure:
         return get(self._client, f"{url}?{text}" if text else url, headers, limit)
 
 
-def _principals_token(login: Login, timeout: float) -> str:
+def _principals_token(login: NamedSecret, timeout: float) -> str:
     def ask() -> tuple[str, float]:
         from azure.identity import CertificateCredential, ClientSecretCredential
 

@@ -1,6 +1,5 @@
 """Takes a bucket's objects to an artifact. As in Flux, an object's whole key is its path, with the prefix."""
 
-import functools
 import hashlib
 import threading
 from collections.abc import Iterator, Mapping
@@ -20,11 +19,11 @@ from gitopsd.core.spec.trust import confinement_of
 from gitopsd.core.syntax import ignore_rules
 from gitopsd.core.syntax.bucket_url import bucket_and_prefix
 from gitopsd.source import cloud
-from gitopsd.source.archive import relative_path
+from gitopsd.source.archive import over_limit, relative_path
 from gitopsd.source.bucket.azure import Azure
 from gitopsd.source.bucket.google import Google
 from gitopsd.source.bucket.s3 import S3, keys_in
-from gitopsd.source.bucket.store import GoneError, Listed, Login, Store
+from gitopsd.source.bucket.store import GoneError, Listed, NamedSecret, Store
 from gitopsd.source.git.credentials import ReadSecret
 from gitopsd.source.http import RepositoryClient, Tls, is_loopback, origin_of
 from gitopsd.source.logins import proxy_from, tls_from, unusable
@@ -36,7 +35,6 @@ _MOST_LISTED = 10 * MAX_UNPACKED_FILES
 """With the objects that are ignored."""
 _ATTEMPTS = 3
 _DOWNLOADS = 8
-_ARTIFACTS_KEPT = 16
 
 
 class _Current(NamedTuple):
@@ -49,17 +47,13 @@ class Bucket:
 
     def __init__(self, source: Source, cache_dir: Path, read_secret: ReadSecret) -> None:
         spec = self._spec = source.spec
-        self._namespace, self._is_tenant, self._read_secret = (
-            source.key.namespace,
-            source.provenance.is_tenant,
-            read_secret,
-        )
+        self._namespace, self._is_tenant = source.key.namespace, source.provenance.is_tenant
+        self._read_secret = read_secret
         self._bucket, self._prefix = bucket_and_prefix(spec.url)
         endpoint = spec.endpoint or _ENDPOINTS.get(spec.provider, "s3.amazonaws.com")
         self._endpoint = endpoint if "://" in endpoint else f"{'http' if spec.insecure else 'https'}://{endpoint}"
         # No Source is shown what another's login fetched.
         self._packs = Packs(cache_dir, *source.key, confinement_of(source), self._endpoint, self._bucket)
-        self._earlier = functools.lru_cache(_ARTIFACTS_KEPT)(self._load)
         self._fetching = threading.Lock()
         self._current: _Current | None = None
 
@@ -81,31 +75,18 @@ class Bucket:
         return artifact
 
     def cached(self, revision: str, /) -> Artifact | None:
-        current = self._current
-        try:
-            found = (
-                current.artifact if current and current.artifact.revision.id == revision else self._earlier(revision)
-            )
-        except KeyError:
-            return None
-        return found if found.is_intact() else None
+        return self._packs.find(revision)
 
     def close(self) -> None:
-        self._earlier.cache_clear()
+        pass
 
-    def _load(self, revision: str) -> PackedArtifact:
-        """Raises KeyError for what the cache lacks, so that lru_cache does not remember that."""
-        if (found := self._packs.find(revision)) is None:
-            raise KeyError(revision)
-        return found
-
-    def _secret(self, reference: SecretReference | None) -> Login | None:
+    def _secret(self, reference: SecretReference | None) -> NamedSecret | None:
         if reference is None:
             return None
         name = reference.name
         if (data := self._read_secret(self._namespace, name, self._spec.timeout)) is None:
             raise unusable(f"{self._namespace}/{name}", "does not exist")
-        return Login(f"{self._namespace}/{name}", data)
+        return NamedSecret(f"{self._namespace}/{name}", data)
 
     def _client(self) -> RepositoryClient:
         spec, origin = self._spec, origin_of(self._endpoint)
@@ -116,7 +97,7 @@ class Bucket:
         tls = tls_from(*certificates) if certificates else Tls(None, None)
         return RepositoryClient(self._endpoint, tls, spec.timeout, proxy_from(*proxy) if proxy else "")
 
-    def _store(self, client: RepositoryClient, login: Login | None) -> Store:
+    def _store(self, client: RepositoryClient, login: NamedSecret | None) -> Store:
         provider, place = self._spec.provider, (client, self._endpoint, self._bucket)
         if login is None and provider != "generic" and self._is_tenant:
             raise SourceError("a tenant may not use gitopsd's own identity", reason=Reason.AUTHENTICATION_FAILED)
@@ -127,7 +108,7 @@ class Bucket:
         keys = keys_in(login) if login else cloud.aws_keys(client.seconds_left()) if provider == "aws" else None
         return S3(*place, self._spec.region, keys)
 
-    def _fetch(self, client: RepositoryClient, login: Login | None) -> _Current:
+    def _fetch(self, client: RepositoryClient, login: NamedSecret | None) -> _Current:
         try:
             store = self._store(client, login)
             for _ in range(_ATTEMPTS):
@@ -158,29 +139,26 @@ class Bucket:
         objects, size = {}, 0
         for count, listed in enumerate(store.objects(self._prefix)):
             if count >= _MOST_LISTED:
-                raise _over_limit(f"it lists more than the limit of {_MOST_LISTED:,} objects; give it a prefix")
+                raise over_limit(f"it lists more than the limit of {_MOST_LISTED:,} objects; give it a prefix")
             if listed.key.endswith("/") or listed.key == _IGNORE_FILE or ignore_rules.excludes(rules, listed.key):
                 continue
             relative_path(listed.key)
             if not listed.etag:
                 raise SourceError(f"the server lists {listed.key[:200]!r} without an ETag")
             if not 0 <= listed.size <= MAX_FILE_BYTES:
-                raise _over_limit(f"{listed.key[:200]!r} is over the limit of {format_size(MAX_FILE_BYTES)}")
+                raise over_limit(f"{listed.key[:200]!r} is over the limit of {format_size(MAX_FILE_BYTES)}")
             objects[listed.key], size = listed, size + listed.size
             if size > MAX_UNPACKED_BYTES or len(objects) > MAX_UNPACKED_FILES:
                 limits = f"{MAX_UNPACKED_FILES:,} files or {format_size(MAX_UNPACKED_BYTES)}"
-                raise _over_limit(f"its objects come to more than the limit of {limits}")
+                raise over_limit(f"its objects come to more than the limit of {limits}")
         return dict(sorted(objects.items()))
 
     def _artifact_of(self, objects: Mapping[str, Listed], store: Store) -> PackedArtifact:
         """The revision is Flux's: a digest of each key and its ETag."""
         revision = hashlib.sha256("".join(f"{key} {one.etag}\n" for key, one in objects.items()).encode()).hexdigest()
-        current = self._current
-        if isinstance(found := self.cached(revision), PackedArtifact):
+        if found := self._packs.find(revision):
             return found
-        added = self._packs.add(revision, RevisionInfo(revision), self._contents(objects, store))
-        # Adding the same files again has mended the artifact that the Apps hold.
-        return current.artifact if current and current.artifact.revision.id == revision else added
+        return self._packs.add(revision, RevisionInfo(revision), self._contents(objects, store))
 
     def _contents(self, objects: Mapping[str, Listed], store: Store) -> Iterator[tuple[str, bytes]]:
         """Downloads only what the last revision lacks, a few objects at a time."""
@@ -198,7 +176,3 @@ class Bucket:
                 if number == len(objects) or len(batch) == 8 * _DOWNLOADS or sum(one.size for one in batch) > 8 * MIB:
                     yield from zip((one.key for one in batch), workers.map(content_of, batch), strict=True)
                     batch = []
-
-
-def _over_limit(message: str) -> SourceError:
-    return SourceError(message, reason=Reason.LIMIT_EXCEEDED)

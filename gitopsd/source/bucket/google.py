@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 import orjson
 
 from gitopsd.source import cloud
-from gitopsd.source.bucket.store import MAX_PAGE_BYTES, Listed, Login, get
+from gitopsd.source.bucket.store import MAX_PAGE_BYTES, Listed, NamedSecret, get
 from gitopsd.source.http import RepositoryClient
 from gitopsd.source.logins import unusable
 
@@ -15,7 +15,7 @@ _SCOPES = ("https://www.googleapis.com/auth/devstorage.read_only",)
 
 
 class Google:
-    def __init__(self, client: RepositoryClient, endpoint: str, bucket: str, login: Login | None) -> None:
+    def __init__(self, client: RepositoryClient, endpoint: str, bucket: str, login: NamedSecret | None) -> None:
         self._client, self._objects = client, f"{endpoint}/storage/v1/b/{bucket}/o"
         timeout = client.seconds_left()
         token = _accounts_token(login, timeout) if login else cloud.storage_token("gcp", endpoint, timeout)
@@ -41,7 +41,7 @@ class Google:
         return get(self._client, f"{self._objects}{path}?{urlencode(query)}", self._headers, limit)
 
 
-def _accounts_token(login: Login, timeout: float) -> str:
+def _accounts_token(login: NamedSecret, timeout: float) -> str:
     """Takes only a service account's key. Google's other kinds of credentials would read our files or run programs."""
     if not (key := login.data.get("serviceaccount")):
         raise unusable(login.name, "needs the key serviceaccount")

@@ -11,7 +11,7 @@ from minio import Minio
 
 from gitopsd.core.errors import SourceError
 from gitopsd.source import cloud
-from gitopsd.source.bucket.store import MAX_PAGE_BYTES, Listed, Login, get
+from gitopsd.source.bucket.store import MAX_PAGE_BYTES, Listed, NamedSecret, get
 from gitopsd.source.http import RepositoryClient
 from gitopsd.source.logins import unusable
 
@@ -51,7 +51,7 @@ class S3:
             del self._transport.call.limit
 
 
-def keys_in(login: Login) -> cloud.AwsKeys:
+def keys_in(login: NamedSecret) -> cloud.AwsKeys:
     if not (login.text("accesskey") and login.text("secretkey")):
         raise unusable(login.name, "needs the keys accesskey and secretkey")
     return cloud.AwsKeys(login.text("accesskey"), login.text("secretkey"), None)

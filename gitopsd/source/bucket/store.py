@@ -17,8 +17,8 @@ class Listed(NamedTuple):
     """What a download names to get exactly this content, where the ETag will not do."""
 
 
-class Login(NamedTuple):
-    """The Source's secretRef."""
+class NamedSecret(NamedTuple):
+    """A Secret's data, with its NAMESPACE/NAME for messages."""
 
     name: str
     data: Mapping[str, bytes]
@@ -27,7 +27,7 @@ class Login(NamedTuple):
         return self.data.get(key, b"").decode(errors="replace").strip()
 
     def __repr__(self) -> str:
-        return f"Login({self.name})"
+        return f"NamedSecret({self.name})"
 
 
 class GoneError(Exception):

@@ -9,14 +9,13 @@ from typing import Any
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.limits import MAX_BUILD_FILES, MAX_DIRECTORY_DEPTH, MAX_FILE_BYTES, format_size
-from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo
 from gitopsd.core.spec.composition import Copy
 from gitopsd.core.syntax import globs
 from gitopsd.core.syntax.yaml.document import YamlError
 from gitopsd.core.syntax.yaml.reader import read_documents
 from gitopsd.core.syntax.yaml.writer import write_as_go
-from gitopsd.source.archive import read_archive
+from gitopsd.source.archive import over_limit, read_archive
 from gitopsd.source.composed.layout import Layout, Place
 from gitopsd.source.packs import PackedArtifact, Packs
 from gitopsd.source.selection import below
@@ -129,7 +128,7 @@ class Copier:
         content = file.read()
         self._merged_bytes += len(content)
         if self._merged_bytes > MAX_FILE_BYTES:
-            raise _over_limit(f"the files to merge come to more than the limit of {format_size(MAX_FILE_BYTES)}")
+            raise over_limit(f"the files to merge come to more than the limit of {format_size(MAX_FILE_BYTES)}")
         values: dict[str, Any] = {}
         try:
             documents = read_documents(content)
@@ -146,7 +145,7 @@ class Copier:
 
     def unpack(self, archive: Place) -> Artifact:
         if len(self.unpacked) >= _MOST_ARCHIVES:
-            raise _over_limit(f"there are more archives than the limit of {_MOST_ARCHIVES}")
+            raise over_limit(f"there are more archives than the limit of {_MOST_ARCHIVES}")
         content = archive.read()
         key = hashlib.sha256(content).hexdigest()
         try:
@@ -160,7 +159,7 @@ class Copier:
         self._steps += 1
         if self._steps > MAX_BUILD_FILES or path.count("/") > MAX_DIRECTORY_DEPTH:
             limits = f"{MAX_BUILD_FILES:,} paths or {MAX_DIRECTORY_DEPTH} levels of directories"
-            raise _over_limit(f"the copies look at more than the limit of {limits}")
+            raise over_limit(f"the copies look at more than the limit of {limits}")
 
 
 def _is_excluded(copy: Copy, path: str, base: str) -> bool:
@@ -187,7 +186,3 @@ def _sorted(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _sorted(value[key]) for key in sorted(value)}
     return [_sorted(item) for item in value] if isinstance(value, list) else value
-
-
-def _over_limit(message: str) -> SourceError:
-    return SourceError(message, reason=Reason.LIMIT_EXCEEDED)

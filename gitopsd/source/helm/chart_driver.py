@@ -20,13 +20,17 @@ from gitopsd.core.render.artifact import Artifact, RevisionInfo
 from gitopsd.core.render.inputs import ChartRequest
 from gitopsd.core.spec.chart import ChartOptions, check_chart_name, check_chart_repository, place_of
 from gitopsd.core.spec.source import Source
+from gitopsd.core.spec.trust import confinement_of
 from gitopsd.core.syntax.kustomize_url import check_allowed
+from gitopsd.core.syntax.oci import digest_of
 from gitopsd.source.helm import fetch_chart
 from gitopsd.source.helm.index import choose_entry
-from gitopsd.source.helm.index_driver import IndexDriver, ReadSecret, entries_of, secrets_of
+from gitopsd.source.helm.index_driver import IndexDriver, entries_of, secrets_of
 from gitopsd.source.helm.listing import Entry
-from gitopsd.source.helm.store import Store, digest_of
+from gitopsd.source.helm.registry import verifier_for
+from gitopsd.source.helm.store import Store
 from gitopsd.source.helm.versions import is_exact
+from gitopsd.source.logins import ReadSecret
 from gitopsd.source.packs import PackedArtifact, Packs
 
 FILE = "chart.tgz"
@@ -91,7 +95,8 @@ class ChartDriver:
         self._inputs, self._last_revision = inputs, last_revision
         self._secrets = secrets_of(source, read_secret)
         self._downloads = Store(cache_dir, source.key.namespace)
-        self._packs = Packs(cache_dir, "chart", source.key.namespace, self._spec.identity)
+        self._packs = Packs(cache_dir, "chart", source.key.namespace, confinement_of(source), self._spec.identity)
+        self._verifier = verifier_for(self._request()[0], self._secrets, self._downloads) if self._spec.verify else None
         self._current: PackedArtifact | None = None
         self._dependencies: dict[ChartRequest, str] = {}
         """The digest of each dependency with an exact version, by which it is found again without its repository."""
@@ -106,7 +111,8 @@ class ChartDriver:
         """Returns what the Source would stand at if its input had these files. A working copy is always packaged."""
         with _as_not_found(f"in the Source {self._input().source.key}: "):
             chart = self._changes(files).of(packaging.identity_at(files, self._spec.path or ""))
-        return (self._held(chart, [Reason.NOT_FOUND]) if files.revision.id else None) or self._packaged(files)
+        gone = (Reason.NOT_FOUND, Reason.VERIFICATION_FAILED)
+        return (self._held(chart, gone) if files.revision.id else None) or self._packaged(files)
 
     def fetch_revision(self, revision: str) -> PackedArtifact:
         if (known := self.cached(revision)) is not None:
@@ -122,20 +128,26 @@ class ChartDriver:
             return self._downloaded(request._replace(version=version, digest=wanted.origin), entries)
 
     def cached(self, revision: str, /) -> PackedArtifact | None:
-        current = self._current
-        if current is not None and current.revision.id == revision and current.is_intact():
-            return current
-        return self._packs.find(revision)
+        """A package counts only while what it was made from is signed by one who is still trusted."""
+        found = self._packs.find(revision)
+        return found if found and self._is_trusted(ChartRevision.parse(revision).origin) else None
 
     def close(self) -> None:
         pass
 
+    def _is_trusted(self, origin: str) -> bool:
+        if verifier := self._verifier:
+            return verifier.is_verified(origin, verifier.signers(or_last_read=True))
+        if self._spec.path is None or not (parent := self._input()).source.spec.can_withdraw:
+            return True
+        return parent.driver.cached(origin) is not None
+
     def _from_repository(self) -> PackedArtifact:
         request, entries = self._request()
-        # Where the version is known beforehand, one that we have needs no request. A signature is checked each time.
+        # Where the version is known beforehand, one that we have needs no request.
         with _as_not_found(f"the chart {request.name} from {request.repo}: "):
             version = choose_entry(entries, request.version)["version"] if entries else request.version
-        if is_exact(version) and self._spec.verify is None:
+        if is_exact(version):
             standing = self._standing_at(self._changes().of(Identity(request.name, version)))
             if standing and (known := self.cached(standing)):
                 return known
@@ -150,7 +162,7 @@ class ChartDriver:
         return revision if revision and ChartRevision.parse(revision).chart == chart else None
 
     def _held(self, chart: Identity, gone: Collection[Reason]) -> PackedArtifact | None:
-        """Returns that revision's artifact, unless the cache has lost it and what it was made from is `gone` too."""
+        """Returns that revision's artifact, unless it has to be made again and that fails for a reason in `gone`."""
         try:
             return self.fetch_revision(revision) if (revision := self._standing_at(chart)) else None
         except SourceError as error:

@@ -8,9 +8,10 @@ from gitopsd.core.errors import SourceError
 from gitopsd.core.limits import MAX_FILE_BYTES, MIB
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import ChartRequest
+from gitopsd.core.syntax.oci import digest_of, is_digest
 from gitopsd.source.helm import registry
 from gitopsd.source.helm.listing import Entry, entries_in
-from gitopsd.source.helm.store import Store, digest_of, is_digest
+from gitopsd.source.helm.store import Store
 from gitopsd.source.helm.versions import best, choose, is_exact, version_of
 from gitopsd.source.http import Login, RepositoryClient, body_of, origin_of, resolved
 
@@ -38,7 +39,7 @@ def fetch(
         return request.digest, known
     if entries is None:
         listing = listing_of(request.repo, login, client)
-        entries = entries_in(listing, client.check_deadline, request.name).get(request.name)
+        entries = entries_in(listing, client.seconds_left, request.name).get(request.name)
     if not entries:
         raise SourceError("index.yaml lists no such chart")
     download = partial(_download, request, login, client, store)

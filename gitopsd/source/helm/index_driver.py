@@ -6,7 +6,7 @@ The index is read once for all charts. What they need of it stays on disk, as on
 import hashlib
 import json
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from gitopsd.core.errors import SourceError
@@ -14,15 +14,14 @@ from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo
 from gitopsd.core.render.inputs import ChartRequest
 from gitopsd.core.spec.source import Source
+from gitopsd.core.spec.trust import confinement_of
+from gitopsd.core.syntax.oci import digest_of
 from gitopsd.source.helm.access import SecretReader, with_access
 from gitopsd.source.helm.index import listing_of
 from gitopsd.source.helm.listing import Entry, entries_in
-from gitopsd.source.helm.store import digest_of
 from gitopsd.source.http import Login, RepositoryClient
+from gitopsd.source.logins import ReadSecret
 from gitopsd.source.packs import PackedArtifact, Packs
-
-ReadSecret = Callable[[str, str, float], Mapping[str, bytes] | None]
-"""Takes a namespace, a name and a timeout, and gives None for a Secret that does not exist."""
 
 
 def secrets_of(source: Source, read_secret: ReadSecret) -> SecretReader:
@@ -59,7 +58,7 @@ class IndexDriver:
         assert repository is not None
         self._request = ChartRequest(repository.url, "").through(repository)
         self._secrets, self._timeout = secrets_of(source, read_secret), source.spec.timeout
-        self._packs = Packs(cache_dir, "index", source.key.namespace, repository.url)
+        self._packs = Packs(cache_dir, "index", source.key.namespace, confinement_of(source), repository.url)
         self._current: PackedArtifact | None = None
         self._first_download = threading.Lock()
 
@@ -77,9 +76,6 @@ class IndexDriver:
             return self._current or self.fetch()
 
     def cached(self, revision: str, /) -> PackedArtifact | None:
-        current = self._current
-        if current is not None and current.revision.id == revision and current.is_intact():
-            return current
         return self._packs.find(revision)
 
     def close(self) -> None:
@@ -90,6 +86,6 @@ class IndexDriver:
         digest = digest_of(listing)
         if (known := self.cached(digest)) is not None:
             return known
-        charts = entries_in(listing, client.check_deadline)
+        charts = entries_in(listing, client.seconds_left)
         files = ((_file_of(name), json.dumps(entries).encode()) for name, entries in charts.items())
         return self._packs.add(digest, RevisionInfo(digest, "index.yaml"), files)

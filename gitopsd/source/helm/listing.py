@@ -38,7 +38,7 @@ _BRACKETS = {
 }
 
 
-def entries_in(listing: bytes, check_deadline: Callable[[], None], name: str | None = None) -> dict[str, list[Entry]]:
+def entries_in(listing: bytes, check_deadline: Callable[[], object], name: str | None = None) -> dict[str, list[Entry]]:
     """Returns the releases by their chart's name: those of one chart, or of all.
 
     Like Helm, tries JSON first. A YAML parser refuses some of it, such as an emoji written as a surrogate pair.
@@ -50,7 +50,7 @@ def entries_in(listing: bytes, check_deadline: Callable[[], None], name: str | N
 
 
 def _entries(
-    events: Iterable[yaml.Event], name: str | None, check_deadline: Callable[[], None]
+    events: Iterable[yaml.Event], name: str | None, check_deadline: Callable[[], object]
 ) -> dict[str, list[Entry]]:
     """Raises ValueError if the events are not those of an index."""
     entries: defaultdict[tuple[object, object], Entry] = defaultdict(dict)
@@ -73,7 +73,7 @@ def _entries(
 
 
 def _scalars(
-    events: Iterable[yaml.Event], check_deadline: Callable[[], None]
+    events: Iterable[yaml.Event], check_deadline: Callable[[], object]
 ) -> Iterator[tuple[list[str | int | None], str]]:
     """Yields each value as text, with its path. A null is an empty text."""
     path: list[str | int | None] = []  # None stands for a map whose next key has not been read yet.

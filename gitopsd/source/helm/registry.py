@@ -5,15 +5,20 @@ The tag may also name an image index, which lists the chart's manifest among oth
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.inputs import ChartRequest
+from gitopsd.core.syntax.oci import digest_of
 from gitopsd.source.helm.access import SecretReader
-from gitopsd.source.helm.store import Store, digest_of
+from gitopsd.source.helm.store import Store
 from gitopsd.source.helm.versions import choose_tag, is_exact
 from gitopsd.source.http import Login, RepositoryClient, body_of
 from gitopsd.source.oci.client import Registry, layer_digests, manifest_digests
+
+if TYPE_CHECKING:
+    from gitopsd.source.oci.cosign import Verifier
 
 _CHART_LAYERS = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip")
 _MAX_MANIFESTS = 100
@@ -28,14 +33,21 @@ def fetch(
         manifest = _manifest_at(request.digest, registry, store)
     else:
         manifest = _best_manifest(registry, request.version)
-    if (verify := request.settings.verify) is not None:
-        from gitopsd.source.oci.cosign import signers_of, verify_signature
-
-        verify_signature(registry, digest_of(manifest), signers_of(verify, read_secret), store.cache_dir)
+    if verifier := verifier_for(request, read_secret, store):
+        verifier.check(registry, digest_of(manifest), verifier.signers())
     layer = _chart_layer(manifest, lambda digest: _manifest_at(digest, registry, store))
     archive = store.obtain(layer, lambda: registry.blob(layer))
     store.add(manifest)  # With it, the chart is found by its digest while the registry is down.
     return digest_of(manifest), archive
+
+
+def verifier_for(request: ChartRequest, read_secret: SecretReader, store: Store) -> "Verifier | None":
+    """Returns None if the request asks for no signature, and then spares the process the cryptography library."""
+    if (verify := request.settings.verify) is None:
+        return None
+    from gitopsd.source.oci.cosign import Verifier
+
+    return Verifier(verify, read_secret, store.cache_dir, store.namespace, request.repo, request.name)
 
 
 def cached(digest: str, store: Store) -> Path | None:

@@ -1,35 +1,23 @@
 """The disk cache of charts. A file is named by its digest, which is checked when it is stored and on every use."""
 
-import contextlib
-import hashlib
 import os
-import re
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.limits import MIB
 from gitopsd.core.reason import Reason
+from gitopsd.core.syntax.oci import digest_of, is_digest
+from gitopsd.source.eviction import DRAFT_SUFFIX, evict
 
 MAX_CACHE_BYTES = 512 * MIB
-_UNUSED_SECONDS = 30 * 24 * 3600
-_ABANDONED_SECONDS = 3600
-
-
-def digest_of(data: bytes) -> str:
-    return f"sha256:{hashlib.sha256(data).hexdigest()}"
-
-
-def is_digest(text: str) -> bool:
-    return re.fullmatch(r"sha256:[0-9a-f]{64}", text) is not None
 
 
 class Store:
     def __init__(self, cache_dir: Path, namespace: str) -> None:
         """Each namespace has its own, since a chart that is found by its digest asks for no login."""
-        self.cache_dir = cache_dir
+        self.cache_dir, self.namespace = cache_dir, namespace
         self._directory = cache_dir / "charts" / namespace
 
     def find(self, digest: str) -> Path | None:
@@ -56,8 +44,8 @@ class Store:
         path = self._path(digest)
         try:
             self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._make_room(len(data))
-            with tempfile.NamedTemporaryFile(dir=self._directory, suffix=".part", delete=False) as file:
+            evict(self._directory, MAX_CACHE_BYTES - len(data))
+            with tempfile.NamedTemporaryFile(dir=self._directory, suffix=DRAFT_SUFFIX, delete=False) as file:
                 file.write(data)
             os.replace(file.name, path)
         except OSError as error:
@@ -68,19 +56,3 @@ class Store:
         if not is_digest(digest):
             raise SourceError("the repository gave a digest that is not SHA-256")
         return self._directory / digest.replace(":", "-")
-
-    def _make_room(self, needed: int) -> None:
-        """Deletes the least recently used files. Other threads and processes may be doing the same."""
-        files = []
-        for path in self._directory.iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                status = path.stat()
-                files.append((time.time() - status.st_mtime, status.st_size, path))
-        for age, size, path in sorted(files):
-            needed += size
-            if path.suffix == ".part":
-                is_expired = age > _ABANDONED_SECONDS
-            else:
-                is_expired = age > _UNUSED_SECONDS or needed > MAX_CACHE_BYTES
-            if is_expired:
-                path.unlink(missing_ok=True)

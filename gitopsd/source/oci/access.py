@@ -13,6 +13,7 @@ from gitopsd.source import cloud
 from gitopsd.source.http import Login, RepositoryClient, Tls
 from gitopsd.source.logins import (
     DOCKER_CONFIG,
+    ReadSecret,
     docker_logins,
     has_docker_config,
     password_login,
@@ -29,7 +30,7 @@ _Secret = Mapping[str, bytes]
 class ClusterReader(NamedTuple):
     """Each takes a namespace, a name and a timeout, gives None for what does not exist, and raises ClusterError."""
 
-    secret: Callable[[str, str, float], _Secret | None]
+    secret: ReadSecret
     pull_secrets: Callable[[str, str, float], Sequence[str] | None]
     """Gives the names in a ServiceAccount's imagePullSecrets."""
 

@@ -1,6 +1,5 @@
 """Pulls from an OCI registry, as the distribution specification describes it."""
 
-import hashlib
 import json
 import re
 from collections.abc import Callable, Mapping
@@ -11,7 +10,7 @@ from gitopsd.core.errors import SourceError
 from gitopsd.core.limits import MAX_FILE_BYTES, MIB
 from gitopsd.core.objects.identity import dig
 from gitopsd.core.reason import Reason
-from gitopsd.core.syntax.oci import is_tag
+from gitopsd.core.syntax.oci import digest_of, is_digest, is_tag
 from gitopsd.http_client import Response
 from gitopsd.source.http import (
     Login,
@@ -32,7 +31,6 @@ _DOCKER_TYPES = (
 )
 _ACCEPT_MANIFEST = {"Accept": ", ".join(_MANIFEST_TYPES + _DOCKER_TYPES)}
 _DOCKER_HUB = ("docker.io", "index.docker.io")
-_DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 _MAX_DOCUMENT_BYTES = 4 * MIB
 _MAX_PAGES = 1000
 
@@ -90,11 +88,11 @@ class Registry:
             f"/v2/{self._name}/manifests/{tag}",
             lambda url, authorization: self.client.head(url, authorization=authorization, headers=_ACCEPT_MANIFEST),
         )
-        if response.status == 200 and _DIGEST.fullmatch(digest := response.headers.get("Docker-Content-Digest", "")):
+        if response.status == 200 and is_digest(digest := response.headers.get("Docker-Content-Digest", "")):
             return digest
         if response.status not in (401, 429):
             response = self.manifest(tag)
-        return None if response.status == 404 else _digest_of(body_of(response))
+        return None if response.status == 404 else digest_of(body_of(response))
 
     def blob(self, digest: str, limit: int = MAX_FILE_BYTES) -> bytes:
         return _check(body_of(self._get(f"/v2/{self._name}/blobs/{_well_formed(digest)}", limit, {})), digest)
@@ -214,17 +212,13 @@ def parse_json(document: bytes) -> Any:
         raise SourceError("the server does not answer as an OCI registry does") from None
 
 
-def _digest_of(content: bytes) -> str:
-    return f"sha256:{hashlib.sha256(content).hexdigest()}"
-
-
 def _well_formed(digest: str) -> str:
-    if not _DIGEST.fullmatch(digest):
+    if not is_digest(digest):
         raise SourceError("the repository gave a digest that is not SHA-256")
     return digest
 
 
 def _check(content: bytes, expected: str) -> bytes:
-    if (digest := _digest_of(content)) != expected:
+    if (digest := digest_of(content)) != expected:
         raise SourceError(f"the download has the digest {digest}, not {expected}", reason=Reason.DIGEST_MISMATCH)
     return content

@@ -14,15 +14,19 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
-from gitopsd.core.errors import SourceError
+from gitopsd.core.errors import ClusterError, SourceError
 from gitopsd.core.reason import Reason
+from gitopsd.core.render.artifact import RevisionInfo
 from gitopsd.core.spec.oci import CosignVerify, OidcIdentity
 from gitopsd.source.oci import keyless
 from gitopsd.source.oci.client import Registry
 from gitopsd.source.oci.signatures import Signature, signatures_of
+from gitopsd.source.packs import Packs
 
 _TRUSTED_ROOT = "trusted_root.json"
 _PublicKey = ec.EllipticCurvePublicKey | rsa.RSAPublicKey | ed25519.Ed25519PublicKey
+_ReadSecret = Callable[[str], Mapping[str, bytes] | None]
+"""Gives the data of a Secret by its name, or None if there is none."""
 
 
 class Signer(NamedTuple):
@@ -38,9 +42,44 @@ class Signer(NamedTuple):
         return hashlib.sha256(ascii((self.key, identity, self.trusted_root)).encode()).hexdigest()
 
 
-def signers_of(verify: CosignVerify, read: Callable[[str], Mapping[str, bytes] | None]) -> list[Signer]:
-    """Returns whom `verify` trusts. `read` gives the data of a Secret by its name, or None if there is none."""
+class Verifier:
+    """Checks the digests of one repository. The disk cache remembers who was found to have signed which."""
 
+    def __init__(self, verify: CosignVerify, read_secret: _ReadSecret, cache_dir: Path, *scope: object) -> None:
+        """`scope` is as for `Packs`, and must name the repository."""
+        self._verify, self._read_secret, self._cache_dir = verify, read_secret, cache_dir
+        self._verdicts = Packs(cache_dir, "verified", *scope)
+        """Has an empty pack for each digest and signer that go together."""
+        self._last_signers: list[Signer] | None = None
+
+    def signers(self, *, or_last_read: bool = False) -> list[Signer]:
+        """Returns whom `verify` trusts now. With `or_last_read`, the previous ones serve if the API server is down."""
+        try:
+            signers = self._last_signers = _signers_of(self._verify, self._read_secret)
+        except ClusterError:
+            if not or_last_read or (last := self._last_signers) is None:
+                raise
+            return last
+        except SourceError:
+            self._last_signers = None
+            raise
+        return signers
+
+    def is_verified(self, digest: str, signers: Sequence[Signer]) -> bool:
+        """Asks only the cache."""
+        return any(self._verdicts.find(f"{digest} {signer.fingerprint}") for signer in signers)
+
+    def check(self, registry: Registry, digest: str, signers: Sequence[Signer]) -> None:
+        """Raises unless one of them signed the manifest or index with this digest. Call it inside the client's `run`.
+
+        What is then built must be fetched by that digest, since a tag may move meanwhile.
+        """
+        if not self.is_verified(digest, signers):
+            signer = _signer_of(registry, digest, signers, self._cache_dir)
+            self._verdicts.add(f"{digest} {signer.fingerprint}", RevisionInfo(digest), ())
+
+
+def _signers_of(verify: CosignVerify, read: _ReadSecret) -> list[Signer]:
     def data_of(name: str) -> Mapping[str, bytes]:
         if (data := read(name)) is None:
             raise _unverified(f"the Secret {name} does not exist")
@@ -61,11 +100,7 @@ def signers_of(verify: CosignVerify, read: Callable[[str], Mapping[str, bytes] |
     return [Signer(pem) for pem in keys.values()]
 
 
-def verify_signature(registry: Registry, digest: str, signers: Sequence[Signer], cache_dir: Path) -> Signer:
-    """Returns the one who signed the manifest or index with this digest, or raises. Call it inside the client's `run`.
-
-    What is then built must be fetched by that digest, since a tag may move meanwhile.
-    """
+def _signer_of(registry: Registry, digest: str, signers: Sequence[Signer], cache_dir: Path) -> Signer:
     cause = "it has no cosign signature"
     for signature in signatures_of(registry, digest):
         for signer in signers:

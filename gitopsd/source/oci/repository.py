@@ -8,25 +8,26 @@ import functools
 import io
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from gitopsd.core.errors import ClusterError, SourceError
+from gitopsd.core.errors import SourceError
 from gitopsd.core.limits import MAX_ARCHIVE_BYTES, format_size
 from gitopsd.core.objects.identity import dig
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo
 from gitopsd.core.spec.oci import LayerSelector
 from gitopsd.core.spec.source import Source
+from gitopsd.core.spec.trust import confinement_of
 from gitopsd.core.syntax.oci import ORIGIN_REVISION, is_tag, newest_tag
 from gitopsd.source.archive import read_archive
 from gitopsd.source.http import body_of
 from gitopsd.source.oci.access import ClusterReader, RegistryAccess
 from gitopsd.source.oci.client import Registry, list_in, parse_json
-from gitopsd.source.oci.cosign import Signer, signers_of, verify_signature
+from gitopsd.source.oci.cosign import Signer, Verifier
 from gitopsd.source.packs import PackedArtifact, Packs
 from gitopsd.source.selection import without_ignored
 
@@ -49,19 +50,20 @@ class OciRepository:
     """
 
     def __init__(self, source: Source, cache_dir: Path, cluster: ClusterReader) -> None:
-        self._spec, self._namespace = source.spec, source.metadata.namespace
-        self._cache_dir, self._cluster = cache_dir, cluster
+        spec = self._spec = source.spec
         self._selector = source.spec.layer_selector or LayerSelector()
         self._access = RegistryAccess(source, cluster)
         # No Source is shown what another's login fetched.
-        owner = (*source.key, source.provenance.is_tenant, source.spec.url)
+        owner = (*source.key, confinement_of(source), spec.url)
         self._packs = Packs(cache_dir, *owner, self._selector.media_type)
-        self._verified = Packs(cache_dir, *owner, "verified")
-        """Has an empty pack for each revision and signer that were found to go together."""
+
+        def read_secret(name: str) -> Mapping[str, bytes] | None:
+            return cluster.secret(source.key.namespace, name, spec.timeout)
+
+        self._verifier = Verifier(spec.verify, read_secret, cache_dir, *owner) if spec.verify else None
         self._earlier = functools.lru_cache(_ARTIFACTS_KEPT)(self._load)
         self._fetching = threading.Lock()
         self._current: _Loaded | None = None
-        self._last_signers: list[Signer] | None = None
 
     def fetch(self) -> Artifact:
         """Returns what the Source's ref points to. The same tag and digest give the same object again."""
@@ -89,9 +91,11 @@ class OciRepository:
     def cached(self, revision: str) -> Artifact | None:
         """Returns a revision from the cache, or None, as it does if no trusted signer is known to have signed it."""
         with self._explained("read"):
-            signers = self._signers(or_last_read=True)
+            verifier = self._verifier
+            if verifier and not verifier.is_verified(f"sha256:{revision}", verifier.signers(or_last_read=True)):
+                return None
             loaded = self._find(revision)
-            return loaded.shown if loaded and self._is_trusted(revision, signers) else None
+            return loaded.shown if loaded else None
 
     def close(self) -> None:
         self._earlier.cache_clear()
@@ -108,12 +112,11 @@ class OciRepository:
             raise SourceError(f"no tag matches {ref.semver}" + (" and the semverFilter" if ref.semver_filter else ""))
         return tag, _id_of(registry, tag)
 
-    def _obtain(self, registry: Registry, tag: str, revision: str, signers: list[Signer] | None) -> PackedArtifact:
+    def _obtain(self, registry: Registry, tag: str, revision: str, signers: list[Signer]) -> PackedArtifact:
         """Asks the registry only for what the cache lacks. Nothing is downloaded before it is verified."""
         digest = f"sha256:{revision}"
-        if signers is not None and not self._is_trusted(revision, signers):
-            signer = verify_signature(registry, digest, signers, self._cache_dir)
-            self._verified.add(f"{revision} {signer.fingerprint}", RevisionInfo(revision), ())
+        if self._verifier:
+            self._verifier.check(registry, digest, signers)
         if loaded := self._find(revision):
             return loaded.files.named(_described(revision, tag, dict(loaded.files.revision.annotations)))
         manifest = _image_manifest(registry, digest)
@@ -152,24 +155,8 @@ class OciRepository:
         is_copied = self._selector.operation == "copy"
         return _Loaded(files, files if is_copied else without_ignored(files, self._spec))
 
-    def _signers(self, *, or_last_read: bool = False) -> list[Signer] | None:
-        """With `or_last_read`, the previous ones serve if the API server does not answer."""
-        if self._spec.verify is None:
-            return None
-        try:
-            self._last_signers = signers_of(
-                self._spec.verify, lambda name: self._cluster.secret(self._namespace, name, self._spec.timeout)
-            )
-        except ClusterError:
-            if not or_last_read or self._last_signers is None:
-                raise
-        except SourceError:
-            self._last_signers = None
-            raise
-        return self._last_signers
-
-    def _is_trusted(self, revision: str, signers: list[Signer] | None) -> bool:
-        return signers is None or any(self._verified.find(f"{revision} {one.fingerprint}") for one in signers)
+    def _signers(self) -> list[Signer]:
+        return self._verifier.signers() if self._verifier else []
 
     @contextlib.contextmanager
     def _explained(self, verb: str) -> Iterator[None]:
