@@ -142,7 +142,7 @@ def _complete(recipes: Recipes, rendering: Rendering) -> Build:
 
 
 def _with_common_metadata(built: Build, rendering: Rendering) -> Build:
-    overlay.add_common_metadata(built.manifests, rendering.app.spec)
+    overlay.add_common_metadata(built.manifests, rendering.app.spec.common_metadata)
     return built
 
 

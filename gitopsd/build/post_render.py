@@ -50,14 +50,14 @@ class _PostRendered:
         (build, crds), origin = self.chart.render_with_crds(rendering), _origin_of(rendering.app)
         templated = [manifest for manifest in build.manifests if manifest.origin not in crds]
         manifests = [manifest for manifest in build.manifests if manifest.origin in crds]
-        _add_metadata(manifests, origin)
+        overlay.add_common_metadata(manifests, origin)
         runs, untouched = _runs(templated, self.chart.settings)
         for run in filter(None, runs):
             build = replace(build, manifests=tuple(run))
             for renderer in self.chart.settings.post_renderers:
                 build = self._edited(build, renderer.kustomize, rendering)
-                _add_metadata(list(build.manifests), renderer.common_metadata)
-            _add_metadata(list(build.manifests), origin)
+                overlay.add_common_metadata(build.manifests, renderer.common_metadata)
+            overlay.add_common_metadata(build.manifests, origin)
             manifests += build.manifests
         return replace(build, manifests=(*manifests, *untouched))
 
@@ -77,9 +77,3 @@ def _runs(manifests: list[Manifest], settings: Helm) -> tuple[list[list[Manifest
     hooks = [manifest for manifest in manifests if is_helm_hook(manifest.body)]
     others = [manifest for manifest in manifests if not is_helm_hook(manifest.body)]
     return ([others, hooks], []) if settings.post_render_strategy == "separate" else ([others], hooks)
-
-
-def _add_metadata(manifests: list[Manifest], added: CommonMetadata) -> None:
-    for section, pairs in added.model_dump().items():
-        for metadata in (manifest.body["metadata"] for manifest in manifests if pairs):
-            metadata[section] = (metadata.get(section) or {}) | pairs

@@ -323,3 +323,13 @@ def test_the_controller_s_gate_and_version_decide_on_strictness_and_on_merging_i
             image(strict)
     assert image() == image(controller()) == "mirror:1"
     assert image(controller(f"{gate}=false", version="v2.9.0")) == "mirror:2"
+
+
+def test_the_values_that_variables_bring_count_towards_the_build_s_limit(both):
+    lists = (
+        f"{name}: &{name} [{', '.join([item] * 20)}]"
+        for name, item in zip("abcd", ("1", "*a", "*b", "*c"), strict=True)
+    )
+    write_files(both.path, {f"app/{number}.yaml": custom(f"a{number}", "${MANY}") for number in range(20)})
+    with pytest.raises(BuildError, match=r"app/.*yaml:1: after substitution, .* 3,000,000 keys and values"):
+        both.ours({"postBuild": {"substitute": {"MANY": f"{{{', '.join(lists)}}}"}}})

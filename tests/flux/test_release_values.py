@@ -1,9 +1,15 @@
 """`helm.valuesMerging: flux`, beside the values that the real CLI prints for the same HelmRelease."""
 
+import json
+from types import SimpleNamespace
+
 import pytest
 import yaml
 
 from gitopsd.build.helm.flux_values import FluxValues
+from gitopsd.build.helm.values import Values
+from gitopsd.build.recipe import Budget, Rendering
+from tests.build.support import app
 
 INLINE = {"top": "inline", "db": {"password": "inline"}, "servers": [{"host": "db"}], "text": "x", "nothing": None}
 # Each reference is a map of values, or a path with its text.
@@ -78,3 +84,19 @@ def test_a_refusal_quotes_nothing_of_the_value():
     with pytest.raises(ValueError, match="comma") as raised:
         FluxValues({}).set("password", "left,right", is_literal=False)
     assert "right" not in str(raised.value)
+
+
+def test_indexes_cannot_make_lists_without_end():
+    text = ",".join(["1", *(f"list{number}[9999]=1" for number in range(100))])
+    with pytest.raises(ValueError, match="limit of 500,000 list items"):
+        FluxValues({}).set("a", text, is_literal=False)
+
+
+def test_a_secret_s_number_is_no_argument_of_helm_s_even_where_it_replaces_a_config_map_s():
+    held = {"ConfigMap": {"id": b"11111111", "pin": b"22222222"}, "Secret": {"values.yaml": b"pin: 87654321"}}
+    references = [{"kind": "ConfigMap", "name": "a", "valuesKey": key, "targetPath": key} for key in ("id", "pin")]
+    built = app(helm={"valuesMerging": "flux", "valuesFrom": [*references, {"kind": "Secret", "name": "a"}]})
+    inputs = SimpleNamespace(data=lambda kind, _: held[kind])
+    values = Values(built.spec.helm, [], Rendering(built, inputs, Budget(60)), {})
+    assert (values.flags, json.loads(values.json)["pin"]) == (["--set=id=11111111"], "87654321")
+    assert "87654321" in values.secrets

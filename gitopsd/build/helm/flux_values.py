@@ -8,6 +8,7 @@ values themselves, and wins. A top-level key that the inline values have too doe
 import re
 from typing import Any
 
+from gitopsd.core.limits import MAX_OBJECT_VALUES
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.syntax.helm_set_path import ValuePath, parse_assignments
 
@@ -27,6 +28,8 @@ class FluxValues:
     def __init__(self, inline: Json) -> None:
         self._inline = _unshared(inline)
         self._so_far: Json = {}
+        self._list_items = 0
+        """How many the paths may have made. An index fills its list with nulls up to there."""
 
     def add(self, values: Json) -> None:
         self._so_far = merged(self._so_far, _unshared(values))
@@ -41,6 +44,9 @@ class FluxValues:
         self._so_far = merged(self._so_far, self._inline)
         assignments = list(parse_assignments(f"{path}={text}", as_text=is_literal or is_quoted))
         for steps, value in assignments:
+            self._list_items += sum(step for step in steps if isinstance(step, int))
+            if self._list_items > MAX_OBJECT_VALUES:
+                raise ValueError(f"the indexes add up to more than the limit of {MAX_OBJECT_VALUES:,} list items")
             _put(self._so_far, steps, value)
         return [value for _, value in assignments]
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from gitopsd.build.helm.chart import LoadedChart, files_in, packed
+from gitopsd.build.helm.flux_values import merged
 from gitopsd.build.helm.scan import ChartScan, Dependency
 from gitopsd.build.recipe import Budget, parse, read_input
 from gitopsd.build.tree import Found, Tree, join, shown
@@ -157,18 +158,18 @@ def _chart_at(tree: Tree, path: str) -> Found:
 def _changed(files: dict[str, bytes], label: str, changes: Changes, read: Callable[[str], bytes | None]) -> Package:
     chart = changes.of(_identity(files.items(), label))
     values: dict[str, Any] = {}
-    merged = []
+    found = []
     for name in changes.values_files:
         if (data := read(name)) is not None:
-            values = _merged(values, _values_in(name, data))
-            merged.append(name)
+            values = merged(values, _values_in(name, data))
+            found.append(name)
         elif not changes.ignores_missing_files:
             raise BuildError(f"valuesFiles: there is no file {shown(name)}")
     if changes.values_files:
         files[_VALUES] = write_documents([values]).encode()
     if changes.build_metadata:
         files[_METADATA] = _with_version(files[_METADATA], chart.version, label)
-    return Package(chart, packed(files.items()), tuple(merged))
+    return Package(chart, packed(files.items()), tuple(found))
 
 
 def _with_version(metadata: bytes, version: str, label: str) -> bytes:
@@ -177,11 +178,6 @@ def _with_version(metadata: bytes, version: str, label: str) -> bytes:
     start, end = fields["version"].start_mark.index, fields["version"].end_mark.index
     ending = "\n" if text[start:end].endswith("\n") else ""  # A block scalar includes its line break.
     return f'{text[:start]}"{version}"{ending}{text[end:]}'.encode()
-
-
-def _merged(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
-    maps = (key for key, value in upper.items() if isinstance(value, dict) and isinstance(lower.get(key), dict))
-    return lower | upper | {key: _merged(lower[key], upper[key]) for key in maps}
 
 
 def _values_in(name: str, data: bytes) -> dict[str, Any]:

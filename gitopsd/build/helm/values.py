@@ -36,6 +36,8 @@ class Values:
         self._merged: dict[str, Any] = {}
         self._flux = FluxValues(settings.values) if settings.values_merging == "flux" else None
         self.secrets: set[str] = set()
+        self._from_secrets: set[str] = set()
+        """Those of `secrets` that are sure to have come from a Secret of `valuesFrom`."""
         self.notes: list[str] = []
         self.flags: list[str] = []
         """For helm, besides the JSON. They hold nothing secret."""
@@ -55,6 +57,7 @@ class Values:
         else:
             for reference in settings.values_from:
                 self._add_reference(reference)
+            self.secrets |= self._from_secrets
             self._merged = merged(self._merged, self._flux.result() if self._flux else settings.values)
         self._merged = merged(preserved, self._merged)
         for reference in settings.values_from if self._flux else ():
@@ -82,7 +85,7 @@ class Values:
             for values in added:
                 self._merged = merged(self._merged, values)
         if reference.kind == "Secret":
-            self.secrets.update(secrets_in(added))
+            self._from_secrets.update(secrets_in(added))
 
     def _set(self, where: str, path: str, data: bytes, *, is_literal: bool) -> list[Any]:
         """Returns the values that were set."""
@@ -105,7 +108,8 @@ class Values:
         value = _at(self._merged, steps)
         if not isinstance(value, int) or abs(value) < _SMALLEST_WITH_EXPONENT or value == _at(inline, steps):
             return
-        if reference.kind == "Secret":  # Other processes can read a program's arguments.
+        # Other processes can read a program's arguments, and a later Secret may have replaced a ConfigMap's number.
+        if reference.kind == "Secret" or str(value) in self._from_secrets:
             self._merged = placed(self._merged, steps, str(value))
             self.notes.append(f"helm.valuesFrom: the number at {reference.target_path} is given to the chart as text")
         else:

@@ -17,7 +17,7 @@ from gitopsd.core.objects.helm import is_helm_hook
 from gitopsd.core.objects.identity import Json, ObjectId, id_of
 from gitopsd.core.render.manifest import Build, Manifest
 from gitopsd.core.spec.app import AppSpec
-from gitopsd.core.spec.building import Image
+from gitopsd.core.spec.building import CommonMetadata, Image
 from gitopsd.core.syntax.kustomize_url import RemoteBase
 
 _KUSTOMIZE_FIELDS = (
@@ -76,11 +76,11 @@ def put_with_fields(
     workspace.put(path, [merged])
 
 
-def add_common_metadata(manifests: Sequence[Manifest], spec: AppSpec) -> None:
+def add_common_metadata(manifests: Sequence[Manifest], common: CommonMetadata | None) -> None:
     """Adds `commonMetadata` to each object. Unlike kustomize's labels, it reaches no selector or Pod template."""
-    if spec.common_metadata is None:
+    if common is None:
         return
-    for section, added in spec.common_metadata.model_dump().items():
+    for section, added in common.model_dump().items():
         if added:
             for metadata in (manifest.body["metadata"] for manifest in manifests):
                 metadata[section] = (metadata.get(section) or {}) | added

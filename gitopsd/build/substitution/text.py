@@ -20,11 +20,13 @@ from gitopsd.build.substitution.expressions import (
 )
 from gitopsd.build.substitution.fields import FieldError, FieldPath
 from gitopsd.build.substitution.masks import FAILED_IN_SECRET, to_mask
+from gitopsd.build.tree import limit_exceeded
 from gitopsd.core.errors import BuildError
 from gitopsd.core.fields.markers import markers_of
 from gitopsd.core.masking import Mask, is_commonplace, spelled
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.render.manifest import Build, Manifest
+from gitopsd.core.syntax.yaml.document import YamlLimitError
 from gitopsd.core.syntax.yaml.reader import YamlError, read_documents
 from gitopsd.core.syntax.yaml.writer import write_as_go
 
@@ -38,6 +40,8 @@ def substitute_in_text(build: Build, variables: Variables, budget: Budget) -> Bu
 class _Substitution:
     def __init__(self, build: Build, variables: Variables, budget: Budget) -> None:
         self._variables, self._budget = variables, budget
+        self._read_again = budget.refilled()
+        """Counts the values of the results. A short variable can hold a great many, and be used in every object."""
         self.secrets = set(build.secrets)
         self._secrets_with_variables = [secret for secret in build.secrets if has_variables(secret)]
 
@@ -58,7 +62,9 @@ class _Substitution:
         try:
             expanded = expand_as_flux(written, self._variables)
             self._budget.spend(origin, size=max(len(expanded.text.encode()) - len(written.encode()), 0))
-            documents = read_documents(expanded.text.encode())
+            documents = read_documents(expanded.text.encode(), tally=self._read_again.values(origin))
+        except YamlLimitError as error:
+            raise limit_exceeded(f"{origin}: after substitution, {error.message}") from None
         except (SubstitutionError, YamlError):
             raise self._fault_in(body) from None
         if len(documents) != 1 or not isinstance(documents[0].value, dict):
