@@ -25,8 +25,8 @@ log = structlog.get_logger()
 _BACKLOG = 2000
 _TIMEOUT = 10.0
 _FIELDS_IN_AN_EVENT = 4
-BURST = 100
-PER_SECOND = 10
+_BURST = 100
+_PER_SECOND = 10
 """Events about Flux's resources can come by the thousand, so after a burst they are sent no faster than this."""
 
 
@@ -128,7 +128,7 @@ class Events:
 
     def _wait_for_a_turn(self) -> None:
         now = time.monotonic()
-        self._next_turn = max(self._next_turn, now - BURST / PER_SECOND) + 1 / PER_SECOND
+        self._next_turn = max(self._next_turn, now - _BURST / _PER_SECOND) + 1 / _PER_SECOND
         self._home.ctx.cancelled.wait(max(self._next_turn - now, 0))
 
     def _send(self, event: Json) -> None:

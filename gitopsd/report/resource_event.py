@@ -34,13 +34,6 @@ class Subject(NamedTuple):
     labels: Mapping[str, str]
     annotations: Mapping[str, str]
 
-    @classmethod
-    def of(cls, obj: Json) -> "Subject":
-        metadata = obj["metadata"]
-        key, version = Key(metadata["namespace"], metadata["name"]), metadata.get("resourceVersion", "")
-        labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
-        return cls(obj["apiVersion"], obj["kind"], key, metadata["uid"], version, labels, annotations)
-
     @property
     def title(self) -> str:
         return f"{self.kind.lower()}/{self.key.name}.{self.key.namespace}"

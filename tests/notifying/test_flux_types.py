@@ -83,6 +83,14 @@ def test_a_chat_also_takes_an_apps_notices_through_the_lists(mock):
     assert "app/web.ops\nno such file" in request.json["text"]
 
 
+def test_a_chart_s_version_mentions_nobody_but_a_summary_may(mock):
+    event = replace(FAILED, details={**FAILED.details, "app-version": "<!channel> " + "1" * 5000})
+    assert not deliver(event, "slack", address=mock.url, eventMetadata={"summary": "<!here>"})
+    facts = {one["title"]: one["value"] for one in mock.accepted[0].json["attachments"][0]["fields"]}
+    assert (facts["summary"], facts["revision"]) == ("<!here>", FAILED.details["revision"])
+    assert "<" not in facts["app-version"] and len(facts["app-version"]) <= 200
+
+
 def test_slacks_api_gets_the_token_and_its_refusal_is_a_failure(mock):
     mock.reply = 200, {}, b'{"ok":false,"error":"channel_not_found"}'
     assert "channel_not_found" in deliver(FAILED, "slack", address=mock.url, channel="ops")

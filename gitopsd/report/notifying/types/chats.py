@@ -6,16 +6,19 @@ leads to a compatible server or a relay, and it takes no proxy or certificate fo
 
 import hashlib
 import re
+from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import quote, urlencode, urljoin, urlsplit
 
 from gitopsd.core.objects.identity import Json
 from gitopsd.report.notifying.posting import DeliveryError, Receiver, encoded, post
-from gitopsd.report.notifying.text import inert_lines
+from gitopsd.report.notifying.text import inert, inert_lines
 from gitopsd.report.resource_event import ResourceEvent
 
 _LONGEST_TEXT = 1800
 """With the title and the facts, this stays under the 4,096 characters that Telegram and Discord take."""
+_LONGEST_DETAIL = 200
+_REVISION = re.compile(r"(?:[\w.+/-]{1,128}@)?sha(?:1|256):[0-9a-f]{1,64}", re.ASCII)
 _SLACK_REFUSAL = re.compile(rb'\s*\{\s*"ok"\s*:\s*false\s*(?:,\s*"error"\s*:\s*"([a-z_]{1,40})")?')
 
 
@@ -23,11 +26,17 @@ class _Message(NamedTuple):
     title: str
     text: str
     facts: dict[str, str]
-    """These are left as they are, so that a summary can mention someone."""
+    """Those of the Notifier and of the resource's annotations stay as they are, so a summary can mention someone."""
 
     @classmethod
     def of(cls, receiver: Receiver, event: ResourceEvent) -> "_Message":
-        return cls(event.subject.title, inert_lines(event.message, _LONGEST_TEXT), event.metadata(receiver.metadata))
+        # The author of a chart or an artifact chooses its version and its origin. A revision's @ mentions nobody.
+        details = {
+            name: text if _REVISION.fullmatch(text) else inert(text, _LONGEST_DETAIL)
+            for name, text in event.details.items()
+        }
+        facts = replace(event, details=details).metadata(receiver.metadata)
+        return cls(event.subject.title, inert_lines(event.message, _LONGEST_TEXT), facts)
 
 
 def _as_text(receiver: Receiver, event: ResourceEvent, bold: str = "") -> str:
