@@ -1,8 +1,10 @@
 """Stores the arguments that Flux's controllers last had, so that deleting them lifts no tenant's lockdown."""
 
+import contextlib
 from collections.abc import Mapping
 
 import orjson
+from pydantic import TypeAdapter
 
 from gitopsd.core.errors import StateError
 from gitopsd.core.objects.resource import CONFIG_MAPS
@@ -20,15 +22,18 @@ def read_arguments(home: ClusterClient, namespace: str) -> Arguments:
         return {}
     try:
         check_version(stored["data"]["format"], stored)
-        return {name: tuple(map(str, words)) for name, words in orjson.loads(stored["data"]["arguments"]).items()}
-    except (KeyError, TypeError, ValueError, AttributeError):
+        return TypeAdapter(dict[str, tuple[str, ...]]).validate_json(stored["data"]["arguments"])
+    except (KeyError, ValueError):
         raise StateError(f"the ConfigMap {namespace}/{NAME} is damaged; delete it, and check the lockdown") from None
 
 
 def store_arguments(home: ClusterClient, namespace: str, arguments: Arguments) -> None:
+    """Raises StateError if a later version has stored them meanwhile."""
     data = {"format": str(VERSION), "arguments": orjson.dumps(arguments).decode()}
     body = stored_object("ConfigMap", namespace, NAME, "flux", data=data)
     if (stored := home.reader.get(CONFIG_MAPS, namespace, NAME)) is None:
         home.writer.create(CONFIG_MAPS, body)
     else:
+        with contextlib.suppress(KeyError, ValueError):  # What is damaged is replaced.
+            check_version(stored["data"]["format"], stored)
         home.writer.merge(CONFIG_MAPS, body, Guard.of(stored))
