@@ -99,6 +99,12 @@ def local_source_option() -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     )
 
 
+def lockdown_arguments(**options: str | bool | None) -> tuple[str, ...]:
+    """Spells the options that were given as arguments of Flux's controllers."""
+    given = {f"--{name.replace('_', '-')}": value for name, value in options.items() if value}
+    return tuple(name if value is True else f"{name}={value}" for name, value in given.items())
+
+
 def client_options() -> list[click.Option]:
     return [
         flag("--server", metavar="URL", default="http://127.0.0.1:8080", show_default=True, help="The daemon."),

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gitopsd.cli.invocation import Invocation
-from gitopsd.cli.options import Command, local_source_option, url_options
+from gitopsd.cli.options import Command, local_source_option, lockdown_arguments, url_options
 from gitopsd.core.errors import ConfigError
 from gitopsd.core.text import counted
 
@@ -101,6 +101,7 @@ def sync(invocation: Invocation, names: tuple[str, ...], *, approve_prune: bool,
     help="With --recursive: the daemon's flag of that name; may be repeated.",
 )
 @_flux_options("Plan the working copy for the cluster's Flux resources. Needs no --config.")
+@click.option("--flux-namespace", metavar="NAME", help="With --flux: the daemon's flag of that name.")
 @click.option("--default-service-account", metavar="NAME", help="With --flux: the daemon's flag of that name.")
 @click.option("--no-cross-namespace-refs", is_flag=True, help="With --flux: the daemon's flag of that name.")
 @click.option("--no-remote-bases", is_flag=True, help="With --flux: the daemon's flag of that name.")
@@ -113,6 +114,7 @@ def plan(
     trusted: tuple[str, ...],
     flux: bool,
     local_sources: tuple["LocalSource", ...],
+    flux_namespace: str | None,
     **lockdown: str | bool | None,
 ) -> int:
     """Show what sync would do, field by field. Writes nothing.
@@ -129,15 +131,13 @@ def plan(
     if flux:
         from gitopsd.core.fleet.configuration import EMPTY
 
-        root, has_files = (
-            local or _working_copy(),
-            invocation.names_configuration or invocation.typed & {"path", "namespace"},
-        )
+        root = local or _working_copy()
+        has_files = invocation.names_configuration or invocation.typed & {"path", "namespace"}
         configuration = invocation.loader().load() if has_files else EMPTY
-        flags = (f"--{name.replace('_', '-')}={value}" for name, value in lockdown.items() if value)
-        settings = replace(settings, flux_flags=tuple(flags))
+        flux_namespace = flux_namespace or settings.flux_namespace
+        settings = replace(settings, flux_namespace=flux_namespace, flux_flags=lockdown_arguments(**lockdown))
     else:
-        _refuse_without_flux(local_source=local_sources, **lockdown)
+        _refuse_without_flux(local_source=local_sources, flux_namespace=flux_namespace, **lockdown)
         configuration = _load(invocation, names)
 
     from gitopsd.cli.view import markdown, output, progress, reports

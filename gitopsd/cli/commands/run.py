@@ -11,7 +11,7 @@ import click
 
 from gitopsd import __version__
 from gitopsd.cli.invocation import Invocation
-from gitopsd.cli.options import Command, flag, url_options
+from gitopsd.cli.options import Command, flag, lockdown_arguments, url_options
 from gitopsd.cli.signals import INTERRUPTS
 
 
@@ -59,12 +59,10 @@ def run(
     flux: bool,
     flux_namespace: str,
     shadow: bool,
-    default_service_account: str | None,
-    no_cross_namespace_refs: bool,
-    no_remote_bases: bool,
     advertise: str | None,
     shard: str | None,
     no_leader_election: bool,
+    **lockdown: str | bool | None,
 ) -> int:
     """Run the daemon: poll Git, repair drift, and serve the API and the metrics.
 
@@ -84,12 +82,7 @@ def run(
         raise click.UsageError("Write --advertise as HOST:PORT.")
     settings = replace(invocation.settings(), leader_election=not no_leader_election)
     settings = replace(settings, crds=crds, trusted_namespaces=_trusted(trusted_namespaces, crds))
-    lockdown = {
-        f"--default-service-account={default_service_account}": default_service_account,
-        "--no-cross-namespace-refs": no_cross_namespace_refs,
-        "--no-remote-bases": no_remote_bases,
-    }
-    flux_flags = tuple(argument for argument, is_given in lockdown.items() if is_given)
+    flux_flags = lockdown_arguments(**lockdown)
     if (shadow or flux_flags) and not flux:
         raise click.UsageError(f"{'--shadow' if shadow else flux_flags[0].partition('=')[0]} goes with --flux.")
     settings = replace(settings, flux=flux, flux_namespace=flux_namespace, flux_flags=flux_flags, shadow=shadow)
