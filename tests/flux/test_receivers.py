@@ -1,9 +1,23 @@
+import contextlib
 import json
 
+import pytest
+
+from gitopsd.config.flux.in_place import InPlace
+from gitopsd.config.flux.installation import Flags
+from gitopsd.config.resources import Declared
+from gitopsd.core.errors import GitopsdError
+from gitopsd.core.objects.identity import Key
+from gitopsd.core.spec.receiver import webhook_path
+from gitopsd.core.spec.settings import Settings
+from gitopsd.daemon.flux.receivers import Receivers
+from gitopsd.daemon.queue import debounce
+from gitopsd.runtime.services import connect
 from gitopsd.web.hooks.receivers import LARGEST_BODY
 from tests.flux.notifying import TOKEN, add_receiver, call, check_each_type_of_receiver, event, events, path_of
 from tests.flux.scene import condition
 from tests.support import objects
+from tests.support.proxy import FaultProxy, Response
 from tests.support.waiting import eventually
 
 
@@ -19,19 +33,20 @@ def add_image(flux, name, namespace=None, **labels):
 
 def test_a_receiver_keeps_its_path_and_follows_the_cli_and_its_token(flux):
     flux.repo.commit({"a.yaml": [flux.config_map("a")]})
-    flux.apply(flux.repository())
+    # The CLI's Receiver has a source of its own, so that its call does not wait for the end of the others' burst.
+    flux.apply(flux.repository(), flux.repository("own"))
     daemon = flux.installation.daemon_process("--flux", "--no-leader-election", "--log-level=debug")
     check_each_type_of_receiver(flux, daemon.url)
 
     created = flux.cli(
-        "create", "receiver", "ci", "--type=generic", "--secret-ref=hook", "--resource=GitRepository/fleet"
+        "create", "receiver", "ci", "--type=generic", "--secret-ref=hook", "--resource=GitRepository/own"
     )
     path = path_of(flux, "ci")
     assert path in created.stderr
     assert path in flux.cli("get", "receivers").stdout
     flux.repo.commit({"a.yaml": [flux.config_map("b")]})
     assert call(daemon.url + path, None, method="GET") == 200
-    flux.ready("GitRepository", "fleet", revision=flux.repo.git("rev-parse", "HEAD").strip())
+    flux.ready("GitRepository", "own", revision=flux.repo.git("rev-parse", "HEAD").strip())
     flux.cli("reconcile", "receiver", "ci")
     flux.cli("suspend", "receiver", "ci")
     eventually(lambda: call(daemon.url + path) == 503)
@@ -55,7 +70,8 @@ def test_a_receiver_keeps_its_path_and_follows_the_cli_and_its_token(flux):
     assert not any(secret in shown for secret in (TOKEN, path[6:], rotated[6:], path_of(flux, "github")[6:]))
 
 
-def test_a_standby_annotates_what_a_receiver_selects_and_nothing_else(flux):
+def test_a_standby_annotates_what_a_receiver_selects_and_nothing_else(flux, monkeypatch):
+    monkeypatch.setattr(debounce, "QUIET", 0.5)
     elsewhere = flux.cluster.new_namespace()
     for name, team in (("shop", "a"), ("cart", "a"), ("shop-b", "b")):
         add_image(flux, name, team=team)
@@ -91,3 +107,19 @@ def test_a_standby_annotates_what_a_receiver_selects_and_nothing_else(flux):
         assert said in flux.fails("Receiver", name)["message"].replace("'", "")
         assert condition(flux.get("Receiver", name), "Stalled")["status"] == "True"
         assert call(standby.url + path_of(flux, name)) == 404
+
+
+def test_a_token_that_cannot_be_read_holds_up_no_other_receiver(flux_cluster, tmp_path):
+    namespace, resources = flux_cluster.new_namespace(), {}
+    for name in ("closed", "open"):
+        flux_cluster.apply(objects.secret(name, {"token": TOKEN}, namespace=namespace))
+        spec = {"type": "generic", "secretRef": {"name": name}, "resources": []}
+        resources["Receiver", Key(namespace, name)] = Declared(name, 1, "", {}, {}, spec)
+    with FaultProxy(flux_cluster) as proxy:
+        proxy.before = lambda request: Response(403) if request.path.endswith("/secrets/closed") else None
+        home = connect(Settings(namespace, tmp_path, str(proxy.kubeconfig)))
+        with contextlib.closing(Receivers(home, 60)) as receivers:
+            receivers.reconfigure(InPlace().listing(resources, Flags()), Flags())
+            assert receivers.at(webhook_path(Key(namespace, "open"), TOKEN.encode()))[0].name == "open"
+            with pytest.raises(GitopsdError, match="injected"):
+                receivers.at(webhook_path(Key(namespace, "closed"), TOKEN.encode()))

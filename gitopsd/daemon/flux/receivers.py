@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 
 import structlog
 
-from gitopsd.config.flux.installation import Flags, FluxInstallation
+from gitopsd.config.flux.installation import Flags
 from gitopsd.config.resources import Listing
 from gitopsd.core.errors import ConfigError, GitopsdError, NotFoundError
 from gitopsd.core.objects import flux
@@ -26,6 +26,7 @@ from gitopsd.core.syntax import cel
 from gitopsd.daemon.queue.debounce import QUIET, Bursts
 from gitopsd.kube.client import Guard
 from gitopsd.kube.cluster_client import ClusterClient
+from gitopsd.kube.context import Context
 from gitopsd.kube.errors import ApiError
 from gitopsd.kube.informer import ListWatch, Name, Scope, choose_watch, name_of
 from gitopsd.kube.named_informer import NamedInformer
@@ -59,8 +60,7 @@ class Receivers:
         self._listener = weakref.WeakMethod(method)
 
     def reconfigure(self, listing: Listing, flags: Flags) -> None:
-        installation = FluxInstallation([], flags)
-        self._is_locked_down = installation.has_switch("notification-controller", "--no-cross-namespace-refs")
+        self._is_locked_down = bool(flags.switch("notification-controller", "--no-cross-namespace-refs"))
         entries = ((key, entry) for (kind, key), entry in listing.entries.items() if kind == "Receiver")
         usable = {key: one.declared for key, one in entries if one.document is None and not one.declared.is_deleting}
         generations = {key: (declared.uid, declared.generation) for key, declared in usable.items()}
@@ -84,16 +84,26 @@ class Receivers:
         """Returns None for an unknown Receiver. Raises NotFoundError if it has no token, or another GitopsdError."""
         if (spec := self._specs.get(receiver)) is None:
             return None
-        if (token := self._token(receiver, spec)) is None:
+        if (token := self._token(receiver, spec, self._home.ctx.with_timeout(_TIMEOUT))) is None:
             raise NotFoundError(_NO_TOKEN.format(Key(receiver.namespace, spec.secret_ref.name)))
         return webhook_path(receiver, token)
 
     def at(self, path: str) -> tuple[Key, ReceiverSpec, bytes] | None:
-        """Returns the Receiver that has this path, with its token. Once the tokens are known, it sends no request."""
+        """Returns the Receiver that has this path, with its token. Once the tokens are known, it sends no request.
+
+        Raises GitopsdError only if the path may be that of a Receiver whose token cannot be read.
+        """
+        ctx, trouble = self._home.ctx.with_timeout(_TIMEOUT), None
         for key, spec in self._specs.items():
-            token = self._token(key, spec)
+            try:
+                token = self._token(key, spec, ctx)
+            except GitopsdError as error:
+                trouble = error
+                continue
             if token is not None and hmac.compare_digest(webhook_path(key, token).encode(), path.encode()):
                 return key, spec, token
+        if trouble is not None:
+            raise trouble
         return None
 
     def request_reconciles(self, receiver: Key, spec: ReceiverSpec, payload: Json) -> list[str]:
@@ -116,20 +126,20 @@ class Receivers:
                 problems.append(f"spec.resources[{index}]: {error.message}")
         return problems
 
-    def _token(self, receiver: Key, spec: ReceiverSpec) -> bytes | None:
-        secret, ctx = Key(receiver.namespace, spec.secret_ref.name), self._home.ctx.with_timeout(_TIMEOUT)
-        watch = self._secrets.get(secret) or self._follow(secret)
+    def _token(self, receiver: Key, spec: ReceiverSpec, ctx: Context) -> bytes | None:
+        secret = Key(receiver.namespace, spec.secret_ref.name)
+        watch = self._secrets.get(secret) or self._follow(secret, ctx)
         # While the watch is broken, a token that it knows may have been revoked.
         if not (watch.current and watch.knows(secret)):
             watch.read(secret, ctx)
         return watch.get(secret)
 
-    def _follow(self, secret: Key) -> NamedInformer[bytes]:
+    def _follow(self, secret: Key, ctx: Context) -> NamedInformer[bytes]:
         with self._lock:
             chosen = choose_watch(ListWatch(SECRETS, secret.namespace), self._watches)
             if chosen.scope not in self._watches:
                 watch = NamedInformer(self._home.transport, chosen, _token_in, self._secret_changed, metadata_only=True)
-                watch.list(self._home.ctx.with_timeout(_TIMEOUT))
+                watch.list(ctx)
                 self._watches[chosen.scope] = watch
                 watch.follow(self._watch_timeout)
             if self._is_closed:

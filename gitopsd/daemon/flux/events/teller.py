@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from gitopsd.config.resources import Name, ResourceEntry
 from gitopsd.core.health.status import condition
-from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.objects.identity import Json, Key, ObjectId
 from gitopsd.core.reason import Reason
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.common import Document
@@ -33,8 +33,9 @@ SOONEST_REPEAT = 300.0
 class _Work:
     """What an App's reconciles have done since its status was last looked at."""
 
-    written: list[ChangeSetEntry] = field(default_factory=list)
-    left_drifted: list[ChangeSetEntry] = field(default_factory=list)
+    written: dict[tuple[ObjectId, Action], ChangeSetEntry] = field(default_factory=dict)
+    left_drifted: dict[ObjectId, ChangeSetEntry] = field(default_factory=dict)
+    """Neither has an entry twice, so they stay small however long the status cannot be written."""
     seconds: float = 0
     ended_at: float = 0
 
@@ -93,9 +94,10 @@ class FluxEvents:
         known = {one.id for one in transition.previous.objects if one.drifted} if transition.previous else set()
         with self._lock:
             work = self._work.setdefault(name, _Work())
-            work.written += [one for one in transition.written() if not (one.hook or _only_takes_over(one))]
+            written = (one for one in transition.written() if not (one.hook or _only_takes_over(one)))
+            work.written |= {(one.id, one.action): one for one in written}
             drifted = (one for one in transition.status.objects if one.drifted and one.action is Action.SKIPPED)
-            work.left_drifted += [one for one in drifted if one.id not in known]
+            work.left_drifted |= {one.id: one for one in drifted if one.id not in known}
             work.seconds, work.ended_at = work.seconds + seconds, time.monotonic()
         return _subject_of(live).reference()
 
@@ -131,8 +133,8 @@ class FluxEvents:
             status,
             was_failing=memory.failure is not None,
             has_written=memory.has_written,
-            written=work.written,
-            left_drifted=work.left_drifted,
+            written=list(work.written.values()),
+            left_drifted=list(work.left_drifted.values()),
             seconds=memory.seconds,
             ready_version=memory.ready_version,
             commit_subject=_commit_subject(subject),
