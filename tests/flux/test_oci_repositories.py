@@ -1,4 +1,4 @@
-"""OCIRepositories in place, with a real registry, the real `flux` CLI and the real cosign."""
+"""OCIRepositories in place, with a real registry and the real `flux` CLI."""
 
 import base64
 
@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from tests.flux.scene import condition
+from tests.source.sigstore import Key
 from tests.support.registry import ORIGIN, OciRegistry
 
 COMMIT = "main@sha1:" + "2" * 40
@@ -22,20 +23,23 @@ def test_a_kustomization_follows_the_signed_artifacts_of_an_oci_repository(flux,
         files = {"web/a.yaml": yaml.safe_dump(flux.config_map("a", version=version))}
         return registry.push("fleet", version, files, COMMIT)
 
+    def sign(digest):
+        registry.push_layers("fleet", f"{digest.replace(':', '-')}.sig", key.layer(digest))
+
     def live():
         return flux.get("ConfigMap", "a")["data"]["version"]
 
     def core(kind, name, **fields):
         return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": flux.namespace}, **fields}
 
-    username, password = registry.login
+    key, (username, password) = Key(), registry.login
     flux.cli("create", "secret", "oci", "login", f"--url={registry.host}", "-u", username, "-p", password)
     flux.apply(
         core("ServiceAccount", "puller", imagePullSecrets=[{"name": "login"}]),
-        core("Secret", "keys", data={"ours.pub": base64.b64encode(registry.key_pair("ours")).decode()}),
+        core("Secret", "keys", data={"ours.pub": base64.b64encode(key.pem).decode()}),
     )
     first = push("1.0.0")
-    registry.sign("fleet", first, "ours")
+    sign(first)
     flux.daemon()
 
     access = ["--service-account=puller", "--insecure", "--verify-provider=cosign", "--verify-secret-ref=keys"]
@@ -57,7 +61,7 @@ def test_a_kustomization_follows_the_signed_artifacts_of_an_oci_repository(flux,
     assert condition(repository, "SourceVerified")["status"] == "False"
     assert (repository["status"]["artifact"]["revision"], live()) == (f"1.0.0@{first}", "1.0.0")
 
-    registry.sign("fleet", second, "ours", bundle=False)
+    sign(second)
     assert f"1.1.0@{second}" in flux.cli("reconcile", "kustomization", "web", "--with-source").stderr
     assert live() == "1.1.0"
 
