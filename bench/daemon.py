@@ -84,7 +84,7 @@ class Daemon:
 
         def sample() -> None:
             while not ended.wait(_POLL_SECONDS):
-                samples.append(resident_with_descendants(pid) / 2**20)
+                samples.append(_resident_with_descendants(pid) / 2**20)
 
         thread = threading.Thread(target=sample)
         thread.start()
@@ -161,7 +161,7 @@ def _family(root: int) -> list[int]:
     return family
 
 
-def resident_with_descendants(root: int) -> int:
+def _resident_with_descendants(root: int) -> int:
     """In bytes. Until a new child has started its program, it shows its parent's memory, and is left out."""
     pages = 0
     for pid in _family(root):
@@ -169,3 +169,14 @@ def resident_with_descendants(root: int) -> int:
             if pid == root or os.readlink(f"/proc/{pid}/exe") != os.readlink(f"/proc/{root}/exe"):
                 pages += int(Path(f"/proc/{pid}/statm").read_text().split()[1])
     return pages * os.sysconf("SC_PAGE_SIZE")
+
+
+def proportional_with_descendants(root: int) -> int:
+    """In bytes. A page that several processes share, such as one of the helm program, is divided among them."""
+    kib = 0
+    for pid in _family(root):
+        with contextlib.suppress(OSError):
+            if pid == root or os.readlink(f"/proc/{pid}/exe") != os.readlink(f"/proc/{root}/exe"):
+                found = re.search(r"^Pss:\s*(\d+) kB", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.MULTILINE)
+                kib += int(found[1]) if found else 0
+    return kib * 1024

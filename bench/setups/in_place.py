@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import yaml
 
 from bench import product, workload
-from bench.daemon import Daemon, resident_with_descendants
+from bench.daemon import Daemon, proportional_with_descendants
 from bench.errors import require
 from bench.model import Reading, Setup
 from bench.workload import Json
@@ -81,7 +81,7 @@ class Running:
     readiness: _Readiness
     start: Reading
     memory: list[float]
-    """Samples of the resident MiB of all its processes together."""
+    """Samples of the MiB that all its processes have in memory, with each shared page counted once."""
     commits: list[tuple[float, float]]
     """For each commit so far, the seconds until it was applied, and until every Kustomization said so."""
 
@@ -146,7 +146,7 @@ def _start(place: Workplace, launch: Callable[[Workplace], list[int]]) -> Runnin
 
     def sample(pids: list[int]) -> None:
         while not ended.wait(0.25):
-            memory.append(sum(map(resident_with_descendants, pids)) / 2**20)
+            memory.append(sum(map(proportional_with_descendants, pids)) / 2**20)
 
     def until_ready() -> None:
         threading.Thread(target=sample, args=(launch(place),), daemon=True).start()

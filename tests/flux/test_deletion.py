@@ -113,7 +113,7 @@ def test_a_resource_that_never_built_does_not_keep_another_from_going(flux):
     flux.apply(flux.repository(), flux.kustomization("web"), flux.kustomization("broken", "nowhere"))
     flux.daemon()
     flux.ready("Kustomization", "web")
-    flux.fails("Kustomization", "broken")
+    flux.fails("Kustomization", "broken", reason="ArtifactFailed")
 
     flux.cluster.delete("Kustomization", "web", flux.namespace)
 

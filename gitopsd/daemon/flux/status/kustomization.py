@@ -31,6 +31,8 @@ def status_of(subject: Subject) -> Json | None:
         return refused(subject, ready)
     revision, fields = _revision(subject, app, ready.revision), _inventory(subject, app)
     reason = REASONS.get(ready.reason, "ReconciliationFailed")
+    if reason == "BuildFailed" and _lacks_path(subject, app):
+        reason = "ArtifactFailed"
     if revision and reason != "DependencyNotReady":
         fields["lastAttemptedRevision"] = revision
     checks_health = app.spec.wait or bool(app.spec.health_checks)
@@ -61,6 +63,13 @@ def status_of(subject: Subject) -> Json | None:
     if reason == "HealthCheckFailed":
         conditions.append(condition("Healthy", False, reason, ready.message))
     return with_conditions(subject, *conditions) | fields
+
+
+def _lacks_path(subject: Subject, app: App) -> bool:
+    source_state = subject.services.sources.known(app.source_key)
+    if source_state is None or source_state.artifact is None or app.spec.path == ".":
+        return False
+    return source_state.artifact.entry(app.spec.path) is None
 
 
 def _revision(subject: Subject, app: App, revision_id: str) -> str:
