@@ -90,7 +90,8 @@ def _syntax_error(error: MarkedYAMLError, source: bytes) -> YamlError:
 
     Its `problem` and `context` are fixed phrases, so they hold nothing of the file.
     """
-    line = min(error.problem_mark.line + 1, source.count(b"\n")) if error.problem_mark else 1
+    last_line = source.count(b"\n") + (not source.endswith(b"\n"))
+    line = min(error.problem_mark.line + 1, last_line) if error.problem_mark else 1
     # Newer versions look ahead far enough to meet a limit of their own before ours.
     if "nesting depth" in str(error.problem):
         return nested_too_deeply(line)
