@@ -19,6 +19,7 @@ demo: $(INSTALLED) ## Take a tour on a local control plane; ARGS=--once exits af
 	$(BIN)/gitopsd demo $(ARGS)
 
 test: $(INSTALLED) ## Run every test; ARGS goes to pytest
+	$(BIN)/python -m compileall -q gitopsd
 	$(BIN)/pytest --numprocesses $(WORKERS) $(ARGS)
 
 test-fast: $(INSTALLED) ## Run the tests that need no cluster
