@@ -83,6 +83,7 @@ class Controllers:
                 flux = FluxController(services, provider, status_cache, queues, self.apps.finalizer, told)
                 self._statuses[provider] = flux
                 self.apps.admitting.connect(flux.admit)
+                self.apps.finalizer.admitting.connect(flux.admit_removal)
                 self.apps.predicates.resource_of = provider.resources.body_of
         self.state = StateController(services, queues, events)
         self._waiters = Waiters(services, queues, manager.waits, status_cache)

@@ -48,6 +48,8 @@ class StatusCache:
         """Called on a worker's thread each time an App has been through the queue, with a reconcile or without."""
         self.head_moved = Signal[[Key]]()
         """A Source has a new head, which the statuses of its Apps may follow without going through the queue."""
+        self.publishing = threading.Lock()
+        """Is held from remembering a result until it is reported, so whoever takes it sees both or neither."""
         self._lock = threading.Lock()
 
     def last(self, app: App, services: Services) -> LastResult | None:

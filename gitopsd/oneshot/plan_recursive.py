@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gitopsd.config.resources import Declared, Listing, Name, ResourceEntry, with_resources
-from gitopsd.core.fleet.configuration import Configuration, document_of, is_document, resource_of
+from gitopsd.core.fleet.configuration import Configuration, document_of, is_document
 from gitopsd.core.objects.identity import SECRET, Key, ObjectId
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.request import Request
@@ -243,7 +243,7 @@ class RecursivePlan:
         return self._live_values.named_by(filter(None, line)) | self._handed_to(app)
 
     def _handed_to(self, app: App) -> frozenset[str]:
-        carriers = (resource_of(app), *data_named_by(app))
+        carriers = (app.resource_id, *data_named_by(app))
         return frozenset(secret for one in carriers for secret in self._effects.secrets.get(one, ()))
 
     def _results(self) -> list[AppStatus]:
@@ -303,7 +303,7 @@ class RecursivePlan:
 
 def _origin_of(app: App) -> ObjectId:
     """The resource that the App was read from, which is its AppSet if it has one."""
-    resource, app_set = resource_of(app), app.provenance.app_set
+    resource, app_set = app.resource_id, app.provenance.app_set
     return resource._replace(namespace=app_set.namespace, name=app_set.name) if app_set else resource
 
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Collection, Iterable
 
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.fleet.configuration import FLUX_KINDS, Configuration, resource_of
+from gitopsd.core.fleet.configuration import FLUX_KINDS, Configuration
 from gitopsd.core.objects.identity import APP_LABEL, APP_NAMESPACE_LABEL, CONFIG_MAP, Key, ObjectId
 from gitopsd.core.release.sync_windows import frozen_until
 from gitopsd.core.render.desired import DesiredSet
@@ -76,7 +76,7 @@ def is_dropped(
             return parent.spec.prune if parent else bool(inventory.removal)
         if parent is None or parent.spec.deletion_policy != "Delete":
             return False
-        resource = resource_of(parent)
+        resource = parent.resource_id
     return True
 
 
@@ -95,9 +95,9 @@ def secrets_handed_down(services: Services, app: App) -> frozenset[str]:
     """
     configuration, seen, found = services.configuration, {app.key}, set[str]()
     below: App | None = app if app.provenance.is_flux else None
-    while below and (child := configuration.deployed.get(resource_of(below))) and child.parent not in seen:
+    while below and (child := configuration.deployed.get(below.resource_id)) and child.parent not in seen:
         seen.add(child.parent)
-        carriers = [resource_of(below), *(one for one in data_named_by(below) if one.group_kind == CONFIG_MAP)]
+        carriers = [below.resource_id, *(one for one in data_named_by(below) if one.group_kind == CONFIG_MAP)]
         inventory, cache = services.stored(child.parent).inventory, services.app_caches.get(child.parent)
         built = cache.renders.latest.built if cache is not None else None
         if built is not None and isinstance(desired := built.result, DesiredSet):

@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from gitopsd.core.errors import BuildError, ClusterError, ProgramError, SourceError
 from gitopsd.core.inventory.inventory import Inventory
 from gitopsd.core.objects.identity import CONFIG_MAP, SECRET, Key, ObjectId
+from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.render.inputs import InputDigests, InputKind
 from gitopsd.core.spec.app import App
@@ -155,7 +156,9 @@ class ClaimFinder:
                         raise
                     claim = Claim(app, applied, problem=f"it is {pending.message}", artifact=artifact)
                 except (BuildError, ProgramError, SourceError, ClusterError) as error:
-                    if isinstance(error, ClusterError) and app.access == self._access:
+                    # The cluster's trouble is ours too, but not a right that only this App needs.
+                    is_shared = app.access == self._access and error.reason is not Reason.FORBIDDEN
+                    if isinstance(error, ClusterError) and is_shared:
                         raise
                     claim = Claim(app, applied, problem=error.message, artifact=artifact)
             self._keep(claim, began)

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import takewhile
 
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.fleet.configuration import document_of, resource_of
+from gitopsd.core.fleet.configuration import document_of
 from gitopsd.core.inventory.inventory import Inventory, Record
 from gitopsd.core.objects.identity import SECRET, VOLUMES, Key, ObjectId, Owner
 from gitopsd.core.render.inputs import InputDigests
@@ -56,7 +56,13 @@ class Claims:
     def diff_context(self, destination: Destination, spec: AppSpec, secrets: frozenset[str]) -> DiffContext:
         """What the diff of an object is given. It asks here before it adopts an object or sets its replicas."""
         reader, owner, digest = destination.client.reader, destination.owner, destination.digest
-        return DiffContext(reader, spec, owner, digest, secrets, self._objection_to_adopting, self._is_scaled_by_others)
+        questions = self._objection_to_adopting, self._is_scaled_by_others, self._shares_with
+        return DiffContext(reader, spec, owner, digest, secrets, *questions)
+
+    def offer(self, claimant: Key) -> None:
+        """Has one of Flux's Apps adopt what we have given up. It was content to share that, and so is not retrying."""
+        if self._configuration.every_app[claimant].provenance.is_flux and self._services.role.writes:
+            self._services.listeners.object_offered(claimant)
 
     def before_pruning(self, left_at: float, written: Iterable[ObjectId]) -> None:
         """Takes the time at which the last of the stale objects left Git, and what this reconcile has written."""
@@ -187,10 +193,10 @@ class Claims:
         services, configuration, could_apply = self._services, self._configuration, self._candidates.could_apply
         is_dropped = partial(children.is_dropped, services, configuration, leaving=leaving)
         for claim in self._finder.unbuildable():
-            could_have_it = not is_dropped(resource_of(claim.app)) and could_apply(claim.app, object_id)
+            could_have_it = not is_dropped(claim.app.resource_id) and could_apply(claim.app, object_id)
             if could_have_it and self._at is None and claim.app.provenance.is_flux:
                 # Otherwise one release that never installed would keep every deleted resource from going.
-                child = configuration.deployed.get(resource := resource_of(claim.app))
+                child = configuration.deployed.get(resource := claim.app.resource_id)
                 parent = configuration.every_app.get(child.parent) if child else None
                 could_have_it = parent is not None and self._may_have_come_for(record, parent, resource)
             if could_have_it and self._may_have_gained(claim, record.left_after):
@@ -230,13 +236,21 @@ class Claims:
             return f"{belongs}, whose AppSet has yet to see the newest commit, {refused} for now"
         if not (self._candidates.may_claim(app) and self._candidates.could_apply(app, object_id)):
             return None
+        if self._shares_with(holder) and app.access.account and not self._access.account:
+            return None  # A tenant cannot keep an object from the platform by having it first.
         # A parent that waits for the health of a renamed child prunes the old one only after the new one has adopted.
-        if app.provenance.is_flux and children.is_dropped(services, configuration, resource_of(app)):
+        if app.provenance.is_flux and children.is_dropped(services, configuration, app.resource_id):
             return None
         claim = self._finder.current_claim(app)
         if claim.problem:
             return f"{belongs}, which cannot be built and may still want it, {refused}"
         return f"{belongs}, which still wants it, {refused}" if object_id in claim.ids else None
+
+    def _shares_with(self, holder: Owner) -> bool:
+        """Flux lets several of its resources declare one object, and fleets do so with their Namespaces."""
+        apps = [self._configuration.every_app.get(key) for key in (self._app, holder.app)]
+        is_ours = holder.installation in ("", self._services.installation.id)
+        return is_ours and all(app is not None and app.provenance.is_flux for app in apps)
 
     def _is_scaled_by_others(self, object_id: ObjectId) -> bool:
         """A daemon goes by the commits that it has: an ordinary write must not wait for another App's remote."""

@@ -103,7 +103,9 @@ def _inherited(services: Services, app: App, head: SourceRevision, request: Requ
         if not any(isinstance(live, LiveObject) and services.owner(old.app).owns(live.owner) for live in found):
             continue
         latest = history.deployed(old.history)
-        then = history.app_at(app, latest) if latest and old.app.namespace == app.key.namespace else None
+        then = (
+            history.app_at(app, latest, services.digest) if latest and old.app.namespace == app.key.namespace else None
+        )
         if then is not None and (then.source_key, then.spec.path) == (app.source_key, app.spec.path):
             return replace(empty, history=old.history, pin=old.pin, suspension=old.suspension, key_id=old.key_id)
         why = f"it would take over objects of the App {old.app}, which was {'pinned' if old.pin else 'suspended'}"

@@ -57,7 +57,7 @@ def take_up_from_flux(services: Services, txn: InventoryTransaction, app: App) -
     listed = not_taken_up(services.flux_inventory(app), txn.records)
     is_release = app.provenance.is_flux and app.spec.release is not None and not txn.stored.history
     # Like helm-controller, we uninstall only a release that the resource's status has seen.
-    is_release = is_release and bool(services.flux_status(app.flux_resource).get("history"))
+    is_release = is_release and bool(services.flux_status(app.resource_id).get("history"))
     if listed or is_release:
         destination = Destination.open(
             services, app.key, app.access, services.home.ctx.with_timeout(_TIMEOUT), Request()

@@ -7,7 +7,8 @@ from gitopsd.core.inventory.history import Suspension
 from gitopsd.core.objects.identity import Key, ObjectId
 from gitopsd.core.release.request import Request
 from gitopsd.reconcile.destination import Destination
-from gitopsd.reconcile.state.inventory import InventoryTransaction
+from gitopsd.reconcile.removal import plan_of_removed, pruned_in
+from gitopsd.reconcile.state.inventory import REMOVAL_HELD, InventoryTransaction
 from gitopsd.runtime.services import Services
 from gitopsd.ssa.delete import ChangedError
 from gitopsd.ssa.handback import hand_back
@@ -20,7 +21,8 @@ _ROUNDS = 5
 def suspend(services: Services, app: Key) -> None:
     """Comes first, or a daemon would take each object again as drift."""
     txn = InventoryTransaction.read(services, app)
-    if txn.stored.removal:
+    # A removal stays on record for as long as an object exists that it keeps.
+    if txn.stored.removal == REMOVAL_HELD or (txn.stored.removal and pruned_in(plan_of_removed(services, app))):
         raise ConflictError(f"the objects of {app} are being deleted; end that first, with: gitopsd decline {app}")
     txn.save(suspension=Suspension(since=time.time(), reason=HANDED_BACK))
 

@@ -8,8 +8,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-import orjson
-
 from gitopsd.core.destruction import destruction_of
 from gitopsd.core.errors import BuildError, ConflictError, GitopsdError, NotFoundError, SourceError
 from gitopsd.core.inventory import approvals, history
@@ -55,12 +53,11 @@ def pin_for_rollback(services: Services, app: App, to: int | None) -> Pin:
             why = f"revision {to} only deleted objects" if target.began else f"revision {to} was never applied"
         raise GitopsdError(f"cannot roll {app.key} back: {why}", reason=Reason.CANNOT_ROLL_BACK)
     # The caller learns now if the commit can no longer be had.
-    reference = orjson.loads(target.spec).get("sourceRef") or {}
-    source_key = Key(reference.get("namespace") or app.key.namespace, reference.get("name", ""))
     try:
-        if source := services.configuration.sources.get(source_key):
+        reference = history.spec_of(target, services.digest).source_ref
+        if reference and (source := services.configuration.sources.get(app.key_of(reference))):
             services.sources.at(source, target.built_from)
-    except SourceError as error:
+    except (BuildError, SourceError) as error:
         raise GitopsdError(f"cannot roll {app.key} back: {error.message}", reason=Reason.CANNOT_ROLL_BACK) from None
     return Pin(to=target, since=time.time())
 

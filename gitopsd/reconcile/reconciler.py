@@ -9,7 +9,7 @@ from functools import partial
 import structlog
 
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.inventory.history import Suspension, deployed, last_to_write
+from gitopsd.core.inventory.history import Pin, Suspension, deployed, last_to_write
 from gitopsd.core.inventory.prune import PruneRules
 from gitopsd.core.objects.digest import content_of
 from gitopsd.core.plan.plan_id import plan_id_of
@@ -44,6 +44,7 @@ from gitopsd.reconcile.phases.render import render
 from gitopsd.reconcile.phases.rollout import roll_out
 from gitopsd.reconcile.phases.save import save_state
 from gitopsd.reconcile.phases.status import app_status, assess_health, result_of
+from gitopsd.reconcile.reinstall import forget_if_uninstalled
 from gitopsd.reconcile.removal import objects_going_with
 from gitopsd.reconcile.result import Event, ReconcileResult, Requeue
 from gitopsd.reconcile.state.history import HistoryRecorder
@@ -94,7 +95,7 @@ def reconcile_without_head(services: Services, app: App, source_state: SourceSta
     try:
         if (repaired := _repair_from_cache(services, app, source_state)) is not None:
             status, requeue = repaired.status, Requeue(repaired.requeue.after, repaired.requeue.with_backoff)
-            limitation = "drift is repaired from the last revision"
+            commit, limitation = status.revision, "drift is repaired from the last revision"
         else:
             ctx = services.home.ctx.with_timeout(app.spec.timeout)
             destination = Destination.open(services, app.key, app.access, ctx, Request())
@@ -116,6 +117,8 @@ def reconcile_without_head(services: Services, app: App, source_state: SourceSta
 def _repair_from_cache(services: Services, app: App, source_state: SourceState) -> ReconcileResult | None:
     """Returns None if the App is not one to be repaired, or its deployed revision cannot be built."""
     inventory = services.inventories.cached(app.key).inventory
+    if (pin := inventory.pin) is not None and pin.avoids is None:
+        return _roll_back_from_cache(services, app, source_state, pin)
     target = select_fallback(app.spec, inventory.history, None)
     if target is None or target.earlier is None or not target.only_repairs:
         return None
@@ -131,10 +134,18 @@ def _repair_from_cache(services: Services, app: App, source_state: SourceState) 
     return None
 
 
+def _roll_back_from_cache(services: Services, app: App, source_state: SourceState, pin: Pin) -> ReconcileResult | None:
+    """A rollback needs no head, and the command has fetched its revision. Returns None if the cache has lost that."""
+    if (artifact := source_state.driver.cached(pin.to.built_from)) is None:
+        return None
+    return reconcile(services, app, SourceRevision(source_state.source, artifact, is_past=True), Request())
+
+
 def _select_and_reconcile(
     services: Services, app: App, head: SourceRevision, request: Request, drift: Drift | None
 ) -> ReconcileResult:
     try:
+        forget_if_uninstalled(services, app, request)
         inventory = continuity.carry_over(services, app, head, request)
         if request.as_if_pinned is not None:
             inventory = replace(inventory, pin=request.as_if_pinned, suspension=None)

@@ -5,12 +5,13 @@ from dataclasses import replace
 from functools import cached_property
 
 from gitopsd.config.flux import generators
-from gitopsd.config.flux.in_place import InPlace
+from gitopsd.config.flux.in_place import InPlace, watched_by_flux
 from gitopsd.config.flux.installation import Flags
 from gitopsd.config.resources import Declared, Listing, Name, ResourceEntry, read_entry
 from gitopsd.core.fleet.configuration import FLUX_KINDS, OUR_KINDS
 from gitopsd.core.objects import flux
 from gitopsd.core.objects.identity import APP_LABEL, Json, Key, ObjectId, Owner
+from gitopsd.core.objects.resource import DEPLOYMENTS
 from gitopsd.core.spec import trust
 from gitopsd.core.spec.app import App
 from gitopsd.kube.errors import ApiError
@@ -67,6 +68,7 @@ class ResourceReader:
     def listing(self, resources: Resources) -> Listing:
         ours = {_name(one): found for one, found in resources.items() if one.group_kind in OUR_KINDS}
         theirs = {_name(one): found for one, found in resources.items() if one.group_kind in FLUX_KINDS}
+        theirs = watched_by_flux(theirs, self._flags, self._services.settings.flux_namespace) if theirs else {}
         listing = self._in_place.listing(theirs, self._flags) if theirs else Listing()
         return replace(listing, entries={**listing.entries, **{name: self._entry(name, ours[name]) for name in ours}})
 
@@ -88,14 +90,17 @@ class ResourceReader:
 
     @cached_property
     def _flags(self) -> Flags:
-        deployments = self._list(
-            ("apps", "Deployment"), [self._services.settings.flux_namespace], f"{flux.PART_OF}=flux"
-        )
         settings, home = self._services.settings, self._services.home.with_timeout(STATE_TIMEOUT)
-        stored = read_arguments(home, settings.state_namespace)
+        stored, deployments = read_arguments(home, settings.state_namespace), []
+        try:
+            # In any other namespace, a tenant could make a Deployment that lifts its own lockdown.
+            deployments = list(home.reader.items(DEPLOYMENTS, settings.flux_namespace, f"{flux.PART_OF}=flux"))
+        except ApiError as error:
+            if error.status != 403:
+                raise
         return Flags({**stored, **Flags.of(deployments).of_controllers}, settings.flux_flags)
 
-    def _list(self, group_kind: tuple[str, str], namespaces: Collection[str], selector: str = "") -> Iterator[Json]:
+    def _list(self, group_kind: tuple[str, str], namespaces: Collection[str]) -> Iterator[Json]:
         services, scopes = self._services, [""]
         home = services.home.with_timeout(STATE_TIMEOUT)
         # A daemon that may not list all namespaces follows only its own.
@@ -103,7 +108,7 @@ class ResourceReader:
         for scope in scopes:
             try:
                 if resource := home.discovery.in_group(home.reader, *group_kind):
-                    yield from home.reader.items(resource, scope, selector)
+                    yield from home.reader.items(resource, scope)
             except ApiError as error:
                 # Without one of Flux's kinds, the others would seem to refer to nothing.
                 if error.status != 403 or group_kind in FLUX_KINDS:

@@ -30,6 +30,8 @@ class Listeners:
     def __init__(self) -> None:
         self.object_changed = Signal[[ObjectId, LiveObject | None, LiveObject | None]]()
         """An object with our labels has changed from the first state to the second."""
+        self.object_offered = Signal[[Key]]()
+        """Another App has given up an object that this one declares. A reconcile tells of that, and no watch."""
         self.autoscaler_changed = Signal[[ObjectId]]()
         """This workload has gained or lost a HorizontalPodAutoscaler."""
         self.reference_changed = Signal[[ObjectId]]()

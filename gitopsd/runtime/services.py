@@ -168,7 +168,7 @@ class Services:
         """Returns the objects that the App's Flux resource lists in its status, if it came from one."""
         # A release is taken up from Helm's records. Its status also lists crds/, which must never be pruned.
         is_listed = app.provenance.is_flux and app.spec.release is None
-        return flux.inventory_of(self.flux_status(app.flux_resource)) if is_listed else {}
+        return flux.inventory_of(self.flux_status(app.resource_id)) if is_listed else {}
 
     def resume_from_stored_commit(self, source: Source, unless_asked_after: float) -> None:
         """Moves a suspended Source to its stored commit, since another shard may have followed it further."""

@@ -14,6 +14,7 @@ from gitopsd.core.helm.record import ReleaseRecord, Summary
 from gitopsd.core.limits import MAX_BUILD_BYTES, format_size
 from gitopsd.core.objects.identity import Json, dig
 from gitopsd.core.objects.resource import SECRETS
+from gitopsd.core.reason import Reason
 from gitopsd.kube.client import Guard
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
@@ -131,7 +132,8 @@ class HelmStorage:
             yield
         except ApiError as error:
             what = f"the records of the Helm release {self.name}, which are Secrets in the namespace {self.namespace}"
-            raise ClusterError(f"cannot {verb} {what}: {error.message}", reason=error.reason) from None
+            reason = Reason.FORBIDDEN if error.status == 403 else error.reason
+            raise ClusterError(f"cannot {verb} {what}: {error.message}", reason=reason) from None
 
 
 def _summary(number: int, metadata: Json) -> Summary:

@@ -100,3 +100,19 @@ def test_with_no_cache_the_last_revision_and_any_drift_are_reported(
         server.redirect_to = None
         api.ready()
         assert value_of(cluster, namespace) == "first" and cluster.get("ConfigMap", "a", namespace)
+
+
+def test_a_rollback_needs_no_head(gitops, server, cluster, namespace):
+    first = commit(gitops, "first")
+    gitops.sync().ok()
+    commit(gitops, "second")
+    gitops.sync().ok()
+    server.redirect_to = server.origin
+    api = gitops.daemon()
+    eventually(lambda: api.app()["reason"] == "FetchFailed")
+
+    assert api.request("POST", f"/api/v1/apps/{api.app()['namespace']}/web/rollback")[0] == 200
+
+    eventually(lambda: value_of(cluster, namespace) == "first")
+    report = eventually(lambda: api.app()["revision"] == first and api.app())
+    assert report["pinned"] and not report["ready"]

@@ -1,8 +1,11 @@
 import hmac
 import subprocess
+import time
 
 import pytest
 
+from gitopsd.daemon.controllers import reporting
+from gitopsd.daemon.controllers import status as statuses
 from gitopsd.daemon.flux.events import teller
 from tests.flux.notifying import TOKEN, add_alert, add_receiver, call, event, events, path_of, sources
 from tests.flux.test_switching import deployed_by_flux
@@ -39,7 +42,11 @@ def told(mock, path, count=1, **fields):
     return eventually(found, 60)
 
 
-def test_events_and_alerts_follow_a_kustomization_through_a_failure(flux, mock):
+def test_events_and_alerts_follow_a_kustomization_through_a_failure(flux, mock, monkeypatch):
+    # Statuses are looked at all the time, and so also between the end of a reconcile and its report.
+    monkeypatch.setattr(statuses, "_SWEEP_EVERY", 0)
+    monkeypatch.setattr(statuses, "_IDLE", 0.02)
+    monkeypatch.setattr(reporting, "log_transition", lambda *_: time.sleep(0.1))
     first = commit(flux, {"web/a.yaml": [flux.config_map("a"), flux.config_map("b")]}, "Open the shop, @everyone")
     everything = sources("Kustomization", "GitRepository")
     hook = {"type": "generic-hmac", "address": f"{mock.url}/hook"}

@@ -11,11 +11,11 @@ from tests.support.waiting import eventually
 FINALIZER = "finalizers.fluxcd.io"
 
 
-def lease(flux, holder, seconds=3600):
+def lease(flux, holder, seconds=3600, namespace="flux-system"):
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     spec = {"holderIdentity": holder, "leaseDurationSeconds": seconds, "renewTime": now}
     name = "kustomize-controller-leader-election"
-    flux.cluster.apply(objects.manifest("coordination.k8s.io/v1", "Lease", name, namespace="flux-system", spec=spec))
+    flux.cluster.apply(objects.manifest("coordination.k8s.io/v1", "Lease", name, namespace=namespace, spec=spec))
 
 
 def deployed_by_flux(flux, name, *manifests, **spec):
@@ -113,6 +113,34 @@ def test_it_waits_for_fluxs_lease_and_then_takes_up_the_inventory(flux):
     api.request("POST", "/api/v1/sync?wait=true")
     assert reported(api, flux, "web", "OutOfSync")["revision"] == commit
     assert "data" not in flux.get("ConfigMap", "kept")
+
+
+def test_a_tenants_lease_does_not_stop_the_daemon(flux):
+    lease(flux, "a-pod", namespace=flux.namespace)
+    flux.repo.commit({"web/a.yaml": flux.config_map("a")})
+    flux.apply(flux.repository(), flux.kustomization("web"))
+
+    flux.daemon()
+
+    flux.ready("Kustomization", "web")
+    flux.cluster.delete("Lease", "kustomize-controller-leader-election", flux.namespace)
+    assert flux.get("ConfigMap", "a")
+
+
+def test_what_a_deleted_kustomization_kept_does_not_fail_a_handback(flux):
+    annotations = {"kustomize.toolkit.fluxcd.io/prune": "disabled"}
+    kept = objects.config_map("kept", namespace=flux.namespace, annotations=annotations)
+    flux.repo.commit({"web/all.yaml": [kept, objects.manifest("v1", "Namespace", f"{flux.namespace}-web")]})
+    flux.apply(flux.repository(), flux.kustomization("web"))
+    flux.daemon()
+    flux.ready("Kustomization", "web")
+    flux.cluster.delete("Kustomization", "web", flux.namespace)
+    eventually(lambda: flux.get("Kustomization", "web") is None, 60)
+
+    done = run_handback(flux, "--all")
+
+    assert done.returncode == 0, done.stdout
+    assert [app["name"] for app in json.loads(done.stdout)["apps"]] == ["web"] and flux.get("ConfigMap", "kept")
 
 
 def test_a_handback_gives_flux_the_fields_and_lasts_until_flux_has_run(flux):

@@ -22,7 +22,7 @@ from gitopsd.config.flux import (
     sources,
 )
 from gitopsd.config.flux.app_fields import readiness, reference_to
-from gitopsd.config.flux.installation import Flags, FluxInstallation, key_in
+from gitopsd.config.flux.installation import CONTROLLERS, Flags, FluxInstallation, key_in
 from gitopsd.config.input_object import InputObject, UnmappableError
 from gitopsd.config.resources import Declared, Listing, Name, ResourceEntry
 from gitopsd.config.schema import API_VERSION
@@ -123,6 +123,14 @@ _SPECS: dict[str, Callable[[InputObject, _Lookups], Json | None]] = {
 
 def _id_of(kind: str, key: Key) -> ObjectId:
     return ObjectId(flux.GROUPS[kind], kind, *key)
+
+
+def watched_by_flux(resources: Resources, flags: Flags, flux_namespace: str) -> dict[Name, Declared]:
+    """A resource outside the one namespace that its controller is kept to has never had that one's rights."""
+    confined = {kind for kind in flux.GROUPS if flags.switch(CONTROLLERS[kind], "--watch-all-namespaces") is False}
+    return {
+        name: one for name, one in resources.items() if name[0] not in confined or name[1].namespace == flux_namespace
+    }
 
 
 class _Mapped(NamedTuple):

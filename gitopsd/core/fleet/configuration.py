@@ -186,12 +186,6 @@ def document_of(resource: ObjectId) -> tuple[str, Key]:
     return flux.document_name(resource.kind, Key(resource.namespace, resource.name))
 
 
-def resource_of(app: App) -> ObjectId:
-    """Returns the custom resource that an App was read from, or else an id that no object has."""
-    provenance = app.provenance
-    return ObjectId(provenance.group, provenance.kind, app.key.namespace, provenance.name or app.key.name)
-
-
 def _grouped(pairs: Iterable[tuple[T, V]]) -> dict[T, list[V]]:
     groups: dict[T, list[V]] = {}
     for group, member in pairs:

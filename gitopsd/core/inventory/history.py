@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from gitopsd.core.errors import BuildError
+from gitopsd.core.inventory.sealing import opened
+from gitopsd.core.objects.digest import Digester
 from gitopsd.core.objects.helm import Operation
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.render.helm_release import Position
@@ -130,7 +132,7 @@ class Revision(_Stored):
     """The commit's own time."""
     later_commit: str = ""
     spec: str = "{}"
-    """The spec's `Deployed` fields, as JSON. As text they take a tenth of the memory."""
+    """The spec's `Deployed` fields, as JSON. As text they take a tenth of the memory. `spec_of` reads them."""
     key: str = ""
     """The digest of the commit's files and the spec."""
     fetched: tuple[tuple[InputKey, str], ...] = ()
@@ -262,12 +264,19 @@ def bounded(history: Sequence[Revision]) -> tuple[Revision, ...]:
     return tuple(revision for index, revision in enumerate(history) if index < KEPT or revision in needed)
 
 
-def app_at(app: App, revision: Revision) -> App:
-    """Returns the App with that revision's build fields, and its current policies and prune guard."""
+def spec_of(revision: Revision, digest: Digester) -> AppSpec:
+    """Returns a spec with that revision's build fields. Raises BuildError."""
     try:
-        then = AppSpec.model_validate(orjson.loads(revision.spec))
+        return AppSpec.model_validate(orjson.loads(opened(revision.spec, digest)))
     except ValueError:
-        raise BuildError(f"the spec of revision {revision.id} cannot be read by this version") from None
+        raise BuildError(
+            f"the spec of revision {revision.id} cannot be read by this version, or with this key"
+        ) from None
+
+
+def app_at(app: App, revision: Revision, digest: Digester) -> App:
+    """Returns the App with that revision's build fields, and its current policies and prune guard."""
+    then = spec_of(revision, digest)
     changes = {name: getattr(then, name) for name in DEPLOYED_FIELDS}
     if then.release and (today := app.spec.release):
         kept = {name: getattr(today, name) for name in ("rollback", "max_history", "storage_namespace", "reset_at")}

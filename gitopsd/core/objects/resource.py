@@ -40,5 +40,6 @@ NAMESPACES = Resource("v1", "Namespace", "namespaces", namespaced=False, has_sta
 CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps", namespaced=True)
 SECRETS = Resource("v1", "Secret", "secrets", namespaced=True)
 EVENTS = Resource("v1", "Event", "events", namespaced=True)
+DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments", namespaced=True, has_status=True)
 AUTOSCALERS = Resource("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", True, has_status=True)
 CRDS = Resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False, True)

@@ -64,7 +64,8 @@ def blocker(
         if dependency.ready_expr is not None:
             subjects = {"self": resource_of(app) or _as_resource(app, None)}
             subjects["dep"] = resource_of(needed) or _as_resource(needed, status)
-            if app.provenance.is_tenant and needed.key.namespace != app.key.namespace:
+            is_outsider = app.provenance.is_tenant or (app.provenance.is_flux and not needed.provenance.is_flux)
+            if is_outsider and needed.key.namespace != app.key.namespace:
                 subjects["dep"] = {"status": subjects["dep"]["status"]}  # The rest could be found out bit by bit.
             found.append(_held_by_expression(dependency.ready_expr, subjects, needed, status))
         if dependency.ready_expr is None or dependency.also_ready:

@@ -335,9 +335,10 @@ class App(Document):
         return Access(self.metadata.namespace, account) if account else OWN
 
     @property
-    def flux_resource(self) -> ObjectId:
-        """The Kustomization or HelmRelease that it came from, if `provenance.is_flux`."""
-        return ObjectId(self.provenance.group, self.provenance.kind, self.metadata.namespace, self.provenance.name)
+    def resource_id(self) -> ObjectId:
+        """The custom resource that it was read from, ours or Flux's, or else an id that no object has."""
+        origin = self.provenance
+        return ObjectId(origin.group, origin.kind, self.metadata.namespace, origin.name or self.metadata.name)
 
     @property
     def dependency_keys(self) -> list[Key]:

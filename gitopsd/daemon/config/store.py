@@ -62,8 +62,10 @@ class ConfigStore(CurrentConfiguration):
 
     def with_notes(self, status: AppStatus) -> AppStatus:
         """Adds what the App's provider has to say: why nothing is written, and how the App differs from its origin."""
+        app = self.configuration.apps.get(status.app)
         for documents in self.documents.values():
-            if documents.notice and (entry := documents.resources.entries.get(("App", status.app))):
+            entry = documents.resources.entries.get(("App", status.app)) if documents.notice else None
+            if entry is not None and app is not None and entry.declared.uid == app.provenance.uid:
                 return replace(status, notes=(documents.notice, *entry.notes, *status.notes))
         return status
 

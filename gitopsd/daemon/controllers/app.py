@@ -72,6 +72,7 @@ class AppController:
         listeners = services.listeners
         listeners.object_changed.connect(self._object_changed)
         listeners.health_changed.connect(partial(self._queue.add, cause=Cause.DRIFT))
+        listeners.object_offered.connect(partial(self._queue.add, cause=Cause.ASKED))
         listeners.autoscaler_changed.connect(self._autoscaler_changed)
         listeners.reference_changed.connect(self._reference_changed)
         listeners.inventory_changed.connect(self._inventory_changed)
@@ -133,7 +134,8 @@ class AppController:
             # A wait in which nothing was repaired is no reconcile to report.
             is_news = result is not None and (result.pending is None or (app is not None and item.is_about_live))
             if result is not None and is_news and not self._services.home.ctx.cancelled.is_set():
-                self._publish(key, app, result, item, time.monotonic() - began)
+                with self._status_cache.publishing:
+                    self._publish(key, app, result, item, time.monotonic() - began)
                 self._requeue(key, app, result, item)
             is_retrying_removal = app is None and result is not None and (result.requeue.with_backoff or result.pending)
             if key not in self._services.configuration.apps and not is_retrying_removal:

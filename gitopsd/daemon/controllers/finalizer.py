@@ -33,6 +33,7 @@ from gitopsd.daemon.queue.requests import Cause
 from gitopsd.reconcile import finalize
 from gitopsd.reconcile.result import ReconcileResult, Requeue
 from gitopsd.reconcile.state.inventory import REMOVAL_HELD
+from gitopsd.runtime.listeners import Signal
 from gitopsd.runtime.services import STATE_TIMEOUT, Services
 from gitopsd.state.departures import add_departures
 
@@ -176,6 +177,8 @@ class FinalizerController:
     def __init__(self, services: Services, queues: Queues, absences: Absences, handover: ShardHandover) -> None:
         self._services, self._queues, self._absences, self._handover = services, queues, absences, handover
         self._statuses: dict[Key, AppStatus] = {}
+        self.admitting = Signal[[Key]]()
+        """Called before objects are deleted. A listener that raises a GitopsdError puts that off."""
         self._finished: set[Key] = set()
         """The removed Apps of which nothing more will be deleted."""
 
@@ -231,6 +234,7 @@ class FinalizerController:
             message = f"its objects are deleted after those of {listed(dependents)}, which depended on it"
             status = AppStatus(key, reason=Reason.PRUNE_WAITING, message=message)
             return ReconcileResult(status, Requeue(on_any_event=True))
+        self.admitting(key)
         result = finalize.carry_on(services, key, self._absences.changed_at)
         if inventory.removal == REMOVAL_HELD:
             return result if result.requeue.with_backoff else None

@@ -61,7 +61,9 @@ class Reporter:
         transition = StatusTransition(result.status, previous, Event.PRUNE_HELD in result.events)
         log_transition(transition, str(app.source_key) if app else None)
         if app is None or not self._is_silenced(app):
-            resource = self.other_tool.reconciled(transition, seconds) if self.other_tool else None
+            # One of our own Apps may have the name of another tool's resource.
+            other_tool = self.other_tool if app is None or app.provenance.is_flux else None
+            resource = other_tool.reconciled(transition, seconds) if other_tool else None
             uid = resource_uid(app) if app else ""
             self._events.tell(transition, of_failures=True, is_at_home=is_at_home, uid=uid, resource=resource)
             if app is not None:

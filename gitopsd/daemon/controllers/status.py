@@ -35,6 +35,7 @@ _WRITERS = 4
 _SWEEP_EVERY = 30.0
 """Looking at every resource this often mends a status that someone else wrote. It sends no request otherwise."""
 _PAUSE_AFTER_FAILURE = 5.0
+_PAUSE_AFTER_CONFLICT = 0.25
 TIMEOUT = 10.0
 
 
@@ -135,6 +136,7 @@ class StatusController(ABC):
             if isinstance(error, ApiError) and error.status == 404:
                 return
             if isinstance(error, ApiError) and error.status == 409:
+                self._refused_until[name] = time.monotonic() + _PAUSE_AFTER_CONFLICT
                 self._look_at([name])
                 return
             self._refused_until[name] = time.monotonic() + _PAUSE_AFTER_FAILURE

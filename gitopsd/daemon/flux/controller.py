@@ -6,7 +6,7 @@ from functools import partial
 
 from gitopsd.config.flux import generators
 from gitopsd.config.resources import Listing, Name, ResourceEntry, documents_of
-from gitopsd.core.errors import StoppedError
+from gitopsd.core.errors import ClusterError, StoppedError
 from gitopsd.core.fleet.conditions import ReadyCondition
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.core.objects import flux
@@ -58,6 +58,8 @@ class FluxController(StatusController):
     def reconfigure(self, configuration: Configuration, listing: Listing) -> None:
         super().reconfigure(configuration, listing)
         self._events.keep_only(listing.entries)
+        for name in self._requests.copy().keys() - listing.entries.keys():
+            self._requests.pop(name, None)
 
     def _token_changed(self, receiver: Key) -> None:
         self._look_at([("Receiver", receiver)])
@@ -76,6 +78,8 @@ class FluxController(StatusController):
             return
         if why := self._provider.why_passive:
             raise StoppedError(why, reason=Reason.FLUX_IS_RUNNING)
+        if not self._provider.controllers.is_current:
+            raise ClusterError("it is unknown whether Flux runs, as its Leases cannot be watched just now")
         home, live = (
             self._home.with_timeout(TIMEOUT),
             self._resources.get(origin.kind, Key(app.key.namespace, origin.name)),
@@ -92,6 +96,11 @@ class FluxController(StatusController):
             if (newer := home.reader.get(served, *live.id[2:])) is None:
                 raise
             self._resources.set_finalizer(home, self._resources.note_write(newer), is_wanted=True)
+
+    def admit_removal(self, app: Key) -> None:
+        """Comes before each step of a removal. Raises while Flux runs, which then deletes those objects itself."""
+        if ("App", app) in self._composed[1].entries and (why := self._provider.why_passive):
+            raise StoppedError(why, reason=Reason.FLUX_IS_RUNNING)
 
     def _bring_up_to_date(self, name: Name, entry: ResourceEntry, configuration: Configuration) -> None:
         assert entry.resource is not None
@@ -117,10 +126,12 @@ class FluxController(StatusController):
             return
         if self._provider.why_passive or (name[0] == "App" and self._handed_back_at(name[1]) and entry.has_document):
             return
-        before, as_of = live.status, time.monotonic()
+        before = live.status
         # The request is looked at first, so that the status which answers it is no older than the reconcile.
         handled = {} if live.declared.is_deleting else self._handled_request(name, live, before, configuration)
-        ready = None if live.declared.is_deleting else self._ready_of(name, entry, configuration)
+        with self._status_cache.publishing:
+            ready = None if live.declared.is_deleting else self._ready_of(name, entry, configuration)
+            as_of = time.monotonic()
         document = documents_of(configuration, name[0]).get(name[1]) if entry.has_document else None
         if document is not None and document.provenance.uid != live.declared.uid:
             document = None

@@ -9,14 +9,13 @@ from typing import NamedTuple
 from gitopsd.core.errors import ClusterError
 from gitopsd.core.objects import flux
 from gitopsd.core.objects.identity import Json, Key
-from gitopsd.core.objects.resource import NAMESPACES, Resource
+from gitopsd.core.objects.resource import DEPLOYMENTS, NAMESPACES
 from gitopsd.core.spec.settings import Settings
 from gitopsd.core.text import listed
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.informer import Informer, ListWatch
 from gitopsd.state.lease import LEASES
 
-DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments", namespaced=True)
 _TIMEOUT = 60.0
 _CLOCK_SKEW = 60.0
 """A Lease that we have not seen renewed counts as over this long after its own times say so."""
@@ -66,11 +65,13 @@ class FluxControllers:
         home = self._home.with_timeout(_TIMEOUT)
         if not self._namespaces:
             leases = [lease["metadata"] for lease in home.reader.items(LEASES, "", metadata_only=True)]
-            found = {one["namespace"] for one in leases if _is_flux_lease(one["name"])}
+            found = {one["namespace"] for one in leases if _is_flux_lease(one["name"])} - {self._namespace}
             if found and home.reader.get(NAMESPACES, "", self._namespace) is None:
-                raise ClusterError(
-                    f"Flux is not in {self._namespace}, but in {listed(sorted(found))}; give --flux-namespace"
-                )
+                places = listed(sorted(found))
+                raise ClusterError(f"Flux is not in {self._namespace}, but in {places}; give --flux-namespace")
+            # A tenant can make such a Lease, but cannot give its namespace the label.
+            labelled = home.reader.items(NAMESPACES, "", f"{flux.PART_OF}=flux") if found else ()
+            found &= {namespace["metadata"]["name"] for namespace in labelled}
             self._deployments.list(home.ctx)
             self._deployments.follow(self._watch_timeout)
             self._namespaces = {self._namespace, *found}
@@ -91,6 +92,11 @@ class FluxControllers:
     def arguments(self) -> dict[str, tuple[str, ...]]:
         """Returns the arguments of each controller that has a Deployment."""
         return {name: arguments for (_, name), arguments in sorted(self._deployments.items())}
+
+    @property
+    def is_current(self) -> bool:
+        """While a watch is broken, a controller could take its Lease unseen."""
+        return all(informer.current for informer in list(self._leases.values()))
 
     def has_run_since(self, moment: float) -> bool:
         return any(lease.renewed > moment for informer in list(self._leases.values()) for _, lease in informer.items())

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import structlog
 
-from gitopsd.config.flux.in_place import InPlace, Resources
-from gitopsd.config.flux.installation import CONTROLLERS, Flags
+from gitopsd.config.flux.in_place import InPlace, watched_by_flux
+from gitopsd.config.flux.installation import Flags
 from gitopsd.config.resources import Listing
 from gitopsd.core.errors import GitopsdError
-from gitopsd.core.objects import flux
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.objects.resource import NAMESPACES
 from gitopsd.core.spec.app import App
@@ -37,7 +36,7 @@ class FluxProvider(BatchingProvider):
     def __init__(self, settings: Settings, home: ClusterClient) -> None:
         super().__init__("Flux's resources", "flux")
         self._settings, self._home = settings, home
-        self.resources = FluxResources(home, settings.watch_timeout, self.wake, self.wake)
+        self.resources = FluxResources(home, settings.watch_timeout, self.wake)
         self.controllers = FluxControllers(settings, home, self.wake)
         self.receivers = Receivers(home, settings.watch_timeout)
         self._mapping = InPlace()
@@ -85,19 +84,12 @@ class FluxProvider(BatchingProvider):
             with contextlib.suppress(GitopsdError):  # The state namespace may not exist yet.
                 flux_flags.store_arguments(self._home.with_timeout(TIMEOUT), self._settings.state_namespace, arguments)
                 self._stored_arguments = arguments
-        listing = self._mapping.listing(self._watched_by_flux(), self.flags, only_observes=bool(notice))
+        resources = watched_by_flux(self.resources.declarations(), self.flags, self._settings.flux_namespace)
+        listing = self._mapping.listing(resources, self.flags, only_observes=bool(notice))
         self.receivers.reconfigure(listing, self.flags)
         if notice != before.notice:
             (log.warning if notice else log.info)(notice or "Flux has stopped, so gitopsd takes its resources over")
         return Documents(resources=replace(listing, doubted=self._accidental(listing)), notice=notice)
-
-    def _watched_by_flux(self) -> Resources:
-        """A resource outside the one namespace that its controller is kept to has never had that one's rights."""
-        confined = {
-            kind for kind in flux.GROUPS if self.flags.switch(CONTROLLERS[kind], "--watch-all-namespaces") is False
-        }
-        declarations, namespace = self.resources.declarations().items(), self._settings.flux_namespace
-        return {name: one for name, one in declarations if name[0] not in confined or name[1].namespace == namespace}
 
     def _accidental(self, listing: Listing) -> frozenset[Key]:
         """Returns the deleted Apps that nobody may have meant: their namespace or their CRD is being deleted."""

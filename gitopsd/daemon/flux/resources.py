@@ -45,16 +45,13 @@ class FluxResource(NamedTuple):
 
 
 class FluxResources:
-    """`changed` is told of each resource whose declaration has changed, and `redefined` of each change to a CRD."""
+    """`changed` is called when a resource's declaration has changed, or a CRD, which calls for another `follow`."""
 
-    def __init__(
-        self, home: ClusterClient, watch_timeout: float, changed: Callable[[], None], redefined: Callable[[], None]
-    ) -> None:
+    def __init__(self, home: ClusterClient, watch_timeout: float, changed: Callable[[], None]) -> None:
         self._home, self._watch_timeout, self._changed = home, watch_timeout, changed
         self._informers: dict[str, Informer[FluxResource]] = {}
         self._stale_kinds = set(flux.GROUPS)
         """The kinds whose CRD has to be read."""
-        self._redefined = redefined
         definitions = ListWatch(CRDS, "", f"{flux.PART_OF}=flux")
         self._definitions = Informer(home.transport, definitions, _definition_state, self._definition_changed)
         self._is_following = self._is_closed = False
@@ -181,7 +178,7 @@ class FluxResources:
 
     def _definition_changed(self, place: tuple[str, str], *_: object) -> None:
         self._stale_kinds.update(kind for kind in flux.GROUPS if _definition_name(kind) == place[1])
-        self._redefined()
+        self._changed()
 
 
 def _definition_name(kind: str) -> str:

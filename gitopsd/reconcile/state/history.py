@@ -9,6 +9,7 @@ from gitopsd.core.errors import StoppedError
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory import history
 from gitopsd.core.inventory.history import HelmRevision, HookRun, Renewed, Revision
+from gitopsd.core.inventory.sealing import sealed
 from gitopsd.core.objects.hooks import HookPhase
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.release import probation
@@ -171,7 +172,11 @@ class HistoryRecorder(RevisionLog):
             self._txn.afresh().save(history=self.entries)
 
     def _restated(self, entry: Revision) -> Revision:
-        return self._digests.restated(entry, self.commit, self._chart_commit(self._build))
+        restated = self._digests.restated(entry, self.commit, self._chart_commit(self._build))
+        if restated.spec != entry.spec and self._build.app.provenance.is_flux:
+            # Its parent may have decrypted it, or put a Secret's values into it.
+            return restated.but(spec=sealed(restated.spec, self._digests.digest))
+        return restated
 
     def _add(self, entry: Revision) -> None:
         earlier = self.entries

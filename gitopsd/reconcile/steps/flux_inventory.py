@@ -32,7 +32,7 @@ def take_up(
 
     Whoever may write the resource's status could list anything, so only the object's own labels vouch for it.
     """
-    client, labels = destination.client, flux.owner_labels(app.flux_resource).items()
+    client, labels = destination.client, flux.owner_labels(app.resource_id).items()
     left = {found: version for found, version in not_taken_up(listed, txn.records).items() if found not in desired}
 
     def inherit(object_id: ObjectId) -> None:

@@ -191,6 +191,7 @@ class Pruner:
         for object_id in doomed:
             if claimant := claimants.get(object_id):
                 self._verdicts[object_id] = Verdict(PruneAction.WAIT, f"is moving to the App {claimant}")
+                claims.offer(claimant)
                 result.is_handing_over = True
                 continue
             if app_set is not None:

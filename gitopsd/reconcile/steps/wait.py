@@ -107,11 +107,14 @@ class HealthWaiter:
         return Halt(Reason.PROGRESSING, shorten(f"waiting for {what}: {names}"))
 
     def _may_be_mended(self, now: Assessment) -> bool:
-        """Whether a stuck Pod has yet to be tried under this revision, which may bring the Secret that it lacked."""
+        """Whether a stuck Pod has yet to be tried under this revision, which may bring the Secret that it lacked.
+
+        Flux does not look at Pods, and so gives each the whole timeout.
+        """
         current, left = self._history.current, self.seconds_left()
         if now.trouble is None or current is None or left is None or left <= 0:
             return False
-        return now.trouble.tried_at < current.time - _CLOCK_TOLERANCE
+        return self._app.provenance.is_flux or now.trouble.tried_at < current.time - _CLOCK_TOLERANCE
 
     def seconds_left(self) -> float | None:
         """How much of the timeout the rollout has left. None if no rollout is under way."""

@@ -125,7 +125,7 @@ class RenderCache:
             last = renders.latest.built
             is_reusable = last is not None and isinstance(last.result, DesiredSet) and last.result.release is None
             slot = _Slot(built=last if is_reusable else None)
-            known = renders.earlier = _Earlier(app, revision.spec, app_at(app, revision), slot)
+            known = renders.earlier = _Earlier(app, revision.spec, app_at(app, revision, self._digest), slot)
         return known.app
 
     def key_at(self, app: App, artifact: Artifact) -> RenderKey:

@@ -277,7 +277,7 @@ class InputResolver:
         """
         access = build_request.app.access
         if kind == InputKind.DATA:
-            # Flux reads them with its own rights. Its resources can name none outside their namespace.
+            # Flux reads them with its own rights. A resource cannot name one outside its namespace; only a flag can.
             access = OWN if build_request.app.provenance.is_flux else access.at_home
         cluster = self._clusters.of(access, build_request.ctx)
         return cluster, cluster.client(build_request.ctx)
@@ -317,7 +317,9 @@ class InputResolver:
         watched = not build_request.since
         match input_key:
             case (InputKind.DATA, kind, namespace, name) if ObjectId("", kind, namespace, name) in self.preview.data:
-                return cluster.references.of(filter(None, [self._data(build_request, kind, name)])).data
+                object_id = ObjectId("", kind, namespace, name)
+                found = self.preview.read(object_id, partial(read_data_object, client, kind, namespace, name))
+                return cluster.references.of(filter(None, [found])).data
             case (InputKind.DATA | InputKind.USED, kind, namespace, name):
                 watched = watched or input_key[0] == InputKind.USED
                 return cluster.references.current(client, DATA_RESOURCES[kind], namespace, name, watched=watched).data

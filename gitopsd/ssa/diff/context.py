@@ -36,6 +36,8 @@ class DiffContext:
     """Says why an object may not be taken from the App that its labels name, or None if it may."""
     scaled_by_another_app: Callable[[ObjectId], bool]
     """Says whether an autoscaler that another App declares targets the object."""
+    shares_with: Callable[[Owner], bool] = lambda _: False
+    """Says whether an object that this other App has and wants is left to it, instead of failing the revision."""
     describes_creations: bool = False
     """Whether the entry of a new object lists all of its fields as changes, as `plan` shows them."""
     manual: bool = False

@@ -25,8 +25,9 @@ from gitopsd.core.fields.ownership.map_removals import last_keys
 from gitopsd.core.fields.ownership.undeclared import FieldClassifier, UndeclaredFields
 from gitopsd.core.health.status import Health
 from gitopsd.core.inventory.prune import terminating
+from gitopsd.core.objects import flux
 from gitopsd.core.objects.api_status import ApiStatus
-from gitopsd.core.objects.identity import SECRET, Json
+from gitopsd.core.objects.identity import OWNER_LABELS, SECRET, Json, Key, Owner
 from gitopsd.core.plan.live_object import LiveObject, controller_of, summarize
 from gitopsd.core.plan.object_plan import ObjectPlan, OwnershipTransfer, Write, entry_for, failure, skipped
 from gitopsd.core.status import Action, ChangeSetEntry, ForeignField
@@ -41,6 +42,8 @@ from gitopsd.ssa.diff.shared_lists import merge_shared_lists
 from gitopsd.ssa.diff.takeover import legacy_of, only_adopts, unless_contested
 
 _REPLICAS_FIELD = fields("spec", "replicas")
+_FLUX_LABELS = [f"{flux.GROUPS[kind]}/{field}" for kind in ("Kustomization", "HelmRelease") for field in Key._fields]
+_OWNER_LABELS = {fieldset.render(fields("metadata", "labels", label)) for label in (*OWNER_LABELS, *_FLUX_LABELS)}
 _INJECTED = "the earlier deployer injected it, so it stays"
 _KEPT = "it left Git, but the server keeps it"
 
@@ -70,6 +73,9 @@ def _plan_update(context: DiffContext, subject: DiffSubject, live: Json) -> Obje
     if objection := _objection_to_adopting(context, subject, live, live_object):
         if desired.outlives and live_object.owner is not None:  # Releases of one chart share its crds/.
             return skipped(desired, f"it is left to the App {live_object.owner.app}", live_object)
+        if live_object.owner is not None and context.shares_with(live_object.owner):
+            plan = _UpdatePlanner(context, subject, existing, strips=False).plan()
+            return _left_to(live_object.owner, replace(plan, live=live_object))
         return replace(failure(desired, objection), live=live_object)
     if live_object.health is Health.TERMINATING:
         if removed := plan_for_removed_run(subject):
@@ -85,6 +91,15 @@ def _plan_update(context: DiffContext, subject: DiffSubject, live: Json) -> Obje
         finding = ForeignField("", UNREADABLE, note=unreadable)
         entry = replace(entry, message=unreadable, reported=(*entry.reported, finding))
     return replace(plan, entry=entry, resource_version=live["metadata"]["resourceVersion"])
+
+
+def _left_to(holder: Owner, plan: ObjectPlan) -> ObjectPlan:
+    """Writes nothing. The object is in order if it has all that we declare, whatever more the holder does."""
+    changes = tuple(one for one in plan.entry.changes if one.after is not None and one.path not in _OWNER_LABELS)
+    if not (changes or plan.failed):
+        return replace(skipped(plan.desired, f"it is left to the App {holder.app}", plan.live), diff_again=True)
+    differing = replace(plan, entry=replace(plan.entry, changes=changes))
+    return differing.left_undone(f"it is left to the App {holder.app}, which declares it differently", drifted=True)
 
 
 def _objection_to_adopting(context: DiffContext, subject: DiffSubject, obj: Json, live: LiveObject) -> str | None:

@@ -38,6 +38,8 @@ def status_of(subject: Subject) -> Json | None:
     checks_health = app.spec.wait or bool(app.spec.health_checks)
     if ready.state == "Ready":
         conditions = [condition("Ready", True, "ReconciliationSucceeded", f"Applied revision: {revision}")]
+        if ready.reason is Reason.PINNED:
+            conditions = [condition("Ready", True, ready.reason, ready.message)]
         if checks_health:
             conditions.append(condition("Healthy", True, "Succeeded", "Health check passed"))
         status = with_conditions(subject, *conditions, is_observed=True) | fields | {"lastAppliedRevision": revision}
