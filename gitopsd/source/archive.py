@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from typing import IO
 
 from gitopsd.core.errors import SourceError
-from gitopsd.core.limits import MAX_FILE_BYTES, MAX_UNPACKED_BYTES, MAX_UNPACKED_FILES, MIB, format_size
+from gitopsd.core.limits import MAX_FILE_BYTES, MAX_UNPACKED_BYTES, MAX_UNPACKED_FILES, format_size
 from gitopsd.core.reason import Reason
+from gitopsd.core.syntax.tar_end import fault_at_end
 
 # tarfile holds a member's extended headers in memory, and copies the global ones for every member.
 _MAX_HEADER_BYTES = 64 * 1024
@@ -65,6 +66,10 @@ class _Stream:
         self._position += len(self.last_read)
         return self.last_read
 
+    def read_padding(self, size: int) -> bytes:
+        self.allow(size)
+        return self.read(size)
+
     def seek(self, position: int) -> None:
         self.read(position - self._position)
 
@@ -95,12 +100,8 @@ def _members(stream: _Stream) -> Iterator[tuple[str, bytes | None]]:
             if len(content := stream.read(member.size)) < member.size:
                 raise _damaged()
             yield path, content
-    # tarfile takes a damaged header for the end. The files after it would then seem to have been removed.
-    if stream.last_read.strip(b"\0"):
-        raise _damaged()
-    while stream.last_read:  # gzip compares its checksum at the very end.
-        stream.allow(MIB)
-        stream.read(MIB)
+    if fault := fault_at_end(stream.last_read, stream.read_padding):
+        raise _damaged(fault)
 
 
 def _check_type(member: tarfile.TarInfo, path: str) -> None:
@@ -114,8 +115,8 @@ def _check_type(member: tarfile.TarInfo, path: str) -> None:
         raise SourceError(f"{path[:200]!r} is neither a plain file nor a directory")
 
 
-def _damaged() -> SourceError:
-    return SourceError("it is not a whole, gzipped tar archive")
+def _damaged(fault: str = "") -> SourceError:
+    return SourceError("it is not a whole, gzipped tar archive" + (f": {fault}" if fault else ""))
 
 
 def _too_large() -> SourceError:

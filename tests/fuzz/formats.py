@@ -125,7 +125,7 @@ def _tar(form):
             member = tarfile.TarInfo(name)
             member.size = 4
             archive.addfile(member, io.BytesIO(b"a: b"))
-    return buffer.getvalue()[:3072]
+    return buffer.getvalue()[:3584]
 
 
 def _with_checksums(tar):

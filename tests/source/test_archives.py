@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import io
 import os
@@ -6,7 +7,8 @@ import tarfile
 
 import pytest
 
-from gitopsd.core.errors import SourceError
+from gitopsd.build.helm.chart import files_in
+from gitopsd.core.errors import BuildError, SourceError
 from gitopsd.core.limits import MAX_FILE_BYTES, MIB
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import RevisionInfo
@@ -68,6 +70,32 @@ def test_an_archive_that_is_cut_short_or_altered_is_refused(unpack):
     for data in (b"kind: Secret", whole[:-4], whole[:2000], whole[:2000] + bytes([whole[2000] ^ 1]) + whole[2001:]):
         with pytest.raises(SourceError, match="not a whole, gzipped tar archive"):
             unpack(data)
+
+
+FIRST, SECOND = member("web/a", b"1"), member("web/b", b"2")
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (gzip.compress(FIRST), "cut short"),
+        (gzip.compress(FIRST + SECOND[:100]), "cut short"),
+        (zipped(FIRST, b"?" + SECOND[1:]), "a header is damaged"),
+        (zipped(FIRST) + zipped(SECOND), "two archives are joined"),
+        (zipped(FIRST, bytes(MIB), SECOND), "two archives are joined"),
+    ],
+    ids=["between files", "in a header", "damaged", "joined", "padded and joined"],
+)
+def test_an_artifact_or_a_chart_that_would_lose_files_is_refused(unpack, data, cause):
+    with pytest.raises(SourceError, match=cause):
+        unpack(data)
+    with pytest.raises(BuildError, match=cause):
+        list(files_in(data, "web"))
+
+
+def test_one_archive_in_several_gzip_members_is_whole(unpack):
+    data = gzip.compress(FIRST) + gzip.compress(SECOND + bytes(512))
+    assert unpack(data).children("web") == list(dict(files_in(data, "web"))) == ["a", "b"]
 
 
 def test_an_archive_past_a_limit_is_refused_before_the_rest_is_read(unpack, monkeypatch):

@@ -18,6 +18,7 @@ from gitopsd.build.recipe import Variation
 from gitopsd.build.tree import limit_exceeded
 from gitopsd.core.errors import BuildError
 from gitopsd.core.limits import MAX_BUILD_BYTES, format_size
+from gitopsd.core.syntax.tar_end import fault_at_end
 
 _DEEPEST = 10
 
@@ -54,11 +55,13 @@ class _Inflated(gzip.GzipFile):
     def __init__(self, data: bytes, room: int) -> None:
         super().__init__(fileobj=io.BytesIO(data), mode="rb")
         self._room = room
+        self.last_read = b""
 
     def read(self, size: int | None = -1) -> bytes:
         if size is None or size < 0 or self.tell() + size > self._room:
             raise _TooLarge
-        return super().read(size)
+        self.last_read = super().read(size)
+        return self.last_read
 
 
 def _is_packaged_subchart(path: str) -> bool:
@@ -90,6 +93,9 @@ def files_in(archive: bytes, name: str) -> Iterator[tuple[str, bytes]]:
                         ahead.append((f"{path}/", file.read(), depth + 1))
                     else:
                         yield path, file.read()
+                if fault := fault_at_end(stream.last_read, stream.read):
+                    raise BuildError(f"{name}: {prefix.rstrip('/') or 'this'} is not a whole tar archive: {fault}")
+                size = max(size, before + stream.tell())
         except _TooLarge:
             limit = format_size(MAX_BUILD_BYTES)
             raise limit_exceeded(f"{name}: the chart unpacks to more than the limit of {limit}") from None
