@@ -11,6 +11,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Self
 from urllib.parse import quote_plus, unquote_plus
@@ -30,6 +31,7 @@ _GO_JSON_ESCAPES = {code: f"\\u{code:04x}" for code in map(ord, "<>&\u2028\u2029
 _LONGEST_WORD = 11
 _LONGEST_WITH_PUNCTUATION = 64  # a longer value is found by its digest only between delimiters
 _LONGEST_SEARCHED_CLOSELY = 4096
+_NUMBER = re.compile(r"[-+]?([0-9]{1,40}(?:\.[0-9]{1,40})?)")
 _TOKEN = re.compile(r"[^\W_]+|\S")
 _DELIMITED = tuple(map(re.compile, (r"""[^\s"']+""", r"""[^\s"'=:@,;]+""", r"""[^\s"'=:@,;]+=+""", r"[^\W_]+")))
 _COPY_OF_THE_OBJECT = re.compile(r"last-?applied|kapp\.k14s\.io/original|objectset\.rio\.cattle\.io/applied", re.I)
@@ -136,10 +138,30 @@ def encodings(secrets: Iterable[str]) -> Iterator[str]:
                 yield base64.b64encode(bytes(offset) + data)[start : (offset + len(data)) * 4 // 3].decode()
 
 
+def as_go_floats(value: str) -> Iterator[str]:
+    """Yields how a chart prints a long number, less its sign. helm holds every number as a float."""
+    if len(value) >= _SHORTEST_SUSPECT and (match := _NUMBER.fullmatch(value)):
+        number = Decimal(repr(float(match[1]))).normalize()
+        if len(rounded := f"{number:f}") >= _SHORTEST_SUSPECT:
+            yield rounded
+        if not -4 <= number.adjusted() < 6:
+            yield f"{number.scaleb(-number.adjusted()):f}e{number.adjusted():+03}"
+
+
+def _reshaped(value: str) -> Iterator[str]:
+    """Yields what a variable's expression or a chart makes of a value by changing its case, or its type."""
+    text = value.strip()
+    is_word = isinstance(value, StoredValue) and is_ordinary(value)
+    if _SHORTEST_SUSPECT <= len(text) <= _LONGEST_SEARCHED_CLOSELY and not is_word:
+        yield from (text.upper(), text.lower(), text[0].upper() + text[1:], text[0].lower() + text[1:])
+        yield from as_go_floats(text)
+
+
 def _spellings(value: str) -> Iterator[str]:
     """Yields the forms in which a message may quote the value: plain, in base64, escaped for JSON, or line by line."""
     yield value
     yield value.strip()
+    yield from _reshaped(value)
     yield base64.b64encode(value.encode()).decode()
     yield json.dumps(value)[1:-1]
     quoted = json.dumps(value, ensure_ascii=False)[1:-1]

@@ -1,7 +1,7 @@
 import pytest
 
 from gitopsd.core.fields.fieldset import MISSING, fields
-from gitopsd.core.masking import MASK, Mask
+from gitopsd.core.masking import MASK, Mask, StoredValue
 from gitopsd.core.status import Change
 from gitopsd.core.text import DETAIL_LIMIT
 from tests.core.support import obj
@@ -25,6 +25,26 @@ SECRET = obj("Secret", type="Opaque", data={"password": "aHVudGVyMg=="})
 def test_a_quoted_value_is_masked_and_the_reason_stays(value, quoted):
     message = Mask(obj(), secrets=[value]).message(f'spec.a: Invalid value: "{quoted}": too long')
     assert message == f'spec.a: Invalid value: "{MASK}": too long'
+
+
+@pytest.mark.parametrize("kind", [str, StoredValue])
+@pytest.mark.parametrize(
+    ("value", "printed"),
+    [
+        ("s3cr3t-Hunter", "S3CR3T-HUNTER"),
+        ("s3cr3t-Hunter\n", "s3cr3t-hunter"),
+        ("s3cr3t-Hunter", "S3cr3t-Hunter"),
+        ("S3cr3t-Hunter", "s3cr3t-Hunter"),
+        ("987654321", "9.87654321e+08"),
+        ("-987000000", "9.87e+08"),
+        ("1234567.50", "1.2345675e+06"),
+        ("0.00001234", "1.234e-05"),
+        ("12345678901234567890", "1.2345678901234567e+19"),
+        ("12345678901234567890", "12345678901234567000"),
+    ],
+)
+def test_a_value_is_masked_in_another_case_and_as_a_float(kind, value, printed):
+    assert Mask(secrets=[kind(value)]).text(f"pin={printed};") == f"pin={MASK};"
 
 
 def test_a_secret_knows_its_own_values():

@@ -10,6 +10,7 @@ from gitopsd.build.recipe import Rendering, duplicate_notes, parse
 from gitopsd.build.sops.decrypt import decrypted
 from gitopsd.build.tree import shown
 from gitopsd.core.errors import BuildError
+from gitopsd.core.masking import as_go_floats
 from gitopsd.core.spec.helm import Helm, ValuesReference
 from gitopsd.core.syntax.helm_set_path import ValuePath, parse_value_path
 
@@ -145,9 +146,8 @@ def secrets_in(value: Any) -> Iterator[str]:
             yield from secrets_in(inner)
     elif len(text := str(value)) >= _SHORTEST_SECRET and value is not None and text.lower() not in ("true", "false"):
         yield text
-        if isinstance(value, int) and abs(value) >= _SMALLEST_WITH_EXPONENT:
-            digits = str(abs(value))
-            yield f"{digits[0]}.{digits[1:]}".rstrip("0").rstrip(".") + f"e+{len(digits) - 1:02}"
+        if isinstance(value, int | float):
+            yield from (form for form in as_go_floats(text) if form != text)
 
 
 def _typed(text: str) -> Any:
