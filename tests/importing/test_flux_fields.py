@@ -241,6 +241,15 @@ def test_no_credential_is_printed(run):
     }
 
 
+def test_pagerdutys_routing_key_is_left_to_a_secret(run):
+    provider = flux("Provider", "pager", type="pagerduty", address="https://events.example.com", channel="hunter2")
+    alert = flux("Alert", "page", providerRef={"name": "pager"}, eventSources=[{"kind": "Kustomization", "name": "*"}])
+    result = run(git(), kustomization("a"), provider, alert)
+    assert "hunter2" not in result.text + str(result.report)
+    assert result.lost == {("pager", "spec.channel")}
+    assert result.spec("page", "Notifier")["secretRef"] == {"name": "pager-channel"}
+
+
 def test_a_dump_that_may_hold_substituted_secrets_is_not_printed(run):
     parent = kustomization("a", postBuild={"substituteFrom": [{"kind": "Secret", "name": "vars"}]})
     result = run(git(), parent, charts(), release(labels=applied_by("a"), values={"password": "hunter2"}))

@@ -69,6 +69,12 @@ def test_each_type_tells_of_a_failure(mock, kind):
     assert (b"@everyone" in request.body) == is_for_programs
 
 
+def test_pagerduty_without_a_channel_takes_its_routing_key_from_the_secret(mock):
+    assert "token" in deliver(FAILED, "pagerduty", {"address": mock.url})
+    assert not deliver(FAILED, "pagerduty", {"address": mock.url, "token": "routing"})
+    assert [request.json["routing_key"] for request in mock.accepted] == ["routing"]
+
+
 def test_a_chat_also_takes_an_apps_notices_through_the_lists(mock):
     notice, chat = Notice("failed", APP, "BuildFailed", "no such file"), {"address": mock.url, "channel": "-100:7"}
     deliver(notice, "telegram", {"token": "12:ab", "address": "ignored"}, **chat, inclusionList=["such"])

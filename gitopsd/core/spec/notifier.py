@@ -35,7 +35,7 @@ OWN_TYPES = ("webhook", "apprise")
 """Flux has every type but these."""
 _OF_A_REPOSITORY = (*FORGES, "githubdispatch")
 _NEED_A_SECRET = (*_OF_A_REPOSITORY, "generic-hmac", "matrix", "opsgenie", "telegram", "webex", "zulip")
-_NEED_A_CHANNEL = ("matrix", "pagerduty", "telegram", "webex", "zulip")
+_NEED_A_CHANNEL = ("matrix", "telegram", "webex", "zulip")
 _SSH_URL = re.compile(r"ssh://(?:[^@/]+@)?([^/]+)/(.+)|[\w.-]+@([^:/]+):(.+)")
 Pattern = Annotated[str, AfterValidator(check_pattern)]
 
@@ -138,6 +138,8 @@ class NotifierSpec(Model):
             raise ValueError("give an address, or a secretRef whose Secret has the key address")
         if not self.channel and self.type in _NEED_A_CHANNEL:
             raise ValueError(f"type {self.type} needs a channel")
+        if self.type == "pagerduty" and not (self.channel or self.secret_ref):
+            raise ValueError("type pagerduty needs a channel, or a secretRef whose key token has the routing key")
         if self.type == "zulip" and not all(self.channel.partition("/")):
             raise ValueError("type zulip needs a channel like CHANNEL/TOPIC")
         return self

@@ -43,10 +43,16 @@ def _withhold_credentials(spec: Json, provider: InputObject) -> None:
     printable = _BARE_ADDRESS if spec["type"] in _WEBHOOKS else _PLAIN_ADDRESS
     for field, pattern, reference in (("address", printable, "secretRef"), ("proxy", _BARE_ADDRESS, "proxySecretRef")):
         if field in spec and not pattern.fullmatch(str(spec[field])):
-            del spec[field]
-            spec[reference] = spec[reference] or {"name": f"{provider.name}-{field}"}
-            secret = shown(spec[reference]["name"])
-            provider.spec.lose(field, f"it may be a credential; put it in the Secret {secret}, under the key address")
+            _withhold(spec, provider, field, reference, "address")
+    if spec["type"] == "pagerduty" and "channel" in spec:  # It is the routing key.
+        _withhold(spec, provider, "channel", "secretRef", "token")
+
+
+def _withhold(spec: Json, provider: InputObject, field: str, reference: str, key: str) -> None:
+    del spec[field]
+    spec[reference] = spec[reference] or {"name": f"{provider.name}-{field}"}
+    secret = shown(spec[reference]["name"])
+    provider.spec.lose(field, f"it may be a credential; put it in the Secret {secret}, under the key {key}")
 
 
 def _apps(alert: InputObject, installation: FluxInstallation, apps: Apps) -> list[str]:

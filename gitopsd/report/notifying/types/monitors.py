@@ -37,7 +37,8 @@ def pagerduty(receiver: Receiver, event: ResourceEvent) -> None:
         "timestamp": timestamp(event.time),
         "custom_details": {"message": event.message, "metadata": event.metadata(receiver.metadata)},
     }
-    incident = {"routing_key": receiver.channel, "dedup_key": subject.uid or subject.title}
+    routing_key = receiver.channel or receiver.needed_token()
+    incident = {"routing_key": routing_key, "dedup_key": subject.uid or subject.title}
 
     def enqueue(path: str, body: Json) -> None:
         post(receiver, urljoin(receiver.address, path), encoded(body), {})
@@ -47,4 +48,4 @@ def pagerduty(receiver: Receiver, event: ResourceEvent) -> None:
         enqueue("/v2/enqueue", {**incident, "event_action": "trigger", "payload": payload})
     else:
         enqueue("/v2/enqueue", {**incident, "event_action": "resolve"})
-        enqueue("/v2/change/enqueue", {"routing_key": receiver.channel, "payload": payload})
+        enqueue("/v2/change/enqueue", {"routing_key": routing_key, "payload": payload})
