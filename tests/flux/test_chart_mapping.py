@@ -196,3 +196,26 @@ def test_a_bug_in_mapping_one_resource_stalls_no_other(monkeypatch):
 def test_a_charts_path_starts_at_the_root_with_or_without_a_slash():
     entries = in_place(git(), release(template=IN_GIT | {"chart": "/charts/web"}))
     assert entries["flux-system-web.chart"].document.spec.chart.path == "charts/web"
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "field"),
+    [
+        ("OCIRepository", {"url": "oci://registry.example.com/a"}, "proxySecretRef"),
+        ("OCIRepository", {"url": "oci://registry.example.com/a"}, "certSecretRef"),
+        ("Bucket", {"endpoint": "s3.example.com", "bucketName": "fleet"}, "proxySecretRef"),
+        ("Bucket", {"endpoint": "s3.example.com", "bucketName": "fleet"}, "certSecretRef"),
+        ("GitRepository", {"url": "https://git.example.com/a"}, "proxySecretRef"),
+        ("HelmRepository", FROM_REGISTRY, "certSecretRef"),
+    ],
+)
+def test_the_daemons_cloud_identity_is_refused_with_a_sources_own_proxy_or_ca(kind, spec, field):
+    def refusals(**more):
+        users = [release()] if kind == "HelmRepository" else []
+        entries = in_place(flux(kind, "charts", **spec, **more), *users).values()
+        return [entry.document for entry in entries if isinstance(entry.document, str)]
+
+    own = {field: {"name": "own"}}
+    assert any(f"spec.{field}: gitopsd's own cloud identity" in one for one in refusals(provider="aws", **own))
+    assert refusals(provider="aws") == refusals(**own) == []
+    assert bool(refusals(provider="aws", **own, **LOGIN)) == (kind == "GitRepository")

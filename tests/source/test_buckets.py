@@ -148,3 +148,14 @@ def test_a_bucket_takes_only_its_own_fields_and_a_tenant_no_cloud_identity():
     assert trust.problem_with(source("s3://fleet", provider="aws", **login).coming_from(tenant), {}) is None
     for theirs in (source("s3://fleet", provider="aws"), source("https://host/fleet", provider="azure", **login)):
         assert "not for tenants" in trust.problem_with(theirs.coming_from(tenant), {})
+
+
+def test_a_managed_identity_is_not_sent_through_the_proxy_of_fluxs_bucket(cache_dir, monkeypatch):
+    monkeypatch.setattr("gitopsd.source.cloud.storage_token", lambda *_: pytest.fail("a token was asked for"))
+    references = {"secretRef": {"name": "login"}, "proxySecretRef": {"name": "proxy"}}
+    with FileServer() as server:
+        held = {"login": {"clientId": b"the-pod"}, "proxy": {"address": server.url.encode()}}
+        theirs = source("s3://fleet", provider="azure", endpoint=server.url, **references)
+        theirs = theirs.coming_from(Provenance("uid", group="source.toolkit.fluxcd.io", kind="Bucket"))
+        with pytest.raises(SourceError, match="not for a Bucket with a proxySecretRef"):
+            open_driver(theirs, cache_dir, lambda _, name, __: held[name]).fetch()

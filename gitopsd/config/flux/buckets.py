@@ -1,7 +1,7 @@
 """Maps Buckets to Sources."""
 
 from gitopsd.config.flux.installation import FluxInstallation
-from gitopsd.config.flux.sources import check_cloud_identity
+from gitopsd.config.flux.sources import check_cloud_identity, check_direct_connection
 from gitopsd.config.input_object import InputObject
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.syntax.bucket_url import bucket_url
@@ -19,6 +19,7 @@ def source_spec(bucket: InputObject, installation: FluxInstallation) -> Json:
     }
     if provider != "generic" and not mapped["secretRef"]:
         check_cloud_identity(bucket, installation)
+        check_direct_connection(bucket, "proxySecretRef", *(("certSecretRef",) if provider == "aws" else ()))
     if provider in ("azure", "gcp"):
         # Flux reads these only for S3, and knows Google's address.
         unused = ("region", "insecure", "certSecretRef", *(("endpoint",) if provider == "gcp" else ()))

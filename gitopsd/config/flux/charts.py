@@ -10,7 +10,7 @@ from gitopsd.config.explain import shown
 from gitopsd.config.flux import chart_templates, generators, oci
 from gitopsd.config.flux.app_fields import Link
 from gitopsd.config.flux.installation import FluxInstallation, key_in
-from gitopsd.config.flux.sources import public_url
+from gitopsd.config.flux.sources import check_direct_connection, public_url
 from gitopsd.config.input_object import InputObject, UnmappableError
 from gitopsd.core.objects import flux
 from gitopsd.core.objects.identity import Json, Key, dig
@@ -226,6 +226,8 @@ def _access(repository: InputObject) -> Json:
     if is_registry:
         spec.pass_over("passCredentials", "interval", "suspend")
         provider = spec.text("provider", "generic")
+        if provider != "generic" and not spec.child("secretRef").text("name"):
+            check_direct_connection(repository, "certSecretRef")
         settings = {"insecure": spec.flag("insecure"), "provider": "" if provider == "generic" else provider}
     else:
         spec.pass_over("insecure", "provider")

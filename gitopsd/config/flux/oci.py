@@ -1,7 +1,7 @@
 """Maps OCIRepositories to Sources."""
 
 from gitopsd.config.flux.installation import FluxInstallation
-from gitopsd.config.flux.sources import check_cloud_identity, public_url
+from gitopsd.config.flux.sources import check_cloud_identity, check_direct_connection, public_url
 from gitopsd.config.input_object import Fields, InputObject, UnmappableError
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.reason import Reason
@@ -24,6 +24,7 @@ def source_spec(repository: InputObject, installation: FluxInstallation) -> Json
     }
     if mapped.get("provider", "generic") != "generic" and not mapped["secretRef"]:
         check_cloud_identity(repository, installation)
+        check_direct_connection(repository, "proxySecretRef", "certSecretRef")
     if not installation.is_in_place and not mapped.get("insecure") and is_nearby(host_of(url)):
         repository.note("Flux tries plain HTTP at such a host; if it has no TLS, set `insecure` in the Source")
     return mapped

@@ -6,6 +6,7 @@ from gitopsd.config.flux.app_fields import Link, with_secret_ref
 from gitopsd.config.flux.installation import FluxInstallation
 from gitopsd.config.input_object import Fields, InputObject, UnmappableError
 from gitopsd.core.objects.identity import Json, Key
+from gitopsd.core.reason import Reason
 from gitopsd.core.syntax.git_url import without_credentials
 
 
@@ -16,6 +17,7 @@ def source_spec(repository: InputObject, installation: FluxInstallation, link: L
     provider = spec.text("provider", "generic")
     if provider in ("aws", "azure"):
         check_cloud_identity(repository, installation)
+        check_direct_connection(repository, "proxySecretRef")
     verify, ref = spec.child("verify"), _ref(spec.child("ref"))
     if "semver" in ref and not is_in_place:
         repository.note("a tag such as v1.2 counts for ref.semver, though Flux passes it over")
@@ -39,6 +41,16 @@ def check_cloud_identity(source: InputObject, installation: FluxInstallation) ->
         raise UnmappableError(
             "spec.provider", "only gitopsd's own cloud identity can be used, and not a ServiceAccount's"
         )
+
+
+def check_direct_connection(source: InputObject, *references: str) -> None:
+    """Raises UnmappableError if a source that logs in as gitopsd has one of these references, to a proxy or a CA."""
+    for name in references:
+        if source.spec.child(name).text("name"):
+            why = (
+                "gitopsd's own cloud identity is not used with a source's proxy or certificates, which could expose it"
+            )
+            raise UnmappableError(f"spec.{name}", f"{why}; drop this or spec.provider", reason=Reason.UNSUPPORTED)
 
 
 def _ref(ref: Fields) -> Json:

@@ -19,8 +19,9 @@ _API_VERSION = "2021-12-02"
 
 class Azure:
     def __init__(
-        self, client: RepositoryClient, endpoint: str, bucket: str, login: NamedSecret | None, *, is_tenant: bool
+        self, client: RepositoryClient, endpoint: str, bucket: str, login: NamedSecret | None, *, denied_to: str
     ) -> None:
+        """`denied_to` says what kind of Source this is, if it may not use the managed identities of our machine."""
         self._client, self._container = client, f"{endpoint}/{bucket}"
         address, timeout = urlsplit(endpoint), client.seconds_left()
         # An emulator has the account in its path.
@@ -31,8 +32,8 @@ class Azure:
         elif login.text("tenantId") and (login.text("clientSecret") or login.text("clientCertificate")):
             self._token = _principals_token(login, timeout)
         elif login.text("clientId"):
-            if is_tenant:
-                raise unusable(login.name, "names a managed identity, which is not for tenants")
+            if denied_to:
+                raise unusable(login.name, f"names a managed identity, which is not for {denied_to}")
             self._token = cloud.storage_token("azure", endpoint, timeout, login.text("clientId"))
         elif login.text("accountKey"):
             try:

@@ -55,6 +55,7 @@ class Bucket:
         # No Source is shown what another's login fetched.
         self._packs = Packs(cache_dir, *source.key, confinement_of(source), self._endpoint, self._bucket)
         self._fetching = threading.Lock()
+        self._is_flux = source.provenance.is_flux
         self._current: _Current | None = None
 
     def fetch(self) -> Artifact:
@@ -102,7 +103,8 @@ class Bucket:
         if login is None and provider != "generic" and self._is_tenant:
             raise SourceError("a tenant may not use gitopsd's own identity", reason=Reason.AUTHENTICATION_FAILED)
         if provider == "azure":
-            return Azure(*place, login, is_tenant=self._is_tenant)
+            proxied = "a Bucket with a proxySecretRef" if self._is_flux and self._spec.proxy_secret_ref else ""
+            return Azure(*place, login, denied_to="tenants" if self._is_tenant else proxied)
         if provider == "gcp":
             return Google(*place, login)
         keys = keys_in(login) if login else cloud.aws_keys(client.seconds_left()) if provider == "aws" else None
