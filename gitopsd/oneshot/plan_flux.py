@@ -26,6 +26,7 @@ from gitopsd.reconcile.resources import Resources
 from gitopsd.runtime.services import Services
 from gitopsd.runtime.sources import Sources
 from gitopsd.source.composed.driver import ComposedDriver
+from gitopsd.source.driver import SourceDriver
 from gitopsd.source.git.local_remotes import remotes_of
 from gitopsd.source.helm.chart_driver import ChartRevision
 from gitopsd.source.local import working_copy
@@ -71,13 +72,33 @@ class FluxOverride(SourceOverride):
     def artifact_of(self, source: Source) -> Artifact:
         return self.sources.current(source)
 
+    def with_move_checked(self, plan: AppStatus, before: Source, after: Source) -> AppStatus:
+        """Amends the plan that writes a Source, if that leads it away from what the working copy stands for."""
+        if not self.replaces(after) or _followed(before) == _followed(after):
+            return plan
+        name = f"{after.provenance.kind} {after.key.namespace}/{after.provenance.name}"
+        try:
+            revision = self._own_driver(after).fetch().revision.id
+        except GitopsdError as error:
+            message = f"{name} would follow what cannot be fetched: {error.message}"
+            return (
+                plan if plan.failed else replace(plan, ready=False, failed=True, reason=error.reason, message=message)
+            )
+        note = (
+            f"{name} would follow another URL or ref, now at {revision[:10]}. This plan takes its files from "
+            f"{self.revision or 'the working copy'}, so it does not show what differs there"
+        )
+        return replace(plan, notes=(*plan.notes, note))
+
+    def _own_driver(self, source: Source) -> SourceDriver:
+        driver = self.sources.of(source).driver
+        return (driver.own if isinstance(driver, ComposedDriver) else None) or driver
+
     def _files_of(self, source: Source) -> Artifact | None:
         if not self.replaces(source):
             return None
         if self.revision is not None:
-            driver = self.sources.of(source).driver
-            own = driver.own if isinstance(driver, ComposedDriver) else None
-            return (own or driver).fetch_revision(self.revision)
+            return self._own_driver(source).fetch_revision(self.revision)
         return working_copy(source, self._root / self._directories[source.key])
 
     def _guessed(self, installation: FluxInstallation) -> WorkingCopy:
@@ -92,6 +113,10 @@ class FluxOverride(SourceOverride):
         names = listed([f"{kind}/{key}" for kind, key in found])
         log.warning(f"no source follows a remote of {self._root}, so it is taken to be {names}; see --local-source")
         return guess
+
+
+def _followed(source: Source) -> object:
+    return source.spec.url, source.spec.endpoint, source.spec.ref
 
 
 def _installation(resources: Resources) -> FluxInstallation:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from gitopsd.config.resources import Declared, Listing, Name, ResourceEntry, with_resources
 from gitopsd.core.fleet.configuration import Configuration, document_of, is_document
+from gitopsd.core.masking import Mask
 from gitopsd.core.objects.identity import SECRET, Key, ObjectId
 from gitopsd.core.reason import Reason
 from gitopsd.core.release.request import Request
@@ -250,14 +251,42 @@ class RecursivePlan:
         removed = self._removed()
         gone = {plan.app for plan in removed}
         plans = [
-            replace(one.status, notes=(*one.status.notes, *one.effects.notes))
+            self._with_caveats(one)
             for key, one in self._planned.items()
             if key not in gone and (key in self._named or self._is_worth_showing(one))
         ]
         return [*plans, *removed, *self._refused()]
 
+    def _with_caveats(self, planned: _Planned) -> AppStatus:
+        notes = (*planned.status.notes, *planned.effects.notes, *self._suspensions(planned))
+        status, override = replace(planned.status, notes=notes), self._override
+        if not isinstance(override, plan_flux.FluxOverride):
+            return status
+        before, after = self._before.sources, self._services.configuration.sources
+        for kind, key in sorted(map(document_of, planned.effects.changed)):
+            if kind == "Source" and key in before and key in after:
+                status = override.with_move_checked(status, before[key], after[key])
+        # The error of a fetch may quote a URL or a ref that has a variable in it.
+        return Mask(secrets=frozenset().union(*planned.effects.secrets.values())).status(status)
+
+    def _suspensions(self, planned: _Planned) -> list[str]:
+        """Returns notes on what would keep the change from one of Flux's resources."""
+        if not planned.app.provenance.is_flux:
+            return []
+        if planned.status.suspended:
+            return [
+                "edits to its files are not planned, nor what they do to its children: they wait until it is resumed"
+            ]
+        return [
+            f"the Source {source.key} is suspended, so edits to its files wait until it is resumed"
+            for source in _sources_of(planned.app, self._services.configuration)
+            if source.spec.suspend and self._override.replaces(source) and would_change(planned.status)
+        ]
+
     def _is_worth_showing(self, planned: _Planned) -> bool:
         app = planned.app
+        if self._suspensions(planned):
+            return True
         is_root = app.provenance.is_flux and not self._ancestors(app.key)
         return is_root or would_change(planned.status) or bool(planned.effects.notes) or self._differs(app)
 

@@ -173,3 +173,51 @@ def test_a_cluster_that_flux_runs_shows_the_change_and_nothing_of_a_takeover(flu
 
     wrong = plan(flux, tmp_path / "copy", "--local-source=GitRepository/other")
     assert wrong.returncode == 2 and "--local-source" in wrong.stderr
+
+
+def test_another_ref_for_the_working_copys_source_is_stated_and_must_exist(flux, tmp_path):
+    flux.repo.commit({"root/source.yaml": flux.repository()})
+    flux.apply(flux.repository(), flux.kustomization("root"))
+    copy = clone(flux, tmp_path)
+    subprocess.run(["git", "-C", flux.repo.path, "branch", "next", "main"], check=True)
+
+    write_files(copy, {"root/source.yaml": flux.repository(ref={"branch": "next"})})
+    assert "would follow another URL or ref" in planned(flux, copy)["root"]["notes"][-1]
+
+    write_files(copy, {"root/source.yaml": flux.repository(ref={"branch": "mian"})})
+    message = planned(flux, copy, status=2)["root"]["message"]
+    assert "cannot be fetched" in message and "mian" in message
+
+
+def test_a_plan_says_that_edits_wait_for_what_is_suspended(flux, tmp_path):
+    child = flux.kustomization("web", suspend=True)
+    flux.repo.commit({"root/web.yaml": child} | maps(flux, "web", "a"))
+    flux.apply(flux.repository(suspend=True), flux.kustomization("root"))
+    copy = clone(flux, tmp_path)
+    assert "is suspended, so edits" in planned(flux, copy)["root"]["notes"][-1]
+
+    labels = {"kustomize.toolkit.fluxcd.io/name": "root", "kustomize.toolkit.fluxcd.io/namespace": flux.namespace}
+    flux.apply(child | {"metadata": child["metadata"] | {"labels": labels}})
+    write_files(copy, maps(flux, "web", "b"))
+    for form in ((), ("-o", "markdown")):
+        done = plan(flux, copy, *form, "web")
+        assert done.returncode == 0 and "edits to its files are not planned" in done.stdout
+
+
+def test_a_secrets_value_is_masked_after_an_expression_or_a_chart_has_reshaped_it(flux, tmp_path):
+    variables = {"substituteFrom": [{"kind": "Secret", "name": "hush"}]}
+    printed = {"pin": "is {{ .Values.pin }}", "loud": "is {{ .Values.word | upper }}", "plain": "shown"}
+    shop = release(flux, "shop", values={"pin": "${PIN}", "word": "${WORD}"})
+    flux.repo.commit({"web/map.yaml": flux.config_map("old", loud="no")})
+    flux.apply(flux.repository(), secret(flux, "hush", WORD="first-Hush-1234", PIN="987654321"))
+    deployed_by_flux(flux, "web", flux.config_map("old", loud="FIRST-HUSH-1234"), postBuild=variables)
+    copy = clone(flux, tmp_path)
+    chart = {"chart/Chart.yaml": CHART, "chart/templates/map.yaml": config_map("shop", printed)}
+    write_files(copy, chart | {"web/shop.yaml": shop})
+    flux.apply(flux.config_map("shop", pin="0", loud="0", plain="0"))
+
+    plans = planned(flux, copy)
+
+    assert fields(plans["web"], "old") == {".data.loud": ("***", "no")}
+    assert fields(plans["shop.hr"], "shop")[".data.plain"][1] == "shown"
+    assert "87654321" not in json.dumps(plans) and "hush-1234" not in json.dumps(plans).lower()
