@@ -5,11 +5,11 @@ It also tells what else a child has from its parent: whether it is on its way ou
 """
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet.configuration import FLUX_KINDS, Configuration
-from gitopsd.core.objects.identity import APP_LABEL, APP_NAMESPACE_LABEL, CONFIG_MAP, Key, ObjectId
+from gitopsd.core.objects.identity import APP_LABEL, APP_NAMESPACE_LABEL, CONFIG_MAP, Key, ObjectId, dig
 from gitopsd.core.release.sync_windows import frozen_until
 from gitopsd.core.render.desired import DesiredSet
 from gitopsd.core.render.secret_values import secrets_within, with_remembered
@@ -19,25 +19,57 @@ from gitopsd.reconcile.resources import followed_kinds
 from gitopsd.runtime.render.inputs import BuildRequest
 from gitopsd.runtime.services import STATE_TIMEOUT, Services
 
+LONGEST_WAIT = 300.0
+
 Versions = dict[ObjectId, tuple[str, int]]
 """The UID and the generation of each resource."""
 
 
-def is_about_to_apply(services: Services, build: BuildRequest) -> bool:
-    """Whether the build has children that its App has not applied as they are, and will apply without being asked."""
+def longest_wait_for(parent: App) -> float:
+    return min(parent.spec.timeout, LONGEST_WAIT)
+
+
+def ancestry(configuration: Configuration, app: App) -> Iterator[tuple[App, App]]:
+    """Yields the App with its parent, then that with its own, and so on. An App may be its own parent."""
+    seen = {app.key}
+    while (child := configuration.deployed.get(app.resource_id)) and child.parent not in seen:
+        if (parent := configuration.every_app.get(child.parent)) is None or parent.access.secret:
+            return
+        yield app, parent
+        seen.add(parent.key)
+        app = parent
+
+
+def about_to_apply(services: Services, build: BuildRequest, matters: Callable[[ObjectId], bool]) -> dict[ObjectId, str]:
+    """The digests of the objects that the App has not applied as they are, and will apply without being asked."""
     spec, inventory, now = build.app.spec, services.stored(build.app.key).inventory, time.time()
     is_suspended = spec.suspend or (inventory.suspension is not None and inventory.suspension.holds_at(now))
     if spec.mode != "sync" or is_suspended or frozen_until(spec.windows, now) is not None:
-        return False
+        return {}
     if inventory.pin is not None and inventory.pin.avoids is None:
-        return False
+        return {}
     try:
         desired = services.renders.desired(build, retry=False)
     except GitopsdError:
-        return False
-    applied = {object_id: record.manifest for object_id, record in inventory.records.items()}
+        return {}
+    wanted, records = {one: desired.objects[one].digest for one in filter(matters, desired.objects)}, inventory.records
+    return {one: digest for one, digest in wanted.items() if one not in records or records[one].manifest != digest}
+
+
+def is_about_to_apply(services: Services, build: BuildRequest) -> bool:
+    """Whether the App is about to create or change any child."""
     kinds = followed_kinds(services)
-    return any(one.group_kind in kinds and applied.get(one) != wanted.digest for one, wanted in desired.objects.items())
+    return bool(about_to_apply(services, build, lambda one: one.group_kind in kinds))
+
+
+def unread_generation(services: Services, app: App) -> int:
+    """The generation of the App's resource, if that is newer than the App, and otherwise 0."""
+    home, object_id = services.home.with_timeout(STATE_TIMEOUT), app.resource_id
+    resource = home.discovery.in_group(home.reader, *object_id.group_kind)
+    live = home.reader.get(resource, object_id.namespace, object_id.name) if resource else None
+    generation, read = dig(live, "metadata", "generation") or 0, services.configuration.deployed.get(object_id)
+    is_in_force = services.configuration.every_app.get(app.key) == app
+    return generation if read is not None and (read.generation < generation or not is_in_force) else 0
 
 
 def has_unread_children(services: Services, configuration: Configuration, parent: App) -> bool:

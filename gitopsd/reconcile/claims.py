@@ -28,8 +28,6 @@ from gitopsd.runtime.sources import SourceRevision, origin_of, view_of
 from gitopsd.ssa.contents import may_own_volumes
 from gitopsd.ssa.diff.context import DiffContext
 
-_LONGEST_WAIT_FOR_A_PARENT = 300.0
-
 
 class Claims:
     """The claims of the other Apps, as one reconcile sees them. What needs a remote may raise FetchPending."""
@@ -163,7 +161,7 @@ class Claims:
         for key in sorted({self._app, *configuration.children, *services.claims.parents()}):
             if (parent := configuration.every_app.get(key)) is None or parent.access.secret:
                 continue
-            is_overdue = time.time() - latest.left_at > min(parent.spec.timeout, _LONGEST_WAIT_FOR_A_PARENT)
+            is_overdue = time.time() - latest.left_at > children.longest_wait_for(parent)
             if not is_overdue and self._is_lagging(parent, at, latest.left_after):
                 return key
         return None
@@ -211,7 +209,7 @@ class Claims:
     def _may_have_come_for(self, record: Record, parent: App, resource: ObjectId) -> bool:
         """Whether the parent may have created this resource in the change by which an object of ours left Git."""
         created = self._configuration.deployed[resource].created
-        if not created or datetime.fromisoformat(created).timestamp() < record.left_at - _LONGEST_WAIT_FOR_A_PARENT:
+        if not created or datetime.fromisoformat(created).timestamp() < record.left_at - children.LONGEST_WAIT:
             return False
         if self._at is None:
             return resource.namespace == self._app.namespace  # A removed App may live on as this one.

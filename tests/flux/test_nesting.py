@@ -160,3 +160,36 @@ def test_a_secret_value_that_a_parent_put_into_a_release_is_masked_in_the_releas
     status, fields = api.request("GET", f"{path}/objects/ConfigMap/shop?namespace={flux.namespace}")
     assert status == 200 and "***" in str(fields)
     assert "hush-" not in str([fields, api.request("GET", path)])
+
+
+def held_parent(flux, **spec):
+    """`root` deploys `web`, and gets to a new commit only while `gate` can be built."""
+    flux.repo.commit({"root/web.yaml": flux.kustomization("web"), **maps(flux, "web", "a"), **maps(flux, "gate", "g")})
+    root = flux.kustomization("root", dependsOn=[{"name": "gate"}], **spec)
+    flux.apply(flux.repository(), flux.kustomization("gate"), root)
+    api = flux.daemon()
+    flux.ready("Kustomization", "web")
+    return api
+
+
+def test_a_childs_new_files_are_not_built_with_its_old_spec(flux):
+    api = held_parent(flux)
+    moved = flux.kustomization("web", path="web/prod", postBuild={"substitute": {"ENV": "prod"}})
+    split = {"web/a.yaml": None, "web/prod/a.yaml": flux.config_map("a", host="db.${ENV}")}
+
+    push(flux, {"gate/g.yaml": "{", "root/web.yaml": moved, **split, **maps(flux, "web/staging", "s")})
+
+    eventually(lambda: "about to change its spec" in report(api, flux, "web")["message"], 60)
+    commit = push(flux, maps(flux, "gate", "g"))
+    flux.ready("Kustomization", "web", revision=commit)
+    assert flux.get("ConfigMap", "a")["data"] == {"host": "db.prod"}
+    assert len(api.request("GET", f"/api/v1/apps/{flux.namespace}/web/history")[1]["history"]) == 2
+
+
+def test_a_child_waits_for_a_stuck_parent_no_longer_than_its_timeout(flux):
+    held_parent(flux, timeout="5s")
+    changed = flux.kustomization("web", interval="2h")
+
+    commit = push(flux, {"gate/g.yaml": "{", "root/web.yaml": changed, **maps(flux, "web", "b")})
+
+    assert flux.ready("Kustomization", "web", revision=commit)["spec"]["interval"] == "1h"

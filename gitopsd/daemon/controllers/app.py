@@ -24,6 +24,7 @@ from gitopsd.core.status import AppStatus, PlanChangedError
 from gitopsd.daemon.controllers.finalizer import Absences, FinalizerController
 from gitopsd.daemon.controllers.followers import Followers
 from gitopsd.daemon.controllers.overtaking import trigger_holds
+from gitopsd.daemon.controllers.parents import ParentWaits
 from gitopsd.daemon.controllers.postponed import Postponed
 from gitopsd.daemon.controllers.predicates import Predicates
 from gitopsd.daemon.controllers.reporting import Reporter
@@ -57,7 +58,8 @@ class AppController:
     ) -> None:
         self._services, self._status_cache, self._reporter = services, status_cache, reporter
         self._queue, self._timers = queues.apps, queues.timers
-        self._followers, self.predicates = followers, Predicates(services, status_cache, followers)
+        self._followers, self._parents = followers, ParentWaits(services, queues)
+        self.predicates = Predicates(services, status_cache, followers, self._parents)
         self._handover = ShardHandover(services)
         self.finalizer = FinalizerController(services, queues, absences, self._handover)
         self._failures: Counter[Key] = Counter()
@@ -150,6 +152,7 @@ class AppController:
                 self._followers.settle(app)
             for dependent in self._services.configuration.dependents.get(key, ()):
                 self._queue.add(dependent, Cause.DEPENDENCY)
+            self._parents.reconciled(key)
             self._status_cache.processed(key)
 
     def _attempt(self, key: Key, app: App | None, item: AppItem, *, manual: bool) -> ReconcileResult | None:
@@ -262,6 +265,7 @@ class AppController:
                 return
             self._queue.assign(key, None)
         self._handover.forget(key)
+        self._parents.forget(key)
         self.finalizer.forget(key)
         self._failures.pop(key, None)
         self._input_rate.forget(key)

@@ -13,6 +13,7 @@ from gitopsd.core.render.artifact import Artifact
 from gitopsd.core.spec.app import App
 from gitopsd.core.status import AppStatus
 from gitopsd.daemon.controllers.followers import Followers
+from gitopsd.daemon.controllers.parents import ParentWaits
 from gitopsd.daemon.queue.requests import ASKS_NO_REMOTE, ONLY_LIVE, AppItem, Cause
 from gitopsd.daemon.status_cache import LastResult, StatusCache
 from gitopsd.reconcile.drift import Drift, is_large_and_at_rest
@@ -24,8 +25,11 @@ _MAY_BE_NOTHING = Cause.DRIFT | Cause.COMMIT | Cause.DEPENDENCY
 
 
 class Predicates:
-    def __init__(self, services: Services, status_cache: StatusCache, followers: Followers) -> None:
+    def __init__(
+        self, services: Services, status_cache: StatusCache, followers: Followers, parents: ParentWaits
+    ) -> None:
         self._services, self._status_cache, self._followers = services, status_cache, followers
+        self._parents = parents
         self.resource_of: Callable[[App], Json | None] = lambda _: None
         """Gives the live resource of Flux's that an App was made from. `--flux` sets it."""
 
@@ -46,6 +50,7 @@ class Predicates:
         status_of = partial(self._status_of_dependency, app, artifact)
         apps = services.configuration.every_app
         blocker = dependencies.blocker(app, artifact.revision.id, apps, status_of, self.resource_of)
+        blocker = blocker or self._parents.blocker(app, artifact)
         causes, last = item.causes, self._status_cache.last(app, services)
         if item.bound:
             causes |= Cause.ASKED
