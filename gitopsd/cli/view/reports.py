@@ -199,7 +199,8 @@ def _is_only_stripping(change: Reply, stripped: set[str]) -> bool:
 
 def _origin(field: Reply) -> str:
     origin = f"set by {field['manager']}" if field["manager"] else "no manager owns it"
-    return f"{origin}; {field['note']}" if field.get("note") else origin
+    note: str = field.get("note") or origin
+    return note if note.startswith(origin) else f"{origin}; {note}"
 
 
 def summary(apps: Sequence[Reply], *, planned: bool, failed: int) -> Line:
