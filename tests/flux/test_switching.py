@@ -143,7 +143,7 @@ def test_what_a_deleted_kustomization_kept_does_not_fail_a_handback(flux):
     assert [app["name"] for app in json.loads(done.stdout)["apps"]] == ["web"] and flux.get("ConfigMap", "kept")
 
 
-def test_a_handback_gives_flux_the_fields_and_lasts_until_flux_has_run(flux):
+def test_a_handback_gives_flux_the_fields_and_lasts_until_flux_is_scaled_down_again(flux):
     flux.repo.commit({"web/a.yaml": flux.config_map("a", size="1")})
     flux.apply(flux.repository(), flux.kustomization("web"))
     api = flux.daemon()
@@ -161,8 +161,17 @@ def test_a_handback_gives_flux_the_fields_and_lasts_until_flux_has_run(flux):
     without_size = objects.config_map("a", {"other": "2"}, namespace=flux.namespace, labels=metadata["labels"])
     assert flux.cluster.apply(without_size, manager="kustomize-controller")["data"] == {"other": "2"}
 
+    flux.apply(controller("kustomize-controller"))
     lease(flux, "a-pod")
-    reported(api, flux, "web", "OutOfSync")
+    eventually(lambda: report(api, flux, "web").get("notes"))
+    lease(flux, "")  # Its Pod restarts.
+    eventually(lambda: not report(api, flux, "web").get("notes"))
+    api.request("POST", "/api/v1/sync?wait=true")
+    assert report(api, flux, "web")["reason"] == "Suspended"
+
+    lease(flux, "the-next-pod")
+    eventually(lambda: report(api, flux, "web").get("notes"))
+    flux.cluster.patch("Deployment", "kustomize-controller", "flux-system", {"spec": {"replicas": 0}})
     lease(flux, "")
     reported(api, flux, "web", "Synced")
     assert flux.get("ConfigMap", "a")["data"] == {"size": "1"}

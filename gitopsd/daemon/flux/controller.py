@@ -72,13 +72,16 @@ class FluxController(StatusController):
         origin = app.provenance
         if not origin.is_flux:
             return
-        if (since := self._handed_back_at(app.key)) and self._provider.controllers.has_run_since(since):
+        controllers = self._provider.controllers
+        # A handback outlasts a restart of Flux's Pods, which would otherwise leave us a share of every field.
+        may_end = self._services.settings.shadow or not controllers.are_meant_to_run
+        if (since := self._handed_back_at(app.key)) and may_end and controllers.has_run_since(since):
             InventoryTransaction.read(self._services, app.key).save(suspension=None)
         if app.spec.mode == "observe":
             return
         if why := self._provider.why_passive:
             raise StoppedError(why, reason=Reason.FLUX_IS_RUNNING)
-        if not self._provider.controllers.is_current:
+        if not controllers.is_current:
             raise ClusterError("it is unknown whether Flux runs, as its Leases cannot be watched just now")
         home, live = (
             self._home.with_timeout(TIMEOUT),

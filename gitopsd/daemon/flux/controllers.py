@@ -41,8 +41,15 @@ def _lease(obj: Json) -> _Lease | None:
     return _Lease(datetime.fromisoformat(renewed).timestamp(), seconds)
 
 
-def _arguments(deployment: Json) -> tuple[str, ...] | None:
-    return flux.arguments_of(deployment) if deployment["metadata"]["name"] in flux.CONTROLLERS else None
+class _Deployment(NamedTuple):
+    arguments: tuple[str, ...]
+    has_replicas: bool
+
+
+def _deployment(obj: Json) -> _Deployment | None:
+    if obj["metadata"]["name"] not in flux.CONTROLLERS:
+        return None
+    return _Deployment(flux.arguments_of(obj), obj["spec"].get("replicas") != 0)
 
 
 class FluxControllers:
@@ -53,7 +60,7 @@ class FluxControllers:
         self._namespace = settings.flux_namespace
         # In any other namespace, a tenant could make a Deployment that lifts its own lockdown.
         deployments = ListWatch(DEPLOYMENTS, self._namespace, f"{flux.PART_OF}=flux")
-        self._deployments = Informer(home.transport, deployments, _arguments, lambda *_: changed())
+        self._deployments = Informer(home.transport, deployments, _deployment, lambda *_: changed())
         self._namespaces: set[str] = set()
         self._leases: dict[str, Informer[_Lease]] = {}
         self._held_until: dict[Key, float] = {}
@@ -91,7 +98,12 @@ class FluxControllers:
 
     def arguments(self) -> dict[str, tuple[str, ...]]:
         """Returns the arguments of each controller that has a Deployment."""
-        return {name: arguments for (_, name), arguments in sorted(self._deployments.items())}
+        return {name: deployment.arguments for (_, name), deployment in sorted(self._deployments.items())}
+
+    @property
+    def are_meant_to_run(self) -> bool:
+        """Whether any Deployment asks for a Pod, though none may be running just now."""
+        return any(deployment.has_replicas for _, deployment in self._deployments.items())
 
     @property
     def is_current(self) -> bool:
