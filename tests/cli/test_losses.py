@@ -64,3 +64,9 @@ def test_a_cap_cuts_the_least_grave_and_then_shows_nothing_less_grave():
 def test_a_held_write_is_not_called_a_deletion_even_before_it_is_judged():
     [entry] = app("a", replace(NARROWED, impact=None))["objects"]
     assert "Approved 1 change" in output.plain(reports.approval("a", [entry], [entry]))
+
+
+def test_a_note_of_many_apps_is_printed_once():
+    apps = [app(f"a{n}") | {"notes": ["Flux is running", f"only about a{n}"]} for n in range(6)]
+    table = output.plain(status_table.table(apps, []))
+    assert table.count("Flux is running") == 1 and table.count("only about") == 6

@@ -1,6 +1,7 @@
 """The table of `gitopsd status`: one line for each App, and then whatever needs attention."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 
 from gitopsd.cli.view import losses, reports
 from gitopsd.cli.view.output import Line, Reply, columns, notes, paragraph
@@ -8,6 +9,8 @@ from gitopsd.core.text import counted
 
 _COLUMNS = ("NAMESPACE", "NAME", "READY", "REASON", "HEALTH", "REVISION", "OBJECTS")
 _MOST_HELD_LISTED = 10
+_MOST_REPEATS = 5
+"""A note that more Apps have is printed once."""
 
 
 def table(
@@ -15,8 +18,12 @@ def table(
 ) -> list[Line]:
     rows = [[(title, "bold") for title in _COLUMNS], *map(_cells, apps)] if apps else []
     lines = columns(rows)
+    counts = Counter(note for app in apps for note in app.get("notes", ()))
+    shared = [note for note, count in counts.items() if count > _MOST_REPEATS]
+    for note in shared:
+        lines += [[], [(counted(counts[note], "App"), "bold")], *notes(2, [note])]
     for app in apps:
-        if attention := _attention(app):
+        if attention := _attention(app, shared):
             lines += [[], [(reports.app_name(app), "bold")], *attention]
     for app_set in app_sets:
         if not app_set["ready"]:
@@ -47,7 +54,7 @@ def _cells(app: Reply) -> Line:
     ]
 
 
-def _attention(app: Reply) -> list[Line]:
+def _attention(app: Reply, shared_notes: Collection[str]) -> list[Line]:
     held = sorted((entry for entry in app["objects"] if entry["action"] == "held"), key=losses.gravity)
     lines = reports.pin_lines(app)
     for entry in held[:_MOST_HELD_LISTED]:
@@ -59,5 +66,5 @@ def _attention(app: Reply) -> list[Line]:
         lines += paragraph(2, f"and {rest:,} more; see `gitopsd status {reports.app_name(app)}`", "yellow")
     if app["reason"] != "PruneHeld":  # With that reason, the message gives the commands.
         lines += [[("  ", ""), *line] for line in reports.ways_out(app)]
-    lines += notes(2, app.get("notes", ()))
+    lines += notes(2, (note for note in app.get("notes", ()) if note not in shared_notes))
     return lines if app["ready"] and app["health"] != "Failed" else lines + paragraph(2, app["message"])
