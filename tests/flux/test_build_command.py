@@ -115,6 +115,7 @@ def test_whatever_could_not_be_seen_is_named_and_the_rest_is_printed(copy):
             kustomization("team", "./web", {"kind": "GitRepository", "name": "team"}),
             resource("HelmRepository", "charts", url=url),
             resource("HelmRelease", "db", chart=remote),
+            resource("HelmRelease", "typo", chart=remote) | {"kind": "Helmrelease"},
             kustomization("dns", "./dns", postBuild=variables_from(("ConfigMap", "made-by-hand"))),
         ]
         files = {
@@ -129,6 +130,7 @@ def test_whatever_could_not_be_seen_is_named_and_the_rest_is_printed(copy):
     problems = dict(json.loads(line)["event"].split(": ", 1) for line in done.stderr.splitlines() if '"error"' in line)
     assert "--local-source GitRepository/flux-system/team" in problems.pop("Kustomization/flux-system/team")
     assert url in problems.pop("HelmRelease/flux-system/db")
+    assert "Helmrelease/flux-system/typo is not followed" in problems.pop(str(copy / "clusters/prod"))
     assert problems == {
         "Kustomization/flux-system/apps": (
             "HelmRelease/flux-system/shop keeps ${PASSWORD}, as Secret/flux-system/hush is encrypted"

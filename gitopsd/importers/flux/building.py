@@ -97,7 +97,7 @@ class _WholeWalk(CheckoutWalk):
             own = built.get(key, BuiltApp())
             for body in (_without_our_labels(one.body) for one in own.manifests):
                 objects.append((id_of(body), body if show_secrets else Mask(body, secrets=secrets).value((), body)))
-            problems = [text for _, text in own.unseen]
+            problems = [text for _, text in own.unseen] + list(_unknown_kinds(own))
             if problem := self._configuration.unusable.get(("App", key)):
                 problems.append(f"it would not be reconciled: {problem}")
             if self._name:
@@ -177,6 +177,12 @@ class _WholeWalk(CheckoutWalk):
         for ancestor in line[1:]:
             # A variable's use is found before its object has a namespace.
             yield from (text for one, text in built[ancestor].unseen if one and (one.kind, one.name) in deciding)
+
+
+def _unknown_kinds(built: BuiltApp) -> Iterator[str]:
+    for object_id in (id_of(one.body) for one in built.manifests):
+        if object_id.group in flux.GROUPS.values() and object_id.kind not in flux.GROUPS:
+            yield f"{object_id} is not followed, as {object_id.group} has no such kind"
 
 
 def _for_the_walk(built: BuiltApp) -> list[Applied]:
