@@ -21,6 +21,7 @@ from gitopsd.daemon.config.provider import Documents
 from gitopsd.kube.cluster_client import ClusterClient
 from gitopsd.kube.errors import ApiError
 from gitopsd.kube.informer import Informer, ListWatch
+from gitopsd.runtime.listeners import Signal
 
 log = structlog.get_logger()
 
@@ -42,7 +43,7 @@ class CustomResourceProvider(BatchingProvider):
     def __init__(self, settings: Settings, home: ClusterClient) -> None:
         super().__init__("the custom resources", "resources")
         self._settings, self._home = settings, home
-        self.status_sink = self
+        self.status_sink, self.status_changed = self, Signal[[Name]]()
         self._informers: dict[str, Informer[_Resource]] = {}
         self._last_forms: dict[Name, Declared] = {}
         """The last form of each deleted resource. It may have been changed in the same batch, which counts."""
@@ -101,6 +102,8 @@ class CustomResourceProvider(BatchingProvider):
             self._last_forms[kind, Key(*place)] = old.declared
         if old is None or new is None or old.declared != new.declared:
             self.wake()
+        elif old.status != new.status:
+            self.status_changed((kind, Key(*place)))
 
     def _next_listing(self, before: Listing) -> Listing:
         """Reads what the informers have, and tells resources that were deleted from those that went with their CRD."""

@@ -9,6 +9,7 @@ from gitopsd.core.errors import GitopsdError
 from gitopsd.core.fleet.conditions import ReadyCondition
 from gitopsd.core.fleet.configuration import Configuration
 from gitopsd.kube.cluster_client import ClusterClient
+from gitopsd.runtime.listeners import Signal
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,9 @@ class Documents:
 
 
 class StatusSink(Protocol):
+    status_changed: Signal[[Name]]
+    """Called when anyone has written a resource's status."""
+
     def write_status(self, home: ClusterClient, name: Name, declared: Declared, ready: ReadyCondition) -> str | None:
         """Puts the condition into the resource that a document came from, and returns the reason that was there.
 

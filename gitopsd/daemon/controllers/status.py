@@ -187,6 +187,7 @@ class SinkController(StatusController):
     def __init__(self, services: Services, sink: StatusSink, status_cache: StatusCache, events: Events) -> None:
         super().__init__(services, status_cache)
         self._sink, self._events = sink, events
+        sink.status_changed.connect(lambda name: self._look_at([name]))
 
     def _bring_up_to_date(self, name: Name, entry: ResourceEntry, configuration: Configuration) -> None:
         (kind, key), declared = name, entry.declared
