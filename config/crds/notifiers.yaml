@@ -162,7 +162,7 @@ spec:
                 description: Regular expressions. A message in which one is found is not sent.
               suspend:
                 type: boolean
-                description: 'Default: false.'
+                description: 'Nothing is sent. Default: false.'
               channel:
                 type: string
                 description: A chat's channel or room, or PagerDuty's routing key.
@@ -175,6 +175,7 @@ spec:
               commitStatusVariables:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+                description: What the commitStatusExpr can read besides `event`, by name.
               timeout:
                 type: string
                 pattern: "^([0-9]*\\.?[0-9]+(ns|us|µs|ms|s|m|h))+$"

@@ -108,6 +108,7 @@ class NotifierSpec(Model):
     exclusion_list: tuple[Pattern, ...] = ()
     """Regular expressions. A message in which one is found is not sent."""
     suspend: bool = False
+    """Nothing is sent."""
     channel: str = Field(default="", repr=False)
     """A chat's channel or room, or PagerDuty's routing key."""
     username: str = ""
@@ -115,6 +116,7 @@ class NotifierSpec(Model):
     commit_status_expr: Annotated[str, AfterValidator(check_expression)] | None = None
     """CEL that gives a commit status its name. It can read `event`, and the commitStatusVariables."""
     commit_status_variables: dict[str, Any] = Field(default={})
+    """What the commitStatusExpr can read besides `event`, by name."""
     timeout: Seconds = duration("10s")
     """For each request."""
     cert_secret_ref: SecretReference | None = None
