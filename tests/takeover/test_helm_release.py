@@ -1,10 +1,7 @@
 """A release of the real helm: taken over, upgraded, given back, and written again."""
 
 import json
-import os
-import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -56,14 +53,6 @@ def helm(scene, tools, tmp_path):
     return run
 
 
-def let_go(scene, name):
-    """Runs the commands that the manual gives for it."""
-    manual = (Path(__file__).parents[2] / "docs/migrating.md").read_text()
-    [script] = [block for block in re.findall(r"```sh\n(.*?)```", manual, re.DOTALL) if "managedFields" in block]
-    variables = {"KUBECONFIG": str(scene.cluster.kubeconfig), "NS": scene.namespace, "OBJECT": name}
-    subprocess.run(["sh", "-ec", script], env=os.environ | variables, check=True, timeout=120)
-
-
 @pytest.mark.parametrize(("server_side", "mode"), [("true", "report"), ("false", "allowlist")])
 def test_a_release_is_taken_over_untouched_and_can_be_given_back(scene, helm, server_side, mode):
     settings, login = objects.config_map("settings"), objects.secret("login")
@@ -107,8 +96,7 @@ def test_a_release_that_gitopsd_never_upgraded_goes_back_to_server_side_helm(sce
     scene.app(path="app", helm={"lifecycle": "release"})
     scene.gitops.sync().ok()
 
-    for name in ("configmap/settings", "secret/login", "deployment/web"):
-        let_go(scene, name)
+    assert scene.gitops.command("handback", "--all").returncode == 0
     helm("upgrade", "--force-conflicts", level="2")
 
     assert scene.live(objects.config_map("settings"))["data"] == {"level": "2"}
