@@ -10,8 +10,11 @@ from types import ModuleType
 _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 _LARGE_BLOCK = 1024 * 1024
 
-# The kubernetes package imports these for its own OIDC login and for `exec` in Pods, and we use neither.
-_UNUSED_BY_US = ("oauthlib", "oauthlib.oauth2", "requests_oauthlib", "kubernetes.stream")
+# The kubernetes package imports these for its own OIDC and Google logins and for `exec` in Pods, none of which we use.
+_UNUSED_BY_US = (
+    *("oauthlib", "oauthlib.oauth2", "requests_oauthlib"),
+    *("google.auth", "google.auth.transport.requests", "kubernetes.stream"),
+)
 
 
 def tune_malloc() -> None:

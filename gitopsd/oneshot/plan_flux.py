@@ -17,6 +17,7 @@ from gitopsd.core.masking import Mask
 from gitopsd.core.objects import flux
 from gitopsd.core.objects.identity import OWNER_LABELS, Key, ObjectId, dig
 from gitopsd.core.render.artifact import Artifact
+from gitopsd.core.render.chart_revision import ChartRevision
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.source import Source
 from gitopsd.core.status import Action, AppStatus, ChangeSetEntry
@@ -28,7 +29,6 @@ from gitopsd.runtime.sources import Sources
 from gitopsd.source.composed.driver import ComposedDriver
 from gitopsd.source.driver import SourceDriver
 from gitopsd.source.git.local_remotes import remotes_of
-from gitopsd.source.helm.chart_driver import ChartRevision
 from gitopsd.source.local import working_copy
 
 log = structlog.get_logger()

@@ -28,8 +28,6 @@ from gitopsd.source.composed.driver import ComposedDriver
 from gitopsd.source.driver import SourceDriver, open_driver
 from gitopsd.source.git import cache
 from gitopsd.source.git.credentials import Secret
-from gitopsd.source.helm.chart_driver import ChartDriver
-from gitopsd.source.helm.index_driver import IndexDriver
 
 _RECENT_COMMITS = 20
 _SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", namespaced=True)
@@ -139,8 +137,13 @@ class Sources:
 
     def _open(self, source: Source) -> SourceDriver:
         if source.spec.helm_repository is not None:
+            # These load httpx, which a process that reads only Git is spared.
+            from gitopsd.source.helm.index_driver import IndexDriver
+
             return IndexDriver(source, self._cache_dir, self._secret)
         if source.spec.chart is not None:
+            from gitopsd.source.helm.chart_driver import ChartDriver
+
             inputs, last = partial(self.inputs_of, source), partial(self._last_commit, source)
             return ChartDriver(source, self._cache_dir, self._secret, inputs, last)
         own = open_driver(source, self._cache_dir, self._secret, self._pull_secrets) if source.spec.url else None

@@ -24,7 +24,8 @@ footprint.load_kubernetes_sparingly()
 import gitopsd.daemon.daemon
 assert not {"requests", "oauthlib", "websocket"} & sys.modules.keys()
 from requests_oauthlib import OAuth2Session
-assert OAuth2Session is not None
+import google.auth.transport.requests
+assert OAuth2Session is not None and google.auth.default and google.auth.transport.requests.Request
 """
 
 

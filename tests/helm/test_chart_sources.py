@@ -8,12 +8,13 @@ from pydantic import ValidationError
 
 from gitopsd.core.errors import SourceError
 from gitopsd.core.reason import Reason
+from gitopsd.core.render.chart_revision import FILE
 from gitopsd.core.render.inputs import ChartRequest
 from gitopsd.core.spec import trust
 from gitopsd.core.spec.app import App
 from gitopsd.core.spec.common import Provenance
 from gitopsd.core.spec.source import Source
-from gitopsd.source.helm.chart_driver import FILE, ChartDriver
+from gitopsd.source.helm.chart_driver import ChartDriver
 from gitopsd.source.helm.index_driver import IndexDriver
 from tests.helm.charts import archive, chart
 from tests.helm.servers import BASIC, LOGIN, Index

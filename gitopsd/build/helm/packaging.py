@@ -18,17 +18,13 @@ from gitopsd.build.recipe import Budget, parse, read_input
 from gitopsd.build.tree import Found, Tree, join, shown
 from gitopsd.core.errors import BuildError
 from gitopsd.core.render.artifact import Artifact
+from gitopsd.core.render.chart_revision import Identity
 from gitopsd.core.syntax.semver import is_version
 from gitopsd.core.syntax.yaml.reader import YamlError, decode_text
 from gitopsd.core.syntax.yaml.writer import write_documents
 
 _METADATA, _VALUES = "Chart.yaml", "values.yaml"
 _VERSION = re.compile(r"v?(?P<numbers>[0-9.]+)(?P<prerelease>-[^+]+)?(?:\+.*)?")
-
-
-class Identity(NamedTuple):
-    name: str
-    version: str
 
 
 class Changes(NamedTuple):

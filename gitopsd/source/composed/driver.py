@@ -17,6 +17,7 @@ from gitopsd.core.limits import MAX_BUILD_FILES
 from gitopsd.core.objects.identity import Key
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo, TreeEntry
+from gitopsd.core.render.chart_revision import FILE, ChartRevision
 from gitopsd.core.spec.source import Source
 from gitopsd.source.archive import relative_path
 from gitopsd.source.composed.copying import Copier
@@ -182,8 +183,6 @@ class ComposedDriver:
 
 def _unpacked_chart(package: Artifact, copier: Copier) -> Artifact:
     """Shows a chart in a directory of its name, as helm packs it. Our own packages call that directory otherwise."""
-    from gitopsd.source.helm.chart_driver import FILE, ChartRevision
-
     files, shown = copier.unpack(Place(package, FILE)), Layout(package.revision)
     if len(top := files.children("")) != 1:
         return files

@@ -9,14 +9,15 @@ import contextlib
 import json
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from gitopsd.build.helm import packaging
-from gitopsd.build.helm.packaging import Changes, Identity, Package
+from gitopsd.build.helm.packaging import Changes, Package
 from gitopsd.build.helm.scan import Dependency
 from gitopsd.core.errors import BuildError, GitopsdError, SourceError
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo
+from gitopsd.core.render.chart_revision import FILE, ChartRevision, Identity
 from gitopsd.core.render.inputs import ChartRequest
 from gitopsd.core.spec.chart import ChartOptions, check_chart_name, check_chart_repository, place_of
 from gitopsd.core.spec.source import Source
@@ -32,8 +33,6 @@ from gitopsd.source.helm.store import Store
 from gitopsd.source.helm.versions import is_exact
 from gitopsd.source.logins import ReadSecret
 from gitopsd.source.packs import PackedArtifact, Packs
-
-FILE = "chart.tgz"
 
 
 class _Revisions(Protocol):
@@ -56,28 +55,6 @@ class Input(Protocol):
 
     @property
     def error(self) -> GitopsdError | None: ...
-
-
-class ChartRevision(NamedTuple):
-    """The parts of a revision's id, which reads NAME:VERSION@ORIGIN."""
-
-    chart: Identity
-    origin: str
-
-    @classmethod
-    def parse(cls, text: str) -> "ChartRevision":
-        chart, _, origin = text.partition("@")
-        name, _, version = chart.rpartition(":")
-        return cls(Identity(name, version), origin)
-
-    def __str__(self) -> str:
-        return f"{self.chart.name}:{self.chart.version}@{self.origin}"
-
-
-def values_files_of(revision: RevisionInfo) -> list[str]:
-    """Returns the values files that were merged into a revision."""
-    files: list[str] = json.loads(dict(revision.annotations).get("valuesFiles", "[]"))
-    return files
 
 
 class ChartDriver:

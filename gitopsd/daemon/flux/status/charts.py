@@ -6,10 +6,10 @@ from gitopsd.core.fleet.conditions import ReadyCondition
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact
+from gitopsd.core.render.chart_revision import FILE, ChartRevision, values_files_of
 from gitopsd.core.spec.source import Source
 from gitopsd.daemon.flux.status.common import Subject, artifact_place, condition, refused, with_conditions
 from gitopsd.daemon.flux.status.source import revision_text
-from gitopsd.source.helm.chart_driver import FILE, ChartRevision, values_files_of
 
 _CHART_FAILURES = {
     Reason.AUTHENTICATION_FAILED: ("FetchFailed", "AuthenticationFailed"),

@@ -7,12 +7,12 @@ from gitopsd.core.errors import GitopsdError
 from gitopsd.core.objects.identity import Json
 from gitopsd.core.reason import Reason
 from gitopsd.core.render.artifact import Artifact, RevisionInfo
+from gitopsd.core.render.chart_revision import ChartRevision
 from gitopsd.core.spec.source import Source
 from gitopsd.core.syntax.oci import ORIGIN_REVISION
 from gitopsd.daemon.flux.status.common import Subject, artifact_place, condition, refused, with_conditions
 from gitopsd.runtime.sources import Sources
 from gitopsd.source.composed.driver import ComposedArtifact
-from gitopsd.source.helm.chart_driver import ChartRevision
 
 _FAILURES = {
     "GitRepository": "GitOperationFailed",
