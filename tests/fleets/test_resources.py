@@ -163,6 +163,27 @@ def test_a_child_app_can_leave_together_with_its_directory(fleet, cluster):
     assert fleet.has("child"), "its objects are orphaned, as is the default"
 
 
+def test_a_child_apps_new_files_wait_for_its_new_path(fleet):
+    fleet.commit("child", "gate")
+    fleet.gitops.repo.commit({"root/all.yaml": fleet.app_document("child")})
+    fleet.source()
+    fleet.app("gate")
+    fleet.app("root", dependsOn=[{"name": "gate"}])
+    api = fleet.start()
+    fleet.reaches("Synced", "child")
+    split = {f"child/{place}/all.yaml": objects.config_map(place) for place in ("prod", "staging")}
+    moved = fleet.app_document("child", path="child/prod")
+
+    fleet.gitops.repo.commit({"gate/all.yaml": "{", "root/all.yaml": moved, **split})
+    api.request("POST", "/api/v1/sync")
+
+    assert "root" in fleet.reaches("DependencyNotReady", "child")["message"]
+    fleet.commit("gate")
+    api.request("POST", "/api/v1/sync")
+    eventually(lambda: fleet.has("prod"), 60)
+    assert not fleet.has("staging")
+
+
 def test_a_status_is_written_only_when_it_changes_and_causes_no_pass(fleet, cluster):
     fleet.commit("web", "later")
     fleet.source()

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tests.flux.test_kustomization_builds import controller
 from tests.flux.test_nesting import CHART, maps, release
 from tests.flux.test_switching import deployed_by_flux, versions
 from tests.support.installation import Report
@@ -173,6 +174,16 @@ def test_a_cluster_that_flux_runs_shows_the_change_and_nothing_of_a_takeover(flu
 
     wrong = plan(flux, tmp_path / "copy", "--local-source=GitRepository/other")
     assert wrong.returncode == 2 and "--local-source" in wrong.stderr
+
+
+def test_a_tenants_deployment_lifts_no_lockdown_in_a_plan(flux, tmp_path):
+    flux.repo.commit({"web/a.yaml": flux.config_map("a")})
+    locked_down, pretender = controller("--default-service-account=nobody"), controller(namespace=flux.namespace)
+    flux.apply(locked_down, pretender, flux.repository(), flux.kustomization("web"))
+
+    done = plan(flux, clone(flux, tmp_path))
+
+    assert done.returncode == 2 and "nobody" in done.stdout + done.stderr
 
 
 def test_another_ref_for_the_working_copys_source_is_stated_and_must_exist(flux, tmp_path):
