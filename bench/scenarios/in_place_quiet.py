@@ -10,7 +10,8 @@ _SERVERS_OWN = ("", "endpoints", "endpointslices")
 
 
 def _requests(running: in_place.Running) -> Reading:
-    """Ten minutes are the resources' `interval`, so each is reconciled about once."""
+    """Ten minutes are the resources' `interval`. Only in the second ten is each reconciled once by either contender."""
+    time.sleep(max(_SECONDS - running.start.value, 0))
     before = running.place.cluster.traffic()
     time.sleep(_SECONDS)
     traffic = running.place.cluster.traffic().since(before)
