@@ -163,14 +163,31 @@ def test_a_child_app_can_leave_together_with_its_directory(fleet, cluster):
     assert fleet.has("child"), "its objects are orphaned, as is the default"
 
 
-def test_a_child_apps_new_files_wait_for_its_new_path(fleet):
+def start_with_a_gated_parent(fleet, **spec):
+    """`root` deploys `child`, and gets to a new commit only while `gate` can be built."""
     fleet.commit("child", "gate")
     fleet.gitops.repo.commit({"root/all.yaml": fleet.app_document("child")})
     fleet.source()
     fleet.app("gate")
-    fleet.app("root", dependsOn=[{"name": "gate"}])
+    fleet.app("root", dependsOn=[{"name": "gate"}], **spec)
     api = fleet.start()
     fleet.reaches("Synced", "child")
+    return api
+
+
+def test_a_child_app_waits_for_a_stuck_parent_no_longer_than_its_timeout(fleet):
+    api = start_with_a_gated_parent(fleet, timeout="5s")
+    changed = fleet.app_document("child", interval="2h")
+
+    fleet.gitops.repo.commit({"gate/all.yaml": "{", "root/all.yaml": changed, "child/b.yaml": objects.config_map("b")})
+    api.request("POST", "/api/v1/sync")
+
+    eventually(lambda: fleet.has("b"), 60)
+    assert fleet.cluster.get("App", "child", fleet.namespace)["spec"].get("interval") != "2h"
+
+
+def test_a_child_apps_new_files_wait_for_its_new_path(fleet):
+    api = start_with_a_gated_parent(fleet)
     split = {f"child/{place}/all.yaml": objects.config_map(place) for place in ("prod", "staging")}
     moved = fleet.app_document("child", path="child/prod")
 

@@ -162,18 +162,13 @@ def test_a_secret_value_that_a_parent_put_into_a_release_is_masked_in_the_releas
     assert "hush-" not in str([fields, api.request("GET", path)])
 
 
-def held_parent(flux, **spec):
+def test_a_childs_new_files_are_not_built_with_its_old_spec(flux):
     """`root` deploys `web`, and gets to a new commit only while `gate` can be built."""
     flux.repo.commit({"root/web.yaml": flux.kustomization("web"), **maps(flux, "web", "a"), **maps(flux, "gate", "g")})
-    root = flux.kustomization("root", dependsOn=[{"name": "gate"}], **spec)
+    root = flux.kustomization("root", dependsOn=[{"name": "gate"}])
     flux.apply(flux.repository(), flux.kustomization("gate"), root)
     api = flux.daemon()
     flux.ready("Kustomization", "web")
-    return api
-
-
-def test_a_childs_new_files_are_not_built_with_its_old_spec(flux):
-    api = held_parent(flux)
     moved = flux.kustomization("web", path="web/prod", postBuild={"substitute": {"ENV": "prod"}})
     split = {"web/a.yaml": None, "web/prod/a.yaml": flux.config_map("a", host="db.${ENV}")}
 
@@ -184,12 +179,3 @@ def test_a_childs_new_files_are_not_built_with_its_old_spec(flux):
     flux.ready("Kustomization", "web", revision=commit)
     assert flux.get("ConfigMap", "a")["data"] == {"host": "db.prod"}
     assert len(api.request("GET", f"/api/v1/apps/{flux.namespace}/web/history")[1]["history"]) == 2
-
-
-def test_a_child_waits_for_a_stuck_parent_no_longer_than_its_timeout(flux):
-    held_parent(flux, timeout="5s")
-    changed = flux.kustomization("web", interval="2h")
-
-    commit = push(flux, {"gate/g.yaml": "{", "root/web.yaml": changed, **maps(flux, "web", "b")})
-
-    assert flux.ready("Kustomization", "web", revision=commit)["spec"]["interval"] == "1h"
