@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from gitopsd.config.input_object import Fields, InputObject, UnmappableError
-from gitopsd.core.objects.flux import NAMESPACE_FLAG, VERSION_FLAG, arguments_of
+from gitopsd.core.objects.flux import NAMESPACE_FLAG, PART_OF, SOURCE_KINDS, VERSION_FLAG, arguments_of
 from gitopsd.core.objects.identity import Json, Key, dig, group_of
 from gitopsd.core.reason import Reason
 
-_SOURCE_KINDS = ("GitRepository", "HelmRepository", "OCIRepository", "HelmChart", "Bucket", "ExternalArtifact")
 KINDS = {
-    "source.toolkit.fluxcd.io": _SOURCE_KINDS,
+    "source.toolkit.fluxcd.io": SOURCE_KINDS,
     "source.extensions.fluxcd.io": ("ArtifactGenerator",),
     "kustomize.toolkit.fluxcd.io": ("Kustomization",),
     "helm.toolkit.fluxcd.io": ("HelmRelease",),
@@ -21,7 +20,7 @@ KINDS = {
     "fluxcd.controlplane.io": ("FluxInstance", "ResourceSet", "ResourceSetInputProvider"),
 }
 CONTROLLERS = {
-    **dict.fromkeys(_SOURCE_KINDS, "source-controller"),
+    **dict.fromkeys(SOURCE_KINDS, "source-controller"),
     **dict.fromkeys(("Provider", "Alert", "Receiver"), "notification-controller"),
     "ArtifactGenerator": "source-watcher",
     "Kustomization": "kustomize-controller",
@@ -30,7 +29,6 @@ CONTROLLERS = {
 BOOTSTRAP = Key("flux-system", "flux-system")
 """The name of the GitRepository and the Kustomization that `flux bootstrap` makes."""
 PARENT_NAME, PARENT_NAMESPACE = "kustomize.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/namespace"
-PART_OF = "app.kubernetes.io/part-of"
 IS_ENCRYPTED = "it is encrypted with SOPS; move its secret values to a Secret, and import again"
 
 

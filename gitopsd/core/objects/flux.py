@@ -5,9 +5,9 @@ import re
 
 from gitopsd.core.objects.identity import Json, Key, ObjectId, dig
 
-_SOURCE_KINDS = ("GitRepository", "OCIRepository", "Bucket", "HelmRepository", "HelmChart", "ExternalArtifact")
+SOURCE_KINDS = ("GitRepository", "HelmRepository", "OCIRepository", "HelmChart", "Bucket", "ExternalArtifact")
 GROUPS = {
-    **dict.fromkeys(_SOURCE_KINDS, "source.toolkit.fluxcd.io"),
+    **dict.fromkeys(SOURCE_KINDS, "source.toolkit.fluxcd.io"),
     "ArtifactGenerator": "source.extensions.fluxcd.io",
     "Kustomization": "kustomize.toolkit.fluxcd.io",
     "HelmRelease": "helm.toolkit.fluxcd.io",

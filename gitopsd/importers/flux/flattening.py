@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from gitopsd.config.explain import shown
 from gitopsd.config.flux.app_fields import readiness, reference_to
-from gitopsd.config.flux.installation import PART_OF, FluxInstallation, PathContents, is_flux_object, key_in
+from gitopsd.config.flux.installation import FluxInstallation, PathContents, is_flux_object, key_in
 from gitopsd.config.input_object import InputObject
+from gitopsd.core.objects.flux import PART_OF
 from gitopsd.core.objects.identity import Json
 from gitopsd.importers.result import OutputDocument
 
